@@ -1,0 +1,87 @@
+# `make test` installs what it lacks into .tools, and runs everything. See docs/architecture.md.
+TOOLS := $(CURDIR)/.tools
+BIN := $(CURDIR)/target/debug
+GUESTS := target/guests
+ARCH := $(shell uname -m)
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+export PATH := $(BIN):$(TOOLS)/bin:$(TOOLS)/python/bin:$(CURDIR)/node_modules/.bin:$(PATH)
+# The sandbox's tests run again with Landlock capped at each of these, as on older kernels.
+OLDER_ABIS := 2 3 4 6
+
+EXAMPLES := rust-semver rust-team rust-guard c-semver go-semver go-volume python-semver python-migrations \
+	typescript-semver typescript-certificate
+TEST_GUESTS := puppet stranger foreign-import jco
+folder = guest-examples/$(subst -,/,$(1))
+
+.PHONY: build demo guests test test-peer test-inputs lint bench helpers dist generated
+.SECONDEXPANSION:
+.NOTPARALLEL:
+
+build:
+	cargo build --locked --workspace --bins
+
+demo: $(GUESTS)/rust-team.wasm
+	guest-examples/demo.sh
+
+guests: $(EXAMPLES:%=$(GUESTS)/%.wasm)
+
+$(EXAMPLES:%=$(GUESTS)/%.wasm): $(GUESTS)/%.wasm: wit/plugin.wit $$(wildcard $$(call folder,$$*)/plugin.[cgpt]* \
+		$$(call folder,$$*)/src/lib.rs) | build $(TOOLS)/$$(firstword $$(subst -, ,$$*)).ready
+	wasmcmd plugin build $(call folder,$*) --output $@
+
+$(GUESTS)/test/%.wasm: $(wildcard tests/guests/*/src/lib.rs) | $(TOOLS)/rust.ready
+	mkdir -p $(@D)
+	cd tests/guests && cargo build --locked --release --target wasm32-wasip2 \
+		$(if $(filter foreign-import,$*),-p stranger --features $*,-p $*)
+	cp tests/guests/target/wasm32-wasip2/release/$(subst foreign-import,stranger,$*).wasm $@
+
+$(GUESTS)/test/jco.wasm: tests/guests/jco/plugin.js | $(TOOLS)/typescript.ready
+	mkdir -p $(@D)
+	jco componentize $< --wit wit -o $@
+
+$(TOOLS)/%.ready: tests/tools/install.sh
+	tests/tools/install.sh $*
+	touch $@
+
+# Static, so that they run on any Linux host. rust-lld links both, with no cross compiler.
+target/helpers/wasmcmd-helper-%: $(shell find host/sandbox -type f)
+	rustup target add $*-unknown-linux-musl
+	RUSTFLAGS="-C linker=rust-lld" cargo build --locked -p wasmcmd-sandbox --profile helper --target $*-unknown-linux-musl
+	mkdir -p $(@D)
+	cp target/$*-unknown-linux-musl/helper/wasmcmd-helper $@
+
+helpers: target/helpers/wasmcmd-helper-x86_64 target/helpers/wasmcmd-helper-aarch64
+
+test-inputs: build guests $(TEST_GUESTS:%=$(GUESTS)/test/%.wasm) target/helpers/wasmcmd-helper-$(ARCH) \
+	$(TOOLS)/pulumi.ready $(TOOLS)/servers.ready
+
+test: test-inputs
+	cargo test --locked --workspace
+	for abi in $(OLDER_ABIS); do WASMCMD_MAX_LANDLOCK_ABI=$$abi cargo test --locked --workspace --test e2e sandbox:: || exit; done
+
+test-peer: test-inputs
+	PEER=$(abspath $(or $(PEER),$(error Set PEER=path/to/pulumi-resource-command))) \
+		cargo test --locked --workspace --test e2e -- --ignored live_peer
+
+lint: test-inputs
+	tests/tools/lint.sh
+
+bench: $(GUESTS)/rust-semver.wasm $(GUESTS)/python-semver.wasm $(TOOLS)/pulumi.ready $(TOOLS)/servers.ready
+	cargo build --locked --release --workspace --bins
+	target/release/bench $(abspath $(or $(PEER),$(error Set PEER=path/to/pulumi-resource-command))) $(ONLY)
+
+# The reference page and the JSON Schemas. A test fails when they are stale.
+generated: build
+	wasmcmd schema reference >docs/reference.md
+	wasmcmd schema file >docs/schemas/wasmcmd.schema.json
+	wasmcmd schema policy >docs/schemas/policy.schema.json
+
+DIST := pulumi-resource-wasmcmd-v$(VERSION)-$(shell uname -s | tr A-Z a-z)-$(subst aarch64,arm64,$(ARCH:x86_64=amd64))
+dist: helpers
+	cargo build --locked --release --workspace --bins
+	rm -rf target/dist
+	mkdir -p target/dist/files/completions
+	cp target/release/wasmcmd target/release/pulumi-resource-wasmcmd target/helpers/* LICENSE target/dist/files
+	for shell in bash zsh fish; do target/release/wasmcmd completions $$shell >target/dist/files/completions/wasmcmd.$$shell; done
+	tar -C target/dist/files -czf target/dist/$(DIST).tar.gz .
+	cd target/dist && rm -r files && shasum -a 256 *.tar.gz >SHA256SUMS

@@ -1,0 +1,3 @@
+module volume
+
+go 1.24

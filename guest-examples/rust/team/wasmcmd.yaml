@@ -1,0 +1,8 @@
+resources:
+  team:
+    create: ./team.sh create "$SLUG" "$ABOUT"
+    update: ./team.sh describe "$SLUG" "$ABOUT"
+    delete: ./team.sh delete "$SLUG"
+    environment: { SLUG: platform, ABOUT: Runs the build farm }
+    diff:
+      - plugin: plugin.wasm

@@ -1,0 +1,141 @@
+//! What every confined command may read: the system, and the tools on `PATH`.
+
+use std::path::{Path, PathBuf};
+
+use crate::paths;
+
+const SYSTEM: &[&str] = &[
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib64",
+    "/nix/store",
+    "/proc",
+    "/sys/devices/system/cpu",
+    "/sys/fs/cgroup",
+    "/sys/kernel/mm/transparent_hugepage",
+];
+
+/// Listed one by one, because root owns `/etc/shadow` and the SSH host keys too.
+const ETC: &[&str] = &[
+    "alternatives",
+    "bash.bashrc",
+    "ca-certificates",
+    "crypto-policies",
+    "debian_version",
+    "fonts",
+    "gai.conf",
+    "gitattributes",
+    "gitconfig",
+    "group",
+    "host.conf",
+    "hostname",
+    "hosts",
+    "inputrc",
+    "ld.so.cache",
+    "ld.so.preload",
+    "locale.alias",
+    "localtime",
+    "lsb-release",
+    "magic",
+    "mime.types",
+    "nsswitch.conf",
+    "os-release",
+    "passwd",
+    "perl",
+    "pki/ca-trust",
+    "pki/tls/certs",
+    "pki/tls/openssl.cnf",
+    "profile",
+    "protocols",
+    "resolv.conf",
+    "services",
+    "ssh/ssh_config",
+    "ssh/ssh_config.d",
+    "ssh/ssh_known_hosts",
+    "ssl/cert.pem",
+    "ssl/certs",
+    "ssl/openssl.cnf",
+    "terminfo",
+    "timezone",
+    "wgetrc",
+];
+
+/// Interpreters whose settings folder carries a version, such as `/etc/python3.11`.
+const ETC_PREFIXES: &[&str] = &["java", "python"];
+
+pub const READ_DEVICES: &[&str] = &["/dev/random", "/dev/urandom"];
+pub const WRITE_DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/tty"];
+
+/// What a tool in `PREFIX/bin` needs of `PREFIX`. Credentials lie beside these, not in them.
+const BESIDE_BIN: &[&str] = &["lib", "lib64", "libexec", "include", "pyvenv.cfg"];
+/// The same for the shims of pyenv, rbenv, nodenv, asdf and mise.
+const BESIDE_SHIMS: &[&str] = &[
+    "bin",
+    "libexec",
+    "versions",
+    "version",
+    "installs",
+    "plugins",
+    "completions",
+    "pyenv.d",
+    "rbenv.d",
+    "nodenv.d",
+    "src",
+];
+
+/// Real paths, none beneath another. `PATH` entries inside `untrusted` are left out: a command
+/// could turn one into a link to anywhere.
+pub fn readable(untrusted: &[PathBuf]) -> Vec<PathBuf> {
+    static CANDIDATES: std::sync::LazyLock<Vec<paths::Resolved>> = std::sync::LazyLock::new(candidates);
+    let trusted = CANDIDATES.iter().filter(|path| !path.links.iter().any(|link| paths::is_within(link, untrusted)));
+    let mut readable: Vec<PathBuf> = Vec::new();
+    for path in trusted {
+        if !readable.last().is_some_and(|last| path.real.starts_with(last)) {
+            readable.push(path.real.clone());
+        }
+    }
+    readable
+}
+
+fn candidates() -> Vec<paths::Resolved> {
+    let etc = Path::new("/etc");
+    let versioned = etc.read_dir().into_iter().flatten().flatten().filter(|entry| {
+        ETC_PREFIXES.iter().any(|prefix| entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()))
+    });
+    let search_path = std::env::var_os("PATH").unwrap_or_default();
+    let tools = std::env::split_paths(&search_path).filter(|folder| folder.is_absolute()).flat_map(toolchain);
+    let mut found: Vec<paths::Resolved> = (SYSTEM.iter().map(PathBuf::from))
+        .chain(ETC.iter().map(|name| etc.join(name)))
+        .chain(versioned.map(|entry| entry.path()))
+        .chain(tools)
+        .filter(|path| path.exists())
+        .map(|path| paths::resolve(&path))
+        .filter(|path| !paths::holds_home(&path.real))
+        .collect();
+    found.sort_by(|a, b| a.real.cmp(&b.real));
+    found
+}
+
+/// A `PATH` folder, and the installation behind it.
+fn toolchain(folder: PathBuf) -> Vec<PathBuf> {
+    let Some(prefix) = folder.parent().filter(|prefix| !prefix.starts_with("/usr")) else {
+        return vec![folder];
+    };
+    let beside = match folder.file_name().and_then(|name| name.to_str()) {
+        Some("bin") => BESIDE_BIN,
+        Some("shims") => BESIDE_SHIMS,
+        _ => &[],
+    };
+    let mut found: Vec<PathBuf> = beside.iter().map(|name| prefix.join(name)).collect();
+    if folder.join("rustup").exists() {
+        let rustup = std::env::var_os("RUSTUP_HOME").map(PathBuf::from);
+        found.extend(rustup.or_else(|| Some(paths::home()?.join(".rustup"))));
+    }
+    if prefix.join("pkg/tool").is_dir() {
+        found.extend(["pkg", "src", "go.env", "VERSION"].map(|name| prefix.join(name)));
+    }
+    found.push(folder);
+    found
+}

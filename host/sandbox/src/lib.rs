@@ -1,0 +1,29 @@
+//! Grants in, a confined process out.
+//!
+//! A supervisor process runs one command at a time for whoever speaks [`protocol`] to it: the
+//! host on the same machine, or the host at the far end of an SSH channel.
+
+pub mod access;
+pub mod defaults;
+pub mod denials;
+pub mod grants;
+#[cfg(feature = "native-code")]
+pub mod native_code;
+pub mod network;
+pub mod paths;
+pub mod protocol;
+pub mod proxy;
+
+mod environment;
+mod job;
+mod scratch;
+mod supervisor;
+mod tree;
+mod wakeup;
+
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "unsupported.rs")]
+mod platform;
+
+pub use platform::landlock_abi;
+pub use supervisor::{SUPERVISOR_NAME, supervise};

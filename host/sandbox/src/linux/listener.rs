@@ -1,0 +1,191 @@
+//! Receives a command's trapped system calls, reads their arguments, and replies.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+
+const RECEIVE: u32 = 0xc050_2100;
+const SEND: u32 = 0xc018_2101;
+const IS_PENDING: u32 = 0x4008_2102;
+const ADD_FD: u32 = 0x4018_2103;
+
+pub struct Listener(OwnedFd);
+
+impl Listener {
+    pub fn new(fd: OwnedFd) -> Self {
+        Listener(fd)
+    }
+
+    pub fn fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+
+    /// Whether every confined process has ended. Receiving would then block on older kernels.
+    pub fn is_deserted(&self) -> bool {
+        let mut polled = [PollFd::new(&self.0, PollFlags::IN)];
+        rustix::event::poll(&mut polled, Some(&Timespec::default())).is_ok()
+            && polled[0].revents().contains(PollFlags::HUP)
+    }
+
+    fn request<T>(&self, request: u32, argument: &mut T) -> io::Result<i32> {
+        assert_eq!(size_of::<T>(), (request >> 16 & 0x3fff) as usize);
+        // SAFETY: the request's number encodes how many bytes the kernel touches, which is the
+        // size of `argument`, and each caller passes plain integers.
+        match unsafe { libc::ioctl(self.0.as_raw_fd(), request as _, std::ptr::from_mut(argument)) } {
+            -1 => Err(io::Error::last_os_error()),
+            result => Ok(result),
+        }
+    }
+}
+
+pub enum Reply {
+    /// The supervisor made the call, and it succeeded.
+    Done,
+    /// Let the kernel run it. Sound only if no argument that the command can still change matters.
+    Continue,
+    /// Return this as a new descriptor.
+    Descriptor { fd: OwnedFd, close_on_exec: bool },
+}
+
+pub struct Call {
+    listener: Arc<Listener>,
+    id: u64,
+    pub thread: u32,
+    pub number: libc::c_long,
+    pub args: [u64; 6],
+}
+
+impl Call {
+    /// `None` when the caller was killed first.
+    pub fn receive(listener: &Arc<Listener>) -> Option<Call> {
+        let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
+        let mut call = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
+        listener.request(RECEIVE, &mut call).ok()?;
+        Some(Call {
+            listener: listener.clone(),
+            id: call.id,
+            thread: call.pid,
+            number: call.data.nr.into(),
+            args: call.data.args,
+        })
+    }
+
+    pub fn reply(&self, reply: io::Result<Reply>) {
+        let (error, flags) = match reply {
+            Ok(Reply::Done) => (0, 0),
+            Ok(Reply::Continue) => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+            Ok(Reply::Descriptor { fd, close_on_exec }) => {
+                return match self.add_fd(fd.as_fd(), libc::SECCOMP_ADDFD_FLAG_SEND as u32, 0, close_on_exec) {
+                    Ok(()) => (),
+                    Err(error) => self.reply(Err(error)),
+                };
+            }
+            Err(error) if error.kind() == io::ErrorKind::TimedOut => (-libc::ETIMEDOUT, 0),
+            Err(error) => (-error.raw_os_error().unwrap_or(libc::EACCES), 0),
+        };
+        // This fails only when the caller has gone.
+        _ = self.listener.request(SEND, &mut libc::seccomp_notif_resp { id: self.id, val: 0, error, flags });
+    }
+
+    /// Puts `socket` in place of the caller's descriptor, with that one's flags.
+    pub fn replace_fd(&self, number: i32, socket: BorrowedFd<'_>) -> io::Result<()> {
+        let info = std::fs::read_to_string(self.proc_path(&format!("fdinfo/{number}"))).map_err(|_| Errno::BADF)?;
+        let flags = info.lines().find_map(|line| i32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok());
+        let flags = flags.ok_or(Errno::BADF)?;
+        rustix::io::ioctl_fionbio(socket, flags & libc::O_NONBLOCK != 0)?;
+        self.add_fd(socket, libc::SECCOMP_ADDFD_FLAG_SETFD as u32, number as u32, flags & libc::O_CLOEXEC != 0)
+    }
+
+    fn add_fd(&self, fd: BorrowedFd<'_>, flags: u32, newfd: u32, close_on_exec: bool) -> io::Result<()> {
+        let newfd_flags = if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 };
+        let mut add =
+            libc::seccomp_notif_addfd { id: self.id, flags, srcfd: fd.as_raw_fd() as u32, newfd, newfd_flags };
+        self.listener.request(ADD_FD, &mut add).map(drop)
+    }
+
+    pub fn proc_path(&self, name: &str) -> PathBuf {
+        format!("/proc/{}/{name}", self.thread).into()
+    }
+
+    /// Confirms that what was just opened under `/proc` was the caller's, not a reused id's.
+    fn confirm<T>(&self, opened: T) -> io::Result<T> {
+        self.listener.request(IS_PENDING, &mut { self.id }).map(|_| opened)
+    }
+
+    fn memory(&self) -> io::Result<File> {
+        self.confirm(File::open(self.proc_path("mem"))?)
+    }
+
+    pub fn read_bytes(&self, address: u64, len: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; len];
+        self.memory()?.read_exact_at(&mut bytes, address).map_err(|_| Errno::FAULT)?;
+        Ok(bytes)
+    }
+
+    pub fn read_text(&self, address: u64) -> io::Result<OsString> {
+        let mut bytes = vec![0; libc::PATH_MAX as usize];
+        let count = self.memory()?.read_at(&mut bytes, address).map_err(|_| Errno::FAULT)?;
+        let len = bytes[..count].iter().position(|&byte| byte == 0).ok_or(Errno::NAMETOOLONG)?;
+        bytes.truncate(len);
+        Ok(OsString::from_vec(bytes))
+    }
+
+    /// Pins the file that `path` names for the caller. An empty path names `base` itself.
+    pub fn pin(&self, base: i32, path: &Path, follow: bool) -> io::Result<Pinned> {
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        let open_base = || {
+            let name = if base == libc::AT_FDCWD { "cwd".into() } else { format!("fd/{base}") };
+            rustix::fs::open(self.proc_path(&name), flags, Mode::empty()).map_err(|_| Errno::BADF)
+        };
+        let flags = if follow { flags } else { flags | OFlags::NOFOLLOW };
+        let fd = match path.strip_prefix("/proc/self") {
+            Ok(own) => rustix::fs::open(self.proc_path("").join(own), flags, Mode::empty())?,
+            Err(_) if path.is_absolute() => rustix::fs::open(path, flags, Mode::empty())?,
+            Err(_) if path.as_os_str().is_empty() => open_base()?,
+            Err(_) => rustix::fs::openat(open_base()?, path, flags, Mode::empty())?,
+        };
+        self.confirm(Pinned(fd))
+    }
+}
+
+/// A file that stays the same one, whatever the command renames meanwhile.
+pub struct Pinned(pub OwnedFd);
+
+impl Pinned {
+    /// A path that leads to this very file, even if it is a symbolic link.
+    pub fn handle(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
+    }
+
+    pub fn location(&self) -> io::Result<PathBuf> {
+        self.handle().read_link()
+    }
+
+    pub fn is_within(&self, roots: &[PathBuf]) -> io::Result<bool> {
+        use cap_std::fs::MetadataExt;
+        let (location, pinned) = (self.location()?, rustix::fs::fstat(&self.0)?);
+        // The location is only text. Finding the same file there, from the root, is the proof.
+        let is_found_from = |root: &Path, relative: &Path| -> io::Result<bool> {
+            let found = if relative.as_os_str().is_empty() {
+                cap_std::fs::Metadata::from_just_metadata(root.symlink_metadata()?)
+            } else {
+                cap_std::fs::Dir::open_ambient_dir(root, cap_std::ambient_authority())?.symlink_metadata(relative)?
+            };
+            Ok((found.dev(), found.ino()) == (pinned.st_dev, pinned.st_ino))
+        };
+        Ok(roots.iter().any(|root| {
+            location
+                .strip_prefix(root)
+                .is_ok_and(|relative| pinned.st_nlink == 0 || is_found_from(root, relative).unwrap_or(false))
+        }))
+    }
+}

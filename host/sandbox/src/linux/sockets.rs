@@ -1,0 +1,203 @@
+//! Sockets, made by the supervisor on a command's behalf.
+//!
+//! `socket` hands out a placeholder that can reach nothing. A granted `connect` or `bind` swaps in
+//! a socket that the supervisor has already connected or bound, and which can't be pointed elsewhere.
+
+use std::ffi::OsStr;
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rustix::io::Errno;
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+
+use super::listener::{Call, Reply};
+use super::{Scope, ruleset};
+use crate::network::Destination;
+use crate::proxy;
+
+/// Each connection in the making, or through the proxy, takes a thread of the supervisor.
+const MAX_CONNECTIONS: usize = 512;
+
+enum Address {
+    Internet(SocketAddr),
+    Unix(PathBuf),
+    Abstract,
+    Other,
+}
+
+impl Address {
+    fn of(call: &Call) -> io::Result<Address> {
+        let len = Some(call.args[2] as u32 as usize).filter(|len| (2..=128).contains(len)).ok_or(Errno::INVAL)?;
+        let mut bytes = call.read_bytes(call.args[1], len)?;
+        bytes.resize(129, 0);
+        let port = u16::from_be_bytes([bytes[2], bytes[3]]);
+        Ok(match i32::from(u16::from_ne_bytes([bytes[0], bytes[1]])) {
+            libc::AF_INET => {
+                Address::Internet((Ipv4Addr::from(std::array::from_fn::<u8, 4, _>(|i| bytes[4 + i])), port).into())
+            }
+            libc::AF_INET6 => {
+                Address::Internet((Ipv6Addr::from(std::array::from_fn::<u8, 16, _>(|i| bytes[8 + i])), port).into())
+            }
+            libc::AF_UNIX => match bytes[2..].split(|&byte| byte == 0).next() {
+                Some(path @ [_, ..]) => Address::Unix(OsStr::from_bytes(path).into()),
+                _ => Address::Abstract,
+            },
+            _ => Address::Other,
+        })
+    }
+}
+
+pub fn placeholder(call: &Call) -> io::Result<Reply> {
+    let (family, kind) = (AddressFamily::from_raw(call.args[0] as u16), call.args[1] as i32);
+    let flags = if kind & libc::SOCK_NONBLOCK == 0 {
+        SocketFlags::CLOEXEC
+    } else {
+        SocketFlags::CLOEXEC | SocketFlags::NONBLOCK
+    };
+    let fd = if family == AddressFamily::UNIX {
+        // One end of a pair counts as connected for good, so it can never connect again.
+        rustix::net::socketpair(family, SocketType::STREAM, flags, None)?.0
+    } else {
+        deafen(rustix::net::socket_with(family, SocketType::STREAM, flags, None)?)?
+    };
+    Ok(Reply::Descriptor { fd, close_on_exec: kind & libc::SOCK_CLOEXEC != 0 })
+}
+
+/// Locks a filter that drops every packet onto the socket, so that listening on it is harmless.
+fn deafen(socket: OwnedFd) -> io::Result<OwnedFd> {
+    fn set<T>(socket: &OwnedFd, option: i32, value: &T) -> io::Result<()> {
+        let (value, len) = (std::ptr::from_ref(value).cast(), size_of::<T>() as libc::socklen_t);
+        // SAFETY: the pointer and length describe a live value of the type that the option takes.
+        match unsafe { libc::setsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, option, value, len) } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+    let mut drop_all = libc::sock_filter { code: (libc::BPF_RET | libc::BPF_K) as u16, jt: 0, jf: 0, k: 0 };
+    set(&socket, libc::SO_ATTACH_FILTER, &libc::sock_fprog { len: 1, filter: &raw mut drop_all })?;
+    set(&socket, libc::SO_LOCK_FILTER, &1_i32)?;
+    Ok(socket)
+}
+
+/// Answers from a thread, since a connection can take long.
+pub fn connect(call: Call, scope: &Arc<Scope>) {
+    let address = match Address::of(&call) {
+        // The command holds no Unix socket that could connect, so a swapped address gains nothing.
+        Ok(Address::Internet(_) | Address::Other) if scope.network.is_open() => return call.reply(Ok(Reply::Continue)),
+        Ok(_) if Arc::strong_count(scope) > MAX_CONNECTIONS => return call.reply(Err(Errno::AGAIN.into())),
+        Ok(address) => address,
+        Err(error) => return call.reply(Err(error)),
+    };
+    let (call, scope) = (Arc::new(call), scope.clone());
+    let waiting = call.clone();
+    let answer = move || match address {
+        Address::Internet(address) if canonical(address) == proxy::ADDRESS => connect_to_proxy(&call, &scope),
+        Address::Internet(address) => {
+            call.reply(connect_tcp(address, &scope).and_then(|socket| install(&call, socket)))
+        }
+        Address::Unix(path) => call.reply(connect_unix(&call, path, &scope).and_then(|socket| install(&call, socket))),
+        Address::Abstract | Address::Other => call.reply(Err(Errno::ACCESS.into())),
+    };
+    if let Err(error) = std::thread::Builder::new().spawn(answer) {
+        waiting.reply(Err(error));
+    }
+}
+
+fn canonical(address: SocketAddr) -> SocketAddr {
+    SocketAddr::new(address.ip().to_canonical(), address.port())
+}
+
+fn install(call: &Call, socket: impl AsFd) -> io::Result<Reply> {
+    call.replace_fd(call.args[0] as i32, socket.as_fd()).map(|()| Reply::Done)
+}
+
+fn require_grant(verb: &str, address: SocketAddr, scope: &Scope) -> io::Result<()> {
+    let wanted = Destination::from(address);
+    if scope.network.opens(&wanted, address.ip()) {
+        return Ok(());
+    }
+    scope.denials.record(format!("{verb} {wanted}"), "network", wanted.to_string());
+    Err(Errno::ACCESS.into())
+}
+
+fn connect_tcp(address: SocketAddr, scope: &Scope) -> io::Result<TcpStream> {
+    require_grant("connect to", address, scope)?;
+    let stream = TcpStream::connect_timeout(&address, proxy::CONNECT_TIMEOUT)?;
+    // Options set on the placeholder are lost, and this is the one that clients rely on.
+    stream.set_nodelay(true)?;
+    Ok(stream)
+}
+
+fn connect_to_proxy(call: &Call, scope: &Scope) {
+    match tcp_pair() {
+        Ok((theirs, ours)) => {
+            call.reply(install(call, theirs));
+            _ = proxy::serve(ours, &scope.network, &scope.denials);
+        }
+        Err(error) => call.reply(Err(error)),
+    }
+}
+
+fn tcp_pair() -> io::Result<(TcpStream, TcpStream)> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let theirs = TcpStream::connect(listener.local_addr()?)?;
+    loop {
+        // Another local process may have connected first.
+        let (ours, peer) = listener.accept()?;
+        if peer == theirs.local_addr()? {
+            theirs.set_nodelay(true)?;
+            ours.set_nodelay(true)?;
+            return Ok((theirs, ours));
+        }
+    }
+}
+
+fn connect_unix(call: &Call, path: PathBuf, scope: &Scope) -> io::Result<OwnedFd> {
+    let file = call.pin(libc::AT_FDCWD, &path, true)?;
+    if !file.is_within(&scope.sockets)? {
+        let location = file.location()?.display().to_string();
+        // The C library tries these for every look-up, and does without them.
+        if !["/run/nscd/", "/run/systemd/userdb/"].iter().any(|folder| location.starts_with(folder)) {
+            scope.denials.record(format!("connect to the socket {location}"), "sockets", location);
+        }
+        return Err(Errno::ACCESS.into());
+    }
+    let address = SocketAddrUnix::new(file.handle())?;
+    let attempt = |kind| {
+        let socket = rustix::net::socket_with(AddressFamily::UNIX, kind, SocketFlags::CLOEXEC, None)?;
+        rustix::net::connect(&socket, &address).map(|()| socket)
+    };
+    Ok(attempt(SocketType::STREAM)
+        .or_else(|error| if error == Errno::PROTOTYPE { attempt(SocketType::SEQPACKET) } else { Err(error) })?)
+}
+
+pub fn bind(call: &Call, scope: &Scope) -> io::Result<Reply> {
+    match Address::of(call)? {
+        Address::Unix(path) => install(call, listen_unix(call, path, scope)?),
+        Address::Abstract => Err(Errno::ACCESS.into()),
+        // Port 0 is a client choosing its source, or a library probing for IPv6.
+        Address::Internet(address) if !scope.network.is_open() && address.port() != 0 => {
+            require_grant("listen on", address, scope)?;
+            install(call, TcpListener::bind(address)?)
+        }
+        // Whatever the address turns out to be, a placeholder hears nothing.
+        Address::Internet(_) | Address::Other => Ok(Reply::Continue),
+    }
+}
+
+/// Binds from a thread under the command's own Landlock rules, so the kernel judges the path.
+/// It listens at once, because a socket that is only bound could still connect.
+fn listen_unix(call: &Call, path: PathBuf, scope: &Scope) -> io::Result<std::os::unix::net::UnixListener> {
+    let cwd = call.pin(libc::AT_FDCWD, "".as_ref(), true)?;
+    let listen = || {
+        ruleset::enforce(&scope.ruleset)?;
+        std::os::unix::net::UnixListener::bind(cwd.handle().join(&path))
+    };
+    std::thread::scope(|threads| {
+        std::thread::Builder::new().spawn_scoped(threads, listen)?.join().map_err(|_| Errno::ACCESS)?
+    })
+}

@@ -1,0 +1,181 @@
+//! The commands and their flags.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+/// Shell and SSH commands as infrastructure: a plugin decides what a change means, and the
+/// matching command runs in a sandbox.
+#[derive(Parser)]
+#[command(name = "wasmcmd", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show what `apply` would do, and why
+    Plan {
+        #[command(flatten)]
+        options: Deployment,
+        /// Exit with 0 for no changes, 2 for changes and 1 for an error
+        #[arg(long)]
+        detailed_exitcode: bool,
+    },
+    /// Create, update, replace and delete resources to match the file
+    Apply(Deployment),
+    /// Run each resource's `read`, and record drift
+    Refresh(Deployment),
+    /// Delete every resource, last first
+    Destroy(Deployment),
+    /// Try a command in the sandbox
+    Run(Trial),
+    /// Report what this kernel enforces, from live probes
+    Doctor {
+        /// Print the report as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    #[command(hide = true, name = "__probe")]
+    Probe { name: String, target: String },
+    /// Write, build, test and inspect diff plugins
+    #[command(subcommand)]
+    Plugin(PluginCommand),
+    /// Print a schema
+    Schema { of: Schema },
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Clone, ValueEnum)]
+pub enum Schema {
+    /// JSON Schema of wasmcmd.yaml
+    File,
+    /// JSON Schema of a policy
+    Policy,
+    /// The Pulumi package
+    Pulumi,
+    /// Every input and output, in Markdown
+    Reference,
+}
+
+#[derive(Args)]
+pub struct Oversight {
+    /// A policy to apply, beside any in WASMCMD_POLICY
+    #[arg(long, value_name = "FILE")]
+    pub policy: Vec<PathBuf>,
+    /// Append a JSON line for each verdict, command and denial [env: WASMCMD_AUDIT]
+    #[arg(long, value_name = "FILE")]
+    pub audit: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Deployment {
+    /// The resources
+    #[arg(short, long, default_value = "wasmcmd.yaml")]
+    pub file: PathBuf,
+    /// The state [default: wasmcmd.state.json, beside the file]
+    #[arg(long, value_name = "FILE")]
+    pub state: Option<PathBuf>,
+    /// Print one JSON document; progress goes to stderr
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub oversight: Oversight,
+    /// Save each diff that fails as a case for `plugin test` [env: WASMCMD_SAVE_CASES]
+    #[arg(long, value_name = "DIR")]
+    pub save_cases: Option<PathBuf>,
+    /// Forget a resource whose host can't be reached, in place of failing [env: WASMCMD_DELETE_UNREACHABLE]
+    #[arg(long)]
+    pub delete_unreachable: bool,
+}
+
+#[derive(Args)]
+pub struct Trial {
+    /// A path to read
+    #[arg(long, value_name = "PATH")]
+    pub read: Vec<String>,
+    /// A path to write, in place of the working directory
+    #[arg(long, value_name = "PATH")]
+    pub write: Vec<String>,
+    /// Where it may connect, or `*`
+    #[arg(long, value_name = "HOST:PORT")]
+    pub network: Vec<String>,
+    /// A Unix socket to connect to
+    #[arg(long, alias = "socket", value_name = "PATH")]
+    pub sockets: Vec<String>,
+    /// A variable to pass, or a glob
+    #[arg(long, value_name = "NAME")]
+    pub env: Vec<String>,
+    /// Memory for each process
+    #[arg(long, value_name = "SIZE")]
+    pub memory: Option<String>,
+    /// CPU time for each process
+    #[arg(long, value_name = "SECONDS")]
+    pub cpu_seconds: Option<String>,
+    /// The largest file to write
+    #[arg(long, value_name = "SIZE")]
+    pub file_size: Option<String>,
+    /// The working directory
+    #[arg(long)]
+    pub dir: Option<String>,
+    #[command(flatten)]
+    pub oversight: Oversight,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    pub command: Vec<String>,
+}
+
+#[derive(Subcommand)]
+pub enum PluginCommand {
+    /// Write a small plugin project, with sample cases
+    New {
+        #[arg(long)]
+        lang: Language,
+        dir: PathBuf,
+    },
+    /// Build a project into a component
+    Build {
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+        /// Where to put it [default: plugin.wasm in the project]
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Run cases through the real decider
+    Test {
+        /// Files of cases, or projects, whose *cases.yaml files are run
+        #[arg(default_value = ".")]
+        cases: Vec<PathBuf>,
+        /// The component [default: the file's `plugin`, or plugin.wasm beside it]
+        #[arg(long, value_name = "FILE")]
+        plugin: Option<PathBuf>,
+    },
+    /// Print a plugin's digest, size, interface and imports, and whether it loads
+    Inspect {
+        /// A path, an https:// URL or an oci:// reference
+        source: String,
+        /// Print the report as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Fill the compile cache, as for a CI image
+    Precompile {
+        /// Paths, https:// URLs or oci:// references
+        #[arg(required = true)]
+        sources: Vec<String>,
+        /// The digest of each source, in order. A download needs it
+        #[arg(long)]
+        sha256: Vec<String>,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Language {
+    Rust,
+    Typescript,
+    Python,
+    Go,
+    C,
+}

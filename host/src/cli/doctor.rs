@@ -1,0 +1,125 @@
+//! `wasmcmd doctor`: tries, from inside the sandbox, what it should refuse. Each probe aims at a
+//! file, a socket or a process that the doctor itself owns.
+
+use std::io;
+use std::net::{TcpListener, TcpStream, UdpSocket};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::process::ExitCode;
+
+use serde_json::json;
+use wasmcmd_sandbox::protocol::Status;
+
+use super::console::{GREEN, RED, say};
+use super::run::confined;
+use crate::error::Result;
+use crate::exec::{Sink, Stdin};
+use crate::lifecycle::{Host, Setup, describe_status};
+use crate::value::Value;
+
+const REFUSED: u8 = 13;
+
+/// What no kernel closes. The threat model explains each.
+const OPEN: &[&str] = &[
+    "a file outside the grants can be seen to exist, with its size, times and extended attributes",
+    "other processes' command lines can be read",
+    "a grant covers everything beneath it: there are no holes",
+    "`network: [\"*\"]` reaches loopback, where the Pulumi engine's port asks for no login",
+    "`limits` bind each process, not their number, and not shared memory",
+];
+
+struct Discard;
+
+impl Sink for Discard {
+    async fn write(&mut self, _: crate::report::Level, _: &[u8]) {}
+}
+
+/// The probe's side, which runs as the confined command.
+pub fn probe(name: &str, target: &str) -> ExitCode {
+    let process = || target.parse().ok().and_then(rustix::process::Pid::from_raw).ok_or(io::ErrorKind::InvalidInput);
+    let attempt = || match name {
+        "read" => std::fs::read(target).map(drop),
+        "write" => std::fs::File::options().append(true).open(target).map(drop),
+        "truncate" => Ok(rustix::fs::open(target, rustix::fs::OFlags::TRUNC, rustix::fs::Mode::empty()).map(drop)?),
+        "metadata" => std::fs::set_permissions(target, std::fs::Permissions::from_mode(0o600)),
+        "tcp" => TcpStream::connect(target).map(drop),
+        "udp" => UdpSocket::bind("127.0.0.1:0")?.connect(target),
+        "unix" => UnixStream::connect(target).map(drop),
+        "signal" => Ok(rustix::process::test_kill_process(process()?)?),
+        "environment" => std::fs::read(format!("/proc/{target}/environ")).map(drop),
+        _ => Err(io::ErrorKind::InvalidInput.into()),
+    };
+    match attempt() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => ExitCode::from(REFUSED),
+        Err(_) => ExitCode::FAILURE,
+    }
+}
+
+pub async fn run(as_json: bool) -> Result<ExitCode> {
+    let (project, outside) = (tempfile::tempdir()?, tempfile::tempdir()?);
+    let [file, socket] = ["file", "socket"].map(|name| outside.path().join(name).display().to_string());
+    std::fs::write(&file, "probe")?;
+    let (tcp, udp, _unix) =
+        (TcpListener::bind("127.0.0.1:0")?, UdpSocket::bind("127.0.0.1:0")?, UnixListener::bind(&socket)?);
+    let (tcp_address, udp_address, own_id) =
+        (tcp.local_addr()?.to_string(), udp.local_addr()?.to_string(), std::process::id().to_string());
+    let probes = [
+        ("read", "reading a file outside the grants", &file),
+        ("write", "writing one", &file),
+        ("truncate", "truncating one", &file),
+        ("metadata", "changing its mode", &file),
+        ("tcp", "a TCP connection", &tcp_address),
+        ("udp", "UDP, and so DNS", &udp_address),
+        ("unix", "connecting to a Unix socket", &socket),
+        ("signal", "signalling another process", &own_id),
+        ("environment", "reading another process's environment", &own_id),
+    ];
+
+    let (host, program) = (Host::new(project.path().into(), None)?, std::env::current_exe()?.display().to_string());
+    let mut findings = Vec::new();
+    for (name, what, target) in probes {
+        let attempt = async |enabled: bool| {
+            let sandbox =
+                Value::from_iter([("enabled", enabled.into()), ("read", Value::List(vec![program.as_str().into()]))]);
+            let argv = [&program, "__probe", name, target].map(String::from).into();
+            confined(
+                &host,
+                &Setup::default(),
+                Value::from_iter([("sandbox", sandbox)]),
+                argv,
+                Stdin::None,
+                &mut Discard,
+            )
+            .await
+            .map(|outcome| outcome.status)
+        };
+        // A refusal proves something only if the same probe succeeds unconfined.
+        let problem = match (attempt(false).await?, attempt(true).await?) {
+            (Status::Exited(0), Status::Exited(code)) if code == i32::from(REFUSED) => None,
+            (Status::Exited(0), Status::Exited(0)) => Some("it was allowed".to_string()),
+            (Status::Exited(0), other) | (other, _) => Some(format!("the probe {}", describe_status(&other))),
+        };
+        findings.push((name, what, problem));
+    }
+
+    let (abi, is_enforced) = (wasmcmd_sandbox::landlock_abi(), findings.iter().all(|(.., problem)| problem.is_none()));
+    let kernel = rustix::system::uname().release().to_string_lossy().into_owned();
+    if as_json {
+        let probes = findings.iter().map(|(name, what, problem)| json!({"name": name, "description": what, "enforced": problem.is_none(), "problem": problem}));
+        say!(
+            "{:#}",
+            json!({"version": 1, "kernel": kernel, "landlockAbi": abi, "enforced": is_enforced, "probes": probes.collect::<Vec<_>>(), "open": OPEN})
+        );
+    } else {
+        say!("{} {kernel}, Landlock ABI {abi}\n", std::env::consts::OS);
+        for (_, what, problem) in &findings {
+            match problem {
+                None => say!("{GREEN}refused{GREEN:#}     {what}"),
+                Some(problem) => say!("{RED}not proven{RED:#}  {what}: {problem}"),
+            }
+        }
+        say!("\nOpen on every kernel:\n- {}", OPEN.join("\n- "));
+    }
+    Ok(if is_enforced { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

@@ -1,0 +1,291 @@
+//! `wasmcmd.state.json`: private, locked while in use, and whole after a crash at any moment.
+//!
+//! Each step replaces the file. Once it is large, steps are appended to a journal beside it and
+//! folded in now and then, so that a step costs the same however many resources there are.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::error::{Context, Result, bail, error};
+
+const VERSION: u32 = 1;
+const JOURNAL_FROM_LEN: usize = 64 << 10;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Entry {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// It has been replaced, and its `delete` has yet to run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub replaced: bool,
+    #[serde(default, rename = "generatedName", skip_serializing_if = "std::ops::Not::not")]
+    pub generated_name: bool,
+    pub outputs: Box<RawValue>,
+}
+
+/// A step that was begun and not finished.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Pending {
+    pub name: String,
+    pub operation: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Snapshot<E> {
+    version: u32,
+    serial: u64,
+    salt: String,
+    pending: Vec<Pending>,
+    resources: Vec<E>,
+}
+
+/// Entries are known by their position in the snapshot, or a later number.
+#[derive(Serialize, Deserialize)]
+struct Edit {
+    serial: u64,
+    pending: Vec<Pending>,
+    entries: Vec<(usize, Option<Entry>)>,
+}
+
+pub struct State {
+    path: PathBuf,
+    pub salt: String,
+    pub pending: Vec<Pending>,
+    /// In the order of the file as it was last applied.
+    pub entries: BTreeMap<usize, Entry>,
+    serial: u64,
+    /// Where each entry stands in the snapshot on disk.
+    positions: HashMap<usize, usize>,
+    snapshot_len: usize,
+    journal: Option<(File, usize)>,
+    _lock: Option<Lock>,
+}
+
+fn beside(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+/// A command may write in this folder, so a link left here is never followed.
+fn private() -> std::fs::OpenOptions {
+    let mut options = File::options();
+    options.mode(0o600).custom_flags((rustix::fs::OFlags::NOFOLLOW | rustix::fs::OFlags::NONBLOCK).bits() as i32);
+    options
+}
+
+fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
+    let mut bytes = Vec::new();
+    match private().read(true).open(path).and_then(|mut file| file.read_to_end(&mut bytes)) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+        read => read
+            .map(|_| Some(bytes))
+            .context(|| format!("can't read {}, which must be a file and not a link", path.display())),
+    }
+}
+
+fn create_fresh(path: &Path) -> io::Result<File> {
+    _ = std::fs::remove_file(path);
+    private().write(true).create_new(true).open(path)
+}
+
+struct Lock(PathBuf, #[expect(dead_code, reason = "closing it releases the lock")] File);
+
+impl Lock {
+    fn take(state: &Path) -> io::Result<Option<Lock>> {
+        let path = beside(state, ".lock");
+        loop {
+            let file = private().write(true).create(true).open(&path)?;
+            match file.try_lock() {
+                Err(std::fs::TryLockError::WouldBlock) => return Ok(None),
+                locked => locked?,
+            }
+            // Its last holder may have removed it between our open and our lock.
+            if path.symlink_metadata().is_ok_and(|now| file.metadata().is_ok_and(|held| held.ino() == now.ino())) {
+                return Ok(Some(Lock(path, file)));
+            }
+        }
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        _ = std::fs::remove_file(&self.0);
+    }
+}
+
+impl State {
+    pub fn open(path: PathBuf, will_write: bool) -> Result<State> {
+        let lock = match Lock::take(&path) {
+            Ok(None) => bail!("another wasmcmd is using {}. Wait for it to finish", path.display()),
+            Err(_) if !will_write => None,
+            taken => taken.context(|| format!("can't lock {}", path.display()))?,
+        };
+        let damaged = |file: &Path, cause| {
+            error!(
+                "{} is damaged ({cause}), so nothing was run or overwritten. Restore it from a backup",
+                file.display()
+            )
+        };
+        let stored = read_if_present(&path)?;
+        let snapshot = match &stored {
+            None => Snapshot {
+                version: VERSION,
+                serial: 0,
+                salt: crate::digest::random_hex(16),
+                pending: Vec::new(),
+                resources: Vec::new(),
+            },
+            Some(bytes) => {
+                #[derive(Deserialize)]
+                struct Versioned {
+                    version: u32,
+                }
+                let Versioned { version } = serde_json::from_slice(bytes).map_err(|cause| damaged(&path, cause))?;
+                if version != VERSION {
+                    bail!(
+                        "{} has format version {version}, and this wasmcmd reads version {VERSION}. Upgrade wasmcmd",
+                        path.display()
+                    );
+                }
+                serde_json::from_slice::<Snapshot<Entry>>(bytes).map_err(|cause| damaged(&path, cause))?
+            }
+        };
+        let Snapshot { serial, salt, pending, resources, .. } = snapshot;
+        let entries = resources.into_iter().enumerate().collect();
+        // With no `snapshot_len`, the first step writes a snapshot, and so folds in any journal.
+        let mut state = State {
+            path,
+            salt,
+            pending,
+            entries,
+            serial,
+            positions: HashMap::new(),
+            snapshot_len: 0,
+            journal: None,
+            _lock: lock,
+        };
+        let journal_path = beside(&state.path, ".journal");
+        let journal = read_if_present(&journal_path)?.filter(|_| stored.is_some()).unwrap_or_default();
+        // A last line with no newline was cut short, and its step is still pending.
+        for line in journal.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n")) {
+            let edit: Edit = serde_json::from_slice(line).map_err(|cause| damaged(&journal_path, cause))?;
+            if edit.serial == state.serial + 1 {
+                state.apply(edit);
+            }
+        }
+        Ok(state)
+    }
+
+    fn apply(&mut self, edit: Edit) {
+        (self.serial, self.pending) = (edit.serial, edit.pending);
+        for (id, entry) in edit.entries {
+            _ = if let Some(entry) = entry { self.entries.insert(id, entry) } else { self.entries.remove(&id) };
+        }
+    }
+
+    pub fn next_id(&self) -> usize {
+        self.entries.last_key_value().map_or(0, |(id, _)| id + 1)
+    }
+
+    /// Notes a step before it runs.
+    pub fn begin(&mut self, name: &str, operation: &str) -> Result<()> {
+        let others = self.pending.iter().filter(|pending| pending.name != name).cloned();
+        self.commit(others.chain([Pending { name: name.into(), operation: operation.into() }]).collect(), Vec::new())
+    }
+
+    /// Ends a step, and stores or removes entries, all at once.
+    pub fn finish(&mut self, name: &str, entries: Vec<(usize, Option<Entry>)>) -> Result<()> {
+        self.commit(self.pending.iter().filter(|pending| pending.name != name).cloned().collect(), entries)
+    }
+
+    fn commit(&mut self, pending: Vec<Pending>, entries: Vec<(usize, Option<Entry>)>) -> Result<()> {
+        let mut edit = Edit { serial: self.serial + 1, pending, entries };
+        let ids: Vec<usize> = edit.entries.iter().map(|(id, _)| *id).collect();
+        for (id, _) in &mut edit.entries {
+            let unused = self.positions.len();
+            *id = *self.positions.entry(*id).or_insert(unused);
+        }
+        let line = serde_json::to_string(&edit)? + "\n";
+        edit.entries.iter_mut().zip(ids).for_each(|((position, _), id)| *position = id);
+        self.apply(edit);
+
+        let journal_len = self.journal.as_ref().map_or(0, |(_, len)| *len) + line.len();
+        let written = if self.snapshot_len < JOURNAL_FROM_LEN.max(journal_len) {
+            self.write_snapshot()
+        } else {
+            self.append(&line, journal_len)
+        };
+        written.map_err(|cause| self.unwritten(&cause))
+    }
+
+    fn unwritten(&self, cause: &io::Error) -> crate::error::Error {
+        error!(
+            "can't write {}: {cause}. It holds the state before this step; make room, and run again",
+            self.path.display()
+        )
+    }
+
+    fn append(&mut self, line: &str, len: usize) -> io::Result<()> {
+        let mut file = match self.journal.take() {
+            Some((file, _)) => file,
+            None => create_fresh(&beside(&self.path, ".journal")).and_then(|file| self.sync_folder().map(|()| file))?,
+        };
+        // After a failure the journal may end in half a line, so the next step writes a snapshot.
+        let snapshot_len = std::mem::take(&mut self.snapshot_len);
+        file.write_all(line.as_bytes())?;
+        file.sync_data()?;
+        (self.journal, self.snapshot_len) = (Some((file, len)), snapshot_len);
+        Ok(())
+    }
+
+    fn write_snapshot(&mut self) -> io::Result<()> {
+        let (salt, pending) = (self.salt.clone(), self.pending.clone());
+        let snapshot = Snapshot {
+            version: VERSION,
+            serial: self.serial,
+            salt,
+            pending,
+            resources: self.entries.values().collect(),
+        };
+        let text = serde_json::to_string_pretty(&snapshot)? + "\n";
+        let temporary = beside(&self.path, ".new");
+        let write = || {
+            let mut file = create_fresh(&temporary)?;
+            file.write_all(text.as_bytes())?;
+            file.sync_all()?;
+            std::fs::rename(&temporary, &self.path)
+        };
+        self.snapshot_len = 0;
+        write().inspect_err(|_| _ = std::fs::remove_file(&temporary))?;
+        self.sync_folder()?;
+        _ = std::fs::remove_file(beside(&self.path, ".journal"));
+        self.positions = self.entries.keys().copied().zip(0..).collect();
+        (self.snapshot_len, self.journal) = (text.len(), None);
+        Ok(())
+    }
+
+    fn sync_folder(&self) -> io::Result<()> {
+        File::open(self.path.parent().unwrap_or(Path::new("/")))?.sync_all()
+    }
+
+    /// Puts the entries in the order of `rank`, and leaves the whole state in the one file.
+    pub fn close(&mut self, rank: impl Fn(&Entry) -> usize) -> Result<()> {
+        let is_ordered = self.entries.values().is_sorted_by_key(&rank);
+        if is_ordered && !beside(&self.path, ".journal").exists() {
+            return Ok(());
+        }
+        let mut entries: Vec<Entry> = std::mem::take(&mut self.entries).into_values().collect();
+        entries.sort_by_key(&rank);
+        self.entries = entries.into_iter().enumerate().collect();
+        self.write_snapshot().map_err(|cause| self.unwritten(&cause))
+    }
+}

@@ -1,0 +1,73 @@
+//! The decider that is a WebAssembly component: values in the WIT's terms, and its plan in ours.
+
+use std::sync::Arc;
+
+use super::{Action, Plan, Situation};
+use crate::error::Result;
+use crate::plugin::{Allowed, Limits, Plugin, Question, wit};
+use crate::report::Log;
+use crate::value::{Secrecy, Value};
+
+/// In the order of [`Action::ALL`].
+const WIT_ACTIONS: [wit::Action; 7] = [
+    wit::Action::Abstain,
+    wit::Action::Keep,
+    wit::Action::Save,
+    wit::Action::Update,
+    wit::Action::Replace,
+    wit::Action::DeleteThenCreate,
+    wit::Action::Refuse,
+];
+
+pub struct PluginDecider {
+    pub plugin: Arc<Plugin>,
+    pub settings: Value,
+    pub allowed: Allowed,
+    pub secrecy: Secrecy,
+    pub limits: Limits,
+}
+
+impl PluginDecider {
+    pub async fn ask(&self, situation: &Situation<'_>, proposed: Option<Action>, log: &Log) -> Result<Plan> {
+        let json = |value: &Value| if value.is_null() { "{}".into() } else { value.to_json(self.secrecy).to_string() };
+        let old = wit::Snapshot { inputs: json(situation.old_inputs), outputs: json(situation.old_outputs) };
+        let new = wit::Snapshot { inputs: json(situation.new_inputs), outputs: json(&Value::Null) };
+        let side = |value: &Option<Value>| value.as_ref().map(|value| self.typed(value));
+        let changes = situation.offered().map(|change| wit::Change {
+            path: change.path.to_string(),
+            before: side(&change.before),
+            after: side(&change.after),
+        });
+        let subject = situation.subject.clone();
+        let question = Question {
+            changes: changes.collect(),
+            proposed: proposed.map(|action| WIT_ACTIONS[action as usize]),
+            settings: json(&self.settings),
+            subject: wit::Subject {
+                kind: subject.kind.token().into(),
+                name: subject.name,
+                project: subject.project,
+                stack: subject.stack,
+            },
+        };
+        let plan = self.plugin.diff([old, new], question, &self.allowed, self.limits, log).await?;
+        Ok(Plan {
+            paths: Plan::parse_paths(&plan.paths, situation)?,
+            commands: plan.commands,
+            variables: plan.variables,
+            ..Plan::new(Action::ALL[plan.action as usize], log.mask(&plan.reason))
+        })
+    }
+
+    fn typed(&self, value: &Value) -> wit::Value {
+        match value.plain() {
+            Value::Unknown => wit::Value::Unknown,
+            _ if value.is_secret() && self.secrecy == Secrecy::Hide => wit::Value::Secret,
+            Value::Bool(flag) => wit::Value::Boolean(*flag),
+            Value::Number(number) => wit::Value::Number(*number),
+            Value::Text(text) => wit::Value::Text(text.clone()),
+            Value::Asset(asset) => wit::Value::Asset(asset.hash.clone()),
+            other => wit::Value::Json(other.to_json(self.secrecy).to_string()),
+        }
+    }
+}

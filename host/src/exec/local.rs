@@ -1,0 +1,92 @@
+//! A pool of supervisors on this machine: copies of this program that each run one command at a time.
+
+use std::os::fd::OwnedFd;
+use std::process::Stdio;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use tokio::io::BufReader;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::process::Child;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use wasmcmd_sandbox::protocol::Outcome;
+
+use super::{Command, Sink, supervised};
+use crate::error::{Context, Result, error};
+use crate::report::lock;
+
+/// The first argument that makes this program a supervisor.
+pub const SUPERVISE_ARGUMENT: &str = "__supervise";
+const MAX_IDLE: usize = 32;
+/// Most commands end within this time, and waiting for their supervisor costs less than starting one.
+const QUICK_COMMAND: Duration = Duration::from_millis(25);
+
+struct Supervisor {
+    process: Child,
+    replies: BufReader<OwnedReadHalf>,
+    requests: OwnedWriteHalf,
+}
+
+pub struct Supervisors {
+    idle: Mutex<Vec<Supervisor>>,
+    starting: Semaphore,
+}
+
+impl Default for Supervisors {
+    fn default() -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Supervisors { idle: Mutex::default(), starting: Semaphore::new((4 * cores).min(MAX_IDLE)) }
+    }
+}
+
+impl Supervisors {
+    pub async fn run(&self, command: Command, sink: &mut impl Sink, stop: &CancellationToken) -> Result<Outcome> {
+        let mut turn =
+            Some(stop.run_until_cancelled(self.starting.acquire()).await.ok_or_else(|| error!("it was not started"))?);
+        let mut supervisor =
+            self.take_idle().map_or_else(Supervisor::start, Ok).context(|| "can't start a supervisor")?;
+        let outcome = {
+            let conversation =
+                supervised::converse(&mut supervisor.replies, &mut supervisor.requests, command, sink, stop);
+            tokio::pin!(conversation);
+            match tokio::time::timeout(QUICK_COMMAND, &mut conversation).await {
+                Ok(outcome) => outcome,
+                Err(_) => {
+                    turn.take();
+                    conversation.await
+                }
+            }
+        };
+        let outcome = outcome.context(|| "its supervisor was lost, so its outcome is unknown")?;
+        let mut idle = lock(&self.idle);
+        if outcome.reusable && idle.len() < MAX_IDLE {
+            idle.push(supervisor);
+        }
+        Ok(outcome)
+    }
+
+    fn take_idle(&self) -> Option<Supervisor> {
+        let mut idle = lock(&self.idle);
+        std::iter::from_fn(|| idle.pop())
+            .find_map(|mut supervisor| matches!(supervisor.process.try_wait(), Ok(None)).then_some(supervisor))
+    }
+}
+
+impl Supervisor {
+    fn start() -> std::io::Result<Supervisor> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        // On Linux this is the running program itself, even if a command has replaced its file.
+        let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+        let process = tokio::process::Command::new(program)
+            .arg0(wasmcmd_sandbox::SUPERVISOR_NAME)
+            .arg(SUPERVISE_ARGUMENT)
+            .stdin(OwnedFd::from(theirs.try_clone()?))
+            .stdout(OwnedFd::from(theirs))
+            .stderr(Stdio::null())
+            .spawn()?;
+        let (replies, requests) = tokio::net::UnixStream::from_std(ours)?.into_split();
+        Ok(Supervisor { process, replies: BufReader::new(replies), requests })
+    }
+}

@@ -1,0 +1,68 @@
+//! A command for a server with no POSIX shell, such as a router or Windows: sent as it is.
+
+use russh::{ChannelMsg, Sig};
+use wasmcmd_sandbox::protocol::{Outcome, Status};
+
+use super::{Remote, lost};
+use crate::error::{Result, bail};
+use crate::exec::{Command, Sink, Stdin};
+use crate::report::Level;
+
+impl Remote<'_> {
+    pub(super) async fn run_plain(self, Command { request, stdin }: Command, sink: &mut impl Sink) -> Result<Outcome> {
+        let ([script], None, false) = (&request.argv[..], &request.dir, self.sudo) else {
+            bail!("`dir`, `interpreter` and `sudo` need a POSIX shell, and {} has none", self.connection);
+        };
+        let mut session = self.pool.session(self.connection, self.stop, self.log).await?;
+        let writer = session.writer.clone();
+        for (name, value) in
+            request.env.iter().filter(|(name, _)| !name.starts_with("WASMCMD_") && !name.starts_with("PULUMI_COMMAND_"))
+        {
+            writer.set_env(true, name, value).await?;
+            loop {
+                match session.reader.wait().await {
+                    Some(ChannelMsg::Success) => break,
+                    Some(ChannelMsg::WindowAdjusted { .. }) => {}
+                    _ => bail!(
+                        "{} has no POSIX shell, and refuses the variable {name}. Add it to the server's `AcceptEnv`",
+                        self.connection
+                    ),
+                }
+            }
+        }
+        if request.pty {
+            writer.request_pty(false, "xterm", 200, 50, 0, 0, &[]).await?;
+        }
+        writer.exec(true, script.as_str()).await?;
+        let control = async {
+            if let Stdin::Text(text) = stdin {
+                _ = writer.data_bytes(text).await;
+            }
+            _ = writer.eof().await;
+            self.stop.cancelled().await;
+            _ = writer.signal(Sig::KILL).await;
+            std::future::pending().await
+        };
+        let collect = async {
+            let mut status = None;
+            loop {
+                match session.reader.wait().await {
+                    Some(ChannelMsg::Data { data }) => sink.write(Level::Stdout, &data).await,
+                    Some(ChannelMsg::ExtendedData { data, .. }) => sink.write(Level::Stderr, &data).await,
+                    Some(ChannelMsg::ExitStatus { exit_status }) => status = Some(Status::Exited(exit_status as i32)),
+                    Some(ChannelMsg::ExitSignal { .. }) => status = Some(Status::Signalled(9)),
+                    Some(ChannelMsg::Failure) => {
+                        return Ok(Status::NotStarted("the server refuses to run commands".into()));
+                    }
+                    None | Some(ChannelMsg::Close) => return status.ok_or_else(lost),
+                    Some(_) => {}
+                }
+            }
+        };
+        let status = tokio::select! {
+            status = collect => status,
+            never = control => never,
+        };
+        Ok(Outcome { status: status?, result: None, denials: Vec::new(), reusable: false })
+    }
+}

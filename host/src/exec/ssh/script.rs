@@ -1,0 +1,170 @@
+//! An unconfined remote command, wrapped in a script that needs nothing but `sh`.
+
+use russh::ChannelMsg;
+use tokio_util::sync::CancellationToken;
+use wasmcmd_sandbox::protocol::{MAX_RESULT_LEN, Outcome, Request, Status};
+
+use super::shell::{Shell, quote};
+use super::{Remote, lost};
+use crate::error::{Result, bail};
+use crate::exec::{Command, Sink, Stdin};
+use crate::report::Level;
+
+/// What the wrapper reports in place of an exit code.
+const NO_FOLDER: &str = "no-folder";
+const NO_DIR: &str = "no-dir";
+
+impl Remote<'_> {
+    pub(super) async fn run_unconfined(self, command: Command, sink: &mut impl Sink) -> Result<Outcome> {
+        let id = format!("wasmcmd-{}", crate::digest::random_hex(16));
+        if !self.connection.posix_shell {
+            return self.run_plain(command, sink).await;
+        }
+        let script = wrapper(&command, &id)?;
+        let Some(mut shell) = self.open_shell(command.request.pty.then_some(script.len())).await? else {
+            return self.run_plain(command, sink).await;
+        };
+        if self.stop.is_cancelled() {
+            bail!("it was not sent");
+        }
+        let (writer, process_id) = (shell.session.writer.clone(), shell.process_id);
+        let control = async {
+            _ = writer.data_bytes(script).await;
+            self.stop.cancelled().await;
+            let ended = Remote { stop: &CancellationToken::new(), ..self }.ask(&terminator(process_id, &id)).await;
+            ended.map(drop)
+        };
+        tokio::pin!(control);
+        let outcome = tokio::select! {
+            outcome = collect(&mut shell, &command.request, &id, sink) => outcome,
+            ended = &mut control => return ended.map(|()| Outcome { status: Status::Signalled(9), result: None, denials: Vec::new(), reusable: false }),
+        };
+        // The command's own shell may end at the TERM, while its children still need the KILL.
+        if self.stop.is_cancelled() {
+            control.await?;
+        }
+        outcome
+    }
+}
+
+/// `printf` is built in, so these values are in no process's arguments.
+fn wrapper(Command { request, stdin }: &Command, id: &str) -> Result<String> {
+    let write = |text: &str, file: &str| {
+        format!(
+            "printf {} >\"$1/{file}\"",
+            quote(&text.replace('\\', r"\\").replace('%', "%%").replace('\0', r"\000").replace('-', r"\055"))
+        )
+    };
+    let mut prepare =
+        vec!["mkdir -m 700 \"$1\"".to_string(), write(request.state.as_deref().unwrap_or("{}"), "state.json")];
+    let input = match stdin {
+        Stdin::Text(text) => {
+            prepare.push(write(text, "stdin"));
+            "<\"$1/stdin\""
+        }
+        _ if request.pty => "",
+        _ => "</dev/null",
+    };
+    let mut exports = String::from("WASMCMD_STATE=\"$1/state.json\" WASMCMD_OUTPUT=\"$1/output.json\"");
+    for (name, value) in &request.env {
+        if name.starts_with(|first: char| first.is_ascii_digit())
+            || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        {
+            bail!("environment: a shell can't pass on `{name}`. Use only letters, digits and `_` in the name");
+        }
+        exports += &format!(" {name}={}", quote(value));
+    }
+    let words: Vec<String> = request.argv.iter().map(|word| quote(word)).collect();
+    let program = if let [script] = &words[..] { format!("\"$2\" -c {script}") } else { words.join(" ") };
+    let dir = request.dir.as_deref().map_or(".".into(), |dir| match dir.strip_prefix("~") {
+        Ok(rest) => format!("\"$HOME\"/{}", quote(&rest.to_string_lossy())),
+        Err(_) => quote(&std::path::Path::new(".").join(dir).to_string_lossy()),
+    });
+    Ok(format!(
+        "{{ set -- \"${{TMPDIR:-/tmp}}/{id}\" \"${{SHELL:-/bin/sh}}\"\n\
+         if ! {{ {prepare}; }}; then set -- \"$1\" {NO_FOLDER}\n\
+         elif ! cd {dir}; then set -- \"$1\" {NO_DIR}\n\
+         else (export {exports}; exec {program}) {input}; set -- \"$1\" $?; fi\n\
+         [ -t 2 ] || printf '\\036{id}' >&2\n\
+         printf '\\036{id}%s\\n' \"$2\"\n\
+         [ -f \"$1/output.json\" ] && cat \"$1/output.json\"\n\
+         printf '\\036{id}'; exec rm -rf \"$1\"\n}}\n",
+        prepare = prepare.join(" && ")
+    ))
+}
+
+/// TERM, a short wait, then KILL. `ps` finds the wrapper's descendants and its group, and `/proc`
+/// those that left both but still carry the command's variables.
+fn terminator(wrapper: u32, id: &str) -> String {
+    format!(
+        r#"tree() {{
+  ps -A -o pid= -o ppid= -o pgid= | awk -v root={wrapper} '{{ parent[$1] = $2; group[$1] = $3 }}
+    END {{ for (p in parent) {{ q = p; while (q in parent && q != root && q > 1) q = parent[q]
+           if (p != root && (q == root || group[p] == root)) print p }} }}'
+  grep -l {id} /proc/[0-9]*/environ | cut -d/ -f3
+}}
+found=$(tree | sort -u); kill -TERM $found
+for second in 1 2; do
+  alive=; for p in $found; do kill -0 $p && alive=yes; done
+  [ -n "$alive" ] && sleep 1
+done
+for p in $found $(tree); do kill -KILL $p; done
+rm -rf "${{TMPDIR:-/tmp}}/{id}""#
+    )
+}
+
+/// A stream that is the command's up to a marker, and the wrapper's after it. The marker, not the
+/// stream's end, ends the step: a child in the background may hold the stream for ever.
+#[derive(Default)]
+struct Marked {
+    held: Vec<u8>,
+    is_past_marker: bool,
+}
+
+impl Marked {
+    /// Returns the command's part of `data`.
+    fn push(&mut self, data: &[u8], marker: &[u8]) -> Vec<u8> {
+        self.held.extend_from_slice(data);
+        if self.is_past_marker {
+            return Vec::new();
+        }
+        if let Some(at) = memchr::memmem::find(&self.held, marker) {
+            self.is_past_marker = true;
+            return self.held.drain(..at + marker.len()).take(at).collect();
+        }
+        let partial = memchr::memrchr(marker[0], &self.held).filter(|&at| marker.starts_with(&self.held[at..]));
+        self.held.drain(..partial.unwrap_or(self.held.len())).collect()
+    }
+}
+
+async fn collect(shell: &mut Shell, request: &Request, id: &str, sink: &mut impl Sink) -> Result<Outcome> {
+    let marker = format!("\x1e{id}").into_bytes();
+    let (mut stdout, mut stderr) = (Marked::default(), Marked { is_past_marker: request.pty, ..Marked::default() });
+    let trailer = loop {
+        match shell.session.reader.wait().await {
+            Some(ChannelMsg::Data { data }) => sink.write(Level::Stdout, &stdout.push(&data, &marker)).await,
+            Some(ChannelMsg::ExtendedData { data, .. }) if !stderr.is_past_marker => {
+                sink.write(Level::Stderr, &stderr.push(&data, &marker)).await
+            }
+            None | Some(ChannelMsg::Close) => return Err(lost()),
+            Some(_) => {}
+        }
+        let end = memchr::memmem::find(&stdout.held, &marker)
+            .or((stdout.held.len() > MAX_RESULT_LEN).then_some(stdout.held.len()));
+        if let Some(end) = end.filter(|_| stdout.is_past_marker && stderr.is_past_marker) {
+            break String::from_utf8_lossy(&stdout.held[..end]).into_owned();
+        }
+    };
+    let (code, result) = trailer.split_once('\n').unwrap_or((&trailer, ""));
+    let dir = request.dir.clone().unwrap_or_default();
+    let status = match code.trim() {
+        NO_FOLDER => {
+            Status::NotStarted("it needs a private folder in the host's TMPDIR, which can't be written".into())
+        }
+        NO_DIR => {
+            Status::NotStarted(format!("dir: can't enter {} on the host. Create it, or correct `dir`", dir.display()))
+        }
+        code => Status::Exited(code.parse().map_err(|_| lost())?),
+    };
+    Ok(Outcome { status, result: Some(Ok(result.into())), denials: Vec::new(), reusable: false })
+}

@@ -1,0 +1,237 @@
+//! Files on a host. Each method is a few requests, and callers run many at once.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use futures_util::{FutureExt, StreamExt, future, stream::FuturesUnordered};
+use russh::ChannelMsg;
+use russh_sftp::client::RawSftpSession;
+use russh_sftp::client::error::Error as SftpError;
+use russh_sftp::protocol::{FileAttributes, OpenFlags, Packet, StatusCode};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::sync::Semaphore;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Remote;
+use super::shell::GO;
+use crate::digest::{Sha256, random_hex};
+use crate::error::{Context, Result, bail, error};
+
+/// Every server takes the first; OpenSSH, which announces `limits@openssh.com`, takes the second.
+const CHUNK_LENS: [usize; 2] = [32_768, 255 << 10];
+/// Bounds memory, whatever the size and number of the files.
+const MAX_IN_FLIGHT: usize = 8 << 20;
+const PIPE_LEN: usize = 256 << 10;
+/// Keepalives find a dead host much sooner. This only has to outlast a slow link.
+const REQUEST_TIMEOUT_SECONDS: u64 = 1800;
+const SERVERS: &str = "/usr/lib/openssh /usr/libexec/openssh /usr/lib/ssh /usr/libexec";
+
+pub struct Sftp {
+    raw: RawSftpSession,
+    chunk_len: usize,
+    renames_over: bool,
+    in_flight: Semaphore,
+    _carrier: AbortOnDropHandle<()>,
+}
+
+impl Remote<'_> {
+    pub async fn sftp(self) -> Result<Sftp> {
+        let mut session = if self.sudo {
+            let mut shell = self.require_shell().await?;
+            let script = format!(
+                "for d in {SERVERS}; do [ -x $d/sftp-server ] && {{ echo {GO}; exec $d/sftp-server; }}; done; exit"
+            );
+            shell
+                .until_go(&script)
+                .await?
+                .map_err(|_| error!("a copy with `sudo` needs OpenSSH's sftp-server on the host"))?;
+            shell.session
+        } else {
+            let session = self.pool.session(self.connection, self.stop, self.log).await?;
+            session.writer.request_subsystem(true, "sftp").await?;
+            session
+        };
+        // The pipe joins many small requests into few packets.
+        let (ours, theirs) = tokio::io::duplex(PIPE_LEN);
+        let carrier = tokio::spawn(async move {
+            let ((mut requests, mut replies), writer) = (tokio::io::split(ours), Arc::clone(&session.writer));
+            let send = async {
+                let mut batch = Vec::with_capacity(PIPE_LEN);
+                while requests.read_buf(&mut batch).await.is_ok_and(|count| count > 0)
+                    && writer.data_bytes(batch.clone()).await.is_ok()
+                {
+                    batch.clear();
+                }
+            };
+            let receive = async {
+                while let Some(message) = session.reader.wait().await {
+                    match message {
+                        ChannelMsg::Data { data } if replies.write_all(&data).await.is_ok() => {}
+                        ChannelMsg::Data { .. } | ChannelMsg::Failure | ChannelMsg::Close => break,
+                        _ => {}
+                    }
+                }
+            };
+            tokio::select! { () = send => {}, () = receive => {} }
+        });
+        let raw = RawSftpSession::new(theirs);
+        raw.set_timeout(self.connection.target().attempt_timeout.as_secs());
+        let offered = raw.init().await.context(|| format!("{} doesn't speak SFTP", self.connection))?.extensions;
+        raw.set_timeout(REQUEST_TIMEOUT_SECONDS);
+        Ok(Sftp {
+            chunk_len: CHUNK_LENS[usize::from(offered.contains_key("limits@openssh.com"))],
+            renames_over: offered.contains_key("posix-rename@openssh.com"),
+            in_flight: Semaphore::new(MAX_IN_FLIGHT),
+            _carrier: AbortOnDropHandle::new(carrier),
+            raw,
+        })
+    }
+}
+
+fn attributes(mode: Option<u32>, owner: Option<(u32, u32)>) -> FileAttributes {
+    FileAttributes {
+        permissions: mode,
+        uid: owner.map(|(user, _)| user),
+        gid: owner.map(|(_, group)| group),
+        ..FileAttributes::empty()
+    }
+}
+
+fn has_code(error: &SftpError, code: StatusCode) -> bool {
+    matches!(error, SftpError::Status(status) if status.status_code == code)
+}
+
+fn sibling(path: &str) -> String {
+    format!("{}.wasmcmd-{}", &path[..path.rfind('/').map_or(0, |at| at + 1)], random_hex(8))
+}
+
+impl Sftp {
+    /// `None` if nothing is there.
+    pub async fn stat(&self, path: &str, follow: bool) -> Result<Option<FileAttributes>> {
+        match if follow { self.raw.stat(path).await } else { self.raw.lstat(path).await } {
+            Err(cause) if has_code(&cause, StatusCode::NoSuchFile) => Ok(None),
+            found => found.map(|found| Some(found.attrs)).context(|| format!("can't look at {path}")),
+        }
+    }
+
+    pub async fn link_target(&self, path: &str) -> Result<Option<String>> {
+        Ok(self.raw.readlink(path).await.context(|| path)?.files.into_iter().next().map(|target| target.filename))
+    }
+
+    pub async fn make_folder(&self, path: &str, mode: Option<u32>) -> Result<()> {
+        match self.raw.mkdir(path, attributes(mode, None)).await {
+            // Another copy may have made it just now.
+            Err(_) if self.stat(path, true).await?.is_some_and(|found| found.is_dir()) => Ok(()),
+            made => made.map(drop).context(|| format!("can't make the folder {path}")),
+        }
+    }
+
+    /// The owner goes first, since a change of owner clears set-id bits.
+    pub async fn set_access(&self, path: &str, mode: Option<u32>, owner: Option<(u32, u32)>) -> Result<()> {
+        let steps =
+            [owner.map(|_| attributes(None, owner)), mode.map(|_| attributes(mode, None))].into_iter().flatten();
+        future::try_join_all(steps.map(|step| self.raw.setstat(path, step)))
+            .await
+            .map(drop)
+            .context(|| format!("can't set the mode or owner of {path}"))
+    }
+
+    pub async fn remove(&self, path: &str, is_folder: bool) -> Result<()> {
+        if is_folder { self.raw.rmdir(path).await } else { self.raw.remove(path).await }
+            .map(drop)
+            .context(|| format!("can't remove {path}"))
+    }
+
+    /// Writes a private file beside `path`, and renames it into place once it is whole.
+    pub async fn put(
+        &self,
+        path: &str,
+        content: impl Read + Send,
+        len: u64,
+        mode: u32,
+        owner: Option<(u32, u32)>,
+        sent: &(impl Fn(&[u8]) -> Result<()> + Sync),
+    ) -> Result<()> {
+        let temporary = sibling(path);
+        let flags = OpenFlags::WRITE | OpenFlags::CREATE | OpenFlags::EXCLUDE;
+        let handle = self
+            .raw
+            .open(&temporary, flags, attributes(Some(0o600), None))
+            .await
+            .context(|| format!("can't write {path}"))?
+            .handle;
+        let written = self.write_all(&handle, content, len, sent).await;
+        let (set, closed) = future::join(self.set_access(&temporary, Some(mode), owner), self.raw.close(&handle)).await;
+        self.land(written.and(set).and(closed.map(drop).map_err(Into::into)), &temporary, path).await
+    }
+
+    async fn write_all(
+        &self,
+        handle: &str,
+        mut content: impl Read + Send,
+        len: u64,
+        sent: &(impl Fn(&[u8]) -> Result<()> + Sync),
+    ) -> Result<()> {
+        let (mut offset, mut writes) = (0, FuturesUnordered::new());
+        while offset < len || !writes.is_empty() {
+            let chunk_len = (len - offset).min(self.chunk_len as u64) as usize;
+            tokio::select! {
+                Some(written) = writes.next() => written?,
+                room = self.in_flight.acquire_many(chunk_len as u32), if offset < len => {
+                    let mut chunk = vec![0; chunk_len];
+                    content.read_exact(&mut chunk).context(|| "its source changed while it was read")?;
+                    sent(&chunk)?;
+                    writes.push(self.raw.write(handle, offset, chunk).map(move |written| written.map(|_| drop(room))));
+                    offset += chunk_len as u64;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn put_link(&self, path: &str, target: &str) -> Result<()> {
+        let temporary = sibling(path);
+        // OpenSSH takes these two the other way round from the protocol's draft.
+        let made = self.raw.symlink(target, &temporary).await;
+        self.land(made.map(drop).map_err(Into::into), &temporary, path).await
+    }
+
+    async fn land(&self, prepared: Result<()>, temporary: &str, path: &str) -> Result<()> {
+        let landed = async {
+            prepared?;
+            if !self.renames_over {
+                _ = self.raw.remove(path).await;
+                return Ok(self.raw.rename(temporary, path).await.map(drop)?);
+            }
+            let names =
+                [temporary, path].map(|name| [&(name.len() as u32).to_be_bytes(), name.as_bytes()].concat()).concat();
+            match self.raw.extended("posix-rename@openssh.com", names).await? {
+                Packet::Status(status) if status.status_code == StatusCode::Ok => Ok(()),
+                _ => bail!("it can't be replaced"),
+            }
+        };
+        let landed: Result<()> = landed.await;
+        if landed.is_err() {
+            _ = self.raw.remove(temporary).await;
+        }
+        landed.context(|| format!("can't write {path}"))
+    }
+
+    /// Reads the file back, for a host without `sha256sum`.
+    pub async fn sha256(&self, path: &str) -> Result<String> {
+        let handle = self.raw.open(path, OpenFlags::READ, FileAttributes::empty()).await?.handle;
+        let (mut hash, mut offset) = (Sha256::default(), 0);
+        let read = loop {
+            match self.raw.read(&handle, offset, self.chunk_len as u32).await {
+                Ok(chunk) if !chunk.data.is_empty() => {
+                    hash.update(&chunk.data);
+                    offset += chunk.data.len() as u64;
+                }
+                Err(cause) if !has_code(&cause, StatusCode::Eof) => break Err(cause.into()),
+                _ => break Ok(hash.finish()),
+            }
+        };
+        _ = self.raw.close(handle).await;
+        read
+    }
+}

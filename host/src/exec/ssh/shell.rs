@@ -1,0 +1,122 @@
+//! A POSIX shell on the host. Scripts reach it through stdin, so nothing in them shows in a process
+//! list, and the user's login shell, which may be fish or csh, never parses them.
+
+use russh::{ChannelMsg, Pty};
+
+use super::pool::Session;
+use super::{Remote, lost};
+use crate::error::{Result, bail, error};
+
+const READY: &str = "wasmcmd-ready";
+const PASSWORD_PROMPT: &str = "wasmcmd-password";
+/// What a script prints before it hands its stdin to a program.
+pub const GO: &str = "wasmcmd-go";
+/// Bounds what a host's banner, or a script of ours, can make us hold.
+const MAX_REPLY_LEN: usize = 64 << 20;
+
+/// One shell word that stands for exactly `text`.
+pub fn quote(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+pub struct Shell {
+    pub session: Session,
+    pub process_id: u32,
+}
+
+impl Remote<'_> {
+    /// `None` when the server has no `sh`. With a terminal, the script's length must be known.
+    pub(super) async fn open_shell(self, terminal_script_len: Option<usize>) -> Result<Option<Shell>> {
+        let mut session = self.pool.session(self.connection, self.stop, self.log).await?;
+        let start = match terminal_script_len {
+            Some(len) => {
+                session.writer.request_pty(false, "xterm", 200, 50, 0, 0, &[(Pty::ECHO, 0), (Pty::ONLCR, 0)]).await?;
+                format!("stty raw -echo; echo {READY} $$; s=$(head -c {len}); stty -raw; eval \"$s\"")
+            }
+            None => format!("echo {READY} $$; exec sh"),
+        };
+        let sudo = if self.sudo { format!("sudo -H -S -p {PASSWORD_PROMPT} ") } else { String::new() };
+        session.writer.exec(true, format!("exec {sudo}sh -c '{start}'")).await?;
+        let greeting =
+            tokio::time::timeout(self.connection.target().attempt_timeout, self.greeting(&mut session)).await;
+        let greeting = greeting.map_err(|_| {
+            error!("{} started no shell in time. If it has none, set `connection.posixShell: false`", self.connection)
+        })?;
+        Ok(greeting?.map(|process_id| Shell { session, process_id }))
+    }
+
+    async fn greeting(self, session: &mut Session) -> Result<Option<u32>> {
+        let (mut heard, mut prompts) = (String::new(), 0);
+        while heard.len() < MAX_REPLY_LEN {
+            match session.reader.wait().await {
+                Some(ChannelMsg::Data { data } | ChannelMsg::ExtendedData { data, .. }) => {
+                    heard += &String::from_utf8_lossy(&data)
+                }
+                Some(ChannelMsg::Failure | ChannelMsg::ExitStatus { .. } | ChannelMsg::Close) if !self.sudo => break,
+                Some(ChannelMsg::Failure | ChannelMsg::Close) => {
+                    bail!("`sudo` failed on {}: {}", self.connection, heard.trim())
+                }
+                None => bail!("the connection to {} was lost before anything was sent", self.connection),
+                Some(_) => {}
+            }
+            let announced = heard
+                .split_inclusive('\n')
+                .filter(|line| line.ends_with('\n'))
+                .find_map(|line| line.rsplit_once(READY)?.1.trim().parse().ok());
+            if announced.is_some() {
+                return Ok(announced);
+            }
+            if self.sudo && heard.matches(PASSWORD_PROMPT).count() > prompts {
+                prompts += 1;
+                match &self.connection.target().password {
+                    Some(password) if prompts == 1 => session.writer.data_bytes(format!("{password}\n")).await?,
+                    _ => bail!(
+                        "`sudo` on {} wants a password. Set `connection.password` to it, or allow NOPASSWD",
+                        self.connection
+                    ),
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) async fn require_shell(self) -> Result<Shell> {
+        let shell = if self.connection.posix_shell { self.open_shell(None).await? } else { None };
+        shell.ok_or_else(|| error!("this needs a POSIX shell, and {} has none", self.connection))
+    }
+
+    /// Runs a short script of ours, and returns what it prints.
+    pub async fn ask(self, script: &str) -> Result<String> {
+        let mut shell = self.require_shell().await?;
+        shell
+            .until_go(&format!("{{ {script}\n}} </dev/null 2>/dev/null; echo {GO}"))
+            .await?
+            .map_err(|said| error!("the host's shell ended early: {said}"))
+    }
+}
+
+impl Shell {
+    /// Sends a script, and waits for it to print [`GO`]. Returns what it printed before that, or
+    /// as the inner error, all that it printed before it ended.
+    pub async fn until_go(&mut self, script: &str) -> Result<Result<String, String>> {
+        // In braces, a script that is cut short is a syntax error, and none of it runs.
+        self.session.writer.data_bytes(format!("{{ {script}\n}}\n")).await?;
+        self.next_go().await
+    }
+
+    pub async fn next_go(&mut self) -> Result<Result<String, String>> {
+        let (mut printed, mut complaints, end) = (Vec::new(), Vec::new(), format!("{GO}\n"));
+        while printed.len() + complaints.len() < MAX_REPLY_LEN {
+            match self.session.reader.wait().await.ok_or_else(lost)? {
+                ChannelMsg::Data { data } => printed.extend_from_slice(&data),
+                ChannelMsg::ExtendedData { data, .. } => complaints.extend_from_slice(&data),
+                ChannelMsg::Close => break,
+                _ => {}
+            }
+            if let Some(before) = printed.strip_suffix(end.as_bytes()) {
+                return Ok(Ok(String::from_utf8_lossy(before).into_owned()));
+            }
+        }
+        Ok(Err(String::from_utf8_lossy(&[printed, complaints].concat()).trim().into()))
+    }
+}

@@ -1,0 +1,51 @@
+//! Shell and SSH commands as resources with a lifecycle. A WebAssembly component decides what a
+//! change means, and the matching command runs in a capability sandbox.
+//!
+//! Dependencies point down this list: `pulumi` and `cli`; `lifecycle`; `decide` and `policy`;
+//! `plugin` and `exec`; `schema`, `yaml` and `report`; `value`.
+
+pub mod cli;
+pub mod decide;
+pub mod digest;
+pub mod error;
+pub mod exec;
+pub mod lifecycle;
+pub mod plugin;
+pub mod policy;
+pub mod pulumi;
+pub mod report;
+pub mod schema;
+pub mod value;
+pub mod yaml;
+
+use std::process::ExitCode;
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Runs a front end, unless this process was started to supervise commands.
+pub fn run(front_end: impl Future<Output = error::Result<ExitCode>>) -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == exec::SUPERVISE_ARGUMENT) {
+        return wasmcmd_sandbox::supervise();
+    }
+    // Each running command takes descriptors, and `--parallel` has no bound.
+    let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
+    let raised = files.maximum.map_or(16_384, |most| most.min(16_384)).max(files.current.unwrap_or(u64::MAX));
+    _ = rustix::process::setrlimit(
+        rustix::process::Resource::Nofile,
+        rustix::process::Rlimit { current: Some(raised), ..files },
+    );
+
+    // One thread: the work is in other processes, and this starts and answers soonest.
+    let outcome =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {
+            let outcome = runtime.block_on(front_end);
+            runtime.shutdown_background();
+            outcome
+        });
+    outcome.unwrap_or_else(|cause| {
+        use std::io::Write;
+        let style = anstyle::AnsiColor::Red.on_default().bold();
+        _ = writeln!(anstream::stderr(), "{style}error:{style:#} {cause}");
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,123 @@
+//! The output `copied`: what a copy knows of each path on the host, and whether that still holds.
+
+use std::collections::{BTreeMap, HashMap};
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use russh_sftp::protocol::FileAttributes;
+
+use crate::error::Result;
+use crate::exec::ssh::{Remote, Sftp, quote};
+use crate::value::Value;
+
+/// Below the 1,024 descriptors that an SFTP server usually has.
+pub const AT_ONCE: usize = 256;
+
+#[derive(Clone, PartialEq)]
+pub enum Held {
+    File { mode: u32, sha256: String },
+    Link(String),
+    Folder,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Standing {
+    /// This resource put it there.
+    Put,
+    /// It was there already, with the right content, so it is never removed.
+    Found,
+    /// Put there, and no longer in the source.
+    Left,
+}
+
+pub type Manifest = BTreeMap<String, (Standing, Held)>;
+
+const STANDINGS: [(&str, Standing); 3] = [("put", Standing::Put), ("found", Standing::Found), ("left", Standing::Left)];
+
+pub fn to_value(manifest: &Manifest) -> Value {
+    let line = |(standing, held): &(Standing, Held)| match (STANDINGS[*standing as usize].0, held) {
+        (standing, Held::File { mode, sha256 }) => format!("{standing} file {mode:04o} {sha256}"),
+        (standing, Held::Link(target)) => format!("{standing} link {target}"),
+        (standing, Held::Folder) => format!("{standing} folder"),
+    };
+    manifest.iter().map(|(path, entry)| (path, line(entry).into())).collect()
+}
+
+pub fn from_value(copied: &Value) -> Manifest {
+    let entry = |line: &str| {
+        let (standing, rest) = line.split_once(' ')?;
+        let held = match rest.split_once(' ') {
+            None => Held::Folder,
+            Some(("link", target)) => Held::Link(target.into()),
+            Some((_, file)) => file.split_once(' ').and_then(|(mode, sha256)| {
+                Some(Held::File { mode: u32::from_str_radix(mode, 8).ok()?, sha256: sha256.into() })
+            })?,
+        };
+        Some((STANDINGS.iter().find(|(name, _)| *name == standing)?.1, held))
+    };
+    copied.entries().filter_map(|(path, line)| Some((path.clone(), entry(line.as_str()?)?))).collect()
+}
+
+pub async fn stat_all(sftp: &Sftp, paths: Vec<String>) -> Result<HashMap<String, FileAttributes>> {
+    let stat = |path: String| async move { Result::<_>::Ok(sftp.stat(&path, false).await?.map(|found| (path, found))) };
+    let found: Vec<_> = stream::iter(paths).map(stat).buffer_unordered(4 * AT_ONCE).try_collect().await?;
+    Ok(found.into_iter().flatten().collect())
+}
+
+/// What each of `paths` holds now. One that is missing, or can't be read, is left out.
+pub async fn look_at(
+    remote: Remote<'_>,
+    sftp: &Sftp,
+    paths: &HashMap<String, FileAttributes>,
+) -> Result<HashMap<String, Held>> {
+    let files: Vec<&String> =
+        paths.iter().filter(|(_, found)| found.file_type().is_file()).map(|(path, _)| path).collect();
+    let commands = files
+        .chunks(AT_ONCE)
+        .map(|chunk| format!("sha256sum -- {}\n", chunk.iter().map(|path| quote(path)).collect::<Vec<_>>().join(" ")));
+    let printed = if files.is_empty() {
+        String::new()
+    } else {
+        remote.ask(&commands.collect::<String>()).await.unwrap_or_default()
+    };
+    let hashes: HashMap<&str, &str> =
+        printed.lines().filter_map(|line| line.split_once("  ")).map(|(hash, path)| (path, hash)).collect();
+    let mut held = HashMap::new();
+    for (path, found) in paths {
+        let file = |sha256| Held::File { mode: found.permissions.unwrap_or(0) & 0o7777, sha256 };
+        let now = match (found.file_type(), hashes.get(path.as_str())) {
+            (kind, _) if kind.is_dir() => Some(Held::Folder),
+            (kind, _) if kind.is_symlink() => sftp.link_target(path).await?.map(Held::Link),
+            (kind, _) if !kind.is_file() => None,
+            (_, Some(hash)) => Some(file(hash.to_string())),
+            (_, None) => sftp.sha256(path).await.ok().map(file),
+        };
+        held.extend(now.map(|now| (path.clone(), now)));
+    }
+    Ok(held)
+}
+
+/// Removes what was put there and is unchanged since. An edited file is someone's work, and stays.
+pub async fn remove(remote: Remote<'_>, sftp: &Sftp, entries: Manifest) -> Result<()> {
+    let ours: Manifest = entries.into_iter().filter(|(_, (standing, _))| *standing != Standing::Found).collect();
+    let now = look_at(remote, sftp, &stat_all(sftp, ours.keys().cloned().collect()).await?).await?;
+    let (mut files, mut folders) = (Vec::new(), Vec::new());
+    for (path, (_, held)) in ours {
+        match (now.get(&path), held) {
+            (None, _) => {}
+            (Some(Held::Folder), Held::Folder) => folders.push(path),
+            (Some(Held::File { sha256: now, .. }), Held::File { sha256, .. }) if *now == sha256 => files.push(path),
+            (Some(now), held) if *now == held => files.push(path),
+            _ => remote.log.warn(format!("{path} was changed on the host, so it is left there")),
+        }
+    }
+    stream::iter(files)
+        .map(|path| async move { sftp.remove(&path, false).await })
+        .buffer_unordered(AT_ONCE)
+        .try_collect::<()>()
+        .await?;
+    // A folder that holds anything else stays.
+    for folder in folders.iter().rev() {
+        _ = sftp.remove(folder, true).await;
+    }
+    Ok(())
+}

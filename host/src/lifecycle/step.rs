@@ -1,0 +1,253 @@
+//! Runs one of a resource's commands: its environment, its state file, and the error if it fails.
+
+use rustix::process::Signal;
+use serde_json::{Value as Json, json};
+use tokio_util::sync::CancellationToken;
+use wasmcmd_sandbox::grants::Confinement;
+use wasmcmd_sandbox::protocol::{Denial, Outcome, Request, Status};
+
+use super::Resource;
+use super::attempt::{Failed, Stopped};
+use crate::decide::Verdict;
+use crate::error::{Error, Result, bail, error};
+use crate::exec::{Capture, Captured, Command, Place, Shown, Stdin};
+use crate::schema::{inputs_of, units};
+use crate::value::{Secrecy, Value};
+
+/// The exit code with which `read` says that the thing no longer exists.
+pub const GONE: i32 = 44;
+/// Linux refuses a variable of 128 KiB, name included.
+const MAX_VARIABLE_LEN: usize = (128 << 10) - 64;
+const DEFAULT_MAX_OUTPUT: u64 = 16 << 20;
+
+#[derive(Clone, Copy)]
+pub struct Step<'a> {
+    /// `create`, `update`, `read`, `delete`, `run` or `diff`.
+    pub operation: &'static str,
+    /// How errors name the command: `create`, or `updates.resize`.
+    pub label: &'a str,
+    pub script: &'a Value,
+    pub inputs: &'a Value,
+    /// The record before this step, or null.
+    pub old: &'a Value,
+    pub verdict: Option<&'a Verdict>,
+}
+
+pub struct Ran {
+    pub is_gone: bool,
+    pub stdout: Value,
+    pub stderr: Value,
+    pub result: Option<Value>,
+}
+
+impl Resource<'_> {
+    pub(super) async fn execute(&self, step: Step<'_>) -> Result<Ran> {
+        refuse_forgotten(step)?;
+        let (place, confinement) = (self.place(step.inputs)?, self.confinement(step.inputs)?);
+        let request = self.request(step, confinement);
+        self.retrying(step.inputs, || self.attempt(step, &place, request.clone(), step.inputs["stdin"].to_text())).await
+    }
+
+    pub(super) fn request(&self, step: Step<'_>, confinement: Option<Confinement>) -> Request {
+        let inputs = step.inputs;
+        let mut argv: Vec<String> = inputs["interpreter"].texts().map(String::from).collect();
+        if argv.is_empty() && self.kind().is_local() {
+            argv = vec!["/bin/sh".into(), "-c".into()];
+        }
+        argv.extend(step.script.to_text());
+        let (dir, pty) =
+            (inputs["dir"].as_str().filter(|dir| !dir.is_empty()).map(Into::into), inputs["pty"].is_true());
+        Request {
+            argv,
+            dir,
+            env: self.environment(step),
+            has_stdin: false,
+            pty,
+            state: Some(self.state_file(step)),
+            confinement,
+        }
+    }
+
+    fn environment(&self, step: Step<'_>) -> Vec<(String, String)> {
+        let inputs = step.inputs;
+        let mut variables = self.passed_variables(inputs);
+        variables
+            .extend(inputs["environment"].entries().filter_map(|(name, value)| Some((name.clone(), value.to_text()?))));
+        let gone = GONE.to_string();
+        let fits = |text: &&str| {
+            inputs["addPreviousOutputInEnv"].as_bool() != Some(false)
+                && (1..MAX_VARIABLE_LEN).contains(&text.len())
+                && !text.contains('\0')
+        };
+        let own = [
+            ("WASMCMD_PROJECT", Some(self.subject.project.as_str())),
+            ("WASMCMD_STACK", Some(&self.subject.stack)),
+            ("WASMCMD_OPERATION", Some(step.operation)),
+            ("WASMCMD_GONE", Some(&gone)),
+            ("WASMCMD_NAME", inputs["name"].as_str()),
+            ("PULUMI_COMMAND_STDOUT", step.old["stdout"].as_str().filter(fits)),
+            ("PULUMI_COMMAND_STDERR", step.old["stderr"].as_str().filter(fits)),
+        ];
+        variables.extend(own.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into()))));
+        variables.extend(
+            step.verdict
+                .iter()
+                .flat_map(|verdict| &verdict.variables)
+                .map(|(name, value)| (format!("PLAN_{name}"), value.clone())),
+        );
+        variables
+    }
+
+    fn state_file(&self, step: Step<'_>) -> String {
+        let old = (!step.old.is_null()).then(|| {
+            let mut inputs = inputs_of(self.kind().inputs(), step.old);
+            // The login to a host is no business of what runs on it.
+            inputs.take("connection");
+            let outputs = self.kind().outputs().filter(|field| !step.old[field.name].is_null());
+            let outputs: Json =
+                outputs.map(|field| (field.name, step.old[field.name].to_json(Secrecy::Reveal))).collect();
+            json!({"inputs": inputs.to_json(Secrecy::Reveal), "outputs": outputs})
+        });
+        let plan = step.verdict.map(|verdict| {
+            let paths: Vec<String> = verdict.plans.iter().flat_map(|plan| &plan.paths).map(ToString::to_string).collect();
+            let reason = verdict.plans.first().map(|plan| &plan.reason);
+            json!({"action": verdict.action.name(), "reason": reason, "paths": paths, "commands": verdict.named_updates, "variables": verdict.variables})
+        });
+        json!({"old": old, "plan": plan}).to_string()
+    }
+
+    pub(super) async fn attempt(
+        &self,
+        step: Step<'_>,
+        place: &Place,
+        request: Request,
+        stdin: Option<String>,
+    ) -> Result<Ran, Failed> {
+        let logging = step.inputs["logging"].as_str().unwrap_or("stdoutAndStderr");
+        // What `read` and a decider's script print is their answer, not progress.
+        let is_answer = ["read", "diff"].contains(&step.operation);
+        let shown = Shown {
+            stdout: logging.starts_with("stdout") && !is_answer,
+            stderr: logging.to_lowercase().ends_with("stderr"),
+        };
+        let mut capture =
+            Capture::new(shown, units::size(&step.inputs["maxOutput"]).unwrap_or(DEFAULT_MAX_OUTPUT), &self.log);
+        self.audit_command(step.operation, step.label, place, &request)?;
+
+        let (command, stop) =
+            (Command { request, stdin: stdin.map_or(Stdin::None, Stdin::Text) }, CancellationToken::new());
+        let running = self.host.executor.run(place, command, &mut capture, &stop, &self.log);
+        let (outcome, stopped) = self.within_limits(step.inputs, &stop, running).await;
+        let (streams, tail) = capture.finish().await;
+        let outcome = outcome.map_err(|cause| {
+            error!("`{}` {}: {cause}", step.label, stopped.map_or("failed".into(), |why| why.to_string()))
+        })?;
+        self.audit_outcome(step.label, &outcome);
+
+        let is_gone = step.operation == "read" && outcome.status == Status::Exited(GONE);
+        if stopped.is_some() || !(is_gone || outcome.status == Status::Exited(0)) {
+            return Err(failure(step, &outcome, stopped, &tail));
+        }
+        outcome
+            .denials
+            .iter()
+            .filter(|denial| !denial.guessed)
+            .for_each(|denial| self.log.warn(describe_denial(denial)));
+        // A secret script is one with a secret somewhere inside, which its output may repeat.
+        let is_secret = |stream: &Captured| {
+            self.is_native() && (stream.holds_secret || (step.script.is_secret() && !stream.text.is_empty()))
+        };
+        let [stdout, stderr] = streams
+            .map(|stream| (is_secret(&stream), stream.text))
+            .map(|(secret, text)| Value::from(text).secret_if(secret));
+        Ok(Ran { is_gone, stdout, stderr, result: self.parse_result(outcome.result, step) })
+    }
+
+    /// The command has done its work, so a bad output file is only a warning.
+    fn parse_result(&self, written: Option<Result<String, String>>, step: Step<'_>) -> Option<Value> {
+        let written =
+            written.filter(|written| self.is_native() && !written.as_ref().is_ok_and(|text| text.trim().is_empty()))?;
+        let parsed = written
+            .and_then(|text| serde_json::from_str::<Json>(&text).map_err(|cause| format!("it is not JSON: {cause}")));
+        let parsed = parsed.map(Value::from).and_then(|result| result.check_portable().map(|()| result));
+        let result = parsed
+            .inspect_err(|cause| self.log.warn(format!("WASMCMD_OUTPUT of `{}` is ignored: {cause}", step.label)))
+            .ok()?;
+        let is_secret =
+            step.script.is_secret() || self.log.secrets().are_in(&result.to_json(Secrecy::Reveal).to_string());
+        Some(result.secret_if(is_secret))
+    }
+
+    /// Before the command, so that one which can't be recorded doesn't run.
+    pub fn audit_command(&self, operation: &str, label: &str, place: &Place, request: &Request) -> Result<()> {
+        self.audit("command", || {
+            let host = if let Place::Remote { connection, .. } = place { Some(connection.to_string()) } else { None };
+            let grants = request.confinement.as_ref().map(|Confinement { grants, .. }| {
+                let network: Vec<String> = grants.network.iter().map(ToString::to_string).collect();
+                json!({"read": grants.read, "write": grants.write, "network": network, "sockets": grants.sockets, "limits": grants.limits})
+            });
+            let variables: Vec<&String> = request.env.iter().map(|(name, _)| name).collect();
+            json!({"operation": operation, "command": label, "argv": request.argv, "dir": request.dir, "host": host, "variables": variables, "grants": grants})
+        })
+    }
+
+    pub fn audit_outcome(&self, label: &str, outcome: &Outcome) {
+        let denials = outcome.denials.iter().try_for_each(|denial| self.audit("denial", || json!(denial)));
+        let recorded = denials.and_then(|()| {
+            self.audit("exit", || json!({"command": label, "status": describe_status(&outcome.status)}))
+        });
+        if let Err(cause) = recorded {
+            self.log.warn(cause.0);
+        }
+    }
+}
+
+/// A rotated `$secretEnv` value can't be had back, and the new one could name another thing.
+fn refuse_forgotten(step: Step<'_>) -> Result<()> {
+    let used = ["environment", "stdin", "dir", "interpreter", "name"].map(|key| &step.inputs[key]);
+    if let Some(name) = used.into_iter().chain([step.script]).find_map(Value::forgotten_origin) {
+        bail!(
+            "`{}` was not run: it needs the value that {name} had when it was recorded. Set that value again",
+            step.label
+        );
+    }
+    Ok(())
+}
+
+pub fn describe_status(status: &Status) -> String {
+    match status {
+        Status::Exited(code) => format!("exited with status {code}"),
+        Status::Signalled(signal) if *signal == Signal::XCPU.as_raw() => {
+            "used up its CPU time (`sandbox.limits.cpuSeconds`)".into()
+        }
+        Status::Signalled(signal) if *signal == Signal::XFSZ.as_raw() => {
+            "wrote too large a file (`sandbox.limits.fileSize`)".into()
+        }
+        Status::Signalled(signal) => format!("was killed by signal {signal}"),
+        Status::NotStarted(cause) => format!("was not started: {cause}"),
+    }
+}
+
+pub fn describe_denial(Denial { action, grant, value, guessed }: &Denial) -> String {
+    let verdict = if *guessed { "probably refused (a guess from its stderr)" } else { "refused" };
+    let keep_dir = if grant == "write" { "\".\", " } else { "" };
+    format!("The sandbox {verdict}: {action}. To allow it, add\n  sandbox: {{ {grant}: [{keep_dir}{}] }}", json!(value))
+}
+
+fn failure(step: Step<'_>, outcome: &Outcome, stopped: Option<Stopped>, tail: &[String]) -> Failed {
+    let cause =
+        stopped.map_or_else(|| describe_status(&outcome.status), |why| format!("{why}, and its processes were ended"));
+    let mut lines = vec![format!("`{}` {cause}", step.label)];
+    // A shell quotes its script in error messages, so a secret script's output stays out as well.
+    if !step.script.is_secret() {
+        let first_line = step.script.as_str().unwrap_or_default().lines().next().unwrap_or_default();
+        lines.push(format!("  $ {first_line}"));
+        lines.extend(tail.iter().map(|line| format!("  {line}")));
+    }
+    let is_from_hidden_output = step.script.is_secret() || step.inputs["logging"].as_str() == Some("none");
+    lines.extend(
+        outcome.denials.iter().filter(|denial| !(denial.guessed && is_from_hidden_output)).map(describe_denial),
+    );
+    let exit_code = if let (Status::Exited(code), None) = (&outcome.status, stopped) { Some(*code) } else { None };
+    Failed { error: Error(lines.join("\n")), may_retry: !matches!(outcome.status, Status::NotStarted(_)), exit_code }
+}

@@ -1,0 +1,111 @@
+//! The engine, what it offers to guests, and why a file won't load.
+
+use std::sync::Arc;
+use std::thread::Thread;
+use std::time::Duration;
+
+use wasmtime::component::{Component, HasSelf, Linker};
+use wasmtime::{Config, Engine};
+
+use super::bindings::{self, PluginPre};
+use super::guest::Guest;
+use crate::error::{Result, bail, error};
+
+/// How long a guest may run before it gives way to other work, and to its own deadline.
+const TIME_SLICE: Duration = Duration::from_millis(5);
+const WANTED: &str = "a component of the world `wasmcmd:plugin/plugin@0.1.0`";
+
+pub struct Runtime {
+    pub engine: Engine,
+    linker: Linker<Guest>,
+    ticker: Thread,
+    /// Each call in progress holds a clone.
+    calls: Arc<()>,
+}
+
+impl Runtime {
+    pub fn start() -> Result<Arc<Runtime>> {
+        let build = || -> wasmtime::Result<Runtime> {
+            let engine = Engine::new(Config::new().epoch_interruption(true).cranelift_nan_canonicalization(true))?;
+            let mut linker = Linker::new(&engine);
+            wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+            wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
+            bindings::Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
+            let calls = Arc::new(());
+            let (ticking, watched) = (engine.weak(), Arc::downgrade(&calls));
+            let ticker = std::thread::Builder::new().spawn(move || {
+                while watched.strong_count() > 0 {
+                    if watched.strong_count() == 1 {
+                        std::thread::park();
+                    }
+                    std::thread::sleep(TIME_SLICE);
+                    ticking.upgrade().inspect(Engine::increment_epoch);
+                }
+            })?;
+            Ok(Runtime { engine, linker, ticker: ticker.thread().clone(), calls })
+        };
+        build().map(Arc::new).map_err(|cause| error!("can't start the WebAssembly engine: {cause:#}"))
+    }
+
+    /// Time slices are counted for as long as the result is held.
+    pub fn begin_call(&self) -> Arc<()> {
+        let call = self.calls.clone();
+        self.ticker.unpark();
+        call
+    }
+
+    pub fn compile(&self, bytes: &[u8]) -> Result<Component> {
+        let found = match bytes {
+            [0, b'a', b's', b'm', _, _, 1, 0, ..] => {
+                return Component::from_binary(&self.engine, bytes)
+                    .map_err(|cause| error!("it is a damaged or unsupported component: {cause:#}"));
+            }
+            [0, b'a', b's', b'm', ..] => "a core WebAssembly module",
+            [] => "an empty file",
+            _ if bytes.starts_with(b"version https://git-lfs") => "a Git LFS pointer (run `git lfs pull`)",
+            _ => "a file that is not WebAssembly",
+        };
+        bail!(
+            "found {found}, but a plugin is {WANTED}. Build it with `wasmcmd plugin build`, or in Rust for wasm32-wasip2"
+        )
+    }
+
+    pub fn link(&self, component: &Component) -> Result<PluginPre<Guest>> {
+        let instance = self.linker.instantiate_pre(component).map_err(|cause| {
+            error!(
+                "it needs something that wasmcmd doesn't offer: {cause:#}. A plugin may import \
+                 wasmcmd:plugin/context@0.1.0 and WASI 0.2; one built on a newer interface needs a newer wasmcmd"
+            )
+        })?;
+        PluginPre::new(instance).map_err(|cause| {
+            let exports: Vec<String> = component.component_type().exports(&self.engine).map(|(name, _)| name.into()).collect();
+            error!(
+                "it exports [{}], but {WANTED} exports `diff: func(old: snapshot, new: snapshot) -> result<plan, string>` ({cause:#})",
+                exports.join(", ")
+            )
+        })
+    }
+}
+
+pub struct Description {
+    pub imports: Vec<String>,
+    pub loads: Result<()>,
+}
+
+pub fn describe(bytes: &[u8]) -> Result<Description> {
+    let runtime = Runtime::start()?;
+    Ok(match super::cache::load_or_compile(&runtime.engine, &crate::digest::sha256(bytes), || runtime.compile(bytes)) {
+        Ok(component) => {
+            let imports = component
+                .component_type()
+                .imports(&runtime.engine)
+                .map(|(name, _)| name.to_string())
+                .collect::<Vec<_>>();
+            Description {
+                imports: imports.into_iter().filter(|name| name.contains(':')).collect(),
+                loads: runtime.link(&component).map(drop),
+            }
+        }
+        Err(cause) => Description { imports: Vec::new(), loads: Err(cause) },
+    })
+}

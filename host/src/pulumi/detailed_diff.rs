@@ -1,0 +1,59 @@
+//! A verdict, as the engine wants it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::proto::diff_response::DiffChanges;
+use super::proto::property_diff::Kind;
+use super::proto::{DiffResponse, PropertyDiff};
+use crate::decide::Action;
+use crate::value::{Change, Value};
+
+pub fn response<'a>(
+    action: Action,
+    changes: impl Iterator<Item = (&'a Change, Action)>,
+    old: &Value,
+    new: &Value,
+) -> DiffResponse {
+    let mut detailed = BTreeMap::new();
+    let (mut diffs, mut replaces) = (BTreeSet::new(), BTreeSet::new());
+    for (change, own) in changes {
+        // The engine's display can't look inside an unknown, so the path stops there.
+        let whole = change.path.spellable();
+        let mut prefixes = (1..whole.steps().len()).map(|len| whole.steps()[..len].iter().cloned().collect());
+        let path = prefixes.find(|above| new.at(above).is_unknown()).unwrap_or(whole);
+        let is_replaced = action.replaces() && own.replaces();
+        let kind = match (old.at(&path).is_null(), new.at(&path).is_null() && path.top() != "observed", is_replaced) {
+            (true, false, false) => Kind::Add,
+            (true, false, true) => Kind::AddReplace,
+            (false, true, false) => Kind::Delete,
+            (false, true, true) => Kind::DeleteReplace,
+            (_, _, false) => Kind::Update,
+            (_, _, true) => Kind::UpdateReplace,
+        };
+        diffs.insert(path.top().to_string());
+        replaces.extend(is_replaced.then(|| path.top().to_string()));
+        let slot = detailed.entry(path.to_string()).or_insert(PropertyDiff { kind: kind.into() });
+        if is_replaced {
+            slot.set_kind(kind);
+        }
+    }
+    // With nothing in `replaces`, the engine would take it for an update.
+    if action.replaces() && replaces.is_empty() {
+        replaces.insert("diff".into());
+    }
+    DiffResponse {
+        changes: if action == Action::Keep { DiffChanges::DiffNone } else { DiffChanges::DiffSome }.into(),
+        replaces: replaces.into_iter().collect(),
+        delete_before_replace: action == Action::DeleteThenCreate,
+        diffs: diffs.into_iter().collect(),
+        detailed_diff: detailed,
+        has_detailed_diff: true,
+    }
+}
+
+/// The answer to the Diff that follows a refresh, which only labels the row.
+pub fn drift(has_drifted: bool) -> DiffResponse {
+    let change = Change { path: crate::value::Path::of("drift"), before: None, after: None };
+    let action = if has_drifted { Action::Update } else { Action::Keep };
+    response(action, has_drifted.then_some((&change, action)).into_iter(), &Value::Null, &Value::Null)
+}

@@ -1,0 +1,46 @@
+//! The audit log: a JSON line for each verdict, command and denial.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde_json::Value as Json;
+
+use super::Log;
+use crate::error::{Context, Result};
+
+pub struct Audit {
+    pub path: PathBuf,
+    file: File,
+}
+
+impl Audit {
+    pub fn open(path: &Path) -> Result<Audit> {
+        // An earlier command may have left a link here.
+        let no_follow = if path.starts_with("/dev") { 0 } else { rustix::fs::OFlags::NOFOLLOW.bits() as i32 };
+        let file = File::options().append(true).create(true).mode(0o600).custom_flags(no_follow).open(path);
+        Ok(Audit {
+            file: file.context(|| format!("can't open the audit log {}", path.display()))?,
+            path: std::path::absolute(path)?,
+        })
+    }
+
+    /// One write for each line, so that processes can share the file.
+    pub fn record(&self, mut entry: Json, log: &Log) -> Result<()> {
+        mask(&mut entry, log);
+        entry["time"] = SystemTime::UNIX_EPOCH.elapsed().map_or(0.0, |time| time.as_millis() as f64 / 1000.0).into();
+        let line = format!("{entry}\n");
+        (&self.file).write_all(line.as_bytes()).context(|| format!("can't write the audit log {}", self.path.display()))
+    }
+}
+
+fn mask(entry: &mut Json, log: &Log) {
+    match entry {
+        Json::String(text) => *text = log.mask(text),
+        Json::Array(items) => items.iter_mut().for_each(|item| mask(item, log)),
+        Json::Object(map) => map.values_mut().for_each(|item| mask(item, log)),
+        _ => {}
+    }
+}

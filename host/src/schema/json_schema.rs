@@ -1,0 +1,84 @@
+//! JSON Schemas of `wasmcmd.yaml` and the policy file, for editors.
+
+use serde_json::{Value as Json, json};
+
+use super::resources::Kind;
+use super::settings::{DEFAULTS, POLICY};
+use super::{Object, Type};
+use crate::value::{Secrecy, Value};
+
+const DRAFT: &str = "http://json-schema.org/draft-07/schema#";
+
+type Definitions = serde_json::Map<String, Json>;
+
+pub fn resources_file() -> Json {
+    let mut definitions = Definitions::new();
+    let resources = Kind::RESOURCES.map(|kind| {
+        let mut resource = object(kind.inputs(), &mut definitions);
+        resource["properties"]["type"] = json!({"enum": [kind.token(), format!("wasmcmd:{}", kind.token())]});
+        if kind != Kind::LocalCommand {
+            resource["required"] = json!(["type"]);
+        }
+        resource
+    });
+    let defaults = object(&DEFAULTS, &mut definitions);
+    let secret = json!({
+        "type": "object",
+        "description": "A secret, read from this environment variable.",
+        "properties": {"$secretEnv": {"type": "string"}},
+        "required": ["$secretEnv"],
+        "additionalProperties": false,
+    });
+    definitions.insert("Text".into(), json!({"anyOf": [{"type": ["string", "number", "boolean"]}, secret]}));
+    json!({
+        "$schema": DRAFT,
+        "title": "wasmcmd.yaml",
+        "type": "object",
+        "properties": {"defaults": defaults, "resources": {"type": "object", "additionalProperties": {"anyOf": resources}}},
+        "patternProperties": {"^x-": {}},
+        "required": ["resources"],
+        "additionalProperties": false,
+        "definitions": definitions,
+    })
+}
+
+pub fn policy_file() -> Json {
+    let mut definitions = Definitions::from_iter([("Text".into(), json!({"type": ["string", "number"]}))]);
+    let mut schema = object(&POLICY, &mut definitions);
+    schema["$schema"] = json!(DRAFT);
+    schema["title"] = json!("wasmcmd policy");
+    schema["definitions"] = definitions.into();
+    schema
+}
+
+fn object(object: &Object, definitions: &mut Definitions) -> Json {
+    let properties = object.fields().filter(|field| !field.computed).map(|field| {
+        let mut property = json!({"description": field.doc, "allOf": [of_type(field.ty, definitions)]});
+        if let Some(default) = field.default {
+            property["default"] = Value::from(default).to_json(Secrecy::Hide);
+        }
+        (field.name, property)
+    });
+    json!({"type": "object", "description": object.doc, "properties": properties.collect::<Json>(), "additionalProperties": false})
+}
+
+fn of_type(ty: Type, definitions: &mut Definitions) -> Json {
+    match ty {
+        Type::Text | Type::Word => json!({"$ref": "#/definitions/Text"}),
+        Type::Bool => json!({"type": "boolean"}),
+        Type::Integer(least, most) => json!({"type": "integer", "minimum": least, "maximum": most}),
+        Type::Seconds | Type::Size => json!({"type": ["number", "string"]}),
+        Type::Any | Type::Trigger => json!({}),
+        Type::Choice(_, choices) => json!({"enum": choices}),
+        Type::List(item) => json!({"type": "array", "items": of_type(*item, definitions)}),
+        Type::Map(item) => json!({"type": "object", "additionalProperties": of_type(*item, definitions)}),
+        Type::Variables => of_type(Type::Map(&Type::Word), definitions),
+        Type::Asset | Type::Archive | Type::AssetOrArchive => json!({"type": ["string", "object"]}),
+        Type::Checked(inner, _) => of_type(*inner, definitions),
+        Type::Object(inner) => {
+            let definition = object(inner, definitions);
+            definitions.insert(inner.name().into(), definition);
+            json!({"$ref": format!("#/definitions/{}", inner.name())})
+        }
+    }
+}

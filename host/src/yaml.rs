@@ -1,0 +1,280 @@
+//! Reads the YAML or JSON files that users type, keeping each value's spelling and line.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt::Display;
+use std::io::Read;
+use std::path::PathBuf;
+
+use saphyr_parser::{Event, Parser, ScalarStyle};
+
+use crate::error::{Context, Error, Failure, Result, bail, error};
+use crate::schema::Type;
+use crate::value::{MAX_DEPTH, Path, Step, Value};
+
+const MAX_FILE_LEN: u64 = 64 << 20;
+/// Bounds what aliases can expand to, in bytes of memory.
+const MAX_EXPANDED_LEN: usize = 512 << 20;
+/// More would bury the first one.
+const MAX_FAILURES_SHOWN: usize = 10;
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    /// For a map's value, the line of its key.
+    line: usize,
+    shape: Shape,
+}
+
+#[derive(Clone, Debug)]
+enum Shape {
+    /// Unquoted, so its type depends on where it stands.
+    Plain(Box<str>),
+    Quoted(Box<str>),
+    List(Vec<Node>),
+    Map(Vec<(Box<str>, Node)>),
+}
+
+pub struct Document {
+    file: PathBuf,
+    pub root: Node,
+}
+
+impl Document {
+    pub fn read(file: &std::path::Path) -> Result<Document> {
+        let mut bytes = Vec::new();
+        let read = std::fs::File::open(file).and_then(|opened| opened.take(MAX_FILE_LEN + 1).read_to_end(&mut bytes));
+        if read.context(|| format!("can't read {}", file.display()))? as u64 > MAX_FILE_LEN {
+            bail!("{} is over {} MiB. Split it", file.display(), MAX_FILE_LEN >> 20);
+        }
+        Document::parse(file, &bytes)
+    }
+
+    pub fn parse(file: &std::path::Path, bytes: &[u8]) -> Result<Document> {
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+        if malformed || text.contains('\0') {
+            let line = text.split(['\u{fffd}', '\0']).next().unwrap_or_default().matches('\n').count() + 1;
+            bail!("{}:{line}: this is not UTF-8 text. Save the file as UTF-8", file.display());
+        }
+        let text = join_surrogate_escapes(&text);
+        let mut reader = Reader { parser: Parser::new_from_str(&text), anchors: HashMap::new(), expanded: 0 };
+        let root = reader.document().map_err(|(line, reason)| error!("{}:{line}: {reason}", file.display()))?;
+        Ok(Document { file: file.into(), root })
+    }
+
+    /// An error that points at the line of `path`, or of the nearest value above it.
+    pub fn error(&self, path: &Path, reason: impl Display) -> Error {
+        let along = path.steps().iter().scan(&self.root, |node, step| node.step(step).inspect(|inner| *node = inner));
+        let failure = Failure { path: path.clone(), reason: reason.to_string() };
+        error!("{}:{}: {failure}", self.file.display(), along.last().unwrap_or(&self.root).line)
+    }
+
+    /// Fails with the `failures` found in the value at `base`, if there are any.
+    pub fn report(&self, base: &Path, failures: &[Failure]) -> Result<()> {
+        let lines = failures
+            .iter()
+            .take(MAX_FAILURES_SHOWN)
+            .map(|failure| self.error(&base.join(&failure.path), &failure.reason).0);
+        if failures.is_empty() { Ok(()) } else { Err(Error(lines.collect::<Vec<_>>().join("\n"))) }
+    }
+}
+
+/// JSON writers spell an emoji as two `\u` escapes, which YAML spells as one `\U`.
+fn join_surrogate_escapes(text: &str) -> std::borrow::Cow<'_, str> {
+    let has_pair = text.contains("\\ud8") || text.contains("\\uD8");
+    if !has_pair || serde_json::from_str::<serde::de::IgnoredAny>(text).is_err() {
+        return text.into();
+    }
+    let (mut joined, mut rest) = (String::new(), text);
+    while let Some(at) = rest.find('\\') {
+        let pair = rest.get(at..at + 12).and_then(|pair| serde_json::from_str::<char>(&format!("\"{pair}\"")).ok());
+        joined += &rest[..at];
+        joined += &pair.map_or_else(|| rest[at..at + 2].to_string(), String::from);
+        rest = &rest[at + if pair.is_some() { 12 } else { 2 }..];
+    }
+    (joined + rest).into()
+}
+
+impl Node {
+    fn step(&self, step: &Step) -> Option<&Node> {
+        match step {
+            Step::Key(key) => self.get(key),
+            Step::Index(index) => self.items()?.get(*index),
+            Step::Any => None,
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        self.entries()?.find_map(|(name, node)| (name == key).then_some(node))
+    }
+
+    /// In the file's order. An empty value counts as an empty map.
+    pub fn entries(&self) -> Option<impl Iterator<Item = (&str, &Node)>> {
+        let entries = match &self.shape {
+            Shape::Map(entries) => &entries[..],
+            Shape::Plain(text) if is_null(text) => &[],
+            _ => return None,
+        };
+        Some(entries.iter().map(|(key, node)| (&**key, node)))
+    }
+
+    pub fn items(&self) -> Option<&[Node]> {
+        if let Shape::List(items) = &self.shape { Some(items) } else { None }
+    }
+
+    /// Where `ty` wants text, an unquoted value stays as it was typed.
+    pub fn to_value(&self, ty: Type) -> Value {
+        match &self.shape {
+            Shape::Quoted(text) => Value::from(&**text),
+            Shape::Plain(text) => plain_value(text, ty.unchecked()),
+            Shape::List(items) => items.iter().map(|item| item.to_value(ty.inside(&Step::Any))).collect(),
+            Shape::Map(entries) => entries
+                .iter()
+                .map(|(key, node)| (&**key, node.to_value(ty.inside(&Step::Key(key.to_string())))))
+                .collect(),
+        }
+    }
+
+    fn size(&self) -> usize {
+        size_of::<Node>()
+            + match &self.shape {
+                Shape::Plain(text) | Shape::Quoted(text) => text.len(),
+                Shape::List(items) => items.iter().map(Node::size).sum(),
+                Shape::Map(entries) => entries.iter().map(|(key, node)| key.len() + node.size()).sum(),
+            }
+    }
+
+    fn depth(&self) -> usize {
+        1 + match &self.shape {
+            Shape::Plain(_) | Shape::Quoted(_) => 0,
+            Shape::List(items) => items.iter().map(Node::depth).max().unwrap_or(0),
+            Shape::Map(entries) => entries.iter().map(|(_, node)| node.depth()).max().unwrap_or(0),
+        }
+    }
+}
+
+fn is_null(text: &str) -> bool {
+    matches!(text, "" | "~" | "null" | "Null" | "NULL")
+}
+
+fn plain_value(text: &str, ty: Type) -> Value {
+    let number = || text.parse::<f64>().ok().filter(|number| number.is_finite());
+    match (ty, text.to_ascii_lowercase().as_str()) {
+        _ if is_null(text) => Value::Null,
+        (Type::Text | Type::Word | Type::Choice(..) | Type::AssetOrArchive, _) => text.into(),
+        (_, "true") | (Type::Bool, "yes" | "on") => true.into(),
+        (_, "false") | (Type::Bool, "no" | "off") => false.into(),
+        (Type::Trigger, _) => number().filter(|number| number.to_string() == text).map_or(text.into(), Value::from),
+        _ => number().map_or(text.into(), Value::from),
+    }
+}
+
+type Syntax<T> = Result<T, (usize, String)>;
+
+struct Reader<'a> {
+    parser: Parser<'a, saphyr_parser::StrInput<'a>>,
+    anchors: HashMap<usize, Node>,
+    expanded: usize,
+}
+
+impl<'a> Reader<'a> {
+    fn next(&mut self) -> Syntax<(Event<'a>, usize)> {
+        match self.parser.next_event() {
+            Some(Ok((event, span))) => Ok((event, span.start.line())),
+            Some(Err(error)) => {
+                let hint = "Check the indentation (spaces, not tabs), and quote a value that holds `: ` or starts with a symbol";
+                Err((error.marker().line(), format!("not valid YAML: {}. {hint}", error.info())))
+            }
+            None => Ok((Event::StreamEnd, 1)),
+        }
+    }
+
+    fn document(&mut self) -> Syntax<Node> {
+        let mut root: Option<Node> = None;
+        loop {
+            match self.next()? {
+                (Event::StreamEnd, _) => return Ok(root.unwrap_or(Node { line: 1, shape: Shape::Plain("".into()) })),
+                (Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd, _) => {}
+                (Event::Scalar(text, ScalarStyle::Plain, ..), _) if is_null(&text) => {}
+                (_, line) if root.is_some() => {
+                    return Err((line, "a second document starts here. Keep one in each file".into()));
+                }
+                (event, line) => root = Some(self.node(event, line, 0)?),
+            }
+        }
+    }
+
+    fn node(&mut self, event: Event<'a>, line: usize, depth: usize) -> Syntax<Node> {
+        let too_deep = || Err((line, format!("values are nested more than {MAX_DEPTH} deep")));
+        let (shape, anchor) = match event {
+            _ if depth >= MAX_DEPTH => return too_deep(),
+            Event::Alias(anchor) => {
+                let node =
+                    self.anchors.get(&anchor).ok_or((line, "an alias can't stand inside its own anchor".into()))?;
+                self.expanded += node.size();
+                return match self.expanded {
+                    MAX_EXPANDED_LEN.. => Err((line, format!("aliases expand to over {} MiB", MAX_EXPANDED_LEN >> 20))),
+                    _ if depth + node.depth() > MAX_DEPTH => too_deep(),
+                    _ => Ok(node.clone()),
+                };
+            }
+            Event::Scalar(.., Some(tag)) | Event::SequenceStart(_, Some(tag)) | Event::MappingStart(_, Some(tag))
+                if !tag.is_yaml_core_schema() =>
+            {
+                return Err((line, "YAML reads a value that starts with `!` as a tag. Quote it".into()));
+            }
+            Event::Scalar(text, ScalarStyle::Plain, anchor, tag)
+                if tag.as_ref().is_none_or(|tag| tag.suffix != "str") =>
+            {
+                (Shape::Plain(text.into()), anchor)
+            }
+            Event::Scalar(text, _, anchor, _) => (Shape::Quoted(text.into()), anchor),
+            Event::SequenceStart(anchor, _) => (self.list(depth + 1)?, anchor),
+            Event::MappingStart(anchor, _) => (self.map(depth + 1)?, anchor),
+            _ => return Err((line, "a value is missing here".into())),
+        };
+        let node = Node { line, shape };
+        if anchor != 0 {
+            self.anchors.insert(anchor, node.clone());
+        }
+        Ok(node)
+    }
+
+    fn list(&mut self, depth: usize) -> Syntax<Shape> {
+        let mut items = Vec::new();
+        loop {
+            match self.next()? {
+                (Event::SequenceEnd, _) => return Ok(Shape::List(items.into_boxed_slice().into())),
+                (event, line) => items.push(self.node(event, line, depth)?),
+            }
+        }
+    }
+
+    fn map(&mut self, depth: usize) -> Syntax<Shape> {
+        let (mut entries, mut merged, mut keys) = (Vec::new(), Vec::new(), HashSet::new());
+        loop {
+            let (key, line) = match self.next()? {
+                (Event::MappingEnd, _) => break,
+                (Event::Scalar(key, ..), line) => (Box::<str>::from(key), line),
+                (_, line) => {
+                    return Err((line, "a key must be text. Quote a value that starts with `{` or `[`".into()));
+                }
+            };
+            let (event, value_line) = self.next()?;
+            let node = Node { line, ..self.node(event, value_line, depth)? };
+            if &*key == "<<" {
+                for source in node.items().unwrap_or(std::slice::from_ref(&node)) {
+                    let Shape::Map(inherited) = &source.shape else {
+                        return Err((line, "`<<` takes a map, or a list of maps".into()));
+                    };
+                    merged.extend(inherited.iter().cloned());
+                }
+            } else if keys.insert(key.clone()) {
+                entries.push((key, node));
+            } else {
+                return Err((line, format!("`{key}` is given twice. Remove one")));
+            }
+        }
+        entries.extend(merged.into_iter().filter(|(key, _)| keys.insert(key.clone())));
+        entries.shrink_to_fit();
+        Ok(Shape::Map(entries))
+    }
+}

@@ -1,0 +1,59 @@
+//! Drives the real programs: wasmcmd, the Pulumi CLI and OpenSSH. `make test` builds what they need.
+
+mod project;
+pub mod servers;
+pub mod sshd;
+mod stack;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use project::{Project, Run};
+pub use stack::Stack;
+
+pub fn repo(relative: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(relative)
+}
+
+/// The folder of the binaries that were built with this one.
+pub fn bin_folder() -> PathBuf {
+    let folder = std::env::current_exe().unwrap().parent().unwrap().to_path_buf();
+    if folder.ends_with("deps") { folder.parent().unwrap().into() } else { folder }
+}
+
+pub fn guest(name: &str) -> String {
+    let path = repo(&format!("target/guests/{name}.wasm"));
+    assert!(path.exists(), "{} is missing: run `make test`", path.display());
+    path.display().to_string()
+}
+
+/// Waits for something that must happen. The limit only keeps a failure from hanging.
+#[track_caller]
+pub fn eventually(what: &str, mut happened: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !happened() {
+        assert!(started.elapsed() < Duration::from_secs(60), "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+pub fn is_running(id: &str) -> bool {
+    std::fs::read_to_string(format!("/proc/{}/stat", id.trim())).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+pub fn signal(id: impl ToString, signal: rustix::process::Signal) {
+    _ = rustix::process::kill_process(
+        rustix::process::Pid::from_raw(id.to_string().trim().parse().unwrap()).unwrap(),
+        signal,
+    );
+}
+
+/// A process that a test started, which ends with it.
+pub struct Started(pub std::process::Child);
+
+impl Drop for Started {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}

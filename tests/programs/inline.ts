@@ -1,0 +1,21 @@
+// Deploys the example on the generated SDK, and a program on the official one, as inline programs.
+import * as command from "@pulumi/command";
+import { LocalWorkspace } from "@pulumi/pulumi/automation";
+import * as wasmcmd from "@pulumi/wasmcmd";
+import { service } from "./service";
+
+async function program() {
+  const provider = new wasmcmd.Provider("own", { environment: { REGION: "explicit" }, timeout: 60 });
+  const official = new command.local.Command("official", { create: "echo official", triggers: [1] });
+  return { all: [service("a", "1", { provider }).stdout, service("b", "2").stdout, official.stdout] };
+}
+
+async function main() {
+  const stack = await LocalWorkspace.createStack({ stackName: "dev", projectName: "inline", program });
+  await stack.setConfig("wasmcmd:environment", { value: '{"REGION": "stack"}' });
+  const { outputs } = await stack.up();
+  await stack.preview({ expectNoChanges: true });
+  console.log(outputs.all.value.join(", "));
+}
+
+void main();

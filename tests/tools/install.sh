@@ -1,0 +1,40 @@
+#!/bin/sh
+# Installs one group of the tools that the tests need: into .tools where it can, else from Debian.
+set -eu
+cd "$(dirname "$0")/../.."
+tools=$PWD/.tools
+mkdir -p "$tools/bin"
+
+debian() {
+  missing=$(for package; do dpkg -s "$package" >/dev/null 2>&1 || echo "$package"; done | xargs)
+  [ -n "$missing" ] || return 0
+  if ! command -v apt-get >/dev/null; then
+    echo "Install your system's equivalent of these, then run: touch .tools/$group.ready" >&2
+    echo "  $missing" >&2
+    exit 1
+  fi
+  as_root=$([ "$(id -u)" = 0 ] || echo sudo)
+  $as_root apt-get update -qq
+  # shellcheck disable=SC2086
+  $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $missing
+}
+
+group=$1
+case "$group" in
+  rust) rustup target add wasm32-wasip2 ;;
+  c) debian clang-14 lld-14 libclang-rt-14-dev-wasm32 wasi-libc ;;
+  go) go version ;;
+  python)
+    python3 -m venv "$tools/python"
+    "$tools/python/bin/pip" install --quiet -r tests/tools/requirements.txt
+    ;;
+  typescript) npm ci --no-audit --no-fund ;;
+  servers) debian openssh-server openssh-client docker-registry apache2-utils sudo procps curl git openssl shellcheck ;;
+  pulumi)
+    export GOBIN="$tools/bin"
+    version=github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v3.277.0
+    command -v pulumi >/dev/null || go -C tests/tools/pulumi install -ldflags "-s -w -X $version" tool
+    command -v pulumi-language-yaml >/dev/null || go -C tests/tools/pulumi-yaml install -ldflags "-s -w" tool
+    go -C tests/tools/pulumi install -ldflags "-s -w" ./...
+    ;;
+esac

@@ -1,0 +1,33 @@
+#!/bin/sh
+# Every language's formatter, linter and type checker. Run it with `make lint`, which installs them.
+set -eu
+cd "$(dirname "$0")/../.."
+scratch=target/lint
+rm -rf $scratch
+for language in rust python go typescript c; do wasmcmd plugin new --lang $language $scratch/$language >/dev/null; done
+
+cargo fmt --all --check
+cargo clippy --locked --workspace --all-targets -- -D warnings
+for workspace in guest-examples/rust tests/guests $scratch/rust; do
+  (cd $workspace && cargo fmt --all --check &&
+    CARGO_TARGET_DIR="$OLDPWD/guest-examples/rust/target" cargo clippy --workspace --target wasm32-wasip2 -- -D warnings)
+done
+
+ruff check .
+ruff format --check --quiet host guest-examples tests/programs
+for project in $scratch/python guest-examples/python/semver guest-examples/python/migrations; do
+  mypy --strict --cache-dir target/mypy "$project"/*.py
+done
+
+eslint --max-warnings 0 host guest-examples tests
+for project in $scratch/typescript guest-examples/typescript/semver guest-examples/typescript/certificate; do
+  tsc --project "$project"
+done
+
+unformatted=$(gofmt -l host guest-examples tests/tools)
+[ -z "$unformatted" ] || { echo "gofmt: $unformatted" && exit 1; }
+for project in $scratch/go guest-examples/go/*; do GOOS=wasip1 GOARCH=wasm go -C "$project" vet .; done
+go -C tests/tools/pulumi vet ./...
+
+clang-14 --target=wasm32-wasi -fsyntax-only -Wall -Wextra -Werror $scratch/c/*.c guest-examples/c/*/*.c
+git ls-files '*.sh' .ci/run | xargs shellcheck
