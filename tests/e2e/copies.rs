@@ -61,7 +61,7 @@ fn r9_to_r12_modes_links_edits_drift_pruning_and_a_new_host() {
     project.wasmcmd("refresh").ok().says("key was changed").says("run is missing");
     project.apply(&inputs).ok().says("sent 2 of 3");
     let replaced = with(&inputs, json!({"triggers": [1], "mode": "0640"}));
-    project.apply(&replaced).ok().says("1 to replace");
+    project.apply(&replaced).ok().says("1 to delete-then-create");
     assert_eq!(listing(&sshd), "to/key 640 to/link 777 /etc/hostname to/run 640 to/theirs 644");
     project.wasmcmd("destroy").ok();
     assert_eq!(listing(&sshd), "to/theirs 644");

@@ -28,15 +28,12 @@ fn is_secret(value: &Value) -> bool {
 fn l1_l12_a_preview_shows_each_key_and_knows_stdout_only_where_nothing_runs() {
     let stack = Stack::default();
     let preview = |properties: &Value| {
-        stack.program(
-            json!({"resources": {"it": command(properties.clone(), json!({}))}, "outputs": {"seen": "${it.stdout}"}}),
-        );
+        stack.one(properties);
         stack.deploy("preview").ok();
         let log = stack.read("../events.json");
-        let outputs = log.lines().map(|line| {
-            serde_json::from_str::<Value>(line).unwrap()["resOutputsEvent"]["metadata"]["new"]["outputs"]["seen"].take()
-        });
-        outputs.into_iter().find(|seen| !seen.is_null()).unwrap()
+        let mut steps =
+            log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["resOutputsEvent"]["metadata"].clone());
+        steps.find(|step| step["type"] == "wasmcmd:local:Command").unwrap()["new"]["outputs"]["stdout"].clone()
     };
     let unknown = json!(wasmcmd::value::UNKNOWN_SENTINELS[0]);
     let base = json!({"create": "echo '{}'", "environment": {"A": 8080, "B": true, "a.b": "x"}});
@@ -154,9 +151,15 @@ fn s1_to_s4_secrets_stay_secret() {
         .fails("status 1")
         .never_says("visible");
 
-    let remote = |connection: Value| json!({"type": "wasmcmd:remote:Command", "properties": {"connection": {"fn::secret": connection}, "create": "echo 127.0.0.1"}});
-    deploy(remote(with(&sshd.connection(), json!({"prot": 22})))).fails("prot").never_says("PRIVATE KEY");
-    deploy(remote(sshd.connection())).ok();
+    let remote = |connection: Value| {
+        stack.write("connection.json", connection.to_string());
+        stack.sh("pulumi config set --secret wasmcmd:connection < connection.json").ok();
+        deploy(json!({"type": "wasmcmd:remote:Command", "properties": {"create": "echo 127.0.0.1"}}))
+    };
+    remote(with(&sshd.connection(), json!({"prot": 22})))
+        .fails("connection.prot: unknown key")
+        .never_says("PRIVATE KEY");
+    remote(sshd.connection()).ok();
     let outputs = stack.state("it")["outputs"].take();
     assert!(outputs["stdout"] == "127.0.0.1" && is_secret(&outputs["connection"]));
 }

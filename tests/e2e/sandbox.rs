@@ -150,12 +150,7 @@ fn there_is_no_side_door() {
     let listen =
         format!("s = create_server((\"127.0.0.1\", {port})); create_connection((\"127.0.0.1\", {port})); s.accept()");
     needs(&project, &format!("--network localhost:{port}"), &python(&listen)).says("listen on");
-    let unheard =
-        "s = create_server((\"127.0.0.1\", 0)); print(s.getsockname()[1], flush=True); s.settimeout(2); s.accept()";
-    let knock = python("create_connection((\"127.0.0.1\", int(input())), 1)");
-    project.write("listen.sh", python(unheard));
-    project.sh(&format!("wasmcmd run -- sh listen.sh | {knock}")).fails("timed out");
-    project.sh(&format!("wasmcmd run --network '*' -- sh listen.sh | {knock}")).ok();
+    needs(&project, "--network *", &python("create_server((\"127.0.0.1\", 0))"));
     assert_eq!(tcp.count(), 0);
 }
 

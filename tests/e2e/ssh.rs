@@ -186,15 +186,18 @@ fn r7_r13_fifty_at_once_and_unknowns_in_a_preview() {
     let mut resources: Value = (0..50).map(|index| (format!("r{index}"), command.clone())).collect();
     resources["host"] = json!({"type": "wasmcmd:local:Command", "properties": {"create": "echo 127.0.0.1"}});
     let source =
-        json!({"fn::assetArchive": {"a/b": {"fn::stringAsset": "${host.stdout}"}, "empty": {"fn::stringAsset": ""}}});
+        json!({"fn::assetArchive": {"a/b": {"fn::stringAsset": "127.0.0.1"}, "empty": {"fn::stringAsset": ""}}});
     resources["copy"] = json!({"type": "wasmcmd:remote:CopyToRemote", "properties": {"connection": connection, "source": source, "remotePath": sshd.work("to")}});
+    resources["late"] = resources["copy"].clone();
+    resources["late"]["properties"]["source"] = json!({"fn::stringAsset": "${host.stdout}"});
+    resources["late"]["properties"]["remotePath"] = sshd.work("late").into();
     stack.program(json!({"resources": resources}));
     stack.deploy("preview").ok();
     assert_eq!(sshd.logins(), 0);
     stack.deploy("up --parallel 100").ok();
     assert_eq!(
         (stack.steps().len(), sshd.files.read("work/to/a/b").as_str(), sshd.files.has("work/to/empty")),
-        (52, "127.0.0.1", true)
+        (53, "127.0.0.1", true)
     );
     eventually("no connection is left", || {
         !stack.read("/proc/net/tcp").lines().any(|row| row.contains(&format!(":{:04X} 01 ", sshd.port)))

@@ -161,6 +161,6 @@ impl Project {
 
     /// The record of the first resource.
     pub fn record(&self) -> Value {
-        serde_json::from_str::<Value>(&self.read("wasmcmd.state.json")).unwrap()["resources"][0]["outputs"].take()
+        serde_json::from_str::<Value>(&self.read("wasmcmd.state.json")).unwrap()["resources"][0]["outputs"].clone()
     }
 }

@@ -64,8 +64,9 @@ impl Stack {
     /// The engine's steps in the last deployment, for our resources.
     pub fn events(&self) -> Vec<Value> {
         let log = self.read("../events.json");
-        let steps =
-            log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["resourcePreEvent"]["metadata"].take());
+        let steps = log
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap()["resourcePreEvent"]["metadata"].clone());
         steps.filter(|step| step["type"].as_str().is_some_and(|kind| !kind.starts_with("pulumi:"))).collect()
     }
 

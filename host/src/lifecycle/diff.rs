@@ -74,10 +74,10 @@ impl Resource<'_> {
             decide::decide(&seats, &situation, &ScriptRunner { resource: self, inputs: &new }, &self.log).await;
         let mut verdict = decided.map_err(|cause| self.save_case(cause, &situation, inputs))?;
 
-        // Two things can't have one name, so the old one must go first.
+        // Two things can't have one name, nor two copies own one path, so the old one must go first.
         let keeps_name =
             !is_generated(inputs) && new["name"].as_str().is_some_and(|name| old["name"].as_str() == Some(name));
-        if verdict.action == Action::Replace && keeps_name {
+        if verdict.action == Action::Replace && (keeps_name || old["deleteOnDestroy"].is_true()) {
             verdict.action = Action::DeleteThenCreate;
         }
         self.audit("verdict", || {

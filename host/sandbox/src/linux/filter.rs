@@ -67,13 +67,14 @@ fn restrict_sockets(table: &mut Table, open_network: bool) {
             cases.push((vec![equals(0, family)], Allow));
         } else {
             for protocol in [0, libc::IPPROTO_TCP] {
-                cases.push(([kind(family, libc::SOCK_STREAM), vec![equals(2, protocol)]].concat(), Trap));
+                cases.push(([kind(family, libc::SOCK_STREAM), vec![equals(2, protocol)]].concat(), Allow));
             }
         }
     }
     table.set(&[libc::SYS_socket], Rule { cases, otherwise: Fail(EACCES) });
     table.set(&[libc::SYS_socketpair], Rule { cases: unix(Allow).to_vec(), otherwise: Fail(EACCES) });
     table.set(&[libc::SYS_connect, libc::SYS_bind], Trap);
+    table.set(&[libc::SYS_listen], if open_network { Allow } else { Trap });
     // Fast Open connects without `connect`.
     for (number, flags) in [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)] {
         table.set(&[number], when(masked(flags, libc::MSG_FASTOPEN, 0), Allow, Fail(libc::EOPNOTSUPP)));

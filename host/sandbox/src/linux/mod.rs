@@ -13,12 +13,13 @@ mod sockets;
 mod spawn;
 mod syscalls;
 
+use std::collections::HashSet;
 use std::ffi::CString;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use rustix::process::{DumpableBehavior, Pid};
 
@@ -47,6 +48,8 @@ struct Scope {
     writable: Vec<PathBuf>,
     /// Socket grants and the private folder.
     sockets: Vec<PathBuf>,
+    /// The inodes of the sockets that the supervisor made to listen.
+    listening: Mutex<HashSet<u64>>,
     ruleset: OwnedFd,
     denials: Denials,
 }
@@ -87,7 +90,14 @@ pub fn spawn_confined(
         overrides_modes,
     };
     let (leader, listener) = spawn::spawn(launch, &restrictions)?;
-    let scope = Scope { network, writable, sockets: with_scratch(&access.sockets), ruleset, denials };
+    let scope = Scope {
+        network,
+        writable,
+        sockets: with_scratch(&access.sockets),
+        listening: Mutex::default(),
+        ruleset,
+        denials,
+    };
     Ok((leader, Guard { listener: Some(Arc::new(Listener::new(listener))), scope: Arc::new(scope) }))
 }
 
@@ -103,7 +113,8 @@ impl Guard {
         }
         let Some(call) = Call::receive(listener) else { return };
         match call.number {
-            libc::SYS_socket => call.reply(sockets::placeholder(&call)),
+            libc::SYS_socket => call.reply(sockets::unix_placeholder(&call)),
+            libc::SYS_listen => call.reply(sockets::listen(&call, &self.scope)),
             libc::SYS_bind => call.reply(sockets::bind(&call, &self.scope)),
             libc::SYS_connect => sockets::connect(call, &self.scope),
             number if signals::CALLS.contains(&number) => call.reply(signals::check_target(&call)),

@@ -1,15 +1,15 @@
 //! Sockets, made by the supervisor on a command's behalf.
 //!
-//! `socket` hands out a placeholder that can reach nothing. A granted `connect` or `bind` swaps in
-//! a socket that the supervisor has already connected or bound, and which can't be pointed elsewhere.
+//! The kernel never runs a command's own `connect` or `listen`. A granted `connect` or `bind` swaps
+//! in a socket that the supervisor has connected or made to listen, and that can't be pointed elsewhere.
 
 use std::ffi::OsStr;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
@@ -51,36 +51,16 @@ impl Address {
     }
 }
 
-pub fn placeholder(call: &Call) -> io::Result<Reply> {
-    let (family, kind) = (AddressFamily::from_raw(call.args[0] as u16), call.args[1] as i32);
+/// One end of a pair counts as connected for good, so it can never connect again.
+pub fn unix_placeholder(call: &Call) -> io::Result<Reply> {
+    let kind = call.args[1] as i32;
     let flags = if kind & libc::SOCK_NONBLOCK == 0 {
         SocketFlags::CLOEXEC
     } else {
         SocketFlags::CLOEXEC | SocketFlags::NONBLOCK
     };
-    let fd = if family == AddressFamily::UNIX {
-        // One end of a pair counts as connected for good, so it can never connect again.
-        rustix::net::socketpair(family, SocketType::STREAM, flags, None)?.0
-    } else {
-        deafen(rustix::net::socket_with(family, SocketType::STREAM, flags, None)?)?
-    };
+    let (fd, _) = rustix::net::socketpair(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
     Ok(Reply::Descriptor { fd, close_on_exec: kind & libc::SOCK_CLOEXEC != 0 })
-}
-
-/// Locks a filter that drops every packet onto the socket, so that listening on it is harmless.
-fn deafen(socket: OwnedFd) -> io::Result<OwnedFd> {
-    fn set<T>(socket: &OwnedFd, option: i32, value: &T) -> io::Result<()> {
-        let (value, len) = (std::ptr::from_ref(value).cast(), size_of::<T>() as libc::socklen_t);
-        // SAFETY: the pointer and length describe a live value of the type that the option takes.
-        match unsafe { libc::setsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, option, value, len) } {
-            0 => Ok(()),
-            _ => Err(io::Error::last_os_error()),
-        }
-    }
-    let mut drop_all = libc::sock_filter { code: (libc::BPF_RET | libc::BPF_K) as u16, jt: 0, jf: 0, k: 0 };
-    set(&socket, libc::SO_ATTACH_FILTER, &libc::sock_fprog { len: 1, filter: &raw mut drop_all })?;
-    set(&socket, libc::SO_LOCK_FILTER, &1_i32)?;
-    Ok(socket)
 }
 
 /// Answers from a thread, since a connection can take long.
@@ -127,7 +107,7 @@ fn require_grant(verb: &str, address: SocketAddr, scope: &Scope) -> io::Result<(
 fn connect_tcp(address: SocketAddr, scope: &Scope) -> io::Result<TcpStream> {
     require_grant("connect to", address, scope)?;
     let stream = TcpStream::connect_timeout(&address, proxy::CONNECT_TIMEOUT)?;
-    // Options set on the placeholder are lost, and this is the one that clients rely on.
+    // Options set on the command's own socket are lost, and this is the one that clients rely on.
     stream.set_nodelay(true)?;
     Ok(stream)
 }
@@ -177,16 +157,31 @@ fn connect_unix(call: &Call, path: PathBuf, scope: &Scope) -> io::Result<OwnedFd
 
 pub fn bind(call: &Call, scope: &Scope) -> io::Result<Reply> {
     match Address::of(call)? {
-        Address::Unix(path) => install(call, listen_unix(call, path, scope)?),
+        Address::Unix(path) => install_listener(call, scope, listen_unix(call, path, scope)?),
         Address::Abstract => Err(Errno::ACCESS.into()),
         // Port 0 is a client choosing its source, or a library probing for IPv6.
         Address::Internet(address) if !scope.network.is_open() && address.port() != 0 => {
             require_grant("listen on", address, scope)?;
-            install(call, TcpListener::bind(address)?)
+            install_listener(call, scope, TcpListener::bind(address)?)
         }
-        // Whatever the address turns out to be, a placeholder hears nothing.
+        // Whatever the address turns out to be, a socket that can't listen hears nothing.
         Address::Internet(_) | Address::Other => Ok(Reply::Continue),
     }
+}
+
+fn install_listener(call: &Call, scope: &Scope, socket: impl AsFd) -> io::Result<Reply> {
+    scope.listening.lock().unwrap_or_else(PoisonError::into_inner).insert(rustix::fs::fstat(&socket)?.st_ino);
+    install(call, socket)
+}
+
+/// A socket from a granted `bind` listens already, and no other may.
+pub fn listen(call: &Call, scope: &Scope) -> io::Result<Reply> {
+    let socket = rustix::fs::stat(call.proc_path(&format!("fd/{}", call.args[0] as i32))).map_err(|_| Errno::BADF)?;
+    if scope.listening.lock().unwrap_or_else(PoisonError::into_inner).contains(&socket.st_ino) {
+        return Ok(Reply::Done);
+    }
+    scope.denials.record("listen on a port of the kernel's choice".into(), "network", "*".into());
+    Err(Errno::ACCESS.into())
 }
 
 /// Binds from a thread under the command's own Landlock rules, so the kernel judges the path.
