@@ -15,10 +15,11 @@ const EXPECTED: &str = "1 in explicit, 2 in stack, official\n";
 fn typescript_programs_type_check_run_and_can_be_mocked() {
     let (stack, root) = (with_sdks(), repo("").display().to_string());
     stack.sh(&format!(
-        "ln -s {root}/node_modules ../node_modules; mkdir -p node_modules/@pulumi; mv sdk/nodejs node_modules/@pulumi/wasmcmd
+        "ln -s {root}/node_modules ../node_modules; mkdir -p node_modules/@pulumi
          cp {root}/guest-examples/typescript/program/*.ts {root}/tests/programs/inline.ts .
          tsc='../node_modules/.bin/tsc --strict --skipLibCheck --esModuleInterop --module commonjs --target es2022 --types node'
-         $tsc node_modules/@pulumi/wasmcmd/index.ts; $tsc *.ts; node service.test.js; node inline.js"
+         $tsc sdk/nodejs/index.ts; mv sdk/nodejs node_modules/@pulumi/wasmcmd
+         $tsc *.ts; node service.test.js; node inline.js"
     ))
     .ok()
     .says("pass 1")
@@ -29,7 +30,7 @@ fn typescript_programs_type_check_run_and_can_be_mocked() {
 fn python_programs_type_check_and_run() {
     let (stack, root) = (with_sdks(), repo("").display().to_string());
     let copy = format!(
-        "mv sdk/python/pulumi_wasmcmd .; cp {root}/guest-examples/python/program/*.py {root}/tests/programs/inline.py ."
+        "pip install -q --no-index --no-deps --no-build-isolation --target . sdk/python; cp {root}/guest-examples/python/program/*.py {root}/tests/programs/inline.py ."
     );
     stack
         .sh(&format!("{copy}; mypy --strict --implicit-reexport --follow-imports=silent service.py; python inline.py"))

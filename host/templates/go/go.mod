@@ -1,3 +1,3 @@
-module plugin
+module diffplugin
 
 go 1.24

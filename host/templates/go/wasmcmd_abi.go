@@ -17,7 +17,9 @@ var (
 	early     [1 << 15]uint64
 	earlyUsed uint32
 	running   bool
-	le        = binary.LittleEndian
+	// Storing each block here keeps the compiler from putting it on the stack.
+	latest []uint64
+	le     = binary.LittleEndian
 )
 
 func init() {
@@ -30,7 +32,8 @@ func init() {
 func reallocate(old unsafe.Pointer, oldSize, align, size uint32) unsafe.Pointer {
 	var fresh unsafe.Pointer
 	if words := size/8 + 2; running {
-		fresh = unsafe.Pointer(&make([]uint64, words)[0])
+		latest = make([]uint64, words)
+		fresh = unsafe.Pointer(&latest[0])
 	} else {
 		fresh = unsafe.Pointer(&early[earlyUsed])
 		earlyUsed += words
