@@ -109,3 +109,14 @@ fn nothing_lands_outside_the_destination() {
     member("door/escaped").fails("is a file or a link on the host");
     assert!(!sshd.files.has("work/escaped"));
 }
+
+#[test]
+fn a_secret_source_lands_privately_and_is_deleted() {
+    let (sshd, mut project) = (Sshd::start(""), Project::default());
+    project.set("KEY", "private-key");
+    let inputs = with(&copy(&sshd, json!({"text": {"$secretEnv": "KEY"}}), "key"), json!({"deleteOnDestroy": true}));
+    project.apply(&inputs).ok();
+    assert!(listing(&sshd) == "key 600" && !project.read("wasmcmd.state.json").contains("private-key"));
+    project.wasmcmd("destroy").ok();
+    assert_eq!(listing(&sshd), "");
+}

@@ -65,7 +65,7 @@ fn asking_for_more_fails_until_the_policy_allows_it() {
         ),
         (
             plugin(json!({})),
-            json!({"plugins": {"sha256": []}}),
+            json!({"plugins": {"sha256": []}, "sandbox": {"read": [guest("test/puppet")]}}),
             json!({"plugins": {"sha256": [digest]}}),
             "plugins.sha256",
         ),
@@ -87,6 +87,14 @@ fn asking_for_more_fails_until_the_policy_allows_it() {
         under(&strict).apply(&inputs).fails(&format!("`{key}`")).says("policy.yaml");
         under(&with(&strict, allowance)).apply(&inputs).ok();
     }
+}
+
+#[test]
+fn nothing_is_told_of_a_file_outside_the_policys_reach() {
+    let project = under(&json!({"plugins": {"sha256": []}}));
+    project.write("../outside/key", "private");
+    let run = project.apply(&json!({"diff": [{"plugin": "../outside/key", "sha256": "0".repeat(64)}]}));
+    run.fails("`sandbox.read`").never_says(&wasmcmd::digest::sha256("private"));
 }
 
 #[test]

@@ -112,3 +112,13 @@ fn output_past_the_cap_is_cut_and_the_resource_recorded() {
     project.apply(&inputs).ok().says("only the first 1 KiB of stdout");
     assert_eq!((project.record()["stdout"].as_str().unwrap().len(), project.has("finished")), (1024, true));
 }
+
+#[test]
+fn a_command_that_exits_0_when_stopped_is_not_recorded() {
+    everywhere(|project, place, _| {
+        project
+            .apply(&with(&place, json!({"create": "trap 'exit 0' TERM; sleep 600 & wait", "timeout": 1})))
+            .fails("timed out");
+        assert!(project.record().is_null());
+    });
+}

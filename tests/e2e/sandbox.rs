@@ -27,8 +27,15 @@ fn the_kernel_enforces_every_probe_for_this_user_and_an_ordinary_one() {
     } else {
         String::new()
     };
-    project.write("probe.sh", "./wasmcmd doctor; ./wasmcmd run -- sh -ec 'touch a; chmod 600 a; mkdir -p $TMPDIR/a/b; chmod 500 $TMPDIR/a'; ls $TMPDIR | wc -l");
-    project.sh(&format!("cp {}/wasmcmd .; {as_user} sh -e probe.sh", bin_folder().display())).ok().says("\n0\n");
+    project.write("probe.sh", "./wasmcmd doctor; ./wasmcmd run -- sh -ec 'touch a; chmod 600 a; mkdir -p $TMPDIR/a/b; chmod 500 $TMPDIR/a'; ./wasmcmd run --network localhost:$1 -- curl -fsS http://localhost:$1; echo; ls $TMPDIR | wc -l");
+    project
+        .sh(&format!(
+            "cp {}/wasmcmd .; {as_user} sh -e probe.sh {}",
+            bin_folder().display(),
+            Http::on("127.0.0.1:0").port
+        ))
+        .ok()
+        .says("hello\n0\n");
 }
 
 #[test]

@@ -236,3 +236,13 @@ fn dir_interpreter_pty_and_a_server_without_sh() {
     let router = Sshd::start("ForceCommand [ \"$SSH_ORIGINAL_COMMAND\" = 'show version' ] && echo router 1.0");
     assert_eq!(stdout(&router, json!({"create": "show version"})), "router 1.0");
 }
+
+#[test]
+fn a_thing_that_keeps_its_name_and_changes_its_type_is_deleted_first() {
+    let (sshd, project) = (Sshd::start(""), Project::default());
+    let thing = sshd.work("thing");
+    let inputs = json!({"name": thing, "create": "touch $WASMCMD_NAME", "delete": "rm $WASMCMD_NAME"});
+    project.apply(&remote(&sshd, json!({}), inputs.clone())).ok();
+    project.apply(&with(&inputs, json!({"sandbox": {"enabled": false}}))).ok();
+    assert!(project.has(&thing));
+}

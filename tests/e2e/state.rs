@@ -132,3 +132,32 @@ fn a_secret_is_never_stored_and_a_rotated_one_deletes_nothing() {
     project.wasmcmd("destroy").ok();
     assert_eq!(project.ran(), ["update 1", "delete 1"]);
 }
+
+#[test]
+fn a_value_that_only_becomes_secret_is_saved_whatever_the_rules_say() {
+    for action in ["replace", "keep"] {
+        let mut project = Project::default();
+        project.set("SLUG", "platform");
+        let base =
+            with(&logging(), json!({"environment": {"V": "platform"}, "diff": [{"rules": {"environment.V": action}}]}));
+        project.apply(&with(&base, json!({"delete": "rm platform"}))).ok();
+        project
+            .apply(&with(&base, json!({"environment": {"V": {"$secretEnv": "SLUG"}}})))
+            .ok()
+            .says("1 to save")
+            .never_says("platform");
+        assert!(project.ran() == ["create platform"] && !project.read("wasmcmd.state.json").contains("platform"));
+        project.apply(&json!({"timeout": {"$secretEnv": "SLUG"}})).fails("`$secretEnv` gives text");
+    }
+}
+
+#[test]
+fn another_file_does_not_take_this_ones_state() {
+    let project = Project::default();
+    project.apply(&logging()).ok();
+    project.write("other.yaml", "resources: {}");
+    project.wasmcmd("apply -f other.yaml").fails("holds the resources of wasmcmd.yaml");
+    project.wasmcmd("destroy -f typo.yaml").fails("holds the resources of wasmcmd.yaml");
+    assert_eq!(project.ran(), ["create 1"]);
+    project.wasmcmd("apply -f other.yaml --state wasmcmd.state.json").ok().says("1 to delete");
+}

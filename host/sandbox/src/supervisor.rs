@@ -195,6 +195,10 @@ impl<'a> Watch<'a> {
     fn reap(&mut self) {
         loop {
             match rustix::process::wait(WaitOptions::NOHANG) {
+                // A command that is told to stop has not done its work, however politely it exits.
+                Ok(Some((id, _))) if id == self.job.leader && self.stopped_at.is_some() => {
+                    self.exit = Some((Status::Signalled(libc::SIGTERM), Instant::now()));
+                }
                 Ok(Some((id, ended))) if id == self.job.leader => {
                     let signalled = || Status::Signalled(ended.terminating_signal().unwrap_or(0));
                     self.exit = Some((ended.exit_status().map_or_else(signalled, Status::Exited), Instant::now()));

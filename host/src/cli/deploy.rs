@@ -84,7 +84,8 @@ async fn deploy(options: &Deployment, goal: Goal, report: Option<&mut Json>) -> 
     host.case_folder = options.save_cases.clone().or(host.case_folder.take());
     host.delete_unreachable |= options.delete_unreachable;
 
-    let state = State::open(state_path, !matches!(goal, Goal::Plan { .. }))?;
+    let mut state = State::open(state_path, !matches!(goal, Goal::Plan { .. }))?;
+    state.claim(&path.file_name().unwrap_or_default().to_string_lossy(), options.state.is_some())?;
     let other_names = file.as_ref().map(|file| file.secret_names.clone()).unwrap_or_default();
     let vault = Vault { salt: state.salt.clone(), other_names: &other_names, policies: &setup.policies };
     let mut session =
@@ -172,6 +173,13 @@ impl Session<'_> {
         let Step { name, kind, work } = step;
         let (inputs, replaced) = match work {
             Work::Delete { id } => return self.delete(*id).await.map(|()| None),
+            // Two things can't have one name, whatever their types.
+            Work::Create { inputs, displaced: Some(id) }
+                if inputs["name"].as_str().is_some()
+                    && self.record(*id)?.1["name"].as_str() == inputs["name"].as_str() =>
+            {
+                self.delete(*id).await.map(|()| (inputs, None))?
+            }
             Work::Create { inputs, displaced } => (inputs, *displaced),
             Work::Change { id, inputs, decision } => match decision.verdict.action {
                 Action::Keep => return self.restate(*id).map(Some),
@@ -245,6 +253,12 @@ impl Session<'_> {
             let fresh = self.on(&name, kind, async |resource| resource.read(&record).await).await.context(|| &name)?;
             let finding =
                 fresh.as_ref().map_or("gone", |fresh| if fresh["drift"].is_null() { "unchanged" } else { "drifted" });
+            if fresh
+                .as_ref()
+                .is_some_and(|fresh| !kind.is_copy() && (fresh["observed"].is_secret() || fresh["drift"].is_secret()))
+            {
+                self.console.warn(format!("{name}: `read` printed a secret, which the state leaves out, so its drift isn't tracked. Print a digest"));
+            }
             if finding != "unchanged" {
                 changed += 1;
                 self.console.line(format!("{BOLD}{name}{BOLD:#}: {finding}"));

@@ -94,6 +94,16 @@ impl Session<'_> {
             let mut inputs = check(&olds).await?;
             let mut decision = resource.diff(record, &inputs, &[]).await.context(|| &name)?;
             decision.verdict.plans.iter_mut().for_each(|plan| plan.reason = resource.log().mask(&plan.reason));
+            // A value that is secret now may stand in clear in an old input.
+            for side in
+                decision.changes.iter_mut().flat_map(|each| [&mut each.change.before, &mut each.change.after]).flatten()
+            {
+                side.edit_all(&mut |value| {
+                    if let Value::Text(text) = value {
+                        *text = resource.log().mask(text)
+                    }
+                });
+            }
             if decision.verdict.action.replaces() {
                 refuse_rotated(&name, record)?;
                 inputs = check(&Value::Null).await?;

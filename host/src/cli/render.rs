@@ -51,7 +51,7 @@ fn step(step: &Step) -> Option<String> {
             lines.extend(decision.verdict.explain().lines().map(|reason| format!("    {DIM}{reason}{DIM:#}")));
         }
         Work::Create { displaced: Some(_), .. } => {
-            lines.push(format!("    {DIM}its type changed, so the old resource is deleted afterwards{DIM:#}"))
+            lines.push(format!("    {DIM}its type changed, so the old resource is deleted{DIM:#}"))
         }
         Work::Create { .. } | Work::Delete { .. } => {}
     }

@@ -42,6 +42,9 @@ pub struct Pending {
 struct Snapshot<E> {
     version: u32,
     serial: u64,
+    /// The name of the file of resources that this state belongs to.
+    #[serde(default)]
+    file: String,
     salt: String,
     pending: Vec<Pending>,
     resources: Vec<E>,
@@ -57,6 +60,7 @@ struct Edit {
 
 pub struct State {
     path: PathBuf,
+    file: String,
     pub salt: String,
     pub pending: Vec<Pending>,
     /// In the order of the file as it was last applied.
@@ -140,6 +144,7 @@ impl State {
             None => Snapshot {
                 version: VERSION,
                 serial: 0,
+                file: String::new(),
                 salt: crate::digest::random_hex(16),
                 pending: Vec::new(),
                 resources: Vec::new(),
@@ -159,11 +164,12 @@ impl State {
                 serde_json::from_slice::<Snapshot<Entry>>(bytes).map_err(|cause| damaged(&path, cause))?
             }
         };
-        let Snapshot { serial, salt, pending, resources, .. } = snapshot;
+        let Snapshot { serial, file, salt, pending, resources, .. } = snapshot;
         let entries = resources.into_iter().enumerate().collect();
         // With no `snapshot_len`, the first step writes a snapshot, and so folds in any journal.
         let mut state = State {
             path,
+            file,
             salt,
             pending,
             entries,
@@ -183,6 +189,18 @@ impl State {
             }
         }
         Ok(state)
+    }
+
+    /// Two files in a folder share the default state, and applying one would delete the other's resources.
+    pub fn claim(&mut self, file: &str, was_named: bool) -> Result<()> {
+        if !(was_named || self.file.is_empty() || self.file == file || self.entries.is_empty()) {
+            let (state, owner) = (self.path.display(), &self.file);
+            bail!(
+                "{state} holds the resources of {owner}, not of {file}. Give {file} its own state with --state, or name this one there if the file was renamed"
+            );
+        }
+        self.file = file.into();
+        Ok(())
     }
 
     fn apply(&mut self, edit: Edit) {
@@ -252,6 +270,7 @@ impl State {
         let snapshot = Snapshot {
             version: VERSION,
             serial: self.serial,
+            file: self.file.clone(),
             salt,
             pending,
             resources: self.entries.values().collect(),

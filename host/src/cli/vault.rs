@@ -24,7 +24,11 @@ impl Vault<'_> {
     }
 
     pub fn seal(&self, kind: Kind, record: &Value) -> Json {
-        let kept = record.entries().filter(|(key, value)| kind.inputs().field(key).is_some() || !value.has_secret());
+        // A copy's outputs hold paths and digests, without which it could delete nothing.
+        let is_manifest = kind.is_copy() && !record["remotePath"].is_secret();
+        let kept = record
+            .entries()
+            .filter(|(key, value)| is_manifest || kind.inputs().field(key).is_some() || !value.has_secret());
         kept.map(|(key, value)| (key, self.seal_value(value))).collect()
     }
 

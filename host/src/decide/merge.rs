@@ -17,6 +17,13 @@ pub struct Considered {
     pub bookkeeping: bool,
 }
 
+impl Considered {
+    /// The value has only become secret. No plan speaks for that: it is always saved.
+    fn is_sealing(&self) -> bool {
+        self.change.before == self.change.after
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Verdict {
     pub action: Action,
@@ -96,6 +103,9 @@ impl<'a> Speakers<'a> {
     }
 
     fn actions_for(&self, considered: &Considered) -> Vec<Action> {
+        if considered.is_sealing() {
+            return Vec::new();
+        }
         let path = &considered.change.path;
         let above = (1..=path.steps().len()).filter_map(|len| self.exact.get(&path.steps()[..len])).flatten().copied();
         let matched = self.patterns.iter().filter(|(pattern, _)| names(pattern, considered)).map(|(_, action)| *action);
@@ -115,7 +125,9 @@ impl<'a> Speakers<'a> {
 
 /// Whether `pattern` speaks for the change. Bookkeeping has to be asked for by name.
 pub(super) fn names(pattern: &Path, considered: &Considered) -> bool {
-    pattern.covers(&considered.change.path) && !(considered.bookkeeping && pattern.top().is_empty())
+    !considered.is_sealing()
+        && pattern.covers(&considered.change.path)
+        && !(considered.bookkeeping && pattern.top().is_empty())
 }
 
 fn default_plans(unspoken: &[&Considered]) -> Vec<Plan> {

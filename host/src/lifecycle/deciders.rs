@@ -68,16 +68,26 @@ impl Resource<'_> {
         bounds.iter().try_for_each(|policy| policy.check_plugin(allow, limits, &folders, project))?;
 
         let source = Source::parse(source, base)?;
-        if let Source::File { path, .. } = &source
-            && bounds.iter().any(|policy| policy.rules["plugins"]["sha256"].is_null())
+        // Outside the policy's reach only a listed plugin loads, and nothing is told of any other file.
+        let out_of_reach = match &source {
+            Source::File { path, .. } if !bounds.is_empty() => self.readable(path).err().map(Error),
+            _ => None,
+        };
+        if let Some(refusal) =
+            out_of_reach.clone().filter(|_| bounds.iter().any(|policy| policy.rules["plugins"]["sha256"].is_null()))
         {
-            self.readable(path).map_err(Error)?;
+            return Err(refusal);
         }
         let is_download = !matches!(source, Source::File { .. });
         let approve =
             |digest: &str| Ok(bounds.iter().try_for_each(|policy| policy.check_digest(digest, is_download))?);
         Ok(PluginDecider {
-            plugin: self.host.plugins.load(&source, given["sha256"].as_str(), approve, &self.log).await?,
+            plugin: self
+                .host
+                .plugins
+                .load(&source, given["sha256"].as_str(), approve, &self.log)
+                .await
+                .map_err(|cause| out_of_reach.unwrap_or(cause))?,
             settings: given["settings"].clone(),
             allowed: Allowed {
                 folders,

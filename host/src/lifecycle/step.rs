@@ -145,7 +145,7 @@ impl Resource<'_> {
         self.audit_outcome(step.label, &outcome);
 
         let is_gone = step.operation == "read" && outcome.status == Status::Exited(GONE);
-        if stopped.is_some() || !(is_gone || outcome.status == Status::Exited(0)) {
+        if !(is_gone || outcome.status == Status::Exited(0)) {
             return Err(failure(step, &outcome, stopped, &tail));
         }
         outcome

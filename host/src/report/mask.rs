@@ -70,7 +70,7 @@ impl Secrets {
         let flat: Vec<u8> = secret.trim().bytes().filter(|byte| !is_line_break(*byte)).collect();
         match flat.len() {
             0 => {}
-            ..MIN_MASKED_LEN => _ = self.short.insert(secret.trim().into()),
+            1..MIN_MASKED_LEN => _ = self.short.insert(secret.trim().into()),
             _ => _ = self.masked.insert(flat),
         }
     }

@@ -43,6 +43,12 @@ impl Checker {
 
     fn check(&mut self, ty: Type, value: &mut Value, path: &Path, under_secret: bool) {
         let secret = under_secret || value.is_secret();
+        // The state keeps only a hash of the variable's text, so it can't stand for another type.
+        if matches!(value, Value::Secret(given) if given.origin.is_some())
+            && matches!(ty.unchecked(), Type::Bool | Type::Integer(..) | Type::Seconds)
+        {
+            return self.fail(path, "`$secretEnv` gives text, and this isn't text. Write the value itself".into());
+        }
         let value = value.plain_mut();
         match (ty, &mut *value) {
             (_, Value::Unknown) | (Type::Any | Type::Trigger, _) => {}

@@ -37,14 +37,19 @@ impl Remote<'_> {
         tokio::pin!(control);
         let outcome = tokio::select! {
             outcome = collect(&mut shell, &command.request, &id, sink) => outcome,
-            ended = &mut control => return ended.map(|()| Outcome { status: Status::Signalled(9), result: None, denials: Vec::new(), reusable: false }),
+            ended = &mut control => return ended.map(|()| stopped()),
         };
         // The command's own shell may end at the TERM, while its children still need the KILL.
         if self.stop.is_cancelled() {
             control.await?;
+            return Ok(stopped());
         }
         outcome
     }
+}
+
+fn stopped() -> Outcome {
+    Outcome { status: Status::Signalled(15), result: None, denials: Vec::new(), reusable: false }
 }
 
 /// `printf` is built in, so these values are in no process's arguments.
