@@ -120,3 +120,11 @@ fn a_secret_source_lands_privately_and_is_deleted() {
     project.wasmcmd("destroy").ok();
     assert_eq!(listing(&sshd), "");
 }
+
+#[test]
+fn more_files_than_can_be_open_at_once_all_arrive() {
+    let (sshd, project) = (Sshd::start(""), Project::default());
+    (0..400).for_each(|number| project.write(&format!("many/{}/{number}", number % 7), number.to_string()));
+    project.apply(&copy(&sshd, json!("many/"), "to")).ok().says("sent 400 of 400");
+    project.sh(&format!("diff -r many {}", sshd.work("to"))).ok();
+}

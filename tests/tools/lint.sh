@@ -9,7 +9,7 @@ for language in rust python go typescript c; do wasmcmd plugin new --lang $langu
 cargo fmt --all --check
 cargo clippy --locked --workspace --all-targets -- -D warnings
 for workspace in guest-examples/rust tests/guests $scratch/rust; do
-  (cd $workspace && cargo fmt --all --check &&
+  (cd "$workspace" && cargo fmt --all --check &&
     CARGO_TARGET_DIR="$OLDPWD/guest-examples/rust/target" cargo clippy --workspace --target wasm32-wasip2 -- -D warnings)
 done
 

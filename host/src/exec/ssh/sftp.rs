@@ -21,6 +21,8 @@ use crate::error::{Context, Result, bail, error};
 const CHUNK_LENS: [usize; 2] = [32_768, 255 << 10];
 /// Bounds memory, whatever the size and number of the files.
 const MAX_IN_FLIGHT: usize = 8 << 20;
+/// The client library holds a handle as text, and OpenSSH's stop being valid UTF-8 at 128.
+const MAX_OPEN_FILES: usize = 128;
 const PIPE_LEN: usize = 256 << 10;
 /// Keepalives find a dead host much sooner. This only has to outlast a slow link.
 const REQUEST_TIMEOUT_SECONDS: u64 = 1800;
@@ -31,6 +33,7 @@ pub struct Sftp {
     chunk_len: usize,
     renames_over: bool,
     in_flight: Semaphore,
+    open_files: Semaphore,
     _carrier: AbortOnDropHandle<()>,
 }
 
@@ -82,6 +85,7 @@ impl Remote<'_> {
             chunk_len: CHUNK_LENS[usize::from(offered.contains_key("limits@openssh.com"))],
             renames_over: offered.contains_key("posix-rename@openssh.com"),
             in_flight: Semaphore::new(MAX_IN_FLIGHT),
+            open_files: Semaphore::new(MAX_OPEN_FILES),
             _carrier: AbortOnDropHandle::new(carrier),
             raw,
         })
@@ -152,7 +156,7 @@ impl Sftp {
         owner: Option<(u32, u32)>,
         sent: &(impl Fn(&[u8]) -> Result<()> + Sync),
     ) -> Result<()> {
-        let temporary = sibling(path);
+        let (temporary, open) = (sibling(path), self.open_files.acquire().await?);
         let flags = OpenFlags::WRITE | OpenFlags::CREATE | OpenFlags::EXCLUDE;
         let handle = self
             .raw
@@ -162,6 +166,7 @@ impl Sftp {
             .handle;
         let written = self.write_all(&handle, content, len, sent).await;
         let (set, closed) = future::join(self.set_access(&temporary, Some(mode), owner), self.raw.close(&handle)).await;
+        drop(open);
         self.land(written.and(set).and(closed.map(drop).map_err(Into::into)), &temporary, path).await
     }
 

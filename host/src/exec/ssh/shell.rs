@@ -36,7 +36,13 @@ impl Remote<'_> {
             None => format!("echo {READY} $$; exec sh"),
         };
         let sudo = if self.sudo { format!("sudo -H -S -p {PASSWORD_PROMPT} ") } else { String::new() };
-        session.writer.exec(true, format!("exec {sudo}sh -c '{start}'")).await?;
+        if self.sudo || terminal_script_len.is_some() {
+            session.writer.exec(true, format!("exec {sudo}sh -c '{start}'")).await?;
+        } else {
+            // With no password to send first, one shell fewer does.
+            session.writer.exec(true, "exec sh").await?;
+            _ = session.writer.data_bytes(format!("echo {READY} $$\n")).await;
+        }
         let greeting =
             tokio::time::timeout(self.connection.target().attempt_timeout, self.greeting(&mut session)).await;
         let greeting = greeting.map_err(|_| {

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::exec::ssh::{Remote, Sftp, quote};
 use crate::value::Value;
 
-/// Below the 1,024 descriptors that an SFTP server usually has.
+/// Enough requests in flight to hide a round trip.
 pub const AT_ONCE: usize = 256;
 
 #[derive(Clone, PartialEq)]
