@@ -78,7 +78,7 @@ pub fn spawn_confined(
     let (network, writable) = (NetworkRules::of(confinement), with_scratch(&access.write));
     let untrusted: Vec<PathBuf> = writable.iter().chain(&confinement.project).cloned().collect();
     let ruleset = ruleset::build(abi, &access.read, &writable, &untrusted, network.is_open())
-        .map_err(|error| format!("can't build the sandbox: {error}. {OPT_OUT}"))?;
+        .map_err(|error| format!("can't build the sandbox ({error}), so the command was not run. {OPT_OUT}"))?;
 
     // In a container, root often works in a checkout that belongs to another user.
     let is_foreign = |path: &PathBuf| path.metadata().is_ok_and(|file| file.uid() != 0);
