@@ -1,6 +1,7 @@
 //! The plugin interface. `wasmcmd plugin build` writes this file again if it is missing.
 #![allow(dead_code, unused_imports)]
 
+#[allow(clippy::too_many_arguments, reason = "the calling convention flattens records")]
 mod generated {
     wit_bindgen::generate!({ world: "plugin", pub_export_macro: true });
 }

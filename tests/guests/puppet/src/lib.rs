@@ -1,6 +1,8 @@
 //! A plugin that does what it is told, by its settings or by the new `environment.ACTION`. It is
 //! built on the frozen copy of the first released interface, so every test shows that one still works.
 
+#![allow(clippy::too_many_arguments, reason = "the calling convention flattens records")]
+
 use std::hash::BuildHasher;
 use std::time::{Duration, SystemTime};
 
