@@ -1,8 +1,9 @@
 //! What every confined command may read: the system, and the tools on `PATH`.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use crate::paths;
+use crate::paths::{self, Resolved};
 
 const SYSTEM: &[&str] = &[
     "/usr",
@@ -85,37 +86,45 @@ const BESIDE_SHIMS: &[&str] = &[
     "src",
 ];
 
-/// Real paths, none beneath another. `PATH` entries inside `untrusted` are left out: a command
-/// could turn one into a link to anywhere.
-pub fn readable(untrusted: &[PathBuf]) -> Vec<PathBuf> {
-    static CANDIDATES: std::sync::LazyLock<Vec<paths::Resolved>> = std::sync::LazyLock::new(candidates);
-    let trusted = CANDIDATES.iter().filter(|path| !path.links.iter().any(|link| paths::is_within(link, untrusted)));
-    let mut readable: Vec<PathBuf> = Vec::new();
-    for path in trusted {
-        if !readable.last().is_some_and(|last| path.real.starts_with(last)) {
-            readable.push(path.real.clone());
-        }
+/// The default paths that exist.
+pub struct Defaults(Vec<Resolved>);
+
+impl Defaults {
+    pub fn look_up() -> Defaults {
+        let present = candidates().into_iter().filter(|path| path.exists());
+        let mut found: Vec<Resolved> =
+            present.map(|path| paths::resolve(&path)).filter(|path| !paths::holds_home(&path.real)).collect();
+        found.sort_by(|a, b| a.real.cmp(&b.real));
+        Defaults(found)
     }
-    readable
+
+    /// Real paths, none beneath another. `PATH` entries inside `untrusted` are left out: a command
+    /// could turn one into a link to anywhere.
+    pub fn readable(&self, untrusted: &[PathBuf]) -> Vec<PathBuf> {
+        let trusted = self.0.iter().filter(|path| !path.links.iter().any(|link| paths::is_within(link, untrusted)));
+        let mut readable: Vec<PathBuf> = Vec::new();
+        for path in trusted {
+            if !readable.last().is_some_and(|last| path.real.starts_with(last)) {
+                readable.push(path.real.clone());
+            }
+        }
+        readable
+    }
 }
 
-fn candidates() -> Vec<paths::Resolved> {
+/// Every path that is granted by default if it exists.
+pub fn candidates() -> BTreeSet<PathBuf> {
     let etc = Path::new("/etc");
     let versioned = etc.read_dir().into_iter().flatten().flatten().filter(|entry| {
         ETC_PREFIXES.iter().any(|prefix| entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()))
     });
     let search_path = std::env::var_os("PATH").unwrap_or_default();
     let tools = std::env::split_paths(&search_path).filter(|folder| folder.is_absolute()).flat_map(toolchain);
-    let mut found: Vec<paths::Resolved> = (SYSTEM.iter().map(PathBuf::from))
+    (SYSTEM.iter().map(PathBuf::from))
         .chain(ETC.iter().map(|name| etc.join(name)))
         .chain(versioned.map(|entry| entry.path()))
         .chain(tools)
-        .filter(|path| path.exists())
-        .map(|path| paths::resolve(&path))
-        .filter(|path| !paths::holds_home(&path.real))
-        .collect();
-    found.sort_by(|a, b| a.real.cmp(&b.real));
-    found
+        .collect()
 }
 
 /// A `PATH` folder, and the installation behind it.

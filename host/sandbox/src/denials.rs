@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::access::Access;
+use crate::defaults::Defaults;
+use crate::paths;
 use crate::protocol::Denial;
-use crate::{defaults, paths};
 
 /// A command that is refused in a loop must not fill the supervisor's memory.
 const MAX_DENIALS: usize = 32;
@@ -33,12 +34,13 @@ impl Denials {
     /// A file denial is only `EACCES`, so match the paths in the command's complaints against its grants.
     pub(crate) fn guess_from(&self, stderr: &str, access: &Access, cwd: &Path) {
         let complaints = stderr.lines().filter(|line| line.to_lowercase().contains("permission denied"));
+        let by_default = std::cell::LazyCell::new(|| Defaults::look_up().readable(&[]));
         for line in complaints {
             let lower = line.to_lowercase();
             let writes = ["creat", "touch", "mkdir", "writ", "remove", "move", "unlink", "rename", "tee", "truncate"];
             let writes = writes.iter().any(|word| lower.split('/').next().is_some_and(|start| start.contains(word)));
             let Some(path) = named_path(line, cwd).filter(|path| !path.starts_with("/proc")) else { continue };
-            let readable = access.can_read(&path) || paths::is_within(&path, &defaults::readable(&[]));
+            let readable = access.can_read(&path) || paths::is_within(&path, &by_default);
             let (grant, granted) = match path.exists() {
                 true if !readable && !writes => ("read", path.as_path()),
                 true if path.is_dir() || !lower.contains("remove") => ("write", path.as_path()),

@@ -16,7 +16,7 @@ use crate::denials::Denials;
 use crate::environment::{self, Environment};
 use crate::network::NetworkRules;
 use crate::paths;
-use crate::platform::{self, Guard};
+use crate::platform::{self, Confiner, Guard};
 use crate::protocol::Request;
 use crate::scratch::Scratch;
 
@@ -42,7 +42,7 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn start(request: Request) -> Result<Job, String> {
+    pub fn start(request: Request, confiner: &mut Confiner) -> Result<Job, String> {
         let cwd = working_directory(&request)?;
         let no_scratch = |error| format!("can't use a private folder in {}: {error}", std::env::temp_dir().display());
         let scratch = Scratch::create().map_err(no_scratch)?;
@@ -74,8 +74,7 @@ impl Job {
         let denials = Denials::default();
         let (leader, guard) = match &confined {
             Some((confinement, access)) => {
-                let (leader, guard) =
-                    platform::spawn_confined(launch, confinement, access, scratch.path(), denials.clone())?;
+                let (leader, guard) = confiner.spawn(launch, confinement, access, scratch.path(), denials.clone())?;
                 (leader, Some(guard))
             }
             None => (spawn_unconfined(launch)?, None),

@@ -21,9 +21,16 @@ mod supervisor;
 mod tree;
 mod wakeup;
 
-#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "unsupported.rs")]
-mod platform;
+cfg_select! {
+    all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"), not(feature = "portable")) => {
+        mod linux;
+        use linux as platform;
+    }
+    _ => {
+        mod unsupported;
+        use unsupported as platform;
+    }
+}
 
 pub use platform::landlock_abi;
 pub use supervisor::{SUPERVISOR_NAME, supervise};

@@ -67,7 +67,7 @@ fn serve() -> io::Result<()> {
     platform::become_supervisor()?;
     let wakeup = Wakeup::install()?;
     let mut host = Host::take_stdio()?;
-    let mut buffer = vec![0; 1 << 16];
+    let (mut buffer, mut confiner) = (vec![0; 1 << 16], platform::Confiner::default());
     loop {
         let [asked, signalled] = wait([Some(host.requests.as_fd()), Some(wakeup.as_fd())], None)?;
         if signalled && wakeup.asks_to_end() {
@@ -79,7 +79,7 @@ fn serve() -> io::Result<()> {
             // Input or a stop for a command that has just ended.
             Some(Ok(_)) | None => continue,
         };
-        match Job::start(*request) {
+        match Job::start(*request, &mut confiner) {
             Ok(job) => match Watch::new(job, host, &wakeup, &mut buffer).run()? {
                 Some(same) => host = same,
                 None => return Ok(()),
@@ -167,11 +167,11 @@ impl<'a> Watch<'a> {
         };
         let [stdout, stderr] = self.job.outputs.each_ref().map(|output| output.as_ref().map(File::as_fd));
         let requests = self.host.as_ref().map(|host| host.requests.as_fd());
-        let guard = self.job.guard.as_ref().and_then(|guard| guard.waiting_calls());
+        let guard = self.job.guard.as_ref().map(platform::Guard::waiting_calls);
         let [stdout, stderr, asked, signalled, trapped] =
             wait([stdout, stderr, requests, Some(self.wakeup.as_fd()), guard], timeout)?;
 
-        if trapped && let Some(guard) = &mut self.job.guard {
+        if trapped && let Some(guard) = &self.job.guard {
             guard.answer();
         }
         if signalled {

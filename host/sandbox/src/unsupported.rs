@@ -1,4 +1,4 @@
-//! Systems without Landlock: commands run unconfined, or not at all.
+//! Systems and processors that the sandbox is not written for: commands run unconfined, or not at all.
 
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
@@ -14,11 +14,11 @@ use crate::job::Launch;
 pub enum Guard {}
 
 impl Guard {
-    pub fn waiting_calls(&self) -> Option<BorrowedFd<'_>> {
+    pub fn waiting_calls(&self) -> BorrowedFd<'_> {
         match *self {}
     }
 
-    pub fn answer(&mut self) {
+    pub fn answer(&self) {
         match *self {}
     }
 }
@@ -35,10 +35,15 @@ pub fn open_pty() -> io::Result<(OwnedFd, OwnedFd)> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-pub fn spawn_confined(_: Launch, _: &Confinement, _: &Access, _: &Path, _: Denials) -> Result<(Pid, Guard), String> {
-    Err(format!(
-        "the sandbox needs Linux, and this is {}, so the command was not run. \
-         Set `sandbox: {{enabled: false}}` to run it unconfined",
-        std::env::consts::OS
-    ))
+#[derive(Default)]
+pub struct Confiner {}
+
+impl Confiner {
+    pub fn spawn(&mut self, _: Launch, _: &Confinement, _: &Access, _: &Path, _: Denials) -> Result<(Pid, Guard), String> {
+        let (system, processor) = (std::env::consts::OS, std::env::consts::ARCH);
+        Err(format!(
+            "the sandbox needs Linux on x86_64 or aarch64, and this is {system} on {processor}, so the command was not run. \
+             Set `sandbox: {{enabled: false}}` to run it unconfined"
+        ))
+    }
 }

@@ -9,7 +9,6 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
@@ -27,13 +26,6 @@ impl Listener {
 
     pub fn fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
-    }
-
-    /// Whether every confined process has ended. Receiving would then block on older kernels.
-    pub fn is_deserted(&self) -> bool {
-        let mut polled = [PollFd::new(&self.0, PollFlags::IN)];
-        rustix::event::poll(&mut polled, Some(&Timespec::default())).is_ok()
-            && polled[0].revents().contains(PollFlags::HUP)
     }
 
     fn request<T>(&self, request: u32, argument: &mut T) -> io::Result<i32> {

@@ -1,8 +1,9 @@
-//! The Landlock rules for one command.
+//! The Landlock rules for a command, which serve the next one too if its grants are the same.
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use landlock::{
     ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
@@ -11,11 +12,14 @@ use landlock::{
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
-use crate::defaults;
+use super::sighting::Sighting;
+use crate::defaults::{self, Defaults};
 
 /// The newest ABI whose rights are used, so that a newer kernel or crate can't change the sandbox.
 /// What later ones add, Unix sockets and UDP, the seccomp filter covers on every kernel.
 const NEWEST_USED: u32 = 6;
+/// Each use leaves a rule for a private folder that has since been removed.
+const MAX_USES: usize = 32;
 
 /// The kernel's Landlock version, or 0 without Landlock.
 pub fn landlock_abi() -> u32 {
@@ -35,27 +39,37 @@ pub fn enforce(ruleset: &OwnedFd) -> io::Result<()> {
     }
 }
 
-pub fn build(
-    abi: u32,
-    read: &[PathBuf],
-    write: &[PathBuf],
-    untrusted: &[PathBuf],
-    open_network: bool,
-) -> io::Result<OwnedFd> {
-    let level = ABI::from(abi.min(NEWEST_USED) as i32);
-    let mut rules = Rules { ruleset: create(abi, level, open_network).map_err(io::Error::other)?, level };
-    let reading = AccessFs::from_read(level);
-    let writing = AccessFs::from_all(level) & !(AccessFs::MakeChar | AccessFs::MakeBlock);
-    for path in defaults::readable(untrusted).iter().chain(read) {
-        rules.allow(path, reading)?;
+/// Everything that a ruleset is built from, but for the command's private folder.
+#[derive(PartialEq)]
+pub struct Wanted {
+    pub abi: u32,
+    pub open_network: bool,
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    /// Where a command could have left a link.
+    pub untrusted: Vec<PathBuf>,
+}
+
+#[derive(Default)]
+pub struct Rulesets {
+    defaults: Option<(Sighting, Defaults)>,
+    last: Option<Rules>,
+}
+
+impl Rulesets {
+    /// Rules hold files, not names, so the last ruleset is used only while each name leads where it did.
+    pub fn provide(&mut self, wanted: Wanted, scratch: &Path) -> io::Result<Arc<OwnedFd>> {
+        if self.defaults.take_if(|(sighting, _)| !sighting.is_current()).is_some() {
+            self.last = None;
+        }
+        let look_up = || (Sighting::of(defaults::candidates()).by_folder(), Defaults::look_up());
+        let (_, defaults) = self.defaults.get_or_insert_with(look_up);
+        let last = self.last.take_if(|last| last.wanted == wanted && last.uses < MAX_USES && last.granted.is_current());
+        let rules = self.last.insert(last.map_or_else(|| Rules::build(wanted, defaults), Ok)?);
+        rules.uses += 1;
+        rules.allow(scratch, rules.writing())?;
+        Ok(rules.handle.clone())
     }
-    for device in defaults::READ_DEVICES {
-        rules.allow(Path::new(device), reading)?;
-    }
-    for path in write.iter().map(PathBuf::as_path).chain(defaults::WRITE_DEVICES.iter().map(Path::new)) {
-        rules.allow(path, writing)?;
-    }
-    Option::<OwnedFd>::from(rules.ruleset).ok_or_else(|| io::Error::other("the kernel made no ruleset"))
 }
 
 fn create(abi: u32, level: ABI, open_network: bool) -> Result<RulesetCreated, landlock::RulesetError> {
@@ -72,11 +86,35 @@ fn create(abi: u32, level: ABI, open_network: bool) -> Result<RulesetCreated, la
 }
 
 struct Rules {
-    ruleset: RulesetCreated,
+    wanted: Wanted,
+    granted: Sighting,
+    uses: usize,
     level: ABI,
+    ruleset: RulesetCreated,
+    handle: Arc<OwnedFd>,
 }
 
 impl Rules {
+    fn build(wanted: Wanted, defaults: &Defaults) -> io::Result<Rules> {
+        let level = ABI::from(wanted.abi.min(NEWEST_USED) as i32);
+        let ruleset = create(wanted.abi, level, wanted.open_network).map_err(io::Error::other)?;
+        let handle = Option::<OwnedFd>::from(ruleset.try_clone()?);
+        let handle = Arc::new(handle.ok_or_else(|| io::Error::other("the kernel made no ruleset"))?);
+        let with_devices =
+            |paths: &[PathBuf], devices: &[&str]| [paths.to_vec(), devices.iter().map(PathBuf::from).collect()].concat();
+        let read = [defaults.readable(&wanted.untrusted), with_devices(&wanted.read, defaults::READ_DEVICES)].concat();
+        let write = with_devices(&wanted.write, defaults::WRITE_DEVICES);
+        let granted = Sighting::of(wanted.read.iter().chain(&wanted.write).cloned());
+        let mut rules = Rules { wanted, granted, uses: 0, level, ruleset, handle };
+        read.iter().try_for_each(|path| rules.allow(path, AccessFs::from_read(level)))?;
+        write.iter().try_for_each(|path| rules.allow(path, rules.writing()))?;
+        Ok(rules)
+    }
+
+    fn writing(&self) -> BitFlags<AccessFs> {
+        AccessFs::from_all(self.level) & !(AccessFs::MakeChar | AccessFs::MakeBlock)
+    }
+
     /// `path` is already resolved, so a link in it now was swapped in since.
     fn allow(&mut self, path: &Path, rights: BitFlags<AccessFs>) -> io::Result<()> {
         let flags = OFlags::PATH | OFlags::CLOEXEC;

@@ -1,7 +1,8 @@
 //! Sockets, made by the supervisor on a command's behalf.
 //!
-//! The kernel never runs a command's own `connect` or `listen`. A granted `connect` or `bind` swaps
-//! in a socket that the supervisor has connected or made to listen, and that can't be pointed elsewhere.
+//! Unless the whole network is granted, the kernel never runs a command's own `connect` or `listen`.
+//! A granted `connect` or `bind` swaps in a socket that the supervisor has connected or made to
+//! listen, and that can't be pointed elsewhere.
 
 use std::ffi::OsStr;
 use std::io;

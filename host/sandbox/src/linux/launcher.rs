@@ -1,0 +1,78 @@
+//! The thread that starts confined commands. It loads the seccomp filter on itself, once, and each
+//! command inherits it: the kernel takes longer to compile a filter than to start a process.
+
+use std::io;
+use std::os::fd::{FromRawFd, OwnedFd};
+use std::sync::{Arc, mpsc};
+
+use rustix::process::Pid;
+
+use super::listener::Listener;
+use super::spawn::{Restrictions, block_signals, spawn};
+use super::{OPT_OUT, checked, filter, refused_by_kernel};
+use crate::job::Launch;
+
+const GONE: &str = "the thread that starts commands has ended";
+
+pub struct Launcher {
+    abi: u32,
+    open_network: bool,
+    /// Hears one command at a time, since a supervisor takes another only when no process is left.
+    pub listener: Arc<Listener>,
+    orders: mpsc::Sender<(Launch, Restrictions)>,
+    started: mpsc::Receiver<Result<Pid, String>>,
+}
+
+impl Launcher {
+    pub fn start(abi: u32, open_network: bool) -> Result<Launcher, String> {
+        let ((orders, ordered), (report, started)) = (mpsc::channel(), mpsc::channel());
+        let (hand_over, loaded) = mpsc::channel();
+        // Once filtered, this thread must make no trapped call: the supervisor is waiting for it.
+        let work = move || {
+            // Otherwise SIGCHLD would wake this thread, only for it to wake the supervisor.
+            block_signals(true);
+            let listener = load(&filter::program(abi, open_network));
+            let is_filtered = listener.is_ok();
+            if hand_over.send(listener).is_ok() && is_filtered {
+                _ = ordered.iter().try_for_each(|(launch, restrictions)| report.send(spawn(launch, &restrictions)));
+            }
+        };
+        std::thread::Builder::new().spawn(work).map_err(|error| format!("can't start a thread: {error}"))?;
+        let listener = loaded.recv().map_err(|_| GONE)?.map_err(|error| match error.raw_os_error() {
+            Some(libc::EBUSY) => format!(
+                "the sandbox can't start inside another that traps system calls, so the command was not run. {OPT_OUT}"
+            ),
+            _ => refused_by_kernel(&error),
+        })?;
+        Ok(Launcher { abi, open_network, listener: Arc::new(Listener::new(listener)), orders, started })
+    }
+
+    pub fn filters_for(&self, abi: u32, open_network: bool) -> bool {
+        (self.abi, self.open_network) == (abi, open_network)
+    }
+
+    pub fn launch(&self, launch: Launch, restrictions: Restrictions) -> Result<Pid, String> {
+        self.orders.send((launch, restrictions)).map_err(|_| GONE)?;
+        self.started.recv().map_err(|_| GONE)?
+    }
+}
+
+/// Filters the calling thread alone, and returns the listener for its trapped calls.
+fn load(filter: &[libc::sock_filter]) -> io::Result<OwnedFd> {
+    rustix::thread::set_no_new_privs(true)?;
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut() };
+    let install = |flags: libc::c_ulong| {
+        let flags = flags | libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+        // SAFETY: `program` points at `len` instructions, which the kernel only reads. With that
+        // flag the result is a new descriptor, which nothing else owns.
+        unsafe {
+            checked(libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program))
+                .map(|listener| OwnedFd::from_raw_fd(listener))
+        }
+    };
+    // From Linux 5.19, a signal can't interrupt a call that the supervisor has begun to answer.
+    match install(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV) {
+        Err(error) if error.raw_os_error() == Some(libc::EINVAL) => install(0),
+        installed => installed,
+    }
+}
