@@ -35,9 +35,9 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(ring::digest::digest(&ring::digest::SHA256, bytes.as_ref()))
 }
 
-pub fn sha256_of(mut reader: impl Read) -> io::Result<String> {
+pub fn sha256_of(reader: impl Read) -> io::Result<String> {
     let mut hash = Sha256::default();
-    io::copy(&mut reader, &mut hash)?;
+    io::copy(&mut io::BufReader::with_capacity(64 << 10, reader), &mut hash)?;
     Ok(hash.finish())
 }
 

@@ -4,6 +4,7 @@
 //! Dependencies point down this list: `pulumi` and `cli`; `lifecycle`; `decide` and `policy`;
 //! `plugin` and `exec`; `schema`, `yaml` and `report`; `value`.
 
+mod background;
 pub mod cli;
 pub mod decide;
 pub mod digest;
@@ -22,8 +23,20 @@ use std::process::ExitCode;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+/// A message is decoded, by recursion, before its depth can be refused. This holds the deepest
+/// that the engine can send.
+const STACK_LEN: usize = 64 << 20;
+
+pub fn command_line() -> ExitCode {
+    run(cli::main)
+}
+
+pub fn provider() -> ExitCode {
+    run(pulumi::main)
+}
+
 /// Runs a front end, unless this process was started to supervise commands.
-pub fn run(front_end: impl Future<Output = error::Result<ExitCode>>) -> ExitCode {
+fn run(front_end: impl AsyncFnOnce() -> error::Result<ExitCode> + Send + 'static) -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == exec::SUPERVISE_ARGUMENT) {
         return wasmcmd_sandbox::supervise();
     }
@@ -36,12 +49,14 @@ pub fn run(front_end: impl Future<Output = error::Result<ExitCode>>) -> ExitCode
     );
 
     // One thread: the work is in other processes, and this starts and answers soonest.
-    let outcome =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {
-            let outcome = runtime.block_on(front_end);
-            runtime.shutdown_background();
-            outcome
-        });
+    let serve = || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let outcome = runtime.block_on(front_end());
+        runtime.shutdown_background();
+        outcome
+    };
+    let serving = std::thread::Builder::new().stack_size(STACK_LEN).spawn(serve).map_err(Into::into);
+    let outcome = serving.and_then(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
     outcome.unwrap_or_else(|cause| {
         use std::io::Write;
         let style = anstyle::AnsiColor::Red.on_default().bold();

@@ -36,6 +36,8 @@ enum Shape {
 pub struct Document {
     file: PathBuf,
     pub root: Node,
+    /// Added to each error: its cause may be a character that can't be seen.
+    hint: String,
 }
 
 impl Document {
@@ -56,15 +58,16 @@ impl Document {
         }
         let text = join_surrogate_escapes(&text);
         let mut reader = Reader { parser: Parser::new_from_str(&text), anchors: HashMap::new(), expanded: 0 };
-        let root = reader.document().map_err(|(line, reason)| error!("{}:{line}: {reason}", file.display()))?;
-        Ok(Document { file: file.into(), root })
+        let hint = no_break_hint(&text).unwrap_or_default();
+        let root = reader.document().map_err(|(line, reason)| error!("{}:{line}: {reason}{hint}", file.display()))?;
+        Ok(Document { file: file.into(), root, hint })
     }
 
     /// An error that points at the line of `path`, or of the nearest value above it.
     pub fn error(&self, path: &Path, reason: impl Display) -> Error {
         let along = path.steps().iter().scan(&self.root, |node, step| node.step(step).inspect(|inner| *node = inner));
         let failure = Failure { path: path.clone(), reason: reason.to_string() };
-        error!("{}:{}: {failure}", self.file.display(), along.last().unwrap_or(&self.root).line)
+        error!("{}:{}: {failure}{}", self.file.display(), along.last().unwrap_or(&self.root).line, self.hint)
     }
 
     /// Fails with the `failures` found in the value at `base`, if there are any.
@@ -75,6 +78,13 @@ impl Document {
             .map(|failure| self.error(&base.join(&failure.path), &failure.reason).0);
         if failures.is_empty() { Ok(()) } else { Err(Error(lines.collect::<Vec<_>>().join("\n"))) }
     }
+}
+
+/// Text pasted from a web page often has these where YAML needs a plain space.
+fn no_break_hint(text: &str) -> Option<String> {
+    let is_suspect = |line: &str| line.trim_start_matches([' ', '-']).starts_with('\u{a0}') || line.contains(":\u{a0}");
+    let line = text.lines().position(is_suspect)? + 1;
+    Some(format!(" (line {line} has a no-break space, U+00A0: type a plain space there)"))
 }
 
 /// JSON writers spell an emoji as two `\u` escapes, which YAML spells as one `\U`.

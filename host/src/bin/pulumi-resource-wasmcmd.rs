@@ -1,5 +1,5 @@
 //! The Pulumi provider. Named `pulumi-resource-command`, it stands in for pulumi-command.
 
 fn main() -> std::process::ExitCode {
-    wasmcmd::run(wasmcmd::pulumi::main())
+    wasmcmd::provider()
 }

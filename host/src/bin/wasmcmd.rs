@@ -1,5 +1,5 @@
 //! The command line.
 
 fn main() -> std::process::ExitCode {
-    wasmcmd::run(wasmcmd::cli::main())
+    wasmcmd::command_line()
 }

@@ -2,24 +2,21 @@
 
 use std::collections::HashMap;
 use std::process::ExitCode;
-use std::time::Instant;
 
 use serde_json::{Value as Json, json};
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::arguments::Deployment;
-use super::console::{BOLD, Console, DIM, say};
+use super::console::{Console, say};
 use super::file::File;
+use super::interrupt::interruptible;
 use super::plan::{Step, Work};
 use super::render;
-use super::state::{Entry, State};
+use super::session::Session;
+use super::state::State;
 use super::vault::Vault;
-use crate::decide::Action;
-use crate::error::{Context, Result, bail, error};
-use crate::lifecycle::{Host, Resource, Setup, Subject, is_generated};
+use crate::error::{Result, bail};
+use crate::lifecycle::{Host, Setup};
 use crate::policy::Policy;
-use crate::schema::resources::Kind;
-use crate::value::Value;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Goal {
@@ -27,16 +24,6 @@ pub enum Goal {
     Apply,
     Refresh,
     Destroy,
-}
-
-pub struct Session<'a> {
-    pub host: &'a Host,
-    setup: &'a Setup,
-    pub state: State,
-    vault: Vault<'a>,
-    console: Console,
-    /// What `--json` prints.
-    report: Option<&'a mut Json>,
 }
 
 pub async fn run(options: &Deployment, goal: Goal) -> Result<ExitCode> {
@@ -49,21 +36,6 @@ pub async fn run(options: &Deployment, goal: Goal) -> Result<ExitCode> {
         say!("{report:#}");
     }
     Ok(ExitCode::from(if outcome? && goal == (Goal::Plan { detailed_exitcode: true }) { 2 } else { 0 }))
-}
-
-/// Runs `work`. Ctrl-C ends its commands, and lets it record what it has done.
-pub async fn interruptible<T>(cancel: impl Fn(), work: impl Future<Output = Result<T>>) -> Result<T> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    tokio::pin!(work);
-    tokio::select! {
-        done = &mut work => return done,
-        _ = interrupt.recv() => cancel(),
-        _ = terminate.recv() => cancel(),
-    }
-    tokio::select! {
-        done = work => done,
-        _ = interrupt.recv() => bail!("interrupted twice"),
-    }
 }
 
 /// Returns whether there are changes.
@@ -124,153 +96,5 @@ impl Session<'_> {
         let order: HashMap<&str, usize> = declared.map(|step| step.name.as_str()).zip(0..).collect();
         let closed = self.state.close(|entry| order.get(entry.name.as_str()).copied().unwrap_or(usize::MAX));
         performed.and(closed).map(|()| has_changes)
-    }
-
-    fn note(&mut self, list: &str, item: impl FnOnce() -> Json) {
-        if let Some(items) = self.report.as_mut().and_then(|report| report[list].as_array_mut()) {
-            items.push(item());
-        }
-    }
-
-    pub async fn on<T>(&self, name: &str, kind: Kind, work: impl AsyncFnOnce(Resource<'_>) -> T) -> T {
-        let project = self.host.project.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let subject = Subject { kind, name: name.into(), project, stack: "default".into() };
-        self.console.follow(name, async |log| work(Resource::new(self.host, self.setup, subject, log)).await).await
-    }
-
-    pub fn record(&self, id: usize) -> Result<(Kind, Value)> {
-        let entry = &self.state.entries[&id];
-        let kind = Kind::from_token(&entry.kind).ok_or_else(|| {
-            error!("the state gives {} the unknown type `{}`. Upgrade wasmcmd", entry.name, entry.kind)
-        })?;
-        Ok((kind, self.vault.open(&serde_json::from_str(entry.outputs.get())?)))
-    }
-
-    fn entry(&self, name: &str, kind: Kind, record: &Value, generated_name: bool) -> Result<Option<Entry>> {
-        let outputs = serde_json::value::to_raw_value(&self.vault.seal(kind, record))?;
-        Ok(Some(Entry { name: name.into(), kind: kind.token().into(), replaced: false, generated_name, outputs }))
-    }
-
-    async fn perform_all(&mut self, steps: &[Step]) -> Result<()> {
-        for (index, step) in steps.iter().enumerate() {
-            let performed = self.perform(step).await;
-            if let Some(report) = &mut self.report {
-                report["resources"][index]["status"] = if performed.is_ok() { "done" } else { "failed" }.into();
-            }
-            if let (Some(record), Some(report)) = (performed?, &mut self.report) {
-                report["resources"][index]["outputs"] = render::outputs_json(step.kind, &record);
-            }
-        }
-        for step in self.deletions(|_, entry| entry.replaced)? {
-            self.perform(&step).await?;
-        }
-        // What is still noted belongs to a resource that has left the file, and has been reported.
-        self.state.pending.clone().iter().try_for_each(|pending| self.state.finish(&pending.name, Vec::new()))
-    }
-
-    /// Returns the record that results.
-    async fn perform(&mut self, step: &Step) -> Result<Option<Value>> {
-        let Step { name, kind, work } = step;
-        let (inputs, replaced) = match work {
-            Work::Delete { id } => return self.delete(*id).await.map(|()| None),
-            // Two things can't have one name, whatever their types.
-            Work::Create { inputs, displaced: Some(id) }
-                if inputs["name"].as_str().is_some()
-                    && self.record(*id)?.1["name"].as_str() == inputs["name"].as_str() =>
-            {
-                self.delete(*id).await.map(|()| (inputs, None))?
-            }
-            Work::Create { inputs, displaced } => (inputs, *displaced),
-            Work::Change { id, inputs, decision } => match decision.verdict.action {
-                Action::Keep => return self.restate(*id).map(Some),
-                Action::Replace => (inputs, Some(*id)),
-                Action::DeleteThenCreate => self.delete(*id).await.map(|()| (inputs, None))?,
-                action => {
-                    let (_, old) = self.record(*id)?;
-                    let record = self
-                        .step(name, *kind, action.name(), async |resource| {
-                            resource.update(&old, inputs, decision, false).await
-                        })
-                        .await?;
-                    self.state.finish(name, vec![(*id, self.entry(name, *kind, &record, is_generated(inputs))?)])?;
-                    return Ok(Some(record));
-                }
-            },
-        };
-        let record = self.step(name, *kind, "create", async |resource| resource.create(inputs, false).await).await?;
-        let old = replaced.map(|id| (id, Some(Entry { replaced: true, ..self.state.entries[&id].clone() })));
-        let new = (self.state.next_id(), self.entry(name, *kind, &record, is_generated(inputs))?);
-        self.state.finish(name, old.into_iter().chain([new]).collect())?;
-        Ok(Some(record))
-    }
-
-    /// An unchanged resource may now read a secret from another variable, or a rotated credential.
-    fn restate(&mut self, id: usize) -> Result<Value> {
-        let ((kind, record), stored) = (self.record(id)?, self.state.entries[&id].clone());
-        let entry = self.entry(&stored.name, kind, &record, stored.generated_name)?;
-        if entry.as_ref().is_some_and(|entry| entry.outputs.get() != stored.outputs.get()) {
-            self.state.finish(&stored.name, vec![(id, entry)])?;
-        }
-        Ok(record)
-    }
-
-    async fn delete(&mut self, id: usize) -> Result<()> {
-        let ((kind, record), name) = (self.record(id)?, self.state.entries[&id].name.clone());
-        self.step(&name, kind, "delete", async |resource| resource.delete(&record).await).await?;
-        self.state.finish(&name, vec![(id, None)])
-    }
-
-    /// The step stays noted as pending until its caller stores the result, or it plainly fails.
-    async fn step<T>(
-        &mut self,
-        name: &str,
-        kind: Kind,
-        operation: &str,
-        work: impl AsyncFnOnce(Resource<'_>) -> Result<T>,
-    ) -> Result<T> {
-        if self.host.is_cancelled() {
-            bail!("interrupted before the {operation} of {name}");
-        }
-        self.state.begin(name, operation)?;
-        self.console.line(format!("{BOLD}{name}{BOLD:#}: {operation}"));
-        let started = Instant::now();
-        let outcome = self.on(name, kind, work).await.context(|| name);
-        match &outcome {
-            Ok(_) => self.console.line(format!("  {DIM}done in {:.1} s{DIM:#}", started.elapsed().as_secs_f64())),
-            Err(_) if !self.host.is_cancelled() => self.state.finish(name, Vec::new())?,
-            Err(_) => {}
-        }
-        outcome
-    }
-
-    async fn refresh(&mut self) -> Result<bool> {
-        let current: Vec<usize> =
-            self.state.entries.iter().filter(|(_, entry)| !entry.replaced).map(|(id, _)| *id).collect();
-        let mut changed = 0;
-        for &id in &current {
-            let ((kind, record), Entry { name, generated_name, .. }) =
-                (self.record(id)?, self.state.entries[&id].clone());
-            let fresh = self.on(&name, kind, async |resource| resource.read(&record).await).await.context(|| &name)?;
-            let finding =
-                fresh.as_ref().map_or("gone", |fresh| if fresh["drift"].is_null() { "unchanged" } else { "drifted" });
-            if fresh
-                .as_ref()
-                .is_some_and(|fresh| !kind.is_copy() && (fresh["observed"].is_secret() || fresh["drift"].is_secret()))
-            {
-                self.console.warn(format!("{name}: `read` printed a secret, which the state leaves out, so its drift isn't tracked. Print a digest"));
-            }
-            if finding != "unchanged" {
-                changed += 1;
-                self.console.line(format!("{BOLD}{name}{BOLD:#}: {finding}"));
-            }
-            self.note("resources", || json!({"name": name, "type": kind.token(), "status": finding, "outputs": fresh.as_ref().map(|fresh| render::outputs_json(kind, fresh))}));
-            if fresh.as_ref() != Some(&record) {
-                let entry = fresh.map_or(Ok(None), |fresh| self.entry(&name, kind, &fresh, generated_name))?;
-                self.state.finish(&name, vec![(id, entry)])?;
-            }
-        }
-        self.console.line(format!("Refreshed {}: {changed} drifted or gone.", current.len()));
-        self.report.iter_mut().for_each(|report| report["changes"] = (changed > 0).into());
-        self.state.close(|_| 0).map(|()| changed > 0)
     }
 }

@@ -5,10 +5,15 @@ mod console;
 mod deploy;
 mod doctor;
 mod file;
+mod interrupt;
+mod perform;
 mod plan;
 mod plugin;
+mod private_file;
+mod refresh;
 mod render;
 mod run;
+mod session;
 mod state;
 mod vault;
 

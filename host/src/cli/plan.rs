@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use super::deploy::Session;
 use super::file::{Declared, File, resource_path};
+use super::session::Session;
 use crate::decide::Action;
 use crate::error::{Context, Error, Result, bail};
-use crate::lifecycle::{Decision, Naming};
+use crate::lifecycle::{Decision, Naming, shares_name};
 use crate::schema::note_default;
 use crate::schema::resources::Kind;
 use crate::value::Value;
@@ -19,19 +19,16 @@ pub struct Step {
 
 /// `id` names the resource's entry in the state.
 pub enum Work {
-    /// With the entry of a resource that had this name and another type.
-    Create {
-        inputs: Value,
-        displaced: Option<usize>,
-    },
-    Change {
-        id: usize,
-        inputs: Value,
-        decision: Box<Decision>,
-    },
-    Delete {
-        id: usize,
-    },
+    Create { inputs: Value, displaced: Option<Displaced> },
+    Change { id: usize, inputs: Value, decision: Box<Decision> },
+    Delete { id: usize },
+}
+
+/// A resource that had this one's place in the file, and another type.
+#[derive(Clone, Copy)]
+pub struct Displaced {
+    pub id: usize,
+    pub goes_first: bool,
 }
 
 impl Step {
@@ -85,25 +82,17 @@ impl Session<'_> {
             };
             let Some((id, _, record)) = stored.as_ref().filter(|(_, stored, _)| *stored == kind) else {
                 stored.iter().try_for_each(|(_, _, record)| refuse_rotated(&name, record))?;
-                return Ok(Work::Create { inputs: check(&Value::Null).await?, displaced: id });
+                let inputs = check(&Value::Null).await?;
+                let displaced =
+                    stored.as_ref().map(|(id, _, old)| Displaced { id: *id, goes_first: shares_name(old, &inputs) });
+                return Ok(Work::Create { inputs, displaced });
             };
             let mut olds = Value::from_iter([("name", record["name"].clone())]);
             if self.state.entries[id].generated_name {
                 note_default(&mut olds, "name");
             }
             let mut inputs = check(&olds).await?;
-            let mut decision = resource.diff(record, &inputs, &[]).await.context(|| &name)?;
-            decision.verdict.plans.iter_mut().for_each(|plan| plan.reason = resource.log().mask(&plan.reason));
-            // A value that is secret now may stand in clear in an old input.
-            for side in
-                decision.changes.iter_mut().flat_map(|each| [&mut each.change.before, &mut each.change.after]).flatten()
-            {
-                side.edit_all(&mut |value| {
-                    if let Value::Text(text) = value {
-                        *text = resource.log().mask(text)
-                    }
-                });
-            }
+            let decision = resource.diff(record, &inputs, &[]).await.context(|| &name)?;
             if decision.verdict.action.replaces() {
                 refuse_rotated(&name, record)?;
                 inputs = check(&Value::Null).await?;

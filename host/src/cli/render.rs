@@ -50,8 +50,9 @@ fn step(step: &Step) -> Option<String> {
             lines.extend(decision.changes.iter().map(|each| change(&each.change, applied.contains(&each.change.path))));
             lines.extend(decision.verdict.explain().lines().map(|reason| format!("    {DIM}{reason}{DIM:#}")));
         }
-        Work::Create { displaced: Some(_), .. } => {
-            lines.push(format!("    {DIM}its type changed, so the old resource is deleted{DIM:#}"))
+        Work::Create { displaced: Some(old), .. } => {
+            let when = if old.goes_first { "first" } else { "afterwards" };
+            lines.push(format!("    {DIM}its type changed, so the old resource is deleted {when}{DIM:#}"))
         }
         Work::Create { .. } | Work::Delete { .. } => {}
     }

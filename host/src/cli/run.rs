@@ -8,7 +8,7 @@ use wasmcmd_sandbox::protocol::{Outcome, Request, Status};
 
 use super::arguments::Trial;
 use super::console::Console;
-use super::deploy::interruptible;
+use super::interrupt::interruptible;
 use crate::error::{Error, Result};
 use crate::exec::{Command, Place, Sink, Stdin};
 use crate::lifecycle::{Host, Naming, Resource, Setup, Subject, describe_denial};

@@ -5,13 +5,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
-use std::io::{self, Read, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::private_file::{Lock, beside, create_fresh, read_if_present};
 use crate::error::{Context, Result, bail, error};
 
 const VERSION: u32 = 1;
@@ -71,59 +71,6 @@ pub struct State {
     snapshot_len: usize,
     journal: Option<(File, usize)>,
     _lock: Option<Lock>,
-}
-
-fn beside(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
-}
-
-/// A command may write in this folder, so a link left here is never followed.
-fn private() -> std::fs::OpenOptions {
-    let mut options = File::options();
-    options.mode(0o600).custom_flags((rustix::fs::OFlags::NOFOLLOW | rustix::fs::OFlags::NONBLOCK).bits() as i32);
-    options
-}
-
-fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
-    let mut bytes = Vec::new();
-    match private().read(true).open(path).and_then(|mut file| file.read_to_end(&mut bytes)) {
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
-        read => read
-            .map(|_| Some(bytes))
-            .context(|| format!("can't read {}, which must be a file and not a link", path.display())),
-    }
-}
-
-fn create_fresh(path: &Path) -> io::Result<File> {
-    _ = std::fs::remove_file(path);
-    private().write(true).create_new(true).open(path)
-}
-
-struct Lock(PathBuf, #[expect(dead_code, reason = "closing it releases the lock")] File);
-
-impl Lock {
-    fn take(state: &Path) -> io::Result<Option<Lock>> {
-        let path = beside(state, ".lock");
-        loop {
-            let file = private().write(true).create(true).open(&path)?;
-            match file.try_lock() {
-                Err(std::fs::TryLockError::WouldBlock) => return Ok(None),
-                locked => locked?,
-            }
-            // Its last holder may have removed it between our open and our lock.
-            if path.symlink_metadata().is_ok_and(|now| file.metadata().is_ok_and(|held| held.ino() == now.ino())) {
-                return Ok(Some(Lock(path, file)));
-            }
-        }
-    }
-}
-
-impl Drop for Lock {
-    fn drop(&mut self) {
-        _ = std::fs::remove_file(&self.0);
-    }
 }
 
 impl State {

@@ -14,14 +14,17 @@ const MAX_PATHS_NAMED: usize = 5;
 pub struct Considered {
     pub change: Change,
     pub default: Action,
-    pub bookkeeping: bool,
+    pub weight: Weight,
 }
 
-impl Considered {
-    /// The value has only become secret. No plan speaks for that: it is always saved.
-    fn is_sealing(&self) -> bool {
-        self.change.before == self.change.after
-    }
+/// Which plans can speak for a change.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Weight {
+    Ordinary,
+    /// Only one that names it.
+    Bookkeeping,
+    /// None: the value has only become secret, which is always saved.
+    Sealing,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -103,13 +106,13 @@ impl<'a> Speakers<'a> {
     }
 
     fn actions_for(&self, considered: &Considered) -> Vec<Action> {
-        if considered.is_sealing() {
+        if considered.weight == Weight::Sealing {
             return Vec::new();
         }
         let path = &considered.change.path;
         let above = (1..=path.steps().len()).filter_map(|len| self.exact.get(&path.steps()[..len])).flatten().copied();
         let matched = self.patterns.iter().filter(|(pattern, _)| names(pattern, considered)).map(|(_, action)| *action);
-        let general = self.for_everything.iter().copied().filter(|_| !considered.bookkeeping);
+        let general = self.for_everything.iter().copied().filter(|_| considered.weight == Weight::Ordinary);
         let mut actions: Vec<Action> = above.chain(matched).chain(general).collect();
         // A replace beneath an unknown map is why the map is marked for it, whatever else it holds.
         if considered.change.after.as_ref().is_some_and(crate::value::Value::is_unknown) {
@@ -123,11 +126,14 @@ impl<'a> Speakers<'a> {
     }
 }
 
-/// Whether `pattern` speaks for the change. Bookkeeping has to be asked for by name.
+/// Whether `pattern` speaks for the change.
 pub(super) fn names(pattern: &Path, considered: &Considered) -> bool {
-    !considered.is_sealing()
-        && pattern.covers(&considered.change.path)
-        && !(considered.bookkeeping && pattern.top().is_empty())
+    pattern.covers(&considered.change.path)
+        && match considered.weight {
+            Weight::Ordinary => true,
+            Weight::Bookkeeping => !pattern.top().is_empty(),
+            Weight::Sealing => false,
+        }
 }
 
 fn default_plans(unspoken: &[&Considered]) -> Vec<Plan> {

@@ -7,7 +7,7 @@ mod rules;
 pub mod script;
 
 pub use component::PluginDecider;
-pub use merge::{Considered, Verdict, merge};
+pub use merge::{Considered, Verdict, Weight, merge};
 pub use plan::{Action, Plan};
 
 use futures_util::future::BoxFuture;
@@ -38,7 +38,7 @@ pub struct Situation<'a> {
 impl Situation<'_> {
     /// The changes that deciders are told of.
     fn offered(&self) -> impl Iterator<Item = &crate::value::Change> {
-        self.changes.iter().filter(|each| !each.bookkeeping).map(|each| &each.change)
+        self.changes.iter().filter(|each| each.weight == Weight::Ordinary).map(|each| &each.change)
     }
 }
 

@@ -5,6 +5,7 @@ use std::process::Stdio;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use rustix::process::{Pid, WaitId, WaitIdOptions};
 use tokio::io::BufReader;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::process::Child;
@@ -70,6 +71,16 @@ impl Supervisors {
         let mut idle = lock(&self.idle);
         std::iter::from_fn(|| idle.pop())
             .find_map(|mut supervisor| matches!(supervisor.process.try_wait(), Ok(None)).then_some(supervisor))
+    }
+}
+
+/// An idle supervisor ends when its socket closes. Waiting for it leaves no process behind.
+impl Drop for Supervisors {
+    fn drop(&mut self) {
+        let ending: Vec<Child> = lock(&self.idle).drain(..).map(|supervisor| supervisor.process).collect();
+        for id in ending.iter().filter_map(|process| Pid::from_raw(process.id()? as i32)) {
+            _ = rustix::process::waitid(WaitId::Pid(id), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+        }
     }
 }
 

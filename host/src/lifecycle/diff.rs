@@ -1,11 +1,9 @@
 //! Diff: what changed against the record, and what the deciders make of it.
 
-use serde_json::json;
-
 use super::check::is_generated;
 use super::script_runner::ScriptRunner;
 use super::{IMPORTED_KEY, Resource};
-use crate::decide::{self, Action, Considered, Decider, Plan, Situation, Verdict};
+use crate::decide::{self, Action, Considered, Plan, Situation, Verdict, Weight};
 use crate::error::{Result, bail};
 use crate::schema::comparable;
 use crate::schema::resources::Kind;
@@ -50,9 +48,26 @@ pub fn complete_record(record: &mut Value, stored_inputs: &Value) {
     }
 }
 
+/// Two things can't have one name, whatever their types, so the old one must be deleted first.
+pub fn shares_name(old: &Value, new: &Value) -> bool {
+    new["name"].as_str().is_some_and(|name| old["name"].as_str() == Some(name))
+}
+
 impl Resource<'_> {
+    /// The decision's reasons and changes are fit to be shown: secrets in them are masked.
     pub async fn diff(&self, record: &Value, inputs: &Value, ignored: &[Path]) -> Result<Decision> {
-        self.masking(&[record, inputs], self.decide(record, inputs, ignored)).await
+        let mut decision = self.masking(&[record, inputs], self.decide(record, inputs, ignored)).await?;
+        decision.verdict.plans.iter_mut().for_each(|plan| plan.reason = self.log.mask(&plan.reason));
+        // A value that is secret now may stand in clear in an old input.
+        let sides = decision.changes.iter_mut().flat_map(|each| [&mut each.change.before, &mut each.change.after]);
+        for side in sides.flatten() {
+            side.edit_all(&mut |value| {
+                if let Value::Text(text) = value {
+                    *text = self.log.mask(text);
+                }
+            });
+        }
+        Ok(decision)
     }
 
     async fn decide(&self, record: &Value, inputs: &Value, ignored: &[Path]) -> Result<Decision> {
@@ -74,18 +89,12 @@ impl Resource<'_> {
             decide::decide(&seats, &situation, &ScriptRunner { resource: self, inputs: &new }, &self.log).await;
         let mut verdict = decided.map_err(|cause| self.save_case(cause, &situation, inputs))?;
 
-        // Two things can't have one name, nor two copies own one path, so the old one must go first.
-        let keeps_name =
-            !is_generated(inputs) && new["name"].as_str().is_some_and(|name| old["name"].as_str() == Some(name));
-        if verdict.action == Action::Replace && (keeps_name || old["deleteOnDestroy"].is_true()) {
+        // A generated name is new on a replace. Two copies can't own one path.
+        let must_go_first = (shares_name(&old, &new) && !is_generated(inputs)) || old["deleteOnDestroy"].is_true();
+        if verdict.action == Action::Replace && must_go_first {
             verdict.action = Action::DeleteThenCreate;
         }
-        self.audit("verdict", || {
-            let digests = seats.iter().filter_map(|seat| if let Decider::Plugin(each) = &seat.decider { Some(json!({"decider": seat.label, "sha256": each.plugin.digest})) } else { None });
-            let plans = verdict.plans.iter().map(|plan| json!({"decider": plan.decider, "action": plan.action.name(), "reason": plan.reason}));
-            let paths: Vec<String> = changes.iter().map(|each| each.change.path.to_string()).collect();
-            json!({"action": verdict.action.name(), "changes": paths, "plans": plans.collect::<Vec<_>>(), "plugins": digests.collect::<Vec<_>>()})
-        })?;
+        self.audit_verdict(&verdict, &changes, &seats)?;
         Ok(Decision { verdict, changes, ignored: ignored.to_vec() })
     }
 
@@ -115,7 +124,7 @@ impl Resource<'_> {
             changes.push(Considered {
                 change: Change { path: drift, before, after: Some(record["drift"].clone()) },
                 default: Action::Update,
-                bookkeeping: false,
+                weight: Weight::Ordinary,
             });
         }
         let sealed = value::newly_secret(&before, &after).into_iter().filter(|path| !old.at(path).is_null());
@@ -124,7 +133,7 @@ impl Resource<'_> {
             Considered {
                 change: Change { path, before: hidden.clone(), after: hidden },
                 default: Action::Save,
-                bookkeeping: true,
+                weight: Weight::Sealing,
             }
         }));
         changes.sort_by(|a, b| a.change.path.cmp(&b.change.path));
@@ -140,7 +149,7 @@ impl Resource<'_> {
             _ if bookkeeping && self.is_native() => Action::Save,
             _ => Action::Update,
         };
-        Considered { change, default, bookkeeping }
+        Considered { change, default, weight: if bookkeeping { Weight::Bookkeeping } else { Weight::Ordinary } }
     }
 
     pub(super) async fn apply(&self, old: &Value, inputs: &Value, decision: &Decision, preview: bool) -> Result<Value> {

@@ -9,9 +9,9 @@ use cap_std::fs::Dir;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use super::{Resource, archive_hash};
+use crate::background::blocking;
 use crate::digest::sha256_of;
 use crate::error::{Context, Error, Result};
-use crate::plugin::blocking;
 use crate::report::Log;
 use crate::value::{Asset, Content, Value};
 
@@ -161,7 +161,7 @@ impl Resource<'_> {
             let follows_any_link = self.confinement(record)?.is_none();
             let dir = if follows_any_link { dir } else { self.readable(&dir).map_err(Error)? };
             let (rules, log) = (Rules::new(&record[input], crossing_anywhere)?, self.log.clone());
-            let collected = blocking::<Value>(move || {
+            let collected = blocking(move || -> Result<Value> {
                 let root = Root { follows_any_link, ..Root::open(dir)? };
                 let hashes = root.hash_matching(Path::new(""), MAX_FOLDER_DEPTH, &rules, &log)?;
                 let asset = |(key, hash): (String, String)| {

@@ -5,12 +5,14 @@
 
 mod archive_hash;
 mod attempt;
+mod audited;
 mod check;
 mod command;
 mod copy;
 mod deciders;
 mod defaults;
 mod diff;
+mod failure;
 mod files;
 mod grants;
 mod saved_case;
@@ -25,8 +27,8 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 pub use self::check::{NameMode, Naming, is_generated};
-pub use self::diff::{Decision, complete_record};
-pub use self::step::{describe_denial, describe_status};
+pub use self::diff::{Decision, complete_record, shares_name};
+pub use self::failure::{describe_denial, describe_status};
 pub use crate::decide::Subject;
 use crate::error::{Error, Result};
 use crate::exec::Executor;
@@ -101,6 +103,8 @@ pub struct Setup {
     pub dialect: Dialect,
     pub defaults: Value,
     pub policies: Vec<Policy>,
+    /// Assets arrive with Pulumi's hashes, which for a file is its SHA-256.
+    pub assets_are_hashed: bool,
 }
 
 /// One resource, for the length of one call.
@@ -139,18 +143,6 @@ impl<'a> Resource<'a> {
     async fn masking<T>(&self, values: &[&Value], work: impl Future<Output = Result<T>>) -> Result<T> {
         values.iter().for_each(|values| self.log.secrets().learn(values));
         work.await.map_err(|error| Error(self.log.mask(&error.0)))
-    }
-
-    fn audit(&self, event: &str, details: impl FnOnce() -> serde_json::Value) -> Result<()> {
-        let Some(audit) = &self.host.audit else { return Ok(()) };
-        let mut entry = details();
-        let Subject { kind, name, project, stack } = &self.subject;
-        for (key, value) in
-            [("event", event), ("resource", name), ("type", kind.token()), ("project", project), ("stack", stack)]
-        {
-            entry[key] = value.into();
-        }
-        audit.record(entry, &self.log)
     }
 
     /// Returns the record.

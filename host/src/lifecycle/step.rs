@@ -1,15 +1,15 @@
-//! Runs one of a resource's commands: its environment, its state file, and the error if it fails.
+//! Runs one of a resource's commands: its environment, its state file, and what it printed.
 
-use rustix::process::Signal;
 use serde_json::{Value as Json, json};
 use tokio_util::sync::CancellationToken;
 use wasmcmd_sandbox::grants::Confinement;
-use wasmcmd_sandbox::protocol::{Denial, Outcome, Request, Status};
+use wasmcmd_sandbox::protocol::{Request, Status};
 
 use super::Resource;
-use super::attempt::{Failed, Stopped};
+use super::attempt::Failed;
+use super::failure::{describe_denial, failure};
 use crate::decide::Verdict;
-use crate::error::{Error, Result, bail, error};
+use crate::error::{Result, bail, error};
 use crate::exec::{Capture, Captured, Command, Place, Shown, Stdin};
 use crate::schema::{inputs_of, units};
 use crate::value::{Secrecy, Value};
@@ -177,29 +177,6 @@ impl Resource<'_> {
             step.script.is_secret() || self.log.secrets().are_in(&result.to_json(Secrecy::Reveal).to_string());
         Some(result.secret_if(is_secret))
     }
-
-    /// Before the command, so that one which can't be recorded doesn't run.
-    pub fn audit_command(&self, operation: &str, label: &str, place: &Place, request: &Request) -> Result<()> {
-        self.audit("command", || {
-            let host = if let Place::Remote { connection, .. } = place { Some(connection.to_string()) } else { None };
-            let grants = request.confinement.as_ref().map(|Confinement { grants, .. }| {
-                let network: Vec<String> = grants.network.iter().map(ToString::to_string).collect();
-                json!({"read": grants.read, "write": grants.write, "network": network, "sockets": grants.sockets, "limits": grants.limits})
-            });
-            let variables: Vec<&String> = request.env.iter().map(|(name, _)| name).collect();
-            json!({"operation": operation, "command": label, "argv": request.argv, "dir": request.dir, "host": host, "variables": variables, "grants": grants})
-        })
-    }
-
-    pub fn audit_outcome(&self, label: &str, outcome: &Outcome) {
-        let denials = outcome.denials.iter().try_for_each(|denial| self.audit("denial", || json!(denial)));
-        let recorded = denials.and_then(|()| {
-            self.audit("exit", || json!({"command": label, "status": describe_status(&outcome.status)}))
-        });
-        if let Err(cause) = recorded {
-            self.log.warn(cause.0);
-        }
-    }
 }
 
 /// A rotated `$secretEnv` value can't be had back, and the new one could name another thing.
@@ -212,42 +189,4 @@ fn refuse_forgotten(step: Step<'_>) -> Result<()> {
         );
     }
     Ok(())
-}
-
-pub fn describe_status(status: &Status) -> String {
-    match status {
-        Status::Exited(code) => format!("exited with status {code}"),
-        Status::Signalled(signal) if *signal == Signal::XCPU.as_raw() => {
-            "used up its CPU time (`sandbox.limits.cpuSeconds`)".into()
-        }
-        Status::Signalled(signal) if *signal == Signal::XFSZ.as_raw() => {
-            "wrote too large a file (`sandbox.limits.fileSize`)".into()
-        }
-        Status::Signalled(signal) => format!("was killed by signal {signal}"),
-        Status::NotStarted(cause) => format!("was not started: {cause}"),
-    }
-}
-
-pub fn describe_denial(Denial { action, grant, value, guessed }: &Denial) -> String {
-    let verdict = if *guessed { "probably refused (a guess from its stderr)" } else { "refused" };
-    let keep_dir = if grant == "write" { "\".\", " } else { "" };
-    format!("The sandbox {verdict}: {action}. To allow it, add\n  sandbox: {{ {grant}: [{keep_dir}{}] }}", json!(value))
-}
-
-fn failure(step: Step<'_>, outcome: &Outcome, stopped: Option<Stopped>, tail: &[String]) -> Failed {
-    let cause =
-        stopped.map_or_else(|| describe_status(&outcome.status), |why| format!("{why}, and its processes were ended"));
-    let mut lines = vec![format!("`{}` {cause}", step.label)];
-    // A shell quotes its script in error messages, so a secret script's output stays out as well.
-    if !step.script.is_secret() {
-        let first_line = step.script.as_str().unwrap_or_default().lines().next().unwrap_or_default();
-        lines.push(format!("  $ {first_line}"));
-        lines.extend(tail.iter().map(|line| format!("  {line}")));
-    }
-    let is_from_hidden_output = step.script.is_secret() || step.inputs["logging"].as_str() == Some("none");
-    lines.extend(
-        outcome.denials.iter().filter(|denial| !(denial.guessed && is_from_hidden_output)).map(describe_denial),
-    );
-    let exit_code = if let (Status::Exited(code), None) = (&outcome.status, stopped) { Some(*code) } else { None };
-    Failed { error: Error(lines.join("\n")), may_retry: !matches!(outcome.status, Status::NotStarted(_)), exit_code }
 }

@@ -22,6 +22,7 @@ use self::runtime::Runtime;
 pub use self::runtime::{Description, describe};
 use self::source::FileIdentity;
 pub use self::source::Source;
+use crate::background::blocking;
 use crate::error::{Result, bail};
 use crate::report::{Log, lock};
 
@@ -107,9 +108,4 @@ impl Plugins {
 
 pub fn normal_digest(text: &str) -> String {
     text.trim_start_matches("sha256:").to_lowercase()
-}
-
-/// Runs slow, synchronous work without holding up other resources.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await?
 }

@@ -48,7 +48,7 @@ pub fn setup(given: &Value, dialect: Dialect, project: &Path) -> Result<Setup> {
         ));
     }
     let policies = Policy::load_all(&Vec::from_iter(defaults["policy"].as_str().map(|file| project.join(file))))?;
-    Ok(Setup { dialect, defaults, policies })
+    Ok(Setup { dialect, defaults, policies, assets_are_hashed: true })
 }
 
 /// Only `triggers` replace the provider, since that replaces every resource of it. Any other change

@@ -10,9 +10,10 @@ use serde_json::json;
 
 use super::arguments::PluginCommand;
 use super::console::{Console, say};
+use crate::background::blocking;
 use crate::digest::sha256;
 use crate::error::{Context, Result, bail};
-use crate::plugin::{self, Plugins, Source, blocking};
+use crate::plugin::{self, Plugins, Source};
 use crate::schema::units::show_size;
 
 pub async fn run(command: PluginCommand) -> Result<ExitCode> {

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::sync::Arc;
 
-use futures_util::{FutureExt, StreamExt, future, stream::FuturesUnordered};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, future, stream::FuturesUnordered};
 use russh::ChannelMsg;
 use russh_sftp::client::RawSftpSession;
 use russh_sftp::client::error::Error as SftpError;
@@ -18,7 +18,8 @@ use crate::digest::{Sha256, random_hex};
 use crate::error::{Context, Result, bail, error};
 
 /// Every server takes the first; OpenSSH, which announces `limits@openssh.com`, takes the second.
-const CHUNK_LENS: [usize; 2] = [32_768, 255 << 10];
+/// It would take four times that, but more slowly.
+const CHUNK_LENS: [usize; 2] = [32 << 10, 64 << 10];
 /// Bounds memory, whatever the size and number of the files.
 const MAX_IN_FLIGHT: usize = 8 << 20;
 /// The client library holds a handle as text, and OpenSSH's stop being valid UTF-8 at 128.
@@ -105,6 +106,12 @@ fn has_code(error: &SftpError, code: StatusCode) -> bool {
     matches!(error, SftpError::Status(status) if status.status_code == code)
 }
 
+/// Sends a request now, which a future would do only once it is awaited. Returns the wait for its answer.
+fn send<F: Future>(request: F) -> impl Future<Output = F::Output> {
+    let mut request = Box::pin(request);
+    request.as_mut().now_or_never().map_or_else(|| request.right_future(), |answer| future::ready(answer).left_future())
+}
+
 fn sibling(path: &str) -> String {
     format!("{}.wasmcmd-{}", &path[..path.rfind('/').map_or(0, |at| at + 1)], random_hex(8))
 }
@@ -154,7 +161,7 @@ impl Sftp {
         len: u64,
         mode: u32,
         owner: Option<(u32, u32)>,
-        sent: &(impl Fn(&[u8]) -> Result<()> + Sync),
+        sent: &(impl Fn(usize) -> Result<()> + Sync),
     ) -> Result<()> {
         let (temporary, open) = (sibling(path), self.open_files.acquire().await?);
         let flags = OpenFlags::WRITE | OpenFlags::CREATE | OpenFlags::EXCLUDE;
@@ -164,34 +171,43 @@ impl Sftp {
             .await
             .context(|| format!("can't write {path}"))?
             .handle;
-        let written = self.write_all(&handle, content, len, sent).await;
-        let (set, closed) = future::join(self.set_access(&temporary, Some(mode), owner), self.raw.close(&handle)).await;
+        // A server takes the requests for one file in order, so none of these waits for an answer.
+        let writes = self.send_content(&handle, content, len, sent).await;
+        let closed = send(self.raw.close(&handle));
         drop(open);
-        self.land(written.and(set).and(closed.map(drop).map_err(Into::into)), &temporary, path).await
+        let written = async {
+            let writes = writes?;
+            let set = send(self.set_access(&temporary, Some(mode), owner));
+            writes.try_collect::<()>().await?;
+            closed.await?;
+            set.await
+        };
+        self.land(written.await, &temporary, path).await
     }
 
-    async fn write_all(
+    /// Returns the writes that are still unanswered.
+    async fn send_content(
         &self,
         handle: &str,
         mut content: impl Read + Send,
         len: u64,
-        sent: &(impl Fn(&[u8]) -> Result<()> + Sync),
-    ) -> Result<()> {
+        sent: &(impl Fn(usize) -> Result<()> + Sync),
+    ) -> Result<FuturesUnordered<impl Future<Output = Result<(), SftpError>>>> {
         let (mut offset, mut writes) = (0, FuturesUnordered::new());
-        while offset < len || !writes.is_empty() {
+        while offset < len {
             let chunk_len = (len - offset).min(self.chunk_len as u64) as usize;
             tokio::select! {
                 Some(written) = writes.next() => written?,
-                room = self.in_flight.acquire_many(chunk_len as u32), if offset < len => {
+                room = self.in_flight.acquire_many(chunk_len as u32) => {
                     let mut chunk = vec![0; chunk_len];
                     content.read_exact(&mut chunk).context(|| "its source changed while it was read")?;
-                    sent(&chunk)?;
-                    writes.push(self.raw.write(handle, offset, chunk).map(move |written| written.map(|_| drop(room))));
+                    sent(chunk_len)?;
+                    writes.push(send(self.raw.write(handle, offset, chunk)).map(move |written| written.map(|_| drop(room))));
                     offset += chunk_len as u64;
                 }
             }
         }
-        Ok(())
+        Ok(writes)
     }
 
     pub async fn put_link(&self, path: &str, target: &str) -> Result<()> {

@@ -10,9 +10,9 @@ use self::manifest::{Held, Manifest, Standing};
 use self::transfer::Transfer;
 use super::Resource;
 use super::attempt::Failed;
+use crate::background::blocking;
 use crate::error::{Error, Failure, Result, bail, error};
 use crate::exec::ssh::{Connection, Remote, quote};
-use crate::plugin::blocking;
 use crate::report::lock;
 use crate::schema::resources::{Kind, parse_mode};
 use crate::value::{Asset, Content, Value};
@@ -123,8 +123,13 @@ impl Resource<'_> {
         let mode = parse_mode(&record["mode"])
             .or((self.is_native() && record["source"].is_secret() && matches!(asset.content, Content::Text(_)))
                 .then_some(0o600));
+        let is_hashed_file = self.setup.assets_are_hashed
+            && !asset.is_archive
+            && matches!(source.items.get(""), Some(source::Item::File { .. }))
+            && !matches!(asset.content, Content::Uri(_));
+        let known_hash = Some(asset.hash.as_str()).filter(|hash| is_hashed_file && !hash.is_empty());
         let mut manifest =
-            Transfer { remote, sftp: &sftp, mode, owner, previous }.run(source, destination, exact).await?;
+            Transfer { remote, sftp: &sftp, mode, owner, previous, known_hash }.run(source, destination, exact).await?;
 
         let beneath_link = |path: &str| {
             path.match_indices('/').any(|(at, _)| matches!(manifest.get(&path[..at]), Some((_, Held::Link(_)))))

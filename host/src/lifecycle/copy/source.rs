@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use cap_std::fs::MetadataExt;
 
+use crate::background::blocking;
 use crate::digest::{sha256, sha256_of};
 use crate::error::{Context, Error, Result, bail, error};
 use crate::lifecycle::Resource;
 use crate::lifecycle::files::{MAX_FOLDER_DEPTH, Root};
-use crate::plugin::{blocking, fetch_to};
+use crate::plugin::fetch_to;
 use crate::value::{Asset, Content};
 
 const DEFAULT_MODE: u32 = 0o644;

@@ -4,14 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, future, stream};
 
 use super::manifest::{self, AT_ONCE, Held, Manifest, Standing};
-use super::source::{Item, Source, join};
-use crate::digest::Sha256;
+use super::source::{Data, Item, Source, join};
+use crate::background::blocking;
 use crate::error::{Result, bail, error};
 use crate::exec::ssh::{Remote, Sftp};
-use crate::plugin::blocking;
 use crate::report::lock;
 use crate::schema::units::show_size;
 
@@ -24,6 +23,8 @@ pub struct Transfer<'a> {
     pub owner: Option<(u32, u32)>,
     /// What this resource knew of this host before.
     pub previous: &'a Manifest,
+    /// The SHA-256 of a source that is one file. It is recorded, but never a reason to send nothing.
+    pub known_hash: Option<&'a str>,
 }
 
 impl Transfer<'_> {
@@ -41,30 +42,38 @@ impl Transfer<'_> {
             Some(Item::File { len, .. }) => found.size == Some(*len),
             other => matches!(other, Some(Item::Link(_))),
         });
-        let candidates: Vec<(String, Item)> = present.keys().map(|path| (path.clone(), items[path].clone())).collect();
-        let hash_local = blocking(move || {
-            let files = candidates
-                .into_iter()
-                .filter_map(|(path, item)| if let Item::File { data, .. } = item { Some((path, data)) } else { None });
-            files.map(|(path, data)| Ok((path, data.sha256()?))).collect::<Result<HashMap<_, _>>>()
-        });
-        let (local, now) = tokio::try_join!(hash_local, manifest::look_at(self.remote, self.sftp, &present))?;
+        let (local, now) = tokio::try_join!(
+            hash_files(&items, |path| present.contains_key(path)),
+            manifest::look_at(self.remote, self.sftp, &present)
+        )?;
+        let others = hash_files(&items, |path| self.known_hash.is_none() && !present.contains_key(path));
 
         let progress = Mutex::new((0, Instant::now()));
-        let (local, now, progress) = (&local, &now, &progress);
-        let settle = |(path, item): (String, Item)| async move {
-            let entry = self.settle(&path, item, local.get(&path), now.get(&path), progress).await?;
-            Result::<_>::Ok(entry.map(|entry| (path, entry)))
-        };
+        let settle =
+            async |path: &String| self.settle(path, &items[path], local.get(path), now.get(path), &progress).await;
         // Every file is seen to its end, so that a failure leaves no temporary file behind.
-        let settled: Vec<Result<_>> = stream::iter(items).map(settle).buffer_unordered(AT_ONCE).collect().await;
-        let settled: Vec<_> = settled.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
-        let sent = settled.iter().filter(|(_, (.., was_sent))| *was_sent).count();
-        self.remote.log.info(format!("sent {sent} of {} files ({})", settled.len(), show_size(lock(progress).0)));
-        manifest.extend(settled.into_iter().map(|(path, (held, was_sent))| {
+        let paths: Vec<String> = items.keys().cloned().collect();
+        let settled = stream::iter(paths).map(|path| async { (settle(&path).await, path) });
+        let settled: Vec<_> = settled.buffer_unordered(AT_ONCE).collect().await;
+        let settled = settled.into_iter().map(|(was_sent, path)| Ok((path, was_sent?))).collect::<Result<Vec<_>>>()?;
+
+        let mut hashes = others.await?;
+        hashes.extend(local);
+        let (mut files, mut sent) = (0, 0);
+        for (path, was_sent) in settled {
+            let held = match &items[&path] {
+                Item::Folder(_) => continue,
+                Item::Link(target) => Held::Link(target.clone()),
+                Item::File { mode, .. } => {
+                    let sha256 = hashes.remove(&path).unwrap_or_else(|| self.known_hash.unwrap_or_default().into());
+                    Held::File { mode: self.mode.unwrap_or(*mode), sha256 }
+                }
+            };
+            (files, sent) = (files + 1, sent + usize::from(was_sent));
             let was_ours = self.previous.get(&path).is_some_and(|(standing, _)| *standing != Standing::Found);
-            (path, (if was_sent || was_ours { Standing::Put } else { Standing::Found }, held))
-        }));
+            manifest.insert(path, (if was_sent || was_ours { Standing::Put } else { Standing::Found }, held));
+        }
+        self.remote.log.info(format!("sent {sent} of {files} files ({})", show_size(lock(&progress).0)));
         Ok(manifest)
     }
 
@@ -77,7 +86,14 @@ impl Transfer<'_> {
         manifest: &mut Manifest,
     ) -> Result<BTreeMap<String, Item>> {
         let is_folder = matches!(source.items.get(""), Some(Item::Folder(_)));
-        let found = self.sftp.stat(destination, true).await?.map(|found| found.file_type().is_dir());
+        let folders: Vec<&str> = std::path::Path::new(destination.trim_end_matches('/'))
+            .ancestors()
+            .filter_map(|folder| folder.to_str().filter(|folder| !folder.is_empty()))
+            .collect();
+        // The folders above are asked about in the same round trip. Only those that matter may fail.
+        let above = future::join_all(folders.iter().skip(1).map(|folder| self.sftp.stat(folder, true)));
+        let (found, above) = future::join(self.sftp.stat(destination, true), above).await;
+        let found = found?.map(|found| found.file_type().is_dir());
         let into_folder = is_folder || found == Some(true) || destination.ends_with('/');
         let top = match (&source.name, found) {
             (_, Some(false)) if is_folder => {
@@ -90,36 +106,22 @@ impl Transfer<'_> {
             _ => destination.to_string(),
         };
         if found.is_none() && !exact {
-            let folder = if into_folder {
-                destination.trim_end_matches('/')
-            } else {
-                destination.rsplit_once('/').map_or("", |(folder, _)| folder)
-            };
-            self.make_parents(folder, found.is_none() && into_folder, manifest).await?;
+            let mut missing = Vec::from_iter(folders.first().filter(|_| into_folder));
+            for (folder, found) in folders.iter().skip(1).zip(above) {
+                if found?.is_some() {
+                    break;
+                }
+                missing.push(folder);
+            }
+            for folder in missing.into_iter().rev() {
+                self.make_folder(folder, None).await?;
+                manifest.insert(folder.to_string(), (Standing::Put, Held::Folder));
+            }
         }
         if is_folder && source.name.is_none() {
             source.items.remove("");
         }
         Ok(source.items.into_iter().map(|(path, item)| (join(&top, &path), item)).collect())
-    }
-
-    async fn make_parents(&self, folder: &str, is_missing: bool, manifest: &mut Manifest) -> Result<()> {
-        let mut missing = Vec::new();
-        for folder in std::path::Path::new(folder)
-            .ancestors()
-            .filter_map(|folder| folder.to_str())
-            .filter(|folder| !folder.is_empty())
-        {
-            if !(is_missing && missing.is_empty()) && self.sftp.stat(folder, true).await?.is_some() {
-                break;
-            }
-            missing.push(folder);
-        }
-        for folder in missing.into_iter().rev() {
-            self.make_folder(folder, None).await?;
-            manifest.insert(folder.into(), (Standing::Put, Held::Folder));
-        }
-        Ok(())
     }
 
     async fn make_folder(&self, path: &str, mode: Option<u32>) -> Result<()> {
@@ -169,43 +171,54 @@ impl Transfer<'_> {
         Ok(())
     }
 
-    /// What the path holds afterwards, and whether it had to be sent.
+    /// Returns whether the item had to be sent.
     async fn settle(
         &self,
         path: &str,
-        item: Item,
+        item: &Item,
         local: Option<&String>,
         now: Option<&Held>,
         progress: &Mutex<(u64, Instant)>,
-    ) -> Result<Option<(Held, bool)>> {
+    ) -> Result<bool> {
         let stopped = || if self.remote.stop.is_cancelled() { Err(error!("it was stopped")) } else { Ok(()) };
         stopped()?;
-        Ok(Some(match (item, now) {
-            (Item::Folder(_), _) => return Ok(None),
-            (Item::Link(target), Some(Held::Link(now))) if *now == target => (Held::Link(target), false),
-            (Item::Link(target), _) => self.sftp.put_link(path, &target).await.map(|()| (Held::Link(target), true))?,
+        match (item, now) {
+            (Item::Folder(_), _) => Ok(false),
+            (Item::Link(target), Some(Held::Link(now))) if now == target => Ok(false),
+            (Item::Link(target), _) => self.sftp.put_link(path, target).await.map(|()| true),
             (Item::File { mode, .. }, Some(Held::File { mode: now, sha256 })) if Some(sha256) == local => {
-                let mode = self.mode.unwrap_or(mode);
-                self.sftp
-                    .set_access(path, Some(mode).filter(|mode| mode != now || self.owner.is_some()), self.owner)
-                    .await?;
-                (Held::File { mode, sha256: sha256.clone() }, false)
+                let mode = Some(self.mode.unwrap_or(*mode)).filter(|mode| mode != now || self.owner.is_some());
+                self.sftp.set_access(path, mode, self.owner).await.map(|()| false)
             }
             (Item::File { data, len, mode }, _) => {
-                let (mode, hash) = (self.mode.unwrap_or(mode), Mutex::new(Sha256::default()));
-                let sent = |chunk: &[u8]| {
-                    lock(&hash).update(chunk);
+                let sent = |len: usize| {
                     let (total, shown) = &mut *lock(progress);
-                    *total += chunk.len() as u64;
+                    *total += len as u64;
                     if shown.elapsed() > PROGRESS_INTERVAL {
                         *shown = Instant::now();
                         self.remote.log.status(format!("sent {} so far", show_size(*total)));
                     }
                     stopped()
                 };
-                self.sftp.put(path, data.open()?, len, mode, self.owner, &sent).await?;
-                (Held::File { mode, sha256: std::mem::take(&mut *lock(&hash)).finish() }, true)
+                self.sftp
+                    .put(path, data.open()?, *len, self.mode.unwrap_or(*mode), self.owner, &sent)
+                    .await
+                    .map(|()| true)
             }
-        }))
+        }
     }
+}
+
+/// Starts at once, on a thread of its own: hashing a file can take as long as sending it.
+fn hash_files<C: Fn(&String) -> bool>(
+    items: &BTreeMap<String, Item>,
+    is_chosen: C,
+) -> impl Future<Output = Result<HashMap<String, String>>> + use<C> {
+    let chosen = items.iter().filter(|(path, _)| is_chosen(path));
+    let files: Vec<(String, Data)> = chosen
+        .filter_map(
+            |(path, item)| if let Item::File { data, .. } = item { Some((path.clone(), data.clone())) } else { None },
+        )
+        .collect();
+    blocking(move || files.into_iter().map(|(path, data)| Ok((path, data.sha256()?))).collect())
 }
