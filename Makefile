@@ -7,13 +7,20 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 export PATH := $(BIN):$(TOOLS)/bin:$(TOOLS)/python/bin:$(CURDIR)/node_modules/.bin:$(PATH)
 # The sandbox's tests run again with Landlock capped at each of these, as on older kernels.
 OLDER_ABIS := 2 3 4 6
+# For `dist` and `test-install`. `PROFILE=dev` reuses what `make test` has built.
+PROFILE := release
+FUZZ_TARGETS := paths wire plans grants proxy yaml
+FUZZ_SECONDS := 60
 
 EXAMPLES := rust-semver rust-team rust-guard c-semver go-semver go-volume python-semver python-migrations \
 	typescript-semver typescript-certificate
 TEST_GUESTS := puppet stranger foreign-import jco
+# `plugin build` writes these only where they are missing.
+BINDINGS := wit src/wasmcmd.rs wasmcmd.py wasmcmd.ts wasmcmd.go wasmcmd.[ch] wasmcmd_* context.d.ts tsconfig.json
+language = $(firstword $(subst -, ,$(1)))
 folder = guest-examples/$(subst -,/,$(1))
 
-.PHONY: build demo guests test test-peer test-inputs lint bench helpers dist generated
+.PHONY: build demo guests test test-install test-peer test-inputs lint check-macos fuzz bench helpers dist generated
 .SECONDEXPANSION:
 .NOTPARALLEL:
 
@@ -25,8 +32,9 @@ demo: $(GUESTS)/rust-team.wasm
 
 guests: $(EXAMPLES:%=$(GUESTS)/%.wasm)
 
-$(EXAMPLES:%=$(GUESTS)/%.wasm): $(GUESTS)/%.wasm: wit/plugin.wit $$(wildcard $$(call folder,$$*)/plugin.[cgpt]* \
-		$$(call folder,$$*)/src/lib.rs) | build $(TOOLS)/$$(firstword $$(subst -, ,$$*)).ready
+$(EXAMPLES:%=$(GUESTS)/%.wasm): $(GUESTS)/%.wasm: wit/plugin.wit $$(shell find host/templates/$$(call language,$$*) -type f) \
+		$$(wildcard $$(call folder,$$*)/plugin.[cgpt]* $$(call folder,$$*)/src/lib.rs) | build $(TOOLS)/$$(call language,$$*).ready
+	cd $(call folder,$*) && rm -rf $(BINDINGS)
 	wasmcmd plugin build $(call folder,$*) --output $@
 
 $(GUESTS)/test/%.wasm: $(wildcard tests/guests/*/src/lib.rs) | $(TOOLS)/rust.ready
@@ -52,19 +60,40 @@ target/helpers/wasmcmd-helper-%: $(shell find host/sandbox -type f)
 
 helpers: target/helpers/wasmcmd-helper-x86_64 target/helpers/wasmcmd-helper-aarch64
 
+target/helpers/portable/wasmcmd-helper: $(shell find host/sandbox -type f)
+	cargo build --locked -p wasmcmd-sandbox --features portable --target-dir target/portable
+	mkdir -p $(@D)
+	cp target/portable/debug/wasmcmd-helper $@
+
 test-inputs: build guests $(TEST_GUESTS:%=$(GUESTS)/test/%.wasm) target/helpers/wasmcmd-helper-$(ARCH) \
-	$(TOOLS)/pulumi.ready $(TOOLS)/servers.ready
+	target/helpers/portable/wasmcmd-helper $(TOOLS)/pulumi.ready $(TOOLS)/servers.ready
 
 test: test-inputs
 	cargo test --locked --workspace
 	for abi in $(OLDER_ABIS); do WASMCMD_MAX_LANDLOCK_ABI=$$abi cargo test --locked --workspace --test e2e sandbox:: || exit; done
+	cargo test --locked --workspace --test e2e --config 'target."cfg(unix)".runner = "$(CURDIR)/tests/tools/as-user.sh"' \
+		-- sandbox:: --skip version_manager
+
+test-install: dist $(GUESTS)/rust-team.wasm $(TOOLS)/pulumi.ready
+	VERSION=$(VERSION) PROFILE=$(PROFILE) tests/install.sh
 
 test-peer: test-inputs
 	PEER=$(abspath $(or $(PEER),$(error Set PEER=path/to/pulumi-resource-command))) \
 		cargo test --locked --workspace --test e2e -- --ignored live_peer
 
-lint: test-inputs
+lint: test-inputs $(TOOLS)/actionlint.ready
 	tests/tools/lint.sh
+
+# Linking would take Apple's SDK, so this only compiles. Zig stands in for the C compiler.
+check-macos: $(TOOLS)/macos.ready
+	CC_aarch64_apple_darwin="$(CURDIR)/tests/tools/zig.sh cc" AR_aarch64_apple_darwin="$(CURDIR)/tests/tools/zig.sh ar" \
+		cargo clippy --locked --target aarch64-apple-darwin -- -D warnings
+
+fuzz:
+	RUSTC_WORKSPACE_WRAPPER=$(CURDIR)/tests/fuzz/instrument.sh cargo build --locked --workspace --features fuzz --bin fuzz
+	for target in $(FUZZ_TARGETS); do mkdir -p target/corpus/$$target && \
+		FUZZ_TARGET=$$target $(BIN)/fuzz -max_total_time=$(FUZZ_SECONDS) -timeout=10 -verbosity=0 -print_final_stats=1 \
+			-artifact_prefix=target/corpus/$$target- target/corpus/$$target || exit; done
 
 bench: $(GUESTS)/rust-semver.wasm $(GUESTS)/python-semver.wasm $(TOOLS)/pulumi.ready $(TOOLS)/servers.ready
 	cargo build --locked --release --workspace --bins
@@ -77,11 +106,12 @@ generated: build
 	wasmcmd schema policy >docs/schemas/policy.schema.json
 
 DIST := pulumi-resource-wasmcmd-v$(VERSION)-$(shell uname -s | tr A-Z a-z)-$(subst aarch64,arm64,$(ARCH:x86_64=amd64))
+BUILT := target/$(PROFILE:dev=debug)
 dist: helpers
-	cargo build --locked --release --workspace --bins
+	cargo build --locked --profile $(PROFILE)
 	rm -rf target/dist
 	mkdir -p target/dist/files/completions
-	cp target/release/wasmcmd target/release/pulumi-resource-wasmcmd target/helpers/* LICENSE target/dist/files
-	for shell in bash zsh fish; do target/release/wasmcmd completions $$shell >target/dist/files/completions/wasmcmd.$$shell; done
+	cp $(BUILT)/wasmcmd $(BUILT)/pulumi-resource-wasmcmd target/helpers/wasmcmd-helper-* LICENSE target/dist/files
+	for shell in bash zsh fish; do $(BUILT)/wasmcmd completions $$shell >target/dist/files/completions/wasmcmd.$$shell; done
 	tar -C target/dist/files -czf target/dist/$(DIST).tar.gz .
 	cd target/dist && rm -r files && shasum -a 256 *.tar.gz >SHA256SUMS

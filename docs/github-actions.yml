@@ -1,6 +1,6 @@
 # Plans on a pull request and applies on merge. Copy it to .github/workflows.
 #
-# The runner has wasmcmd installed, the policy in /etc/wasmcmd and the state in /var/lib/wasmcmd,
+# The one runner has wasmcmd installed, the policy in /etc/wasmcmd and the state in /var/lib/wasmcmd,
 # all out of a pull request's reach. `pull_request_target` runs this file as it is on main, so a
 # pull request can't take the policy away; its checkout is only ever read by wasmcmd.
 name: infrastructure
@@ -10,7 +10,8 @@ on:
     branches: [main]
 permissions:
   contents: read
-concurrency: infrastructure
+# A newer run cancels a waiting one of its group, so plans must not share a group with applies.
+concurrency: infrastructure-${{ github.event.pull_request.number || 'main' }}
 env:
   WASMCMD_POLICY: /etc/wasmcmd/policy.yaml
   WASMCMD_AUDIT: /var/lib/wasmcmd/audit.jsonl
@@ -27,3 +28,6 @@ jobs:
         run: wasmcmd plan --state /var/lib/wasmcmd/state.json
       - if: github.event_name == 'push'
         run: wasmcmd apply --state /var/lib/wasmcmd/state.json
+        # Only merged code gets a credential, and only one that the policy lists in `sandbox.env`.
+        env:
+          GIT_TOKEN: ${{ secrets.GIT_TOKEN }}

@@ -47,7 +47,7 @@ fn paths_follow_pulumi_commands_rules() {
 }
 
 #[test]
-fn r9_to_r12_modes_links_edits_drift_pruning_and_a_new_host() {
+fn modes_links_edits_drift_pruning_and_a_new_host() {
     let (sshd, project) = (Sshd::start(""), Project::default());
     project.sh("mkdir -p site/sub; cd site; echo a > run; echo b > key; echo c > sub/old; chmod 755 run; chmod 600 key; chmod 664 sub/old; ln -s /etc/hostname link").ok();
     let inputs = with(&copy(&sshd, json!("site/"), "to"), json!({"prune": true, "deleteOnDestroy": true}));

@@ -41,6 +41,8 @@ fn a_mistake_points_at_its_line_and_nothing_runs() {
         );
         project.wasmcmd("apply").fails(&format!("wasmcmd.yaml:5: {error}"));
     }
+    project.write("wasmcmd.yaml", "resources:\n  it:\n    create:\u{a0}touch ran\n");
+    project.wasmcmd("apply").fails("line 3 has a no-break space");
     project.write("wasmcmd.yaml", "");
     project.wasmcmd("apply").fails("`resources` is missing");
     assert!(!project.has("ran"));

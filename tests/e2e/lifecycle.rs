@@ -13,7 +13,7 @@ fn created(inputs: &Value) -> Project {
 }
 
 #[test]
-fn l1_a_changed_variable_runs_create_again_and_each_key_shows() {
+fn a_changed_variable_runs_create_again_and_each_key_shows() {
     let base = json!({"create": "echo $V >> log", "environment": {"V": "1", "OLD": "x"}});
     let project = created(&base);
     let run = project.apply(&with(&base, json!({"environment": {"V": "2", "OLD": null, "NEW": ""}}))).ok();
@@ -22,7 +22,7 @@ fn l1_a_changed_variable_runs_create_again_and_each_key_shows() {
 }
 
 #[test]
-fn l2_a_new_delete_runs_only_at_the_destroy() {
+fn a_new_delete_runs_only_at_the_destroy() {
     let project = created(&logging());
     project.apply(&with(&logging(), json!({"delete": "echo new >> log"}))).ok().says("1 to save");
     assert_eq!(project.ran(), NOTHING);
@@ -31,7 +31,7 @@ fn l2_a_new_delete_runs_only_at_the_destroy() {
 }
 
 #[test]
-fn l3_a_decider_can_turn_a_trigger_into_an_update() {
+fn a_decider_can_turn_a_trigger_into_an_update() {
     let project = created(&with(&logging(), json!({"triggers": [1]})));
     project.apply(&with(&logging(), json!({"triggers": [2], "diff": [puppet(json!({"action": "update"}))]}))).ok();
     assert_eq!(project.ran(), ["update 1"]);
@@ -40,7 +40,7 @@ fn l3_a_decider_can_turn_a_trigger_into_an_update() {
 }
 
 #[test]
-fn l4_delete_then_create_leaves_the_file_as_does_a_replace_under_one_name() {
+fn delete_then_create_leaves_the_file_as_does_a_replace_under_one_name() {
     for extra in [json!({"diff": [{"rules": {"triggers": "delete-then-create"}}]}), json!({"name": "fixed"})] {
         let base = with(&json!({"create": "touch fixed", "delete": "rm fixed", "triggers": [1]}), extra);
         let project = created(&base);
@@ -50,7 +50,7 @@ fn l4_delete_then_create_leaves_the_file_as_does_a_replace_under_one_name() {
 }
 
 #[test]
-fn l5_l6_a_delete_alone_and_a_spelled_out_default_are_no_change() {
+fn a_delete_alone_and_a_spelled_out_default_are_no_change() {
     let base = json!({"delete": "true"});
     let project =
         created(&with(&base, json!({"addPreviousOutputInEnv": true, "triggers": [], "sandbox": {"enabled": true}})));
@@ -59,7 +59,7 @@ fn l5_l6_a_delete_alone_and_a_spelled_out_default_are_no_change() {
 }
 
 #[test]
-fn l7_a_failed_update_stays_pending() {
+fn a_failed_update_stays_pending() {
     let project = created(&logging());
     project
         .apply(&with(&logging(), json!({"update": "echo why >&2; exit 1"})))
@@ -69,7 +69,7 @@ fn l7_a_failed_update_stays_pending() {
 }
 
 #[test]
-fn l8_delete_gets_a_rotated_token() {
+fn delete_gets_a_rotated_token() {
     let mut project = Project::default();
     project.set("TOKEN", "old");
     project.apply(&json!({"delete": "echo $TOKEN >> log", "sandbox": {"env": ["TOK*"]}})).ok();
@@ -79,7 +79,7 @@ fn l8_delete_gets_a_rotated_token() {
 }
 
 #[test]
-fn l9_l10_refresh_finds_drift_and_a_decider_picks_the_repair() {
+fn refresh_finds_drift_and_a_decider_picks_the_repair() {
     let plain = created(&json!({"create": "echo out; echo err >&2"}));
     plain.wasmcmd("refresh").ok();
     assert_eq!((&plain.record()["stdout"], &plain.record()["stderr"]), (&json!("out"), &json!("err")));
@@ -100,7 +100,7 @@ fn l9_l10_refresh_finds_drift_and_a_decider_picks_the_repair() {
 }
 
 #[test]
-fn l11_paths_follow_the_project_and_a_bad_dir_is_named() {
+fn paths_follow_the_project_and_a_bad_dir_is_named() {
     let mut project = Project::default();
     let inputs = json!({"create": "touch made", "delete": "rm made", "dir": "sub"});
     project.apply(&inputs).fails(&format!("can't enter {}/sub", project.dir.display()));

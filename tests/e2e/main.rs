@@ -2,8 +2,12 @@
 
 mod copies;
 mod deciding;
+mod endurance;
 mod files;
 mod lifecycle;
+mod limits;
+mod manual;
+mod model;
 mod plugins;
 mod policy;
 mod processes;

@@ -24,7 +24,7 @@ fn everywhere(test: impl Fn(&Project, Value, &dyn Fn(&str) -> String)) {
 }
 
 #[test]
-fn p1_p2_a_long_line_is_whole_and_reaches_delete() {
+fn a_long_line_is_whole_and_reaches_delete() {
     everywhere(|project, place, read| {
         project
             .apply(&with(
@@ -39,7 +39,7 @@ fn p1_p2_a_long_line_is_whole_and_reaches_delete() {
 }
 
 #[test]
-fn p3_bytes_that_are_not_text_are_recorded_with_a_warning() {
+fn bytes_that_are_not_text_are_recorded_with_a_warning() {
     everywhere(|project, place, _| {
         for script in ["printf 'a\\377\\0'", "printf 'b\\377'"] {
             project.apply(&with(&place, json!({"create": script}))).ok().says("stdout was not UTF-8");
@@ -49,7 +49,7 @@ fn p3_bytes_that_are_not_text_are_recorded_with_a_warning() {
 }
 
 #[test]
-fn p4_a_background_child_lives_on_as_confined_as_it_began() {
+fn a_background_child_lives_on_as_confined_as_it_began() {
     everywhere(|project, place, read| {
         let outside = project.outside("late");
         project.sh("chmod 777 ../outside").ok();
@@ -67,7 +67,7 @@ const FAMILY: &str = "(setsid sh -c 'trap \"\" TERM; echo $$ > stubborn; exec sl
                       sh -c 'trap \"echo term > noticed; exit\" TERM; echo $$ > polite; sleep 600 & wait' & wait";
 
 #[test]
-fn p5_a_timeout_ends_every_descendant() {
+fn a_timeout_ends_every_descendant() {
     everywhere(|project, place, read| {
         project.apply(&with(&place, json!({"create": FAMILY, "timeout": 4}))).fails("timed out after 4 s");
         eventually("all have ended", || !is_running(&read("stubborn")) && !is_running(&read("polite")));
@@ -76,7 +76,7 @@ fn p5_a_timeout_ends_every_descendant() {
 }
 
 #[test]
-fn p5_ctrl_c_ends_every_descendant() {
+fn ctrl_c_ends_every_descendant() {
     everywhere(|project, place, read| {
         project.declare(&json!({"it": with(&place, json!({"create": FAMILY}))}));
         let mut apply = wasmcmd_tests::Started(
@@ -91,7 +91,7 @@ fn p5_ctrl_c_ends_every_descendant() {
 }
 
 #[test]
-fn r1_values_arrive_byte_for_byte_and_in_no_process_list() {
+fn values_arrive_byte_for_byte_and_in_no_process_list() {
     let value = "-n it's $(touch ran) `x` \\n \"%s\" naïve\n\nmark-7f3a\n";
     everywhere(|project, place, read| {
         let create = "printf %s \"$V\" > variable; cat > stdin; cat /proc/[0-9]*/cmdline > listed 2>/dev/null; echo '[1]' > $WASMCMD_OUTPUT";

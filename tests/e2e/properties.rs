@@ -2,11 +2,11 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use wasmcmd::decide::{Action, Considered, Plan, merge};
+use wasmcmd::decide::{Action, Considered, Plan, Weight, merge};
 use wasmcmd::pulumi::wire;
 use wasmcmd::report::mask::{Secrets, StreamMask};
 use wasmcmd::value::{Path, Step, Value, changes, restore};
-use wasmcmd_sandbox::network::Destination;
+use wasmcmd_tests::fuzz;
 
 fn values() -> impl Strategy<Value = Value> {
     let leaf = prop_oneof![(0..3u8).prop_map(|number| Value::Number(number.into())), "[xy]".prop_map(Value::Text)];
@@ -32,14 +32,22 @@ fn plans() -> impl Strategy<Value = Vec<Plan>> {
 fn considered(old: &Value, new: &Value) -> Vec<Considered> {
     changes(old, new)
         .into_iter()
-        .map(|change| Considered { change, default: Action::Update, bookkeeping: false })
+        .map(|change| Considered { change, default: Action::Update, weight: Weight::Ordinary })
         .collect()
 }
 
-/// Text made of a format's own pieces reaches far more of its parser than random bytes do.
-fn near(pieces: &'static [&'static str]) -> impl Strategy<Value = String> {
-    prop::collection::vec(prop_oneof![8 => prop::sample::select(pieces).prop_map(String::from), 1 => ".{0,2}"], 0..12)
-        .prop_map(|parts| parts.concat())
+/// Where to cut, how much, and what goes in: a byte, or else another part of the input.
+type Edit = (prop::sample::Index, prop::sample::Index, u8, Option<u8>);
+
+fn mutate(mut input: Vec<u8>, (at, from, len, byte): &Edit) -> Vec<u8> {
+    let part = |start: &prop::sample::Index, len: u8| {
+        let start = start.index(input.len() + 1);
+        start..input.len().min(start + usize::from(len))
+    };
+    let (cut, inserted) =
+        (part(at, len % 4), byte.map_or_else(|| input[part(from, len / 16)].to_vec(), |byte| vec![byte]));
+    input.splice(cut, inserted);
+    input
 }
 
 proptest! {
@@ -104,26 +112,10 @@ proptest! {
     }
 
     #[test]
-    fn fuzzed_paths_and_grants_mean_what_they_print(path in near(&["a", ".", "[", "]", "\"", "\\", "*", "0"]), grant in near(&["a", ".", ":", "*", "[", "]", "::1", "80", "localhost", "127.0.0.1"])) {
-        if let Ok(path) = path.parse::<Path>() && path.spellable() == path {
-            prop_assert_eq!(path.to_string().parse(), Ok(path));
-        }
-        if let Ok(grant) = grant.parse::<Destination>() {
-            prop_assert_eq!(grant.to_string().parse(), Ok(grant));
-        }
-    }
-
-    #[test]
-    fn a_fuzzed_proxy_request_names_one_host(method in "CONNECT|GET", target in near(&["http://", "a", ".", ":", "80", "/", "?", "@", "*", "[::1]"])) {
-        if let Ok(request) = wasmcmd_sandbox::proxy::parse_request(format!("{method} {target} HTTP/1.1\r\n\r\n").as_bytes()) {
-            prop_assert!(!request.host.to_string().contains(['*', '@', '/']) && request.port > 0);
-        }
-    }
-
-    #[test]
-    fn fuzzed_yaml_parses_or_names_a_line(text in near(&["a", ": ", "\n", "  ", "- ", "[", "]", "{", "}", "&x ", "*x", "<<", "\"", "\\ud83e", "|", "---"])) {
-        if let Err(error) = wasmcmd::yaml::Document::parse("f".as_ref(), text.as_bytes()) {
-            prop_assert!(error.0.starts_with("f:"));
+    fn no_fuzz_target_fails_on_a_mutated_seed(seed: prop::sample::Index, edits in prop::collection::vec(any::<Edit>(), 0..4)) {
+        for target in &fuzz::TARGETS {
+            let seeds = (target.seeds)();
+            (target.run)(&edits.iter().fold(seed.get(&seeds).clone(), mutate));
         }
     }
 }

@@ -25,7 +25,7 @@ fn is_secret(value: &Value) -> bool {
 }
 
 #[test]
-fn l1_l12_a_preview_shows_each_key_and_knows_stdout_only_where_nothing_runs() {
+fn a_preview_shows_each_key_and_knows_stdout_only_where_nothing_runs() {
     let stack = Stack::default();
     let preview = |properties: &Value| {
         stack.one(properties);
@@ -51,7 +51,7 @@ fn l1_l12_a_preview_shows_each_key_and_knows_stdout_only_where_nothing_runs() {
 }
 
 #[test]
-fn p6_one_failure_among_a_hundred_leaves_the_others() {
+fn one_failure_among_a_hundred_leaves_the_others() {
     let stack = Stack::default();
     let each = |index| {
         (
@@ -133,7 +133,7 @@ fn an_import_runs_nothing_and_a_refresh_shows_drift_without_asking_a_decider() {
 }
 
 #[test]
-fn s1_to_s4_secrets_stay_secret() {
+fn secrets_stay_secret() {
     let (stack, sshd) = (Stack::default(), Sshd::start(""));
     let made = command(
         json!({"create": "printf 'pass%s' word-9", "logging": "none"}),
@@ -250,7 +250,7 @@ fn assets_and_archives_have_the_hashes_that_the_engine_computes() {
 }
 
 #[test]
-fn p5_commands_end_with_a_cancelled_or_killed_engine_or_provider() {
+fn commands_end_with_a_cancelled_or_killed_engine_or_provider() {
     for (victim, how) in [("engine", Signal::INT), ("engine", Signal::KILL), ("provider", Signal::KILL)] {
         let stack = Stack::default();
         stack.one(

@@ -60,7 +60,7 @@ fn passwords_and_sudo_work() {
 }
 
 #[test]
-fn r4_r5_certificates_and_agents_log_in() {
+fn certificates_and_agents_log_in() {
     let (sshd, mut project) = (Sshd::start("TrustedUserCAKeys @/ca.pub"), Project::default());
     project.set("SSH_AUTH_SOCK", project.outside("dead"));
     project.apply(&remote(&sshd, json!({}), json!({}))).ok();
@@ -135,7 +135,7 @@ fn a_wrong_host_gets_no_credential() {
 }
 
 #[test]
-fn r2_logins_are_shared_unless_asked_and_a_new_key_runs_nothing() {
+fn logins_are_shared_unless_asked_and_a_new_key_runs_nothing() {
     let (sshd, project) = (Sshd::start(""), Project::default());
     let shared = remote(&sshd, json!({}), json!({}));
     project.declare(&json!({"a": shared, "b": shared, "c": remote(&sshd, json!({"reuse": false}), json!({}))}));
@@ -146,7 +146,7 @@ fn r2_logins_are_shared_unless_asked_and_a_new_key_runs_nothing() {
 }
 
 #[test]
-fn r3_it_waits_for_a_host_that_boots_and_for_one_that_reboots() {
+fn it_waits_for_a_host_that_boots_and_for_one_that_reboots() {
     let (sshd, project, port) = (Sshd::start(""), Project::default(), free_port());
     let step = remote(&sshd, json!({"port": port, "dialTimeout": 60}), json!({}));
     project.declare(
@@ -162,7 +162,7 @@ fn r3_it_waits_for_a_host_that_boots_and_for_one_that_reboots() {
 }
 
 #[test]
-fn r6_a_command_whose_outcome_is_unknown_is_not_sent_again() {
+fn a_command_whose_outcome_is_unknown_is_not_sent_again() {
     let (sshd, project) = (Sshd::start(""), Project::default());
     let (port, relay) = Relay::start(0, sshd.port, Duration::ZERO);
     let inputs =
@@ -178,7 +178,7 @@ fn r6_a_command_whose_outcome_is_unknown_is_not_sent_again() {
 }
 
 #[test]
-fn r7_r13_fifty_at_once_and_unknowns_in_a_preview() {
+fn fifty_at_once_and_unknowns_in_a_preview() {
     let (sshd, stack) = (Sshd::start(""), Stack::default());
     let connection = with(&sshd.connection(), json!({"host": "${host.stdout}"}));
     let command =
@@ -205,7 +205,7 @@ fn r7_r13_fifty_at_once_and_unknowns_in_a_preview() {
 }
 
 #[test]
-fn r8_a_host_that_is_gone_fails_a_destroy_unless_told() {
+fn a_host_that_is_gone_fails_a_destroy_unless_told() {
     let (sshd, project) = (Sshd::start(""), Project::default());
     project.apply(&remote(&sshd, json!({}), json!({"delete": "true"}))).ok();
     drop(sshd);

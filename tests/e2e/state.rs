@@ -1,7 +1,7 @@
 //! `wasmcmd.state.json`: crashes, locks, damage and secrets.
 
 use rustix::process::Signal;
-use serde_json::{Value, json};
+use serde_json::json;
 use wasmcmd_tests::{Project, eventually, is_running, repo, signal};
 
 use crate::{NOTHING, logging, with};
@@ -23,64 +23,6 @@ fn a_second_run_is_refused_and_a_killed_one_reported() {
     assert_eq!(project.sh("stat -c '%a %n' wasmcmd.state*").stdout, "600 wasmcmd.state.json\n");
 }
 
-/// Random edits, failures and kills, against a model: a thing is a file that holds its value. The
-/// padding makes the state large enough for the journal.
-#[test]
-fn no_history_loses_a_resource_or_deletes_one_unasked() {
-    let mut seed = 0x2545_f491_4f6c_dd1d_u64;
-    let mut random = |bound: u64| {
-        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (seed >> 33) % bound
-    };
-    let project = Project::default();
-    let mut model: [Option<(u64, u64)>; 6] = [None; 6];
-    for round in 0..25 {
-        let before = model;
-        for slot in &mut model {
-            *slot = match (random(6), *slot) {
-                (0, Some(_)) => None,
-                (1, Some((generation, _))) => Some((generation, round)),
-                (2, _) | (_, None) => Some((round, round)),
-                (_, same) => same,
-            };
-        }
-        let resource = |(index, slot): (usize, &Option<(u64, u64)>)| {
-            let write = "[ ! -e fail-$ID ] && mkdir -p things && echo $V > things/$ID-$G";
-            let inputs = json!({"create": write, "delete": "rm -f things/$ID-$G; echo $ID-$G >> log", "stdin": "x".repeat(20_000), "read": "cat things/$ID-$G",
-                "environment": {"ID": index, "G": slot.as_ref()?.0, "V": slot.as_ref()?.1}, "diff": [{"rules": {"environment.G": "replace"}}]});
-            Some((format!("r{index}"), inputs))
-        };
-        project.declare(&model.iter().enumerate().filter_map(resource).collect::<Value>());
-        project.write(&format!("fail-{}", random(12)), "");
-        let mut first = project.start("apply");
-        std::thread::sleep(std::time::Duration::from_millis(random(150)));
-        signal(first.0.id(), Signal::KILL);
-        first.0.wait().unwrap();
-        eventually("its command ends", || project.sh("ls ../tmp").stdout.is_empty());
-        project.sh("rm fail-*").ok();
-        project.wasmcmd("apply").ok();
-        project.wasmcmd("refresh").ok().says(": 0 drifted");
-        project.wasmcmd("plan --detailed-exitcode").ok();
-
-        let things = |model: &[Option<(u64, u64)>]| {
-            model
-                .iter()
-                .enumerate()
-                .filter_map(|(id, slot)| slot.map(|(generation, _)| format!("{id}-{generation}")))
-                .collect::<Vec<_>>()
-        };
-        let expected: String = things(&model)
-            .iter()
-            .zip(model.iter().flatten())
-            .map(|(thing, (_, value))| format!("things/{thing}:{value}\n"))
-            .collect();
-        assert_eq!(project.sh("grep -rH . things | sort").stdout, expected, "round {round}");
-        assert!(
-            project.ran().iter().all(|deleted| things(&before).contains(deleted) && !things(&model).contains(deleted))
-        );
-    }
-}
-
 #[test]
 fn damaged_or_newer_state_is_refused_and_left_alone() {
     let project = Project::default();
@@ -96,13 +38,27 @@ fn damaged_or_newer_state_is_refused_and_left_alone() {
     assert_eq!(project.ran(), NOTHING);
 }
 
+/// The state lies on a file system of 512 KiB, mounted where only this test sees it.
 #[test]
-fn a_write_that_fails_leaves_the_old_state_whole() {
-    let project = Project::default();
-    project.apply(&logging()).ok();
-    project.declare(&json!({"it": with(&logging(), json!({"update": "seq 20000", "logging": "none"}))}));
-    project.sh("trap '' XFSZ; ulimit -f 16; wasmcmd apply").fails("can't write");
-    project.wasmcmd("apply").ok().says("interrupted during the update of it").says("1 to update");
+fn a_full_disk_leaves_the_old_state_whole() {
+    // The larger state is written through the journal.
+    for padding in [1, 100_000] {
+        let project = Project::default();
+        let filling = json!({"create": "[ -e filled ] || { touch filled; cat /dev/zero > disk/filler; }; seq 3000"});
+        let first = with(&logging(), json!({"stdin": "x".repeat(padding)}));
+        project.declare(&json!({"a": first, "b": filling, "c": logging()}));
+        let script = "mkdir disk; mount -t tmpfs -o size=512k tmpfs disk; apply='wasmcmd apply --state disk/state'
+            ! $apply > during 2>&1; ! $apply > before 2>&1; ls disk > left; cp log ran-while-full
+            rm disk/filler; $apply > after 2>&1; ls disk >> left";
+        project.write("script", script);
+        project.sh("unshare --mount sh -e script").ok();
+        let said = |name: &str| project.sh(&format!("cat {name}"));
+        said("during").says("No space left on device").says("make room");
+        said("before").says("No space left on device").never_says("b: create");
+        said("after").says("interrupted during the create of b").says("2 to create, 1 unchanged");
+        said("left").never_says(".new").never_says(".lock");
+        assert_eq!((project.read("ran-while-full").as_str(), project.ran().len()), ("create 1\n", 2));
+    }
 }
 
 #[test]

@@ -79,22 +79,3 @@ fn the_demo_runs() {
         .says("sandbox: { write:")
         .says("sandbox: { network: [\"127.0.0.2:9\"] }");
 }
-
-#[test]
-fn the_readmes_file_runs_and_generated_pages_are_current() {
-    let (project, readme) = (Project::default(), std::fs::read_to_string(repo("README.md")).unwrap());
-    project.write("wasmcmd.yaml", readme.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap());
-    project.wasmcmd("apply").ok().says("1 to create");
-    project.wasmcmd("destroy").ok();
-    for (schema, page) in [
-        ("reference", "reference.md"),
-        ("file", "schemas/wasmcmd.schema.json"),
-        ("policy", "schemas/policy.schema.json"),
-    ] {
-        let committed = std::fs::read_to_string(repo("docs").join(page)).unwrap();
-        assert!(
-            project.wasmcmd(&format!("schema {schema}")).stdout == committed,
-            "{page} is stale: run `make generated`"
-        );
-    }
-}

@@ -1,6 +1,9 @@
 //! Drives the real programs: wasmcmd, the Pulumi CLI and OpenSSH. `make test` builds what they need.
 
+#[path = "../fuzz/targets.rs"]
+pub mod fuzz;
 mod project;
+pub mod rpc;
 pub mod servers;
 pub mod sshd;
 mod stack;
@@ -11,8 +14,10 @@ use std::time::{Duration, Instant};
 pub use project::{Project, Run};
 pub use stack::Stack;
 
+/// `WASMCMD_TEST_REPO` names a copy, for a user who can't read this one.
 pub fn repo(relative: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(relative)
+    let own = || Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("");
+    std::env::var_os("WASMCMD_TEST_REPO").map_or_else(own, PathBuf::from).join(relative)
 }
 
 /// The folder of the binaries that were built with this one.

@@ -28,8 +28,14 @@ case "$group" in
     python3 -m venv "$tools/python"
     "$tools/python/bin/pip" install --quiet -r tests/tools/requirements.txt
     ;;
+  macos)
+    rustup target add aarch64-apple-darwin
+    python3 -m venv "$tools/zig"
+    "$tools/zig/bin/pip" install --quiet ziglang==0.17.1
+    ;;
+  actionlint) GOBIN="$tools/bin" go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12 ;;
   typescript) npm ci --no-audit --no-fund ;;
-  servers) debian openssh-server openssh-client docker-registry apache2-utils sudo procps curl git openssl shellcheck ;;
+  servers) debian openssh-server openssh-client docker-registry apache2-utils sudo procps curl git openssl python3-pip shellcheck ;;
   pulumi)
     export GOBIN="$tools/bin"
     version=github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v3.277.0

@@ -7,7 +7,7 @@ rm -rf $scratch
 for language in rust python go typescript c; do wasmcmd plugin new --lang $language $scratch/$language >/dev/null; done
 
 cargo fmt --all --check
-cargo clippy --locked --workspace --all-targets -- -D warnings
+cargo clippy --locked --workspace --all-targets --features fuzz -- -D warnings
 for workspace in guest-examples/rust tests/guests $scratch/rust; do
   (cd "$workspace" && cargo fmt --all --check &&
     CARGO_TARGET_DIR="$OLDPWD/guest-examples/rust/target" cargo clippy --workspace --target wasm32-wasip2 -- -D warnings)
@@ -31,3 +31,4 @@ go -C tests/tools/pulumi vet ./...
 
 clang-14 --target=wasm32-wasi -fsyntax-only -Wall -Wextra -Werror $scratch/c/*.c guest-examples/c/*/*.c
 git ls-files '*.sh' .ci/run | xargs shellcheck
+actionlint docs/github-actions.yml

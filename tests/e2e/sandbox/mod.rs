@@ -1,12 +1,15 @@
 //! What the sandbox refuses, each with its twin that succeeds once granted. Every target is a file,
 //! a process or a loopback server of the test's own.
 
+mod elsewhere;
+mod successive;
+
 use std::net::UdpSocket;
 use std::os::unix::net::UnixListener;
 
 use serde_json::json;
 use wasmcmd_tests::servers::{Http, free_port};
-use wasmcmd_tests::sshd::{Sshd, USER};
+use wasmcmd_tests::sshd::Sshd;
 use wasmcmd_tests::{Project, Started, bin_folder};
 
 #[track_caller]
@@ -18,24 +21,12 @@ fn needs(project: &Project, grants: &str, script: &str) -> wasmcmd_tests::Run {
 }
 
 #[test]
-fn the_kernel_enforces_every_probe_for_this_user_and_an_ordinary_one() {
+fn the_kernel_enforces_every_probe() {
     let project = Project::default();
     let report = project.wasmcmd("doctor --json").ok().json();
     assert!(report["landlockAbi"].as_u64() > Some(0) && report["probes"].as_array().unwrap().len() == 9, "{report}");
-    let as_user = if USER.password.is_some() {
-        format!("chown -R {0} .. ; setpriv --reuid {0} --regid {0} --clear-groups", USER.name)
-    } else {
-        String::new()
-    };
-    project.write("probe.sh", "./wasmcmd doctor; ./wasmcmd run -- sh -ec 'touch a; chmod 600 a; mkdir -p $TMPDIR/a/b; chmod 500 $TMPDIR/a'; ./wasmcmd run --network localhost:$1 -- curl -fsS http://localhost:$1; echo; ls $TMPDIR | wc -l");
-    project
-        .sh(&format!(
-            "cp {}/wasmcmd .; {as_user} sh -e probe.sh {}",
-            bin_folder().display(),
-            Http::on("127.0.0.1:0").port
-        ))
-        .ok()
-        .says("hello\n0\n");
+    project.confined("", "mkdir -p $TMPDIR/a/b; chmod 500 $TMPDIR/a").ok();
+    assert_eq!(project.sh("ls ../tmp").stdout, "");
 }
 
 #[test]
@@ -79,6 +70,7 @@ fn variables_capabilities_and_descriptors_stay_behind() {
         .confined("", "grep CapEff /proc/self/status; cat /proc/$PPID/environ")
         .fails("0000000000000000")
         .never_says("private");
+    project.confined("", "grep SigBlk /proc/self/status").ok().says("0000000000000000");
     project.sh("exec 7> ../outside/open; wasmcmd run -- sh -c 'echo x >&7'").fails("Bad file descriptor");
     project.apply(&json!({"create": "echo $CI_TOKEN > ../outside/free", "sandbox": {"enabled": false}})).ok();
     assert_eq!(project.read("../outside/free"), "private\n");
@@ -186,8 +178,13 @@ fn ordinary_work_runs_under_the_default_grants() {
         git init -q . 2>/dev/null; git add src; git -c user.name=t -c user.email=t@example.test commit -qm one; git log --oneline; timeout 9 id -un
         python3 -c 'import ssl, sqlite3, shutil, asyncio, os, socket; shutil.copytree(\"src\", \"py\"); asyncio.run(asyncio.sleep(0))
 path = os.environ[\"TMPDIR\"] + \"/s\"; s = socket.socket(socket.AF_UNIX); s.bind(path); s.listen(); socket.socket(socket.AF_UNIX).connect(s.getsockname())'
-        node -e 'require(\"child_process\").execSync(\"true\"); require(\"fs\").cpSync(\"src\", \"js\", {recursive: true})'; npm --version; cargo --version";
+        node -e 'require(\"child_process\").execSync(\"true\"); require(\"fs\").cpSync(\"src\", \"js\", {recursive: true})'; npm --version";
     project.confined("", script).ok().never_says("sandbox");
+}
+
+#[test]
+fn a_toolchain_runs_from_its_version_manager() {
+    Project::default().confined("", "cargo --version").ok().never_says("sandbox");
 }
 
 #[test]

@@ -1,0 +1,49 @@
+//! What the peer has nothing to set beside: a Python plugin, and the cost of a resource as they grow in number.
+
+use serde_json::json;
+use wasmcmd_tests::{Project, Run, guest};
+
+use crate::{Bench, LOCAL, OURS, command, median, timed};
+
+const PEAK_OF_APPLY: &str = "import os, resource
+assert os.system('wasmcmd apply > /dev/null') == 0
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)";
+
+impl Bench {
+    pub async fn python(&self) {
+        let inputs =
+            |version: &str| json!({"environment": {"VERSION": version}, "diff": [{"plugin": guest("python-semver")}]});
+        let (mut loads, mut first, mut later) = (Vec::new(), Vec::new(), Vec::new());
+        for _ in 0..21 {
+            let provider = self.provider(OURS).await;
+            let mut resource = provider.resource(LOCAL, 0);
+            loads.push(timed(resource.check(&inputs("1.0.0"))).await);
+            let old = resource.check_and_create(&inputs("1.0.0")).await.unwrap();
+            for diffs in [&mut first, &mut later] {
+                let checked = resource.check(&inputs("1.1.0")).await;
+                diffs.push(timed(async { assert!(resource.diff(&old, checked).await.unwrap()) }).await);
+            }
+        }
+        let [load, first, later] = [loads, first, later].map(median);
+        println!(
+            "\nA cached Python plugin loads in {load:.1} ms. Its first Diff takes {first:.1} ms, and the next {later:.1} ms."
+        );
+    }
+
+    pub async fn scale(&self) {
+        println!(
+            "\n| Resources | Provider, ms each | Its peak, MiB | `wasmcmd apply`, ms each | Its peak, MiB | State, bytes each |"
+        );
+        println!("|---|---|---|---|---|---|");
+        for count in [1000, 10_000] {
+            let ((each, memory), project) = (self.many_resources(OURS, count).await, Project::default());
+            project.declare(&(0..count).map(|number| (format!("r{number}"), command(OURS, "true", "1.0.0"))).collect());
+            let mut printed = String::new();
+            let apply = async { printed = Run::of(project.command("python3").args(["-c", PEAK_OF_APPLY])).ok().stdout };
+            let time = timed(apply).await / count as f64;
+            let peak = printed.trim().parse::<f64>().unwrap() / 1024.0;
+            let state = project.read("wasmcmd.state.json").len() / count;
+            println!("| {count} | {each:.2} | {memory:.1} | {time:.2} | {peak:.1} | {state} |");
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Local commands, over gRPC.
+
+use wasmcmd_tests::rpc::Provider;
+
+use crate::{Bench, LOCAL, OURS, PEER, command, timed};
+
+/// In MiB: the provider's peak, and what each supervisor holds that isn't shared with it.
+fn memory(provider: &Provider) -> f64 {
+    let kibibytes = |(index, id): (usize, &String)| {
+        let status = std::fs::read_to_string(format!("/proc/{id}/status")).unwrap();
+        let key = if index == 0 { "VmHWM:" } else { "RssAnon:" };
+        status.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse::<f64>().ok()).unwrap()
+    };
+    provider.family().iter().enumerate().map(kibibytes).sum::<f64>() / 1024.0
+}
+
+impl Bench {
+    pub async fn local(&self) {
+        let launch =
+            async |side: usize, _| timed(Provider::launch(&self.programs[side], &self.project, &self.engine)).await;
+        self.compare("Launch to first answer", 0.2, 41, launch).await;
+
+        let providers = [self.provider(OURS).await, self.provider(PEER).await];
+        let first = async |side: usize| {
+            providers[side].resource(LOCAL, 0).check_and_create(&command(side, "true", "1.0.0")).await.unwrap()
+        };
+        let (old, changed) =
+            ([first(OURS).await, first(PEER).await], [OURS, PEER].map(|side| command(side, "true", "1.1.0")));
+        let diff = async |side: usize, _| {
+            let mut resource = providers[side].resource(LOCAL, 0);
+            timed(async {
+                let checked = resource.check(&changed[side]).await;
+                assert!(resource.diff(&old[side], checked).await.unwrap());
+            })
+            .await
+        };
+        self.compare("Check and Diff", 0.7, 2001, diff).await;
+
+        let create = |side: usize, number: usize| {
+            let (mut resource, inputs) = (providers[side].resource(LOCAL, number), old[side].inputs.clone());
+            async move { resource.create(inputs).await.unwrap() }
+        };
+        self.compare("Create with `true`", 1.0, 2001, async |side, round| timed(create(side, round)).await).await;
+        let many = async |side: usize, _| {
+            timed((0..500).map(|number| create(side, number)).collect::<tokio::task::JoinSet<_>>().join_all()).await
+        };
+        self.compare("Create, 500 at once", 1.0, 11, many).await;
+        let peak = async |side, _| self.many_resources(side, 1000).await.1;
+        self.compare("Peak memory over 1,000 resources, MiB", 0.5, 1, peak).await;
+    }
+
+    /// Milliseconds for each resource, and peak memory.
+    pub async fn many_resources(&self, side: usize, count: usize) -> (f64, f64) {
+        let (provider, inputs) = (self.provider(side).await, command(side, "true", "1.0.0"));
+        let all = async {
+            for number in 0..count {
+                provider.resource(LOCAL, number).check_and_create(&inputs).await.unwrap();
+            }
+        };
+        (timed(all).await / count as f64, memory(&provider))
+    }
+}

@@ -1,0 +1,92 @@
+//! Commands and copies, to OpenSSH on loopback.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use wasmcmd::digest::{random_hex, sha256, sha256_of};
+use wasmcmd::value::SIGNATURE_KEY;
+use wasmcmd_tests::servers::Relay;
+use wasmcmd_tests::sshd::Sshd;
+
+use crate::{Bench, timed};
+
+const COMMAND: &str = "remote:Command";
+const COPY: &str = "remote:CopyToRemote";
+
+fn archive(folder: &str, version: &str) -> Value {
+    json!({SIGNATURE_KEY: "0def7320c3a5731c473e5ecbe6d01bc7", "path": folder, "hash": sha256(version)})
+}
+
+/// To a folder that doesn't exist yet.
+fn copy(sshd: &Sshd, source: &Value, port: u16) -> Value {
+    let mut inputs =
+        json!({"connection": sshd.connection(), "source": source, "remotePath": sshd.work(&random_hex(8))});
+    inputs["connection"]["port"] = port.into();
+    inputs
+}
+
+impl Bench {
+    pub async fn remote(&self) {
+        let sshd = Sshd::start("");
+        let commands = async |side: usize, _| {
+            let provider = self.provider(side).await;
+            let inputs = json!({"connection": sshd.connection(), "create": "true"});
+            let checked = provider.resource(COMMAND, 0).check(&inputs).await;
+            timed(async {
+                for number in 0..100 {
+                    provider.resource(COMMAND, number).create(checked.clone()).await.unwrap();
+                }
+            })
+            .await
+        };
+        self.compare("100 remote commands in turn", 0.1, 3, commands).await;
+        self.small_files(&sshd).await;
+        self.large_file(&sshd).await;
+    }
+
+    /// With the login, since the provider is new.
+    async fn first_copy(&self, side: usize, inputs: Value) -> f64 {
+        let provider = self.provider(side).await;
+        let mut resource = provider.resource(COPY, 0);
+        let checked = resource.check(&inputs).await;
+        timed(async { resource.create(checked).await.unwrap() }).await
+    }
+
+    async fn small_files(&self, sshd: &Sshd) {
+        for (folder, count) in [("many", 1000), ("few", 200)] {
+            (0..count).for_each(|number| self.project.write(&format!("{folder}/{number}"), format!("{number:2048}")));
+        }
+        let many = || copy(sshd, &archive("many", "old"), sshd.port);
+        self.compare("Copy 1,000 small files", 0.4, 9, async |side, _| self.first_copy(side, many()).await).await;
+        let again = async |side: usize, round: usize| {
+            let mut inputs = many();
+            let old = self.provider(side).await.resource(COPY, 0).check_and_create(&inputs).await.unwrap();
+            self.project.write("many/0", format!("{:2048}", format!("{side}-{round}")));
+            inputs["source"] = archive("many", "new");
+            let provider = self.provider(side).await;
+            let mut resource = provider.resource(COPY, 0);
+            let checked = resource.check(&inputs).await;
+            timed(async { resource.update(&old, checked).await.unwrap() }).await
+        };
+        self.compare("Copy them again, one changed", 0.25, 9, again).await;
+        let (far, _) = Relay::start(0, sshd.port, Duration::from_millis(10));
+        let few = async |side, _| self.first_copy(side, copy(sshd, &archive("few", "old"), far)).await;
+        self.compare("Copy 200 over a 20 ms round trip", 0.03, 3, few).await;
+    }
+
+    async fn large_file(&self, sshd: &Sshd) {
+        const ROW: &str = "Copy 256 MB";
+        if !self.wants(ROW) {
+            return;
+        }
+        self.project.sh("head -c 256000000 /dev/urandom > big").ok();
+        // As the engine does, before it calls either provider.
+        let hash = sha256_of(std::fs::File::open(self.project.dir.join("big")).unwrap()).unwrap();
+        let asset = json!({SIGNATURE_KEY: "c44067f5952c0a294b673a41bacd8c17", "path": "big", "hash": hash});
+        let large = async |side, _| {
+            sshd.files.sh("rm -rf work/*").ok();
+            self.first_copy(side, copy(sshd, &asset, sshd.port)).await
+        };
+        self.compare(ROW, 1.0, 7, large).await;
+    }
+}

@@ -1,0 +1,233 @@
+//! Runs every example of the README and the docs as it is printed, with servers and folders of the
+//! test's own in place of the ones that it names.
+
+use serde_json::json;
+use wasmcmd::schema::Type;
+use wasmcmd::yaml::Document;
+use wasmcmd_tests::servers::Http;
+use wasmcmd_tests::sshd::{Sshd, USER};
+use wasmcmd_tests::{Project, Stack, guest, repo};
+
+use crate::{NOTHING, logging};
+
+fn page(name: &str) -> String {
+    std::fs::read_to_string(repo(name)).unwrap()
+}
+
+fn blocks(name: &str) -> Vec<String> {
+    page(name).split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap().1.into()).collect()
+}
+
+/// All of a page's examples, so that a new one fails here until it is run.
+#[track_caller]
+fn examples<const N: usize>(name: &str) -> [String; N] {
+    blocks(name).try_into().unwrap_or_else(|_| panic!("{name} no longer has {N} examples"))
+}
+
+#[track_caller]
+fn swapped(text: &str, swaps: &[(&str, &str)]) -> String {
+    swaps.iter().fold(text.into(), |text, (from, to)| {
+        assert!(text.contains(from), "no `{from}` in:\n{text}");
+        text.replace(from, to)
+    })
+}
+
+/// A file whose one resource has these lines among its inputs.
+fn resource_with(lines: &str) -> String {
+    format!("resources:\n  it:\n{}", lines.lines().map(|line| format!("    {line}\n")).collect::<String>())
+}
+
+#[test]
+fn no_other_page_has_an_example_and_every_link_leads_somewhere() {
+    let run_here = ["deciding", "getting-started", "migrating", "plugins", "sandbox", "ssh"];
+    let files = repo("docs").read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let names: Vec<String> = files.filter_map(|file| Some(file.strip_suffix(".md")?.into())).collect();
+    for name in names.iter().filter(|name| !run_here.contains(&name.as_str())) {
+        let [] = examples(&format!("docs/{name}.md"));
+    }
+    for name in names.iter().map(|name| format!("docs/{name}.md")).chain(["README.md".into()]) {
+        let text = page(&name);
+        let links = text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap());
+        for link in links.filter(|link| !link.contains("://")) {
+            let (path, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if path.is_empty() { repo(&name) } else { repo(&name).with_file_name(path) };
+            let has_heading = |text: String| {
+                text.lines().any(|line| {
+                    line.starts_with('#')
+                        && line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-").replace([':', '`'], "")
+                            == anchor
+                })
+            };
+            assert!(
+                target.exists() && (anchor.is_empty() || has_heading(std::fs::read_to_string(&target).unwrap())),
+                "{name}: {link}"
+            );
+        }
+    }
+}
+
+#[test]
+fn generated_pages_are_current() {
+    for (schema, name) in [
+        ("reference", "reference.md"),
+        ("file", "schemas/wasmcmd.schema.json"),
+        ("policy", "schemas/policy.schema.json"),
+    ] {
+        let printed = Project::default().wasmcmd(&format!("schema {schema}")).stdout;
+        assert!(printed == page(&format!("docs/{name}")), "{name} is stale: run `make generated`");
+    }
+}
+
+#[test]
+fn the_readme() {
+    let (project, [commands, file]) = (Project::default(), examples("README.md"));
+    // The demo has a test of its own.
+    let run_in_ci = [page(".ci/run"), page("tests/install.sh"), "make demo".into()].concat();
+    for command in commands.lines().map(|line| line.split('#').next().unwrap().trim()) {
+        assert!(run_in_ci.contains(command), "{command}");
+    }
+    project.write("wasmcmd.yaml", &file);
+    project.wasmcmd("apply").ok().says("1 to create");
+    project.write("wasmcmd.yaml", swapped(&file, &[("SLUG: platform", "SLUG: tools")]));
+    project.wasmcmd("plan").ok().says("1 to replace");
+    project.wasmcmd("destroy").ok();
+    assert!(!project.has("platform"));
+}
+
+#[test]
+fn getting_started() {
+    let (stack, [program, deploy, default, commands]) = (Stack::uninitialised(), examples("docs/getting-started.md"));
+    stack.write("Pulumi.yaml", program);
+    stack.sh(&swapped(&deploy, &[("pulumi up", "pulumi up --yes")])).ok();
+    assert_eq!(stack.read("platform/about"), "Runs the build farm\n");
+    stack.sh(&default).ok();
+    stack.deploy("preview --diff").ok().says("REGION");
+
+    let project = Project::default();
+    project.declare(&json!({"it": logging()}));
+    project.sh(&commands).ok();
+    assert_eq!(project.ran(), ["create 1", "delete 1"]);
+}
+
+#[test]
+fn deciding() {
+    let (project, [deciders, script]) = (Project::default(), examples("docs/deciding.md"));
+    project.write("plugins/volume.wasm", std::fs::read(guest("test/puppet")).unwrap());
+    project.write("decide.sh", script);
+    project.sh("chmod +x decide.sh").ok();
+    for (environment, plan) in
+        [("SLUG: a", "1 to create"), ("SLUG: b", "1 to replace"), ("SLUG: b, NOTE: c", "1 to save")]
+    {
+        project.write("wasmcmd.yaml", resource_with(&format!("environment: {{{environment}}}\n{deciders}")));
+        project.wasmcmd("apply").ok().says(plan);
+    }
+}
+
+#[test]
+fn plugins() {
+    let (project, [commands, plugin, cases]) = (Project::default(), examples("docs/plugins.md"));
+    let (new, rest) = commands.split_once('\n').unwrap();
+    project.sh(new).ok();
+    project.write("my-plugin/plugin.py", plugin);
+    project.write("my-plugin/cases.yaml", cases);
+    project.sh(rest).ok().says("2 passed, 0 failed");
+}
+
+#[test]
+fn the_sandbox() {
+    let (mut project, [grants, trial, policy]) = (Project::default(), examples("docs/sandbox.md"));
+    project.write("../home/.kube/config", "cluster\n");
+    project.set("AWS_REGION", "eu");
+    let site = project.outside("");
+    let grants = swapped(&grants, &[("/srv/site", &site)]);
+    let create = format!("create: (cat ~/.kube/config; echo $AWS_REGION) > {site}page");
+    project.write("wasmcmd.yaml", resource_with(&format!("{create}\n{grants}")));
+    project.wasmcmd("apply").ok();
+    assert_eq!(project.read("../outside/page"), "cluster\neu\n");
+
+    // The stand-in proxy answers for the host, so nothing leaves this machine.
+    project.set("HTTP_PROXY", format!("http://127.0.0.1:{}", Http::on("127.0.0.1:0").port));
+    project
+        .sh(&swapped(&trial, &[("example.com", "example.test"), (":443", ":80"), ("https:", "http:")]))
+        .ok()
+        .says("hello")
+        .says("refused");
+
+    project.write("../policy.yaml", policy);
+    project.write("../guard.wasm", std::fs::read(guest("rust-guard")).unwrap());
+    project.wasmcmd("plan --policy ../policy.yaml").fails("does not allow `localhost:5432`");
+    project.declare(&json!({"it": {"sandbox": {"network": ["git.example.com:443"], "env": ["GIT_TOKEN"]}}}));
+    project.wasmcmd("plan --policy ../policy.yaml").ok();
+}
+
+#[test]
+fn ssh() {
+    let (mut project, sshd, [file]) = (Project::default(), Sshd::start(""), examples("docs/ssh.md"));
+    project.set("DEPLOY_KEY", sshd.files.read("user"));
+    project.write("known_hosts", format!("[127.0.0.1]:{} {}", sshd.port, sshd.files.read("host.pub")));
+    project.write("dist/index.html", "page");
+    let login =
+        format!("127.0.0.1, port: {}, password: '{}', user: {}", sshd.port, USER.password.as_ref().unwrap(), USER.name);
+    let swaps = [
+        ("web.example.com, user: deploy", &*login),
+        ("/srv/site", &sshd.work("site")),
+        ("systemctl reload nginx", "id -un"),
+    ];
+    project.write("wasmcmd.yaml", swapped(&file, &swaps));
+    project.wasmcmd("apply").ok().says("reload | root");
+    assert_eq!(sshd.files.read("work/site/index.html"), "page");
+}
+
+#[test]
+fn migrating() {
+    let (mut stack, [link]) = (Stack::default(), examples("docs/migrating.md"));
+    stack.0.set("PATH", format!("{}/.local/bin:{}", stack.env["HOME"], stack.env["PATH"]));
+    stack.program(json!({"resources": {"it": {"type": "command:local:Command", "properties": logging()}}}));
+    stack.sh(&link).ok().says("command:local:Command");
+}
+
+/// Runs the workflow's `run` steps for an event, as a runner would, with its folders under `outside`.
+fn run_workflow(project: &Project, event: &str) -> wasmcmd_tests::Run {
+    let text = swapped(
+        &page("docs/github-actions.yml"),
+        &[
+            ("/etc/wasmcmd/", &project.outside("")),
+            ("/var/lib/wasmcmd/", &project.outside("")),
+            ("${{ secrets.GIT_TOKEN }}", "the-token"),
+        ],
+    );
+    let workflow = Document::parse("workflow".as_ref(), text.as_bytes()).unwrap().root.to_value(Type::Any);
+    let exports = |owner: &wasmcmd::value::Value| {
+        owner["env"]
+            .entries()
+            .map(|(name, value)| format!("export {name}='{}'; ", value.as_str().unwrap()))
+            .collect::<String>()
+    };
+    assert!(workflow["on"].entries().any(|(trigger, _)| trigger == event));
+    let steps = workflow["jobs"]["deploy"]["steps"].items().iter();
+    let chosen =
+        steps.filter(|step| step["if"].as_str().is_none_or(|test| test == format!("github.event_name == '{event}'")));
+    let scripts =
+        chosen.filter_map(|step| Some(format!("({}{}{})\n", exports(&workflow), exports(step), step["run"].as_str()?)));
+    project.sh(&scripts.collect::<String>())
+}
+
+#[test]
+fn the_workflow_plans_on_a_pull_request_and_applies_on_merge() {
+    let project = Project::default();
+    project.write("../outside/policy.yaml", "sandbox: { env: [GIT_TOKEN] }");
+    let honest = json!({"create": "echo $GIT_TOKEN >> log", "sandbox": {"env": ["GIT_TOKEN"]}});
+    project.declare(&json!({"it": honest}));
+    run_workflow(&project, "pull_request_target").ok().says("1 to create");
+    assert_eq!(project.ran(), NOTHING);
+    run_workflow(&project, "push").ok();
+    assert_eq!(project.ran(), ["the-token"]);
+    run_workflow(&project, "pull_request_target").ok().says("No changes.");
+
+    let prying = json!({"diff": [{"script": "echo \"token: $GIT_TOKEN.\" >&2; cat ../outside/state.json"}]});
+    project.declare(&json!({"it": crate::with(&honest, prying)}));
+    run_workflow(&project, "pull_request_target").fails("Permission denied").says("token: .");
+    project.declare(&json!({"it": {"sandbox": {"enabled": false}}}));
+    run_workflow(&project, "pull_request_target").fails("does not allow unconfined commands");
+    assert!(project.read("../outside/audit.jsonl").contains("\"denial\"") && !project.has("wasmcmd.state.json"));
+}

@@ -1,0 +1,68 @@
+//! One supervisor runs many commands, and keeps what it can from one to the next. Each must still
+//! get its own grants, and no other's.
+
+use serde_json::{Value, json};
+use wasmcmd_tests::Project;
+use wasmcmd_tests::servers::Http;
+
+/// Runs the commands in turn, on one supervisor, and returns which of them succeeded.
+fn in_turn(project: &Project, commands: &[(&str, Value)]) -> Vec<bool> {
+    let resource = |(number, (script, sandbox)): (usize, &(&str, Value))| {
+        let create = format!("if ({script}) > /dev/null 2>&1; then echo $PPID yes; else echo $PPID no; fi");
+        (format!("r{number:03}"), json!({"create": create, "sandbox": sandbox}))
+    };
+    project.declare(&commands.iter().enumerate().map(resource).collect());
+    let report = project.wasmcmd("apply --json").ok().json();
+    let printed =
+        report["resources"].as_array().unwrap().iter().map(|each| each["outputs"]["stdout"].as_str().unwrap());
+    let (supervisors, answers): (Vec<&str>, Vec<&str>) = printed.map(|line| line.split_once(' ').unwrap()).unzip();
+    assert!(supervisors.iter().all(|id| *id == supervisors[0]), "{supervisors:?}");
+    answers.iter().map(|answer| *answer == "yes").collect()
+}
+
+#[test]
+fn grants_end_with_their_command() {
+    let (project, port) = (Project::default(), Http::on("127.0.0.1:0").port);
+    project.write("../outside/file", "private");
+    let curl = format!("curl -fsS --noproxy '*' http://127.0.0.1:{port}");
+    let uses = [
+        ("cat ../outside/file", json!({"read": ["../outside"]})),
+        ("echo x >> ../outside/file", json!({"write": ["../outside"]})),
+        ("chmod 600 ../outside/file", json!({"write": ["../outside"]})),
+        (&curl, json!({"network": [format!("127.0.0.1:{port}")]})),
+        (&curl, json!({"network": ["*"]})),
+        ("cat ../outside/file && touch ../outside/file", json!({"enabled": false})),
+    ];
+    let commands: Vec<(&str, Value)> =
+        uses.iter().flat_map(|(script, grants)| [(*script, grants.clone()), (*script, json!({}))]).collect();
+    assert_eq!(in_turn(&project, &commands), [true, false].repeat(uses.len()));
+}
+
+#[test]
+fn a_grant_follows_its_name_when_the_folder_is_replaced() {
+    let project = Project::default();
+    project.sh("mkdir ../outside/site").ok();
+    let (granted, unconfined) = (json!({"write": ["../outside/site"]}), json!({"enabled": false}));
+    let commands = [
+        ("touch ../outside/site/a", granted.clone()),
+        ("cd ../outside; mv site moved; mkdir site", unconfined),
+        ("touch ../outside/site/b", granted.clone()),
+        ("echo x > ../outside/moved/a", granted),
+    ];
+    assert_eq!(in_turn(&project, &commands), [true, true, true, false]);
+}
+
+#[test]
+fn a_tool_that_one_command_installs_on_the_path_serves_the_next() {
+    let mut project = Project::default();
+    project.set("PATH", format!("{}:{}", project.outside("tools/bin"), project.env["PATH"]));
+    let install = "mkdir -p ../outside/tools/bin && cp /bin/true ../outside/tools/bin/new-tool";
+    let commands = [("new-tool", json!({})), (install, json!({"write": ["../outside"]})), ("new-tool", json!({}))];
+    assert_eq!(in_turn(&project, &commands), [false, true, true]);
+}
+
+#[test]
+fn each_of_many_commands_has_a_fresh_private_folder() {
+    let script = "[ -z \"$(ls $TMPDIR)\" ] && touch $TMPDIR/mine && ! ls $TMPDIR/..";
+    assert_eq!(in_turn(&Project::default(), &vec![(script, json!({})); 150]), [true; 150]);
+}

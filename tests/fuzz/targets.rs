@@ -1,0 +1,179 @@
+//! What must hold for any input to each of our parsers. `make fuzz` searches with coverage, and
+//! the tests run seeded mutations.
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use prost::Message;
+use serde_json::json;
+use wasmcmd::decide::{self, Action, Considered, Decider, Group, Scripts, Seat, Situation, Subject, Weight};
+use wasmcmd::pulumi::{proto, wire};
+use wasmcmd::report::Log;
+use wasmcmd::schema::resources::Kind;
+use wasmcmd::schema::settings::POLICY;
+use wasmcmd::schema::{Strictness, Type, conform, units};
+use wasmcmd::value::{self, Path, SIGNATURE_KEY, Secrecy, UNKNOWN_SENTINELS, Value};
+use wasmcmd::yaml::Document;
+use wasmcmd_sandbox::network::{Destination, Host};
+use wasmcmd_sandbox::proxy;
+
+pub struct Target {
+    pub name: &'static str,
+    pub run: fn(&[u8]),
+    pub seeds: fn() -> Vec<Vec<u8>>,
+}
+
+fn texts(seeds: &[&str]) -> Vec<Vec<u8>> {
+    seeds.iter().map(|seed| seed.as_bytes().into()).collect()
+}
+
+pub static TARGETS: [Target; 6] = [
+    Target { name: "paths", run: paths, seeds: || texts(&["environment.PORT", r#"files["a\".sql"][0]"#, "*.a[*]"]) },
+    Target { name: "wire", run: wire_values, seeds: wire_seeds },
+    Target {
+        name: "plans",
+        run: plans,
+        seeds: || {
+            texts(&[
+                r#"{"action": "update", "reason": "a\u001b", "commands": ["resize"], "variables": {"size": 2, "b": "\n"}}"#,
+                r#"{"action": "keep", "paths": ["environment.A", "triggers[*]", "environment[\"b\\\"]"]}"#,
+            ])
+        },
+    },
+    Target {
+        name: "grants",
+        run: grants,
+        seeds: || texts(&["*.example.com:443 a.example.com.:443", "localhost:* [::ffff:127.0.0.1]:80", "1.5 GiB", "*"]),
+    },
+    Target {
+        name: "proxy",
+        run: proxy_requests,
+        seeds: || {
+            texts(&[
+                "CONNECT [::1]:443 HTTP/1.1\r\n\r\n",
+                "GET http://a.test:80/b?c HTTP/1.1\r\nHost: a\r\nProxy-Authorization: x\r\n\r\n",
+            ])
+        },
+    },
+    Target {
+        name: "yaml",
+        run: yaml,
+        seeds: || {
+            texts(&[
+                "create: |\n  true\nenvironment: &e {A: 1.10}\nupdates: {<<: *e}\ndiff:\n- rules: {'a[*]': keep}\ntimeout: 5m",
+                r#"{"sandbox": {"network": ["a:1"], "env": ["A*"], "limits": {"memory": "1GiB"}}, "stdin": "\ud83e\udd80"}"#,
+                "ssh: {hosts: [10.0.0.0/8:22]}\nconnection: {host: a, port: 22, proxy: {host: b}}\nmode: 0644",
+            ])
+        },
+    },
+];
+
+fn paths(input: &[u8]) {
+    if let Ok(path) = String::from_utf8_lossy(input).parse::<Path>()
+        && path.spellable() == path
+    {
+        assert_eq!(path.to_string().parse().as_ref(), Ok(&path), "{path}");
+        assert!(path.covers(&path));
+    }
+}
+
+fn wire_seeds() -> Vec<Vec<u8>> {
+    let secret = json!({SIGNATURE_KEY: "1b47061264138c4ac30d75fd1eb44270", "value": {"A": 1, "B": [true, null]}});
+    let asset = json!({SIGNATURE_KEY: "c44067f5952c0a294b673a41bacd8c17", "hash": "1", "text": "x"});
+    let archive = json!({SIGNATURE_KEY: "0def7320c3a5731c473e5ecbe6d01bc7", "assets": {"a": asset}});
+    let seeds =
+        [json!({"environment": secret, "dir": UNKNOWN_SENTINELS[0]}), json!({"source": archive, "timeout": 1.5})];
+    seeds.map(|seed| wire::encode(seed.into(), true).encode_to_vec()).into()
+}
+
+fn wire_values(input: &[u8]) {
+    let Some(value) = proto::Struct::decode(input).ok().and_then(|fields| wire::decode(Some(fields)).ok()) else {
+        return;
+    };
+    assert!(value.as_map().is_some() && !value.is_secret());
+    let again = wire::decode(Some(wire::encode(value.clone(), true))).unwrap();
+    for secrecy in [Secrecy::Hide, Secrecy::Reveal] {
+        assert_eq!(again.to_json(secrecy), value.to_json(secrecy));
+    }
+    assert!(value.has_unknown() || value::changes(&value, &again).is_empty());
+    for kind in Kind::RESOURCES {
+        conform(kind.inputs(), &mut value.clone(), Strictness::Complete);
+    }
+}
+
+struct Printing(String);
+
+impl Scripts for Printing {
+    fn run<'a>(
+        &'a self,
+        _: &'a str,
+        _: Option<&'a std::path::Path>,
+        _: String,
+    ) -> BoxFuture<'a, wasmcmd::error::Result<Option<String>>> {
+        Box::pin(std::future::ready(Ok(Some(self.0.clone()))))
+    }
+}
+
+fn plans(input: &[u8]) {
+    let inputs =
+        |n: u8| Value::from(json!({"environment": {"A": n, "b\\": n}, "triggers": [n], "updates": {"resize": "true"}}));
+    let (old, new) = (inputs(1), inputs(2));
+    let consider = |change| Considered { change, default: Action::Update, weight: Weight::Ordinary };
+    let changes: Vec<Considered> = value::changes(&old, &new).into_iter().map(consider).collect();
+    let subject = Subject { kind: Kind::LocalCommand, name: "it".into(), project: "p".into(), stack: "s".into() };
+    let situation = Situation {
+        subject: &subject,
+        old_inputs: &old,
+        old_outputs: &Value::Null,
+        new_inputs: &new,
+        changes: &changes,
+    };
+    let seat = Seat { group: Group::Resource, label: "script".into(), decider: Decider::Script(String::new(), None) };
+    let (script, log) = (Printing(String::from_utf8_lossy(input).into()), Log::open().0);
+    let Ok(verdict) = decide::decide(&[seat], &situation, &script, &log).now_or_never().unwrap() else { return };
+
+    assert!(verdict.named_updates.iter().all(|name| name == "resize"));
+    assert!(!verdict.explain().contains(|each: char| each.is_control() && each != '\n'), "{:?}", verdict.explain());
+    for (name, value) in &verdict.variables {
+        assert!(name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') && !value.contains('\0'));
+    }
+    let recorded = value::restore(&old, &new, &verdict.held);
+    assert_eq!(value::changes(&recorded, &new).into_iter().map(|change| change.path).collect::<Vec<_>>(), verdict.held);
+}
+
+fn grants(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    _ = (units::size(&Value::from(&*text)), units::duration(&Value::from(&*text)));
+    let grants: Vec<Destination> = text.split(' ').take(4).filter_map(|word| word.parse().ok()).collect();
+    for grant in &grants {
+        assert_eq!(grant.to_string().parse().as_ref(), Ok(grant));
+        assert!(grant.covers(grant));
+        for wanted in &grants {
+            // A policy's ceiling relies on this.
+            assert!(!grant.covers(wanted) || grants.iter().all(|third| !wanted.covers(third) || grant.covers(third)));
+            let is_wildcard = matches!(grant, Destination::Endpoint { host: Host::Subdomains(_), .. });
+            assert!(!(is_wildcard && grant.opens(wanted, [127, 0, 0, 2].into())));
+        }
+    }
+}
+
+fn proxy_requests(input: &[u8]) {
+    let Ok(request) = proxy::parse_request(input) else { return };
+    let host = request.host.to_string();
+    assert!(request.port > 0 && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:[]".contains(&byte)));
+    if let Some(forward) = request.forward.map(|head| String::from_utf8_lossy(&head).to_lowercase()) {
+        assert_eq!(forward.find("\r\n\r\n"), Some(forward.len() - 4), "one request, and no more");
+        assert!(!forward.contains("\nproxy-authorization:"));
+    }
+}
+
+fn yaml(input: &[u8]) {
+    match Document::parse("f".as_ref(), input) {
+        Err(error) => assert!(error.0.starts_with("f:")),
+        Ok(document) => {
+            for object in Kind::RESOURCES.map(Kind::inputs).into_iter().chain([&POLICY]) {
+                let failures = conform(object, &mut document.root.to_value(Type::Object(object)), Strictness::Complete);
+                assert_eq!(document.report(&Path::default(), &failures).is_ok(), failures.is_empty());
+            }
+        }
+    }
+}
