@@ -86,16 +86,29 @@ const BESIDE_SHIMS: &[&str] = &[
     "src",
 ];
 
-/// The default paths that exist.
+/// The default paths, as they resolve now. Some don't exist.
 pub struct Defaults(Vec<Resolved>);
 
 impl Defaults {
     pub fn look_up() -> Defaults {
-        let present = candidates().into_iter().filter(|path| path.exists());
-        let mut found: Vec<Resolved> =
-            present.map(|path| paths::resolve(&path)).filter(|path| !paths::holds_home(&path.real)).collect();
-        found.sort_by(|a, b| a.real.cmp(&b.real));
-        Defaults(found)
+        let mut all: Vec<Resolved> = candidates().iter().map(|path| paths::resolve(path)).collect();
+        all.retain(|path| !paths::holds_home(&path.real));
+        all.sort_by(|a, b| a.real.cmp(&b.real));
+        Defaults(all)
+    }
+
+    /// The folders in which a change could change the defaults. What happens beneath a default
+    /// path, or among the kernel's own folders, doesn't.
+    pub fn holders(&self) -> BTreeSet<PathBuf> {
+        let places = self.0.iter().flat_map(|path| path.links.iter().chain([&path.real]));
+        let parents: BTreeSet<&Path> = places.filter_map(|place| place.parent()).collect();
+        let is_covered =
+            |folder: &&Path| folder.starts_with("/sys") || self.0.iter().any(|path| folder.starts_with(&path.real));
+        let outside = parents.into_iter().filter(|folder| !is_covered(folder));
+        outside
+            .filter_map(|folder| Some(folder.ancestors().find(|above| above.is_dir())?.into()))
+            .chain(paths::home())
+            .collect()
     }
 
     /// Real paths, none beneath another. `PATH` entries inside `untrusted` are left out: a command
@@ -112,8 +125,7 @@ impl Defaults {
     }
 }
 
-/// Every path that is granted by default if it exists.
-pub fn candidates() -> BTreeSet<PathBuf> {
+fn candidates() -> BTreeSet<PathBuf> {
     let etc = Path::new("/etc");
     let versioned = etc.read_dir().into_iter().flatten().flatten().filter(|entry| {
         ETC_PREFIXES.iter().any(|prefix| entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()))
@@ -137,14 +149,20 @@ fn toolchain(folder: PathBuf) -> Vec<PathBuf> {
         Some("shims") => BESIDE_SHIMS,
         _ => &[],
     };
-    let mut found: Vec<PathBuf> = beside.iter().map(|name| prefix.join(name)).collect();
-    if folder.join("rustup").exists() {
-        let rustup = std::env::var_os("RUSTUP_HOME").map(PathBuf::from);
-        found.extend(rustup.or_else(|| Some(paths::home()?.join(".rustup"))));
-    }
+    let mut found: Vec<PathBuf> = beside.iter().map(|name| prefix.join(name)).chain([folder.clone()]).collect();
     if prefix.join("pkg/tool").is_dir() {
         found.extend(["pkg", "src", "go.env", "VERSION"].map(|name| prefix.join(name)));
     }
-    found.push(folder);
+    // A command that may write the prefix could leave a link to `~/.ssh` here, for the next one.
+    let real_prefix = paths::real(prefix);
+    found.retain(|path| {
+        let real = paths::real(path);
+        real.starts_with(&real_prefix) || real.file_name() == path.file_name()
+    });
+    if folder.join("rustup").exists() {
+        let rustup =
+            std::env::var_os("RUSTUP_HOME").map(PathBuf::from).or_else(|| Some(paths::home()?.join(".rustup")));
+        found.extend(rustup.filter(|rustup| !rustup.exists() || rustup.join("settings.toml").exists()));
+    }
     found
 }

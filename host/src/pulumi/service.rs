@@ -68,6 +68,13 @@ fn ignored(paths: &[String]) -> Result<Vec<Path>> {
     paths.iter().map(|path| path.parse().map_err(|cause| error!("ignoreChanges: {cause}"))).collect()
 }
 
+/// The record, and the new inputs.
+fn sides(olds: Option<Struct>, old_inputs: Option<Struct>, news: Option<Struct>) -> Result<(Value, Value)> {
+    let mut record = wire::decode(olds)?;
+    complete_record(&mut record, &wire::decode(old_inputs)?);
+    Ok((record, wire::decode(news)?))
+}
+
 fn fingerprint(old: &Value, new: &Value) -> String {
     sha256(format!("{}{}", old.to_json(Secrecy::Reveal), new.to_json(Secrecy::Reveal)))
 }
@@ -122,8 +129,7 @@ impl Provider {
     }
 
     async fn diff_resource(&self, resource: Resource<'_>, request: DiffRequest) -> Result<DiffResponse> {
-        let (mut old, new) = (wire::decode(request.olds)?, wire::decode(request.news)?);
-        complete_record(&mut old, &wire::decode(request.old_inputs)?);
+        let (old, new) = sides(request.olds, request.old_inputs, request.news)?;
         let (last, ignored) = (lock(&self.last).remove(&request.urn), ignored(&request.ignore_changes)?);
         let is_speculative = !matches!(last, Some(Last::Check)) && new.has_unknown();
         let decision = match last {
@@ -146,11 +152,10 @@ impl Provider {
     }
 
     async fn update_resource(&self, resource: Resource<'_>, request: UpdateRequest) -> Result<Value> {
-        let (mut old, new) = (wire::decode(request.olds)?, wire::decode(request.news)?);
-        complete_record(&mut old, &wire::decode(request.old_inputs)?);
+        let (old, new) = sides(request.olds, request.old_inputs, request.news)?;
         let last = lock(&self.last).remove(&request.urn);
         let decision = match last {
-            Some(Last::Diff(sides, decision)) if sides == fingerprint(&old, &new) => *decision,
+            Some(Last::Diff(decided, decision)) if decided == fingerprint(&old, &new) => *decision,
             _ => resource.diff(&old, &new, &ignored(&request.ignore_changes)?).await?,
         };
         resource.update(&old, &new, &decision, request.preview).await

@@ -56,9 +56,29 @@ fn a_grant_follows_its_name_when_the_folder_is_replaced() {
 fn a_tool_that_one_command_installs_on_the_path_serves_the_next() {
     let mut project = Project::default();
     project.set("PATH", format!("{}:{}", project.outside("tools/bin"), project.env["PATH"]));
-    let install = "mkdir -p ../outside/tools/bin && cp /bin/true ../outside/tools/bin/new-tool";
-    let commands = [("new-tool", json!({})), (install, json!({"write": ["../outside"]})), ("new-tool", json!({}))];
-    assert_eq!(in_turn(&project, &commands), [false, true, true]);
+    let (write, none) = (json!({"write": ["../outside"]}), json!({}));
+    let commands = [
+        ("mkdir ../outside/tools; sleep 0.2; new-tool", write.clone()),
+        ("cd ../outside/tools; mkdir bin; cp /bin/true bin/new-tool; sleep 0.2", write.clone()),
+        ("new-tool", none.clone()),
+        ("cd ../outside; mv tools tools-1; ln -s tools-1 tools", write),
+        ("new-tool", none),
+    ];
+    assert_eq!(in_turn(&project, &commands), [false, true, true, true, true]);
+}
+
+#[test]
+fn a_link_left_beside_a_tool_opens_nothing_for_the_next() {
+    let mut project = Project::default();
+    project.write("../home/.ssh/key", "private");
+    project.sh("mkdir -p ../outside/bin").ok();
+    project.set("PATH", format!("{}:{}", project.outside("bin"), project.env["PATH"]));
+    let commands = [
+        ("cd ../outside; ln -s ~/.ssh include; rmdir bin; ln -s ~/.ssh bin", json!({"write": ["../outside"]})),
+        ("cat ~/.ssh/key", json!({})),
+        ("cat ~/.ssh/key", json!({"read": ["~/.ssh"]})),
+    ];
+    assert_eq!(in_turn(&project, &commands), [true, false, true]);
 }
 
 #[test]

@@ -9,6 +9,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
@@ -26,6 +27,12 @@ impl Listener {
 
     pub fn fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
+    }
+
+    /// A poll that a signal interrupts reports an error on the listener, with nothing to receive.
+    fn has_call(&self) -> bool {
+        let mut polled = [PollFd::new(&self.0, PollFlags::IN)];
+        rustix::event::poll(&mut polled, Some(&Timespec::default())).is_ok() && polled[0].revents().contains(PollFlags::IN)
     }
 
     fn request<T>(&self, request: u32, argument: &mut T) -> io::Result<i32> {
@@ -57,8 +64,11 @@ pub struct Call {
 }
 
 impl Call {
-    /// `None` when the caller was killed first.
+    /// `None` when no call is waiting, or its caller was killed first.
     pub fn receive(listener: &Arc<Listener>) -> Option<Call> {
+        if !listener.has_call() {
+            return None;
+        }
         let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
         let mut call = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
         listener.request(RECEIVE, &mut call).ok()?;

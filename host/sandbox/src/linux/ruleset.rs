@@ -59,14 +59,15 @@ pub struct Rulesets {
 impl Rulesets {
     /// Rules hold files, not names, so the last ruleset is used only while each name leads where it did.
     pub fn provide(&mut self, wanted: Wanted, scratch: &Path) -> io::Result<Arc<OwnedFd>> {
-        if self.defaults.take_if(|(sighting, _)| !sighting.is_current()).is_some() {
-            self.last = None;
-        }
-        let look_up = || (Sighting::of(defaults::candidates()).by_folder(), Defaults::look_up());
-        let (_, defaults) = self.defaults.get_or_insert_with(look_up);
-        let last = self.last.take_if(|last| last.wanted == wanted && last.uses < MAX_USES && last.granted.is_current());
-        let rules = self.last.insert(last.map_or_else(|| Rules::build(wanted, defaults), Ok)?);
-        rules.uses += 1;
+        let current = self.defaults.take().filter(|(sighting, _)| sighting.is_current());
+        let last = self.last.take().filter(|last| current.is_some() && last.can_serve(&wanted));
+        let (sighting, defaults) = current.unwrap_or_else(|| {
+            let defaults = Defaults::look_up();
+            (Sighting::of_listings(defaults.holders()), defaults)
+        });
+        let rules = self.last.insert(last.map_or_else(|| Rules::build(wanted, &defaults), Ok)?);
+        self.defaults = Some((sighting, defaults));
+        rules.scratches.push(scratch.into());
         rules.allow(scratch, rules.writing())?;
         Ok(rules.handle.clone())
     }
@@ -88,7 +89,8 @@ fn create(abi: u32, level: ABI, open_network: bool) -> Result<RulesetCreated, la
 struct Rules {
     wanted: Wanted,
     granted: Sighting,
-    uses: usize,
+    /// The private folder of each command so far.
+    scratches: Vec<PathBuf>,
     level: ABI,
     ruleset: RulesetCreated,
     handle: Arc<OwnedFd>,
@@ -104,11 +106,18 @@ impl Rules {
             |paths: &[PathBuf], devices: &[&str]| [paths.to_vec(), devices.iter().map(PathBuf::from).collect()].concat();
         let read = [defaults.readable(&wanted.untrusted), with_devices(&wanted.read, defaults::READ_DEVICES)].concat();
         let write = with_devices(&wanted.write, defaults::WRITE_DEVICES);
-        let granted = Sighting::of(wanted.read.iter().chain(&wanted.write).cloned());
-        let mut rules = Rules { wanted, granted, uses: 0, level, ruleset, handle };
+        let granted = Sighting::of_files(wanted.read.iter().chain(&wanted.write).cloned());
+        let mut rules = Rules { wanted, granted, scratches: Vec::new(), level, ruleset, handle };
         read.iter().try_for_each(|path| rules.allow(path, AccessFs::from_read(level)))?;
         write.iter().try_for_each(|path| rules.allow(path, rules.writing()))?;
         Ok(rules)
+    }
+
+    fn can_serve(&self, wanted: &Wanted) -> bool {
+        self.wanted == *wanted
+            && self.scratches.len() < MAX_USES
+            && self.granted.is_current()
+            && self.scratches.last().is_none_or(|folder| !folder.exists())
     }
 
     fn writing(&self) -> BitFlags<AccessFs> {
