@@ -26,13 +26,15 @@ impl Bench {
         }
         let [load, first, later] = [loads, first, later].map(median);
         println!(
-            "\nA cached Python plugin loads in {load:.1} ms. Its first Diff takes {first:.1} ms, and the next {later:.1} ms."
+            "\nA cached Python plugin loads in {load:.1} ms. Its first Diff takes {first:.1} ms, \
+             and the next {later:.1} ms."
         );
     }
 
     pub async fn scale(&self) {
         println!(
-            "\n| Resources | Provider, ms each | Its peak, MiB | `wasmcmd apply`, ms each | Its peak, MiB | State, bytes each |"
+            "\n| Resources | Provider, ms each | Its peak, MiB | `wasmcmd apply`, ms each | Its peak, MiB | State, \
+             bytes each |"
         );
         println!("|---|---|---|---|---|---|");
         for count in [1000, 10_000] {

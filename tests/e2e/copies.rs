@@ -10,7 +10,12 @@ use wasmcmd_tests::{Project, Stack};
 use crate::with;
 
 fn copy(sshd: &Sshd, source: Value, to: &str) -> Value {
-    json!({"type": "remote:CopyToRemote", "connection": sshd.connection(), "source": source, "remotePath": sshd.work(to)})
+    json!({
+        "type": "remote:CopyToRemote",
+        "connection": sshd.connection(),
+        "source": source,
+        "remotePath": sshd.work(to),
+    })
 }
 
 fn listing(sshd: &Sshd) -> String {
@@ -49,7 +54,10 @@ fn paths_follow_pulumi_commands_rules() {
 #[test]
 fn modes_links_edits_drift_pruning_and_a_new_host() {
     let (sshd, project) = (Sshd::start(""), Project::default());
-    project.sh("mkdir -p site/sub; cd site; echo a > run; echo b > key; echo c > sub/old; chmod 755 run; chmod 600 key; chmod 664 sub/old; ln -s /etc/hostname link").ok();
+    project
+        .sh("mkdir -p site/sub; cd site; echo a > run; echo b > key; echo c > sub/old; chmod 755 run; \
+        chmod 600 key; chmod 664 sub/old; ln -s /etc/hostname link")
+        .ok();
     let inputs = with(&copy(&sshd, json!("site/"), "to"), json!({"prune": true, "deleteOnDestroy": true}));
     project.apply(&inputs).ok().says("sent 4 of 4");
     assert_eq!(listing(&sshd), "to/key 600 to/link 777 /etc/hostname to/run 755 to/sub/old 664");
@@ -77,7 +85,12 @@ fn modes_links_edits_drift_pruning_and_a_new_host() {
 fn a_cut_connection_leaves_the_old_file_whole_and_the_new_one_private() {
     let (sshd, project) = (Sshd::start(""), Project::default());
     let (port, relay) = Relay::start(0, sshd.port, std::time::Duration::ZERO);
-    let inputs = json!({"type": "remote:CopyFile", "connection": with(&sshd.connection(), json!({"port": port})), "localPath": "big", "remotePath": sshd.work("big")});
+    let inputs = json!({
+        "type": "remote:CopyFile",
+        "connection": with(&sshd.connection(), json!({"port": port})),
+        "localPath": "big",
+        "remotePath": sshd.work("big"),
+    });
     project.write("big", "old");
     project.apply(&inputs).ok();
     project.write("big", "0123456789abcdef".repeat(1 << 20));
@@ -127,4 +140,18 @@ fn more_files_than_can_be_open_at_once_all_arrive() {
     (0..400).for_each(|number| project.write(&format!("many/{}/{number}", number % 7), number.to_string()));
     project.apply(&copy(&sshd, json!("many/"), "to")).ok().says("sent 400 of 400");
     project.sh(&format!("diff -r many {}", sshd.work("to"))).ok();
+}
+
+#[test]
+fn a_file_that_the_engine_hashed_is_refreshed_and_deleted_with_the_folders_made_for_it() {
+    let (sshd, stack) = (Sshd::start(""), Stack::default());
+    stack.write("file", "content");
+    let inputs = copy(&sshd, json!({"fn::fileAsset": "file"}), "a/b/c");
+    let properties = with(&inputs, json!({"type": null, "deleteOnDestroy": true}));
+    stack.program(json!({"resources": {"it": {"type": "wasmcmd:remote:CopyToRemote", "properties": properties}}}));
+    stack.up().ok();
+    assert_eq!(sshd.files.read("work/a/b/c"), "content");
+    stack.deploy("refresh --expect-no-changes").ok();
+    stack.deploy("destroy").ok();
+    assert!(!sshd.files.has("work/a"));
 }

@@ -23,7 +23,10 @@ fn the_most_specific_rule_wins_and_the_most_severe_action() {
     let at = |environment: Value| {
         with(
             &logging(),
-            json!({"environment": environment, "diff": [{"rules": {"*": "keep", "environment.*": "save", "environment.V": "replace"}}]}),
+            json!({
+                "environment": environment,
+                "diff": [{"rules": {"*": "keep", "environment.*": "save", "environment.V": "replace"}}],
+            }),
         )
     };
     project.apply(&at(json!({}))).ok();
@@ -35,12 +38,18 @@ fn the_most_specific_rule_wins_and_the_most_severe_action() {
 
 #[test]
 fn named_updates_run_in_order_with_variables_and_leave_kept_paths() {
-    let plan = puppet(
-        json!({"action": "update", "paths": ["environment.V"], "commands": ["b", "a"], "variables": [["size", "$(x) 1"]]}),
-    );
+    let plan = puppet(json!({
+        "action": "update",
+        "paths": ["environment.V"],
+        "commands": ["b", "a"],
+        "variables": [["size", "$(x) 1"]],
+    }));
     let base = with(
         &logging(),
-        json!({"environment": {"K": "old"}, "updates": {"a": "test -e ok && echo a $K >> log", "b": "echo b \"$PLAN_SIZE\" >> log"}}),
+        json!({
+            "environment": {"K": "old"},
+            "updates": {"a": "test -e ok && echo a $K >> log", "b": "echo b \"$PLAN_SIZE\" >> log"},
+        }),
     );
     let next = with(
         &base,

@@ -37,7 +37,13 @@ fn descriptors(provider: &Provider) -> Vec<usize> {
 async fn ten_thousand_operations_leave_nothing_behind() {
     let (project, sshd, server) = (Project::default(), Sshd::start(""), Http::on("127.0.0.1:0"));
     let mut provider = Provider::configured(&Program::ours(), &project, &start_engine()).await;
-    let local = json!({"create": "echo made > $TMPDIR/file", "update": "echo 1 > $WASMCMD_OUTPUT", "delete": "true", "stdin": "unread", "diff": [puppet(json!({}))]});
+    let local = json!({
+        "create": "echo made > $TMPDIR/file",
+        "update": "echo 1 > $WASMCMD_OUTPUT",
+        "delete": "true",
+        "stdin": "unread",
+        "diff": [puppet(json!({}))],
+    });
     let port = server.port;
     let networked =
         json!({"read": format!("curl -fsS localhost:{port}"), "sandbox": {"network": [format!("localhost:{port}")]}});

@@ -5,8 +5,10 @@ use wasmcmd_tests::Project;
 
 #[test]
 fn every_spelling_gives_what_was_meant() {
-    let yaml = "x-shared: &shared {V: 1.10}\nresources:\n  it:\n    create: |\n      echo $V $N $B $Z $E\n    environment: {<<: *shared, N: 8080, B: true, Z: 007, E: 🦀}\n";
-    let json = "{\n\t\"resources\": {\"it\": {\"create\": \"echo $V $N $B $Z $E\",\n\t\"environment\": {\"V\": 1.10, \"N\": 8080, \"B\": true, \"Z\": \"007\", \"E\": \"\\ud83e\\udd80\"}}}}";
+    let yaml = "x-shared: &shared {V: 1.10}\nresources:\n  it:\n    create: |\n      echo $V $N $B $Z $E\n    \
+        environment: {<<: *shared, N: 8080, B: true, Z: 007, E: 🦀}\n";
+    let json = "{\n\t\"resources\": {\"it\": {\"create\": \"echo $V $N $B $Z $E\",\n\t\"environment\": {\"V\": 1.10, \
+        \"N\": 8080, \"B\": true, \"Z\": \"007\", \"E\": \"\\ud83e\\udd80\"}}}}";
     let utf16: Vec<u8> = format!("\u{feff}{yaml}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for file in [yaml.into(), yaml.replace('\n', "\r\n").into(), format!("\u{feff}{yaml}").into(), json.into(), utf16] {
         let project = Project::default();

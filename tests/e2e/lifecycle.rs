@@ -85,7 +85,11 @@ fn refresh_finds_drift_and_a_decider_picks_the_repair() {
     assert_eq!((&plain.record()["stdout"], &plain.record()["stderr"]), (&json!("out"), &json!("err")));
 
     let repair = puppet(json!({"action": "update", "paths": ["observed"], "commands": ["repair"]}));
-    let base = json!({"create": "echo fine > thing", "read": "cat thing || exit $WASMCMD_GONE", "updates": {"repair": "echo mended > thing"}});
+    let base = json!({
+        "create": "echo fine > thing",
+        "read": "cat thing || exit $WASMCMD_GONE",
+        "updates": {"repair": "echo mended > thing"},
+    });
     let project = created(&base);
     project.write("thing", "No such thing.\n");
     project.wasmcmd("refresh").ok().says("it: drifted");
@@ -133,7 +137,8 @@ fn resources_run_in_order_and_are_deleted_in_reverse() {
 #[test]
 fn a_command_gets_its_state_and_gives_a_result() {
     let base = json!({"create": "echo first; echo '{\"id\": 7}' > $WASMCMD_OUTPUT", "stdin": "in", "environment": {"V": "1"},
-        "update": "cp $WASMCMD_STATE state; echo $(cat) $WASMCMD_OPERATION $WASMCMD_PROJECT $PULUMI_COMMAND_STDOUT; echo { > $WASMCMD_OUTPUT"});
+        "update": "cp $WASMCMD_STATE state; echo $(cat) $WASMCMD_OPERATION $WASMCMD_PROJECT $PULUMI_COMMAND_STDOUT; \
+            echo { > $WASMCMD_OUTPUT"});
     let project = created(&base);
     project.apply(&with(&base, json!({"environment": {"V": "2"}}))).ok().says("WASMCMD_OUTPUT of `update` is ignored");
     let state: Value = serde_json::from_str(&project.read("state")).unwrap();
@@ -149,7 +154,12 @@ fn a_command_gets_its_state_and_gives_a_result() {
 
 #[test]
 fn only_listed_failures_are_retried() {
-    let flaky = |code: i32| json!({"create": format!("echo try >> log; [ $(wc -l < log) = 3 ] || exit {code}"), "retry": {"attempts": 5, "delay": 0, "exitCodes": [75]}});
+    let flaky = |code: i32| {
+        json!({
+            "create": format!("echo try >> log; [ $(wc -l < log) = 3 ] || exit {code}"),
+            "retry": {"attempts": 5, "delay": 0, "exitCodes": [75]},
+        })
+    };
     let project = Project::default();
     project.apply(&flaky(1)).fails("status 1");
     assert_eq!(project.ran().len(), 1);

@@ -2,8 +2,10 @@
 
 mod copies;
 mod deciding;
+mod distribution;
 mod endurance;
 mod files;
+mod languages;
 mod lifecycle;
 mod limits;
 mod manual;

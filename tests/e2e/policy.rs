@@ -122,7 +122,11 @@ fn a_policys_guards_always_run_out_of_the_resources_reach() {
         project.write("../outside/guard.yaml", json!({"diff": [guard]}).to_string());
         let base = with(&logging(), json!({"environment": {"PROTECTED": true}}));
         project.apply(&base).ok();
-        project.declare(&json!({"it": with(&base, json!({"triggers": [1], "interpreter": ["true"], "environment": {"PATH": "/none"}}))}));
+        project.declare(&json!({"it": with(&base, json!({
+            "triggers": [1],
+            "interpreter": ["true"],
+            "environment": {"PATH": "/none"},
+        }))}));
         project.wasmcmd("apply --policy ../outside/guard.yaml").fails("refuse: ").says("(the policy's ");
         assert_eq!(project.ran(), ["create 1"]);
     }
@@ -146,7 +150,11 @@ fn the_audit_log_has_verdicts_commands_and_denials_and_no_secret() {
     let mut project = Project::default();
     project.set("TOKEN", "private-token");
     project.set("WASMCMD_AUDIT", project.outside("audit"));
-    let base = json!({"create": {"$secretEnv": "SCRIPT"}, "environment": {"T": {"$secretEnv": "TOKEN"}}, "diff": [puppet(json!({}))]});
+    let base = json!({
+        "create": {"$secretEnv": "SCRIPT"},
+        "environment": {"T": {"$secretEnv": "TOKEN"}},
+        "diff": [puppet(json!({}))],
+    });
     project.set("SCRIPT", "chmod 700 ../outside; echo private-script");
     project.apply(&base).ok();
     project.apply(&base).ok();

@@ -54,7 +54,8 @@ fn a_background_child_lives_on_as_confined_as_it_began() {
         let outside = project.outside("late");
         project.sh("chmod 777 ../outside").ok();
         let child = format!(
-            "(until [ -e go ]; do sleep 0.05; done; touch {outside} 2>/dev/null; touch mine && chmod 600 mine && echo yes > done) &"
+            "(until [ -e go ]; do sleep 0.05; done; touch {outside} 2>/dev/null; \
+             touch mine && chmod 600 mine && echo yes > done) &"
         );
         project.apply(&with(&place, json!({"create": child}))).ok();
         project.write(&format!("{}/go", place["dir"].as_str().unwrap()), "");
@@ -94,7 +95,8 @@ fn ctrl_c_ends_every_descendant() {
 fn values_arrive_byte_for_byte_and_in_no_process_list() {
     let value = "-n it's $(touch ran) `x` \\n \"%s\" naïve\n\nmark-7f3a\n";
     everywhere(|project, place, read| {
-        let create = "printf %s \"$V\" > variable; cat > stdin; cat /proc/[0-9]*/cmdline > listed 2>/dev/null; echo '[1]' > $WASMCMD_OUTPUT";
+        let create = "printf %s \"$V\" > variable; cat > stdin; cat /proc/[0-9]*/cmdline > listed 2>/dev/null; \
+            echo '[1]' > $WASMCMD_OUTPUT";
         project
             .apply(&with(&place, json!({"create": create, "environment": {"V": value}, "stdin": format!("{value}\0")})))
             .ok()
@@ -108,7 +110,11 @@ fn values_arrive_byte_for_byte_and_in_no_process_list() {
 #[test]
 fn output_past_the_cap_is_cut_and_the_resource_recorded() {
     let project = Project::default();
-    let inputs = json!({"create": "head -c 30000000 /dev/zero | tr '\\0' x; touch finished", "maxOutput": "1KiB", "logging": "none"});
+    let inputs = json!({
+        "create": "head -c 30000000 /dev/zero | tr '\\0' x; touch finished",
+        "maxOutput": "1KiB",
+        "logging": "none",
+    });
     project.apply(&inputs).ok().says("only the first 1 KiB of stdout");
     assert_eq!((project.record()["stdout"].as_str().unwrap().len(), project.has("finished")), (1024, true));
 }

@@ -50,8 +50,13 @@ fn mutate(mut input: Vec<u8>, (at, from, len, byte): &Edit) -> Vec<u8> {
     input
 }
 
+fn seeded() -> ProptestConfig {
+    let cases = std::env::var("PROPTEST_CASES").map_or(1500, |cases| cases.parse().unwrap());
+    ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases, ..ProptestConfig::default() }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: std::env::var("PROPTEST_CASES").map_or(1500, |cases| cases.parse().unwrap()), ..ProptestConfig::default() })]
+    #![proptest_config(seeded())]
 
     #[test]
     fn a_path_survives_its_spelling(steps in prop::collection::vec(prop_oneof![r#"[a."\\\[\]*é]{0,4}"#.prop_map(Step::Key), (0..99usize).prop_map(Step::Index)], 0..4)) {

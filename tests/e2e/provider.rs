@@ -57,7 +57,8 @@ fn one_failure_among_a_hundred_leaves_the_others() {
         (
             format!("r{index}"),
             command(
-                json!({"create": format!("touch started{index}; until [ $(ls started* | wc -l) = 100 ]; do sleep 1; done; [ {index} != 0 ] && echo >> log")}),
+                json!({"create": format!("touch started{index}; until [ $(ls started* | wc -l) = 100 ]; do sleep 1; \
+                    done; [ {index} != 0 ] && echo >> log")}),
                 json!({}),
             ),
         )
@@ -73,7 +74,11 @@ fn defaults_reach_only_what_does_not_override_them() {
     let deploy = |config: Value| {
         let uses = |properties| command(properties, json!({"provider": "${own}"}));
         let (plain, overriding) = (uses(logging()), uses(with(&logging(), json!({"environment": {"REGION": ""}}))));
-        stack.program(json!({"resources": {"own": {"type": "pulumi:providers:wasmcmd", "properties": config}, "plain": plain, "overriding": overriding}}));
+        stack.program(json!({"resources": {
+            "own": {"type": "pulumi:providers:wasmcmd", "properties": config},
+            "plain": plain,
+            "overriding": overriding,
+        }}));
         stack.up().ok();
     };
     deploy(json!({"environment": {"REGION": "eu"}}));
@@ -143,7 +148,15 @@ fn secrets_stay_secret() {
         stack.program(json!({"resources": {"made": made, "it": it}}));
         stack.up().never_says("password-9")
     };
-    deploy(command(json!({"create": "printf %s 'readable '; printf %.4s $T; sleep 0.2; echo $T | cut -c5-", "environment": {"T": "${made.stdout}"}}), json!({}))).ok().says("readable [secret]");
+    deploy(command(
+        json!({
+            "create": "printf %s 'readable '; printf %.4s $T; sleep 0.2; echo $T | cut -c5-",
+            "environment": {"T": "${made.stdout}"},
+        }),
+        json!({}),
+    ))
+    .ok()
+    .says("readable [secret]");
     let state = stack.state("it");
     assert!(is_secret(&state["inputs"]["environment"]["T"]) && is_secret(&state["outputs"]["environment"]["T"]));
     assert_eq!(state["outputs"]["stdout"]["plaintext"], "\"readable password-9\"");
@@ -200,7 +213,10 @@ fn a_dependent_whose_values_turn_out_unchanged_survives_a_delete_first_replace()
     for trigger in [1, 2] {
         let base =
             command(json!({"create": "echo 1.0.0", "triggers": [trigger]}), json!({"deleteBeforeReplace": true}));
-        let inputs = json!({"environment": {"VERSION": "${base.stdout}"}, "diff": [{"plugin": wasmcmd_tests::guest("rust-semver")}]});
+        let inputs = json!({
+            "environment": {"VERSION": "${base.stdout}"},
+            "diff": [{"plugin": wasmcmd_tests::guest("rust-semver")}],
+        });
         stack.program(json!({"resources": {"base": base, "dependent": command(with(&logging(), inputs), json!({}))}}));
         stack.up().ok();
     }
@@ -236,9 +252,19 @@ fn assets_and_archives_have_the_hashes_that_the_engine_computes() {
     let members: Value = names.iter().map(|name| (name, json!({"fn::fileAsset": format!("files/{name}")}))).collect();
     let (globs, function) = (
         json!(["**.js", "!**skip*"]),
-        json!({"function": "wasmcmd:local:run", "arguments": {"command": "touch ../outside/x || echo confined"}, "return": "stdout"}),
+        json!({
+            "function": "wasmcmd:local:run",
+            "arguments": {"command": "touch ../outside/x || echo confined"},
+            "return": "stdout",
+        }),
     );
-    let it = json!({"create": "true", "dir": "files", "assetPaths": globs, "archivePaths": globs, "triggers": [{"fn::assetArchive": members}, {"fn::invoke": function}]});
+    let it = json!({
+        "create": "true",
+        "dir": "files",
+        "assetPaths": globs,
+        "archivePaths": globs,
+        "triggers": [{"fn::assetArchive": members}, {"fn::invoke": function}],
+    });
     stack.one(&it);
     stack.up().ok();
     let (outputs, engines) = (stack.state("it")["outputs"].take(), stack.state("it")["inputs"]["triggers"].take());

@@ -30,7 +30,8 @@ fn typescript_programs_type_check_run_and_can_be_mocked() {
 fn python_programs_type_check_and_run() {
     let (stack, root) = (with_sdks(), repo("").display().to_string());
     let copy = format!(
-        "pip install -q --no-index --no-deps --no-build-isolation --target . sdk/python; cp {root}/guest-examples/python/program/*.py {root}/tests/programs/inline.py ."
+        "pip install -q --no-index --no-deps --no-build-isolation --target . sdk/python; \
+         cp {root}/guest-examples/python/program/*.py {root}/tests/programs/inline.py ."
     );
     stack
         .sh(&format!("{copy}; mypy --strict --implicit-reexport --follow-imports=silent service.py; python inline.py"))

@@ -54,7 +54,14 @@ fn passwords_and_sudo_work() {
         Project::default().apply(&remote(&sshd, json!({"password": password}), inputs)).ok().says("| root passed");
     }
     Project::default().apply(&remote(&sshd, json!({}), json!({"sudo": true}))).fails("wants a password");
-    let copy = json!({"type": "remote:CopyToRemote", "create": null, "source": {"text": "x"}, "remotePath": sshd.files.outside("owned"), "sudo": true, "owner": "daemon:bin"});
+    let copy = json!({
+        "type": "remote:CopyToRemote",
+        "create": null,
+        "source": {"text": "x"},
+        "remotePath": sshd.files.outside("owned"),
+        "sudo": true,
+        "owner": "daemon:bin",
+    });
     Project::default().apply(&remote(&sshd, json!({"password": password}), copy)).ok();
     sshd.files.sh("stat -c %U:%G ../outside/owned").says("daemon:bin");
 }
@@ -98,7 +105,13 @@ fn bastions_ipv6_and_the_users_config_lead_there() {
         "../home/.ssh/config",
         [entry("far", &sshd, "ProxyJump one,two"), entry("one", &bastion, pipe), entry("two", &bastion, "")].concat(),
     );
-    project.apply(&json!({"type": "remote:Command", "connection": {"host": "far", "sshConfig": true, "dialErrorLimit": 0}, "create": "true"})).ok();
+    project
+        .apply(&json!({
+            "type": "remote:Command",
+            "connection": {"host": "far", "sshConfig": true, "dialErrorLimit": 0},
+            "create": "true",
+        }))
+        .ok();
     assert_eq!((bastion.logins(), sshd.logins()), (3, 3));
 }
 
@@ -187,7 +200,10 @@ fn fifty_at_once_and_unknowns_in_a_preview() {
     resources["host"] = json!({"type": "wasmcmd:local:Command", "properties": {"create": "echo 127.0.0.1"}});
     let source =
         json!({"fn::assetArchive": {"a/b": {"fn::stringAsset": "127.0.0.1"}, "empty": {"fn::stringAsset": ""}}});
-    resources["copy"] = json!({"type": "wasmcmd:remote:CopyToRemote", "properties": {"connection": connection, "source": source, "remotePath": sshd.work("to")}});
+    resources["copy"] = json!({
+        "type": "wasmcmd:remote:CopyToRemote",
+        "properties": {"connection": connection, "source": source, "remotePath": sshd.work("to")},
+    });
     resources["late"] = resources["copy"].clone();
     resources["late"]["properties"]["source"] = json!({"fn::stringAsset": "${host.stdout}"});
     resources["late"]["properties"]["remotePath"] = sshd.work("late").into();

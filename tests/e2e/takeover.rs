@@ -24,7 +24,12 @@ pub fn as_command(mut stack: Stack, provider: &Path) -> Stack {
 
 fn program(stack: &Stack, package: &str, connection: &Value, folder: &str, value: &str) {
     stack.write("file.txt", "content");
-    let local = json!({"create": "echo create $V >> log; echo made", "delete": "echo delete $V $CALLERS >> log", "environment": {"V": value}, "triggers": ["one"]});
+    let local = json!({
+        "create": "echo create $V >> log; echo made",
+        "delete": "echo delete $V $CALLERS >> log",
+        "environment": {"V": value},
+        "triggers": ["one"],
+    });
     let resource =
         |kind: &str, properties: Value| json!({"type": format!("{package}:{kind}"), "properties": properties});
     stack.program(json!({"resources": {
@@ -32,8 +37,16 @@ fn program(stack: &Stack, package: &str, connection: &Value, folder: &str, value
         "local": resource("local:Command", local.clone()),
         "explicit": with(&resource("local:Command", local), json!({"options": {"provider": "${own}"}})),
         "remote": resource("remote:Command", json!({"connection": connection, "create": "echo far"})),
-        "copy": resource("remote:CopyToRemote", json!({"connection": connection, "source": {"fn::fileAsset": "file.txt"}, "remotePath": format!("{folder}/copy")})),
-        "file": resource("remote:CopyFile", json!({"connection": connection, "localPath": "file.txt", "remotePath": format!("{folder}/file")})),
+        "copy": resource("remote:CopyToRemote", json!({
+            "connection": connection,
+            "source": {"fn::fileAsset": "file.txt"},
+            "remotePath": format!("{folder}/copy"),
+        })),
+        "file": resource("remote:CopyFile", json!({
+            "connection": connection,
+            "localPath": "file.txt",
+            "remotePath": format!("{folder}/file"),
+        })),
     }}));
 }
 

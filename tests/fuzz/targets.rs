@@ -59,7 +59,8 @@ pub static TARGETS: [Target; 6] = [
         run: yaml,
         seeds: || {
             texts(&[
-                "create: |\n  true\nenvironment: &e {A: 1.10}\nupdates: {<<: *e}\ndiff:\n- rules: {'a[*]': keep}\ntimeout: 5m",
+                "create: |\n  true\nenvironment: &e {A: 1.10}\nupdates: {<<: *e}\ndiff:\n- rules: {'a[*]': \
+                 keep}\ntimeout: 5m",
                 r#"{"sandbox": {"network": ["a:1"], "env": ["A*"], "limits": {"memory": "1GiB"}}, "stdin": "\ud83e\udd80"}"#,
                 "ssh: {hosts: [10.0.0.0/8:22]}\nconnection: {host: a, port: 22, proxy: {host: b}}\nmode: 0644",
             ])

@@ -66,7 +66,14 @@ impl Sshd {
 
     pub fn connection(&self) -> Value {
         let (key, host_key) = (self.files.read("user"), self.files.read("host.pub"));
-        json!({"host": "127.0.0.1", "port": self.port, "user": USER.name, "privateKey": key, "hostKey": host_key, "dialErrorLimit": 0})
+        json!({
+            "host": "127.0.0.1",
+            "port": self.port,
+            "user": USER.name,
+            "privateKey": key,
+            "hostKey": host_key,
+            "dialErrorLimit": 0,
+        })
     }
 
     /// A path that the user can write.

@@ -39,13 +39,16 @@ pub struct Job {
     pub denials: Denials,
     pub cwd: PathBuf,
     pub scratch: Scratch,
+    /// A resource's command, which others are likely to follow.
+    pub is_step: bool,
 }
 
 impl Job {
-    pub fn start(request: Request, confiner: &mut Confiner) -> Result<Job, String> {
+    /// `scratch` is the last command's private folder, if it left that as it found it.
+    pub fn start(request: Request, scratch: Option<Scratch>, confiner: &mut Confiner) -> Result<Job, String> {
         let cwd = working_directory(&request)?;
         let no_scratch = |error| format!("can't use a private folder in {}: {error}", std::env::temp_dir().display());
-        let scratch = Scratch::create().map_err(no_scratch)?;
+        let scratch = scratch.filter(Scratch::is_pristine).map_or_else(Scratch::create, Ok).map_err(no_scratch)?;
         let confined = match &request.confinement {
             Some(confinement) => {
                 let access =
@@ -80,7 +83,17 @@ impl Job {
             None => (spawn_unconfined(launch)?, None),
         };
         let (stdin, access) = (streams.stdin.map(feed), confined.map(|(_, access)| access));
-        Ok(Job { leader, outputs: streams.outputs, stdin, guard, access, denials, cwd, scratch })
+        Ok(Job {
+            leader,
+            outputs: streams.outputs,
+            stdin,
+            guard,
+            access,
+            denials,
+            cwd,
+            scratch,
+            is_step: request.state.is_some(),
+        })
     }
 }
 

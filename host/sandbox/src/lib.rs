@@ -15,11 +15,13 @@ pub mod protocol;
 pub mod proxy;
 
 mod environment;
+mod host;
 mod job;
 mod scratch;
 mod supervisor;
 mod tree;
 mod wakeup;
+mod watch;
 
 cfg_select! {
     all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"), not(feature = "portable")) => {

@@ -1,7 +1,7 @@
 //! A command's private folder: its `TMPDIR`, its state file and its output file.
 
 use std::io::{self, Read};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
@@ -14,6 +14,8 @@ const OUTPUT: &str = ".wasmcmd-output.json";
 pub struct Scratch {
     path: PathBuf,
     dir: Dir,
+    /// Device, inode, mode and owner.
+    made_as: (u64, u64, u32, u32),
 }
 
 impl Scratch {
@@ -22,7 +24,15 @@ impl Scratch {
         builder.prefix("wasmcmd-").permissions(std::fs::Permissions::from_mode(0o700));
         let path = builder.tempdir_in(std::env::temp_dir().canonicalize()?)?.keep();
         let dir = Dir::open_ambient_dir(&path, cap_std::ambient_authority())?;
-        Ok(Scratch { path, dir })
+        let made = path.symlink_metadata()?;
+        Ok(Scratch { path, dir, made_as: (made.dev(), made.ino(), made.mode(), made.uid()) })
+    }
+
+    /// Whether it is still as it was made, so that another command can take it for a new one.
+    pub fn is_pristine(&self) -> bool {
+        let is_same = |found: std::fs::Metadata| (found.dev(), found.ino(), found.mode(), found.uid()) == self.made_as;
+        self.path.symlink_metadata().is_ok_and(is_same)
+            && self.path.read_dir().is_ok_and(|mut entries| entries.next().is_none())
     }
 
     pub fn path(&self) -> &Path {

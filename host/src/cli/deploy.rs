@@ -69,7 +69,10 @@ impl Session<'_> {
     async fn pursue(&mut self, goal: Goal, file: Option<File>) -> Result<bool> {
         for pending in self.state.pending.clone() {
             let (operation, name) = (&pending.operation, &pending.name);
-            self.console.warn(format!("an earlier run was interrupted during the {operation} of {name}, which may be partly done and is not recorded"));
+            self.console.warn(format!(
+                "an earlier run was interrupted during the {operation} of {name}, \
+                which may be partly done and is not recorded"
+            ));
             self.note("interrupted", || json!(pending));
         }
         let steps = match (goal, file) {

@@ -106,10 +106,24 @@ pub async fn run(as_json: bool) -> Result<ExitCode> {
     let (abi, is_enforced) = (wasmcmd_sandbox::landlock_abi(), findings.iter().all(|(.., problem)| problem.is_none()));
     let kernel = rustix::system::uname().release().to_string_lossy().into_owned();
     if as_json {
-        let probes = findings.iter().map(|(name, what, problem)| json!({"name": name, "description": what, "enforced": problem.is_none(), "problem": problem}));
+        let probes = findings.iter().map(|(name, what, problem)| {
+            json!({
+                "name": name,
+                "description": what,
+                "enforced": problem.is_none(),
+                "problem": problem,
+            })
+        });
         say!(
             "{:#}",
-            json!({"version": 1, "kernel": kernel, "landlockAbi": abi, "enforced": is_enforced, "probes": probes.collect::<Vec<_>>(), "open": OPEN})
+            json!({
+                "version": 1,
+                "kernel": kernel,
+                "landlockAbi": abi,
+                "enforced": is_enforced,
+                "probes": probes.collect::<Vec<_>>(),
+                "open": OPEN,
+            })
         );
     } else {
         say!("{} {kernel}, Landlock ABI {abi}\n", std::env::consts::OS);

@@ -111,7 +111,8 @@ fn refuse_rotated(name: &str, record: &Value) -> Result<()> {
         None => Ok(()),
         Some(variable) => bail!(
             "{name} would be deleted, but {variable} no longer has the value that it was recorded with, so nothing was run. \
-             Set the old value for this run, or first apply the new one on its own. A token that rotates belongs in `sandbox.env`"
+             Set the old value for this run, or first apply the new one on its own. \
+             A token that rotates belongs in `sandbox.env`"
         ),
     }
 }

@@ -24,13 +24,23 @@ impl Session<'_> {
                 .as_ref()
                 .is_some_and(|fresh| !kind.is_copy() && (fresh["observed"].is_secret() || fresh["drift"].is_secret()))
             {
-                self.console.warn(format!("{name}: `read` printed a secret, which the state leaves out, so its drift isn't tracked. Print a digest"));
+                self.console.warn(format!(
+                    "{name}: `read` printed a secret, which the state leaves out, \
+                    so its drift isn't tracked. Print a digest"
+                ));
             }
             if finding != "unchanged" {
                 changed += 1;
                 self.console.line(format!("{BOLD}{name}{BOLD:#}: {finding}"));
             }
-            self.note("resources", || json!({"name": name, "type": kind.token(), "status": finding, "outputs": fresh.as_ref().map(|fresh| render::outputs_json(kind, fresh))}));
+            self.note("resources", || {
+                json!({
+                    "name": name,
+                    "type": kind.token(),
+                    "status": finding,
+                    "outputs": fresh.as_ref().map(|fresh| render::outputs_json(kind, fresh)),
+                })
+            });
             if fresh.as_ref() != Some(&record) {
                 let entry = fresh.map_or(Ok(None), |fresh| self.entry(&name, kind, &fresh, generated_name))?;
                 self.state.finish(&name, vec![(id, entry)])?;

@@ -84,7 +84,16 @@ pub fn step_json(step: &Step) -> Json {
         json!({"name": step.name, "type": step.kind.token(), "action": step.action(), "changes": [], "plans": []});
     if let Work::Change { decision, .. } = &step.work {
         let plans = decision.verdict.plans.iter();
-        entry["plans"] = plans.map(|plan| json!({"decider": plan.decider, "action": plan.action.name(), "reason": plan.reason, "commands": plan.commands})).collect();
+        entry["plans"] = plans
+            .map(|plan| {
+                json!({
+                    "decider": plan.decider,
+                    "action": plan.action.name(),
+                    "reason": plan.reason,
+                    "commands": plan.commands,
+                })
+            })
+            .collect();
         entry["changes"] = decision.changes.iter().map(|each| change_to_json(&each.change)).collect();
     }
     entry

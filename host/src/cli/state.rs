@@ -143,7 +143,8 @@ impl State {
         if !(was_named || self.file.is_empty() || self.file == file || self.entries.is_empty()) {
             let (state, owner) = (self.path.display(), &self.file);
             bail!(
-                "{state} holds the resources of {owner}, not of {file}. Give {file} its own state with --state, or name this one there if the file was renamed"
+                "{state} holds the resources of {owner}, not of {file}. Give {file} its own state with --state, \
+                 or name this one there if the file was renamed"
             );
         }
         self.file = file.into();

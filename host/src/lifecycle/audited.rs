@@ -45,10 +45,24 @@ impl Resource<'_> {
             let host = if let Place::Remote { connection, .. } = place { Some(connection.to_string()) } else { None };
             let grants = request.confinement.as_ref().map(|Confinement { grants, .. }| {
                 let network: Vec<String> = grants.network.iter().map(ToString::to_string).collect();
-                json!({"read": grants.read, "write": grants.write, "network": network, "sockets": grants.sockets, "limits": grants.limits})
+                json!({
+                    "read": grants.read,
+                    "write": grants.write,
+                    "network": network,
+                    "sockets": grants.sockets,
+                    "limits": grants.limits,
+                })
             });
             let variables: Vec<&String> = request.env.iter().map(|(name, _)| name).collect();
-            json!({"operation": operation, "command": label, "argv": request.argv, "dir": request.dir, "host": host, "variables": variables, "grants": grants})
+            json!({
+                "operation": operation,
+                "command": label,
+                "argv": request.argv,
+                "dir": request.dir,
+                "host": host,
+                "variables": variables,
+                "grants": grants,
+            })
         })
     }
 

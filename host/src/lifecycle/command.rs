@@ -115,7 +115,8 @@ impl Resource<'_> {
         match self.read_command(&record).await? {
             Some(record) => Ok(record),
             None => bail!(
-                "`read` says that the thing to import doesn't exist. Correct its inputs, or remove the resource from the state"
+                "`read` says that the thing to import doesn't exist. Correct its inputs, \
+                 or remove the resource from the state"
             ),
         }
     }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use cap_std::fs::Dir;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
+use super::root::{MAX_FOLDER_DEPTH, Root};
 use super::{Resource, archive_hash};
 use crate::background::blocking;
 use crate::digest::sha256_of;
@@ -42,55 +42,7 @@ fn crossing_anywhere(pattern: &str) -> Vec<String> {
     tails.iter().flat_map(|tail| [format!("{before}*{tail}"), format!("{before}*/**/*{tail}")]).take(256).collect()
 }
 
-/// A folder that is read through its handle.
-pub struct Root {
-    pub path: PathBuf,
-    pub dir: Dir,
-    /// For an unconfined command, whose links lead nowhere that it couldn't read itself.
-    follows_any_link: bool,
-}
-
 impl Root {
-    pub fn open(path: PathBuf) -> io::Result<Root> {
-        Ok(Root { dir: Dir::open_ambient_dir(&path, cap_std::ambient_authority())?, path, follows_any_link: false })
-    }
-
-    /// Opens a regular file. Without O_NONBLOCK, a FIFO left by a command would hang the host.
-    pub fn file(&self, relative: &Path) -> io::Result<std::fs::File> {
-        use cap_std::fs::OpenOptionsExt;
-        let no_wait = rustix::fs::OFlags::NONBLOCK.bits() as i32;
-        let file = match self.dir.open_with(relative, cap_std::fs::OpenOptions::new().read(true).custom_flags(no_wait))
-        {
-            Err(_) if self.follows_any_link && self.path.join(relative).is_file() => {
-                std::fs::File::open(self.path.join(relative))?
-            }
-            opened => opened?.into_std(),
-        };
-        if file.metadata()?.is_file() { Ok(file) } else { Err(io::ErrorKind::IsADirectory.into()) }
-    }
-
-    /// Every entry beneath `folder`, in name order, at most `depth` levels down. Links aren't followed.
-    pub fn walk(
-        &self,
-        folder: &Path,
-        depth: usize,
-        visit: &mut impl FnMut(&Path, &cap_std::fs::Metadata) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let listing = self.dir.read_dir(Path::new(".").join(folder))?;
-        let mut entries = listing
-            .map(|entry| entry.and_then(|entry| Ok((entry.file_name(), entry.metadata()?))))
-            .collect::<io::Result<Vec<_>>>()?;
-        entries.sort_by(|(a, _), (b, _)| a.cmp(b));
-        for (name, metadata) in entries {
-            let path = folder.join(name);
-            visit(&path, &metadata)?;
-            if metadata.is_dir() && depth > 1 {
-                self.walk(&path, depth - 1, visit)?;
-            }
-        }
-        Ok(())
-    }
-
     /// The hash of each file that `rules` include, by its path under `prefix`.
     fn hash_matching(&self, prefix: &Path, depth: usize, rules: &Rules, log: &Log) -> Result<BTreeMap<String, String>> {
         let mut hashes = BTreeMap::new();
@@ -114,9 +66,6 @@ impl Root {
         walked.map(|()| hashes).context(|| format!("can't read {}", self.path.display()))
     }
 }
-
-/// Deeper than any real tree, and shallow enough for the stack.
-pub const MAX_FOLDER_DEPTH: usize = 256;
 
 impl Resource<'_> {
     pub(super) async fn hash_watched(&self, inputs: &Value) -> Result<Value> {

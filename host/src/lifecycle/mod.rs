@@ -15,6 +15,7 @@ mod diff;
 mod failure;
 mod files;
 mod grants;
+mod root;
 mod saved_case;
 mod script_runner;
 mod step;

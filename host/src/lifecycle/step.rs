@@ -109,9 +109,16 @@ impl Resource<'_> {
             json!({"inputs": inputs.to_json(Secrecy::Reveal), "outputs": outputs})
         });
         let plan = step.verdict.map(|verdict| {
-            let paths: Vec<String> = verdict.plans.iter().flat_map(|plan| &plan.paths).map(ToString::to_string).collect();
+            let paths: Vec<String> =
+                verdict.plans.iter().flat_map(|plan| &plan.paths).map(ToString::to_string).collect();
             let reason = verdict.plans.first().map(|plan| &plan.reason);
-            json!({"action": verdict.action.name(), "reason": reason, "paths": paths, "commands": verdict.named_updates, "variables": verdict.variables})
+            json!({
+                "action": verdict.action.name(),
+                "reason": reason,
+                "paths": paths,
+                "commands": verdict.named_updates,
+                "variables": verdict.variables,
+            })
         });
         json!({"old": old, "plan": plan}).to_string()
     }

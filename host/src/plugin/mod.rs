@@ -27,7 +27,12 @@ use crate::error::{Result, bail};
 use crate::report::{Log, lock};
 
 mod bindings {
-    wasmtime::component::bindgen!({ path: "../wit", world: "plugin", imports: { default: trappable }, exports: { default: async } });
+    wasmtime::component::bindgen!({
+        path: "../wit",
+        world: "plugin",
+        imports: { default: trappable },
+        exports: { default: async },
+    });
 }
 
 pub const WIT: &str = include_str!("../../../wit/plugin.wit");

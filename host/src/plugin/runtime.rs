@@ -66,7 +66,8 @@ impl Runtime {
             _ => "a file that is not WebAssembly",
         };
         bail!(
-            "found {found}, but a plugin is {WANTED}. Build it with `wasmcmd plugin build`, or in Rust for wasm32-wasip2"
+            "found {found}, but a plugin is {WANTED}. Build it with `wasmcmd plugin build`, \
+             or in Rust for wasm32-wasip2"
         )
     }
 
@@ -78,9 +79,11 @@ impl Runtime {
             )
         })?;
         PluginPre::new(instance).map_err(|cause| {
-            let exports: Vec<String> = component.component_type().exports(&self.engine).map(|(name, _)| name.into()).collect();
+            let exports: Vec<String> =
+                component.component_type().exports(&self.engine).map(|(name, _)| name.into()).collect();
             error!(
-                "it exports [{}], but {WANTED} exports `diff: func(old: snapshot, new: snapshot) -> result<plan, string>` ({cause:#})",
+                "it exports [{}], but {WANTED} exports `diff: func(old: snapshot, new: snapshot) -> result<plan, \
+                 string>` ({cause:#})",
                 exports.join(", ")
             )
         })

@@ -15,7 +15,11 @@ pub fn schema(dialect: Dialect) -> Json {
         Kind::RESOURCES.into_iter().map(|kind| (package.token(kind.token()), package.resource(kind))).collect();
     let run = json!({
         "description": Kind::Run.inputs().doc,
-        "inputs": {"type": "object", "properties": package.properties(Kind::Run.inputs().fields()), "required": ["command"]},
+        "inputs": {
+            "type": "object",
+            "properties": package.properties(Kind::Run.inputs().fields()),
+            "required": ["command"],
+        },
         "outputs": package.outputs(Kind::Run),
     });
     let config = package.properties(PROVIDER.fields().filter(|_| dialect == Dialect::Native));
@@ -29,7 +33,10 @@ pub fn schema(dialect: Dialect) -> Json {
         "resources": resources,
         "functions": {package.token(Kind::Run.token()): run},
         "types": package.types,
-        "language": {"nodejs": {"respectSchemaVersion": true}, "python": {"respectSchemaVersion": true, "pyproject": {"enabled": true}}},
+        "language": {
+            "nodejs": {"respectSchemaVersion": true},
+            "python": {"respectSchemaVersion": true, "pyproject": {"enabled": true}},
+        },
     })
 }
 
@@ -59,7 +66,11 @@ impl Package {
 
     fn outputs(&mut self, kind: Kind) -> Json {
         let fields: Vec<&Field> = kind.inputs().fields().chain(kind.outputs()).collect();
-        json!({"type": "object", "properties": self.properties(fields.iter().copied()), "required": required(fields.into_iter())})
+        json!({
+            "type": "object",
+            "properties": self.properties(fields.iter().copied()),
+            "required": required(fields.into_iter()),
+        })
     }
 
     /// Defaults are only described: an SDK would send one as the resource's own value, over the provider's.
@@ -97,7 +108,15 @@ impl Package {
             }
             Type::Object(object) => {
                 let properties = self.properties(object.fields());
-                self.define(object.token, json!({"type": "object", "description": object.doc, "properties": properties, "required": required(object.fields())}))
+                self.define(
+                    object.token,
+                    json!({
+                        "type": "object",
+                        "description": object.doc,
+                        "properties": properties,
+                        "required": required(object.fields()),
+                    }),
+                )
             }
         }
     }

@@ -34,7 +34,10 @@ pub fn resources_file() -> Json {
         "$schema": DRAFT,
         "title": "wasmcmd.yaml",
         "type": "object",
-        "properties": {"defaults": defaults, "resources": {"type": "object", "additionalProperties": {"anyOf": resources}}},
+        "properties": {
+            "defaults": defaults,
+            "resources": {"type": "object", "additionalProperties": {"anyOf": resources}},
+        },
         "patternProperties": {"^x-": {}},
         "required": ["resources"],
         "additionalProperties": false,
@@ -59,7 +62,12 @@ fn object(object: &Object, definitions: &mut Definitions) -> Json {
         }
         (field.name, property)
     });
-    json!({"type": "object", "description": object.doc, "properties": properties.collect::<Json>(), "additionalProperties": false})
+    json!({
+        "type": "object",
+        "description": object.doc,
+        "properties": properties.collect::<Json>(),
+        "additionalProperties": false,
+    })
 }
 
 fn of_type(ty: Type, definitions: &mut Definitions) -> Json {

@@ -28,7 +28,8 @@ pub static SANDBOX: Object = Object {
         field(
             "network",
             Type::List(&Type::Checked(&Type::Word, destination)),
-            "Where it may connect: `host:port`, `*.domain:port`, `address:port`, `localhost:port`, or `*` for anywhere.",
+            "Where it may connect: `host:port`, `*.domain:port`, `address:port`, `localhost:port`, \
+             or `*` for anywhere.",
         ),
         field("sockets", WORDS, "Unix sockets that it may connect to."),
         field(

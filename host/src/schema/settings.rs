@@ -31,7 +31,8 @@ pub static PROVIDER: Object = Object {
 
 pub static POLICY: Object = Object {
     token: "index:Policy",
-    doc: "An operator's ceiling. What it doesn't mention is capped at its default. Paths are relative to the policy file.",
+    doc: "An operator's ceiling. What it doesn't mention is capped at its default. \
+        Paths are relative to the policy file.",
     groups: &[&[
         field(
             "sandbox",
@@ -66,7 +67,8 @@ static POLICY_SSH: Object = Object {
         field(
             "hosts",
             Type::List(&Type::Checked(&Type::Word, host_rule)),
-            "Hosts and bastions: `host:port`, `*.domain:port`, `address:port`, a range such as `10.0.0.0/8:22`, or `*`.",
+            "Hosts and bastions: `host:port`, `*.domain:port`, `address:port`, a range such as `10.0.0.0/8:22`, \
+             or `*`.",
         ),
         field("agents", WORDS, "The agent sockets that may be used. `SSH_AUTH_SOCK` stands for the caller's own."),
         field("requireHostKey", Type::Bool, "Refuse a connection with neither `hostKey` nor `knownHosts`."),

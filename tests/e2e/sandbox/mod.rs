@@ -191,7 +191,8 @@ fn a_toolchain_runs_from_its_version_manager() {
 fn the_host_is_no_way_out() {
     let mut project = Project::default();
     project.write("../outside/key", "{\"key\": \"private\"}");
-    let plant = "ln -s ../outside/key key.txt; ln -s ../outside door; mkfifo pipe.txt; echo own > own.txt; ln -s $PWD/../outside/key $WASMCMD_OUTPUT";
+    let plant = "ln -s ../outside/key key.txt; ln -s ../outside door; mkfifo pipe.txt; echo own > own.txt; \
+        ln -s $PWD/../outside/key $WASMCMD_OUTPUT";
     project.apply(&json!({"create": plant, "assetPaths": ["**.txt"]})).ok().says("key.txt is left out");
     assert_eq!(
         (project.record()["assets"].as_object().unwrap().len(), project.record()["result"].is_null()),
@@ -225,7 +226,14 @@ fn it_fails_closed() {
 #[test]
 fn a_remote_command_is_confined_on_its_host() {
     let (mut project, sshd, server) = (Project::default(), Sshd::start(""), Http::on("127.0.0.1:0"));
-    let remote = |create: &str, sandbox| json!({"type": "remote:Command", "connection": sshd.connection(), "create": create, "sandbox": sandbox});
+    let remote = |create: &str, sandbox| {
+        json!({
+            "type": "remote:Command",
+            "connection": sshd.connection(),
+            "create": create,
+            "sandbox": sandbox,
+        })
+    };
     let (touch, curl) = (format!("touch {}", sshd.work("made")), format!("curl -fsS http://localhost:{}", server.port));
     project.apply(&remote(&touch, json!({}))).fails("Permission denied").says("sandbox: { write:");
     project.apply(&remote(&touch, json!({"write": [sshd.work("")]}))).ok();

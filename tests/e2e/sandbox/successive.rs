@@ -83,6 +83,10 @@ fn a_link_left_beside_a_tool_opens_nothing_for_the_next() {
 
 #[test]
 fn each_of_many_commands_has_a_fresh_private_folder() {
-    let script = "[ -z \"$(ls $TMPDIR)\" ] && touch $TMPDIR/mine && ! ls $TMPDIR/..";
-    assert_eq!(in_turn(&Project::default(), &vec![(script, json!({})); 150]), [true; 150]);
+    let is_fresh =
+        "[ -z \"$(ls $TMPDIR)\" ] && [ $(stat -c %a $TMPDIR) = 700 ] && [ ! -e $WASMCMD_OUTPUT ] && ! ls $TMPDIR/..";
+    let leavings = ["true", "touch $TMPDIR/mine", "chmod 755 $TMPDIR", "echo 1 > $WASMCMD_OUTPUT", "true"];
+    let scripts = leavings.map(|leaving| format!("{is_fresh} && {leaving}"));
+    let commands: Vec<(&str, Value)> = scripts.iter().cycle().take(150).map(|script| (&**script, json!({}))).collect();
+    assert_eq!(in_turn(&Project::default(), &commands), [true; 150]);
 }

@@ -30,6 +30,7 @@ use self::launcher::Launcher;
 use self::listener::{Call, Listener};
 pub use self::ruleset::landlock_abi;
 use self::ruleset::{Rulesets, Wanted};
+use self::spawn::Restrictions;
 pub use self::terminal::open_pty;
 use crate::access::Access;
 use crate::denials::Denials;
@@ -107,8 +108,8 @@ impl Confiner {
             .map_err(|error| format!("can't build the sandbox ({error}), so the command was not run. {OPT_OUT}"))?;
         let launcher = self.launcher.take().filter(|launcher| launcher.filters_for(abi, open_network));
         let launcher = self.launcher.insert(launcher.map_or_else(|| Launcher::start(abi, open_network), Ok)?);
-        let restrictions = spawn::Restrictions { ruleset: ruleset.clone(), limits: confinement.grants.limits, overrides_modes };
-        let leader = launcher.launch(launch, restrictions)?;
+        let limits = confinement.grants.limits;
+        let leader = launcher.launch(launch, Restrictions { ruleset: ruleset.clone(), limits, overrides_modes })?;
 
         let with_scratch = |paths: &[PathBuf]| paths.iter().cloned().chain([scratch.to_path_buf()]).collect();
         let scope = Scope {

@@ -60,15 +60,17 @@ impl Rulesets {
     /// Rules hold files, not names, so the last ruleset is used only while each name leads where it did.
     pub fn provide(&mut self, wanted: Wanted, scratch: &Path) -> io::Result<Arc<OwnedFd>> {
         let current = self.defaults.take().filter(|(sighting, _)| sighting.is_current());
-        let last = self.last.take().filter(|last| current.is_some() && last.can_serve(&wanted));
+        let last = self.last.take().filter(|last| current.is_some() && last.can_serve(&wanted, scratch));
         let (sighting, defaults) = current.unwrap_or_else(|| {
             let defaults = Defaults::look_up();
             (Sighting::of_listings(defaults.holders()), defaults)
         });
         let rules = self.last.insert(last.map_or_else(|| Rules::build(wanted, &defaults), Ok)?);
         self.defaults = Some((sighting, defaults));
-        rules.scratches.push(scratch.into());
-        rules.allow(scratch, rules.writing())?;
+        if rules.scratches.last().is_none_or(|last| last != scratch) {
+            rules.allow(scratch, rules.writing())?;
+            rules.scratches.push(scratch.into());
+        }
         Ok(rules.handle.clone())
     }
 }
@@ -113,11 +115,11 @@ impl Rules {
         Ok(rules)
     }
 
-    fn can_serve(&self, wanted: &Wanted) -> bool {
+    fn can_serve(&self, wanted: &Wanted, scratch: &Path) -> bool {
         self.wanted == *wanted
             && self.scratches.len() < MAX_USES
             && self.granted.is_current()
-            && self.scratches.last().is_none_or(|folder| !folder.exists())
+            && self.scratches.last().is_none_or(|folder| folder == scratch || !folder.exists())
     }
 
     fn writing(&self) -> BitFlags<AccessFs> {

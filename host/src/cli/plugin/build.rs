@@ -106,7 +106,8 @@ fn go(dir: &Path, built: &Path) -> Result<()> {
 }
 
 fn c(dir: &Path, built: &Path) -> Result<()> {
-    const INSTALL: &str = "On Debian or Ubuntu, run: apt install clang lld wasi-libc libclang-rt-dev-wasm32. Elsewhere, set WASI_SDK_PATH";
+    const INSTALL: &str = "On Debian or Ubuntu, run: apt install clang lld wasi-libc libclang-rt-dev-wasm32. \
+        Elsewhere, set WASI_SDK_PATH";
     let sdk = std::env::var_os("WASI_SDK_PATH").map(|sdk| Path::new(&sdk).join("bin/clang"));
     let candidates =
         ["clang".into()].into_iter().chain((14..=22).rev().map(|version| PathBuf::from(format!("clang-{version}"))));

@@ -45,7 +45,14 @@ async fn inspect(text: &str, as_json: bool) -> Result<bool> {
     if as_json {
         say!(
             "{:#}",
-            json!({"sha256": sha256(&bytes), "size": bytes.len(), "interface": interface, "imports": found.imports, "loads": problem.is_none(), "problem": problem})
+            json!({
+                "sha256": sha256(&bytes),
+                "size": bytes.len(),
+                "interface": interface,
+                "imports": found.imports,
+                "loads": problem.is_none(),
+                "problem": problem,
+            })
         );
     } else {
         say!("sha256:    {}\nsize:      {}", sha256(&bytes), show_size(bytes.len() as u64));

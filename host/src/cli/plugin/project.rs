@@ -9,7 +9,9 @@ use crate::error::{Context, Result, bail};
 type Files = &'static [(&'static str, &'static str)];
 
 macro_rules! files {
-    ($folder:literal: $($name:literal),*) => { &[$(($name, include_str!(concat!("../../../templates/", $folder, "/", $name)))),*] };
+    ($folder:literal: $($name:literal),*) => {
+        &[$(($name, include_str!(concat!("../../../templates/", $folder, "/", $name)))),*]
+    };
 }
 
 struct Template {

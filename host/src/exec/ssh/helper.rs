@@ -54,7 +54,8 @@ impl Remote<'_> {
         let mut shell = self.require_shell().await?;
         let script = format!(
             "umask 077; mkdir -p \"$HOME/{FOLDER}\" || exit; new={path}.$$; echo {GO}\n\
-             cat >\"$new\" && [ \"$(sha256sum <\"$new\")\" = '{}  -' ] && chmod 700 \"$new\" && mv -f \"$new\" {path} && echo {GO}\n\
+             cat >\"$new\" && [ \"$(sha256sum <\"$new\")\" = '{}  -' ] && \
+             chmod 700 \"$new\" && mv -f \"$new\" {path} && echo {GO}\n\
              rm -f \"$new\"; exit",
             helper.digest
         );
@@ -81,7 +82,8 @@ async fn choose(shell: &mut Shell) -> Result<Helper> {
     };
     if system != "Linux" || !["x86_64", "aarch64"].contains(&machine) {
         bail!(
-            "the sandbox needs Linux on x86_64 or aarch64, and the host is {system} on {machine}, so the command was not run. {OPT_OUT}"
+            "the sandbox needs Linux on x86_64 or aarch64, and the host is {system} on {machine}, \
+             so the command was not run. {OPT_OUT}"
         );
     }
     let beside_program = || std::env::current_exe().map(|program| program.with_file_name(""));
@@ -90,8 +92,9 @@ async fn choose(shell: &mut Shell) -> Result<Helper> {
         .join(format!("wasmcmd-helper-{machine}"));
     let program = std::fs::read(&file).map_err(|cause| {
         error!(
-            "the sandbox needs a helper for the host, so the command was not run: {}: {cause}. Take it from the release tarball or \
-             build it with `make helpers`, and put it there or name its folder in WASMCMD_HELPERS. {OPT_OUT}",
+            "the sandbox needs a helper for the host, so the command was not run: {}: {cause}. \
+             Take it from the release tarball or build it with `make helpers`, \
+             and put it there or name its folder in WASMCMD_HELPERS. {OPT_OUT}",
             file.display()
         )
     })?;

@@ -118,7 +118,8 @@ pub fn verify(login: &Login, offered: &PublicKeyOrCertificate) -> Result<(), Str
     }
     let source = if login.host_key.is_some() { "hostKey" } else { "knownHosts" };
     Err(format!(
-        "its host key does not match `{source}`, so no credential was sent. If the host was rebuilt, check and pin its key: {}",
+        "its host key does not match `{source}`, so no credential was sent. If the host was rebuilt, \
+         check and pin its key: {}",
         spell(offered)
     ))
 }

@@ -40,7 +40,8 @@ pub struct Remote<'a> {
 
 fn lost() -> Error {
     error!(
-        "the connection was lost while it ran, so its outcome is unknown. It was not sent again: look at the host before you retry"
+        "the connection was lost while it ran, so its outcome is unknown. \
+         It was not sent again: look at the host before you retry"
     )
 }
 

@@ -65,7 +65,13 @@ impl Resource<'_> {
         work: impl AsyncFnOnce(Remote<'_>) -> Result<T>,
     ) -> Result<T> {
         let (connection, stop): (Connection, _) = (self.connection(record)?, CancellationToken::new());
-        self.audit("copy", || serde_json::json!({"operation": operation, "host": connection.to_string(), "remotePath": record["remotePath"].as_str()}))?;
+        self.audit("copy", || {
+            serde_json::json!({
+                "operation": operation,
+                "host": connection.to_string(),
+                "remotePath": record["remotePath"].as_str(),
+            })
+        })?;
         let remote = Remote {
             pool: &self.host.executor.ssh,
             connection: &connection,

@@ -11,7 +11,7 @@ use crate::background::blocking;
 use crate::digest::{sha256, sha256_of};
 use crate::error::{Context, Error, Result, bail, error};
 use crate::lifecycle::Resource;
-use crate::lifecycle::files::{MAX_FOLDER_DEPTH, Root};
+use crate::lifecycle::root::{MAX_FOLDER_DEPTH, Root};
 use crate::plugin::fetch_to;
 use crate::value::{Asset, Content};
 
@@ -144,7 +144,8 @@ impl Resource<'_> {
                         || (parts.is_empty() && !member.is_archive)
                     {
                         bail!(
-                            "the archive member `{name}` would land outside the destination. Give it a relative name without `..`"
+                            "the archive member `{name}` would land outside the destination. \
+                             Give it a relative name without `..`"
                         );
                     }
                     origins.extend(

@@ -154,7 +154,8 @@ impl Transfer<'_> {
                     present.retain(|other, _| !other.starts_with(&format!("{path}/")));
                 }
                 Some(false) => bail!(
-                    "{path} is a file or a link on the host, and the source has a folder there. Remove it, or copy elsewhere"
+                    "{path} is a file or a link on the host, and the source has a folder there. Remove it, \
+                     or copy elsewhere"
                 ),
                 None => {}
             }

@@ -1,19 +1,16 @@
 //! Reads the YAML or JSON files that users type, keeping each value's spelling and line.
 
-use std::collections::{HashMap, HashSet};
+mod reader;
+
 use std::fmt::Display;
 use std::io::Read;
 use std::path::PathBuf;
 
-use saphyr_parser::{Event, Parser, ScalarStyle};
-
 use crate::error::{Context, Error, Failure, Result, bail, error};
 use crate::schema::Type;
-use crate::value::{MAX_DEPTH, Path, Step, Value};
+use crate::value::{Path, Step, Value};
 
 const MAX_FILE_LEN: u64 = 64 << 20;
-/// Bounds what aliases can expand to, in bytes of memory.
-const MAX_EXPANDED_LEN: usize = 512 << 20;
 /// More would bury the first one.
 const MAX_FAILURES_SHOWN: usize = 10;
 
@@ -57,9 +54,8 @@ impl Document {
             bail!("{}:{line}: this is not UTF-8 text. Save the file as UTF-8", file.display());
         }
         let text = join_surrogate_escapes(&text);
-        let mut reader = Reader { parser: Parser::new_from_str(&text), anchors: HashMap::new(), expanded: 0 };
         let hint = no_break_hint(&text).unwrap_or_default();
-        let root = reader.document().map_err(|(line, reason)| error!("{}:{line}: {reason}{hint}", file.display()))?;
+        let root = reader::read(&text).map_err(|(line, reason)| error!("{}:{line}: {reason}{hint}", file.display()))?;
         Ok(Document { file: file.into(), root, hint })
     }
 
@@ -142,23 +138,6 @@ impl Node {
                 .collect(),
         }
     }
-
-    fn size(&self) -> usize {
-        size_of::<Node>()
-            + match &self.shape {
-                Shape::Plain(text) | Shape::Quoted(text) => text.len(),
-                Shape::List(items) => items.iter().map(Node::size).sum(),
-                Shape::Map(entries) => entries.iter().map(|(key, node)| key.len() + node.size()).sum(),
-            }
-    }
-
-    fn depth(&self) -> usize {
-        1 + match &self.shape {
-            Shape::Plain(_) | Shape::Quoted(_) => 0,
-            Shape::List(items) => items.iter().map(Node::depth).max().unwrap_or(0),
-            Shape::Map(entries) => entries.iter().map(|(_, node)| node.depth()).max().unwrap_or(0),
-        }
-    }
 }
 
 fn is_null(text: &str) -> bool {
@@ -174,117 +153,5 @@ fn plain_value(text: &str, ty: Type) -> Value {
         (_, "false") | (Type::Bool, "no" | "off") => false.into(),
         (Type::Trigger, _) => number().filter(|number| number.to_string() == text).map_or(text.into(), Value::from),
         _ => number().map_or(text.into(), Value::from),
-    }
-}
-
-type Syntax<T> = Result<T, (usize, String)>;
-
-struct Reader<'a> {
-    parser: Parser<'a, saphyr_parser::StrInput<'a>>,
-    anchors: HashMap<usize, Node>,
-    expanded: usize,
-}
-
-impl<'a> Reader<'a> {
-    fn next(&mut self) -> Syntax<(Event<'a>, usize)> {
-        match self.parser.next_event() {
-            Some(Ok((event, span))) => Ok((event, span.start.line())),
-            Some(Err(error)) => {
-                let hint = "Check the indentation (spaces, not tabs), and quote a value that holds `: ` or starts with a symbol";
-                Err((error.marker().line(), format!("not valid YAML: {}. {hint}", error.info())))
-            }
-            None => Ok((Event::StreamEnd, 1)),
-        }
-    }
-
-    fn document(&mut self) -> Syntax<Node> {
-        let mut root: Option<Node> = None;
-        loop {
-            match self.next()? {
-                (Event::StreamEnd, _) => return Ok(root.unwrap_or(Node { line: 1, shape: Shape::Plain("".into()) })),
-                (Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd, _) => {}
-                (Event::Scalar(text, ScalarStyle::Plain, ..), _) if is_null(&text) => {}
-                (_, line) if root.is_some() => {
-                    return Err((line, "a second document starts here. Keep one in each file".into()));
-                }
-                (event, line) => root = Some(self.node(event, line, 0)?),
-            }
-        }
-    }
-
-    fn node(&mut self, event: Event<'a>, line: usize, depth: usize) -> Syntax<Node> {
-        let too_deep = || Err((line, format!("values are nested more than {MAX_DEPTH} deep")));
-        let (shape, anchor) = match event {
-            _ if depth >= MAX_DEPTH => return too_deep(),
-            Event::Alias(anchor) => {
-                let node =
-                    self.anchors.get(&anchor).ok_or((line, "an alias can't stand inside its own anchor".into()))?;
-                self.expanded += node.size();
-                return match self.expanded {
-                    MAX_EXPANDED_LEN.. => Err((line, format!("aliases expand to over {} MiB", MAX_EXPANDED_LEN >> 20))),
-                    _ if depth + node.depth() > MAX_DEPTH => too_deep(),
-                    _ => Ok(node.clone()),
-                };
-            }
-            Event::Scalar(.., Some(tag)) | Event::SequenceStart(_, Some(tag)) | Event::MappingStart(_, Some(tag))
-                if !tag.is_yaml_core_schema() =>
-            {
-                return Err((line, "YAML reads a value that starts with `!` as a tag. Quote it".into()));
-            }
-            Event::Scalar(text, ScalarStyle::Plain, anchor, tag)
-                if tag.as_ref().is_none_or(|tag| tag.suffix != "str") =>
-            {
-                (Shape::Plain(text.into()), anchor)
-            }
-            Event::Scalar(text, _, anchor, _) => (Shape::Quoted(text.into()), anchor),
-            Event::SequenceStart(anchor, _) => (self.list(depth + 1)?, anchor),
-            Event::MappingStart(anchor, _) => (self.map(depth + 1)?, anchor),
-            _ => return Err((line, "a value is missing here".into())),
-        };
-        let node = Node { line, shape };
-        if anchor != 0 {
-            self.anchors.insert(anchor, node.clone());
-        }
-        Ok(node)
-    }
-
-    fn list(&mut self, depth: usize) -> Syntax<Shape> {
-        let mut items = Vec::new();
-        loop {
-            match self.next()? {
-                (Event::SequenceEnd, _) => return Ok(Shape::List(items.into_boxed_slice().into())),
-                (event, line) => items.push(self.node(event, line, depth)?),
-            }
-        }
-    }
-
-    fn map(&mut self, depth: usize) -> Syntax<Shape> {
-        let (mut entries, mut merged, mut keys) = (Vec::new(), Vec::new(), HashSet::new());
-        loop {
-            let (key, line) = match self.next()? {
-                (Event::MappingEnd, _) => break,
-                (Event::Scalar(key, ..), line) => (Box::<str>::from(key), line),
-                (_, line) => {
-                    return Err((line, "a key must be text. Quote a value that starts with `{` or `[`".into()));
-                }
-            };
-            let (event, value_line) = self.next()?;
-            let node = Node { line, ..self.node(event, value_line, depth)? };
-            if &*key == "<<" {
-                for source in node.items().unwrap_or(std::slice::from_ref(&node)) {
-                    let Shape::Map(inherited) = &source.shape else {
-                        return Err((line, "`<<` takes a map, or a list of maps".into()));
-                    };
-                    merged.extend(inherited.iter().cloned());
-                }
-            } else if keys.insert(key.clone()) {
-                entries.push((key, node));
-            } else {
-                return Err((line, format!("`{key}` is given twice. Remove one")));
-            }
-        }
-        entries.extend(merged.into_iter().filter(|(key, _)| keys.insert(key.clone())));
-        entries.shrink_to_fit();
-        Ok(Shape::Map(entries))
     }
 }
