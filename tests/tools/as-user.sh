@@ -10,6 +10,8 @@ cp target/debug/wasmcmd "$copy/target/debug"
 cp "$1" "$copy/target/debug/tests"
 shift
 chown -R wasmcmd-test "$copy"
+# The virtual environment in .tools may lead into root's home.
+PATH=$(echo "$PATH" | tr : '\n' | grep -vF "$PWD/" | paste -sd:)
 cd "$copy"
 setpriv --reuid wasmcmd-test --regid wasmcmd-test --clear-groups --no-new-privs \
   env HOME="$copy/home" WASMCMD_TEST_REPO="$copy" target/debug/tests "$@"
