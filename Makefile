@@ -92,8 +92,8 @@ check-macos: $(TOOLS)/macos.ready
 fuzz:
 	RUSTC_WORKSPACE_WRAPPER=$(CURDIR)/tests/fuzz/instrument.sh cargo build --locked --workspace --features fuzz --bin fuzz
 	for target in $(FUZZ_TARGETS); do mkdir -p target/corpus/$$target && \
-		FUZZ_TARGET=$$target $(BIN)/fuzz -max_total_time=$(FUZZ_SECONDS) -timeout=10 -verbosity=0 -print_final_stats=1 \
-			-artifact_prefix=target/corpus/$$target- target/corpus/$$target || exit; done
+		FUZZ_TARGET=$$target $(BIN)/fuzz -max_total_time=$(FUZZ_SECONDS) -timeout=10 -verbosity=0 -print_funcs=0 \
+			-print_final_stats=1 -artifact_prefix=target/corpus/$$target- target/corpus/$$target || exit; done
 
 bench: $(GUESTS)/rust-semver.wasm $(GUESTS)/python-semver.wasm $(TOOLS)/pulumi.ready $(TOOLS)/servers.ready
 	cargo build --locked --release --workspace --bins

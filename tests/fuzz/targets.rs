@@ -81,8 +81,11 @@ fn wire_seeds() -> Vec<Vec<u8>> {
     let secret = json!({SIGNATURE_KEY: "1b47061264138c4ac30d75fd1eb44270", "value": {"A": 1, "B": [true, null]}});
     let asset = json!({SIGNATURE_KEY: "c44067f5952c0a294b673a41bacd8c17", "hash": "1", "text": "x"});
     let archive = json!({SIGNATURE_KEY: "0def7320c3a5731c473e5ecbe6d01bc7", "assets": {"a": asset}});
-    let seeds =
-        [json!({"environment": secret, "dir": UNKNOWN_SENTINELS[0]}), json!({"source": archive, "timeout": 1.5})];
+    let seeds = [
+        json!({"environment": secret, "dir": UNKNOWN_SENTINELS[0]}),
+        json!({"source": archive, "timeout": 1.5}),
+        secret,
+    ];
     seeds.map(|seed| wire::encode(seed.into(), true).encode_to_vec()).into()
 }
 

@@ -11,7 +11,11 @@ const ARCHIVE: &str = "0def7320c3a5731c473e5ecbe6d01bc7";
 
 /// An unset struct is an empty map.
 pub fn decode(properties: Option<Struct>) -> Result<Value> {
-    read_signatures(plain(Some(Kind::StructValue(properties.unwrap_or_default())), 0)?)
+    let properties = plain(Some(Kind::StructValue(properties.unwrap_or_default())), 0)?;
+    if !properties[SIGNATURE_KEY].is_null() {
+        bail!("{SIGNATURE_KEY}: Pulumi reserves this key. Pass a map of properties, not a secret or an asset");
+    }
+    read_signatures(properties)
 }
 
 fn plain(kind: Option<Kind>, depth: usize) -> Result<Value> {
