@@ -98,3 +98,15 @@ fn a_decider_that_fails_never_falls_back_to_the_default() {
     }
     assert_eq!(project.ran(), NOTHING);
 }
+
+#[test]
+fn a_rule_that_can_never_match_is_pointed_out() {
+    let project = Project::default();
+    let with_rule =
+        |pattern: &str| project.apply(&with(&logging(), json!({"diff": [{"rules": {pattern: "replace"}}]}))).ok();
+    with_rule("env.V").says("never matches").says("Did you mean `environment`?");
+    with_rule("V").says("Did you mean `environment.V`?");
+    for pattern in ["environment.LATER", "*", "observed", "files[*]"] {
+        with_rule(pattern).never_says("warning");
+    }
+}

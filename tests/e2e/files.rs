@@ -26,6 +26,8 @@ fn a_mistake_points_at_its_line_and_nothing_runs() {
         ("enviroment: {A: b}", "resources.it.enviroment: unknown key. Did you mean `environment`?"),
         ("sandbox: {netwrok: []}", "resources.it.sandbox.netwrok: unknown key. Did you mean `network`?"),
         ("sandbox: {network: [example.com]}", "resources.it.sandbox.network[0]: `example.com` has no port"),
+        ("sandbox: false", "resources.it.sandbox: expected a map, as in {enabled: false}"),
+        ("connection: {host: a}", "resources.it.connection: unknown key. It belongs to `remote:Command`"),
         ("interpreter: bash", "resources.it.interpreter: expected a list, as in [a, b], found text"),
         ("timeout: soon", "resources.it.timeout: expected seconds"),
         ("type: local:command", "resources.it.type: unknown type. Did you mean `local:Command`?"),

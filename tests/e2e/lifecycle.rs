@@ -166,3 +166,28 @@ fn only_listed_failures_are_retried() {
     project.apply(&flaky(75)).ok().says("attempt 2 of 5");
     assert_eq!(project.ran().len(), 3);
 }
+
+#[test]
+fn a_replaced_things_delete_gets_the_grant_that_it_was_told_to_add() {
+    for order in ["replace", "delete-then-create"] {
+        let base = json!({"delete": "touch ../outside/deleted own", "diff": [{"rules": {"triggers": order}}]});
+        let (project, replaced) = (created(&base), with(&base, json!({"triggers": [1]})));
+        project.apply(&replaced).fails("sandbox: { write:");
+        project.apply(&with(&replaced, json!({"sandbox": {"write": ["../outside"]}}))).ok();
+        assert!(project.has("../outside/deleted") && project.has("own"));
+    }
+}
+
+#[test]
+fn a_delete_that_cannot_succeed_can_be_forgotten() {
+    let project = created(&with(&logging(), json!({"delete": "exit 1"})));
+    for _ in 0..2 {
+        project.apply(&with(&logging(), json!({"triggers": [1]}))).fails("wasmcmd forget it");
+    }
+    project.wasmcmd("forget its").fails("Did you mean `it`?");
+    project.wasmcmd("forget it").ok().says("the replaced it");
+    project.wasmcmd("apply").ok().says("No changes.");
+    project.wasmcmd("forget it").ok();
+    project.wasmcmd("plan").ok().says("1 to create");
+    assert_eq!(project.ran(), ["create 1"]);
+}

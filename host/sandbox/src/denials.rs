@@ -7,10 +7,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use crate::access::Access;
 use crate::defaults::Defaults;
 use crate::paths;
-use crate::protocol::Denial;
+use crate::protocol::{Denial, Status};
 
 /// A command that is refused in a loop must not fill the supervisor's memory.
 const MAX_DENIALS: usize = 32;
+/// How a shell exits when a file lacks its `x` bit, which no write grant would mend.
+const NOT_EXECUTABLE: Status = Status::Exited(126);
 
 #[derive(Clone, Default)]
 pub struct Denials(Arc<Mutex<BTreeSet<Denial>>>);
@@ -32,7 +34,7 @@ impl Denials {
     }
 
     /// A file denial is only `EACCES`, so match the paths in the command's complaints against its grants.
-    pub(crate) fn guess_from(&self, stderr: &str, access: &Access, cwd: &Path) {
+    pub(crate) fn guess_from(&self, stderr: &str, access: &Access, cwd: &Path, status: &Status) {
         let complaints = stderr.lines().filter(|line| line.to_lowercase().contains("permission denied"));
         let by_default = std::cell::LazyCell::new(|| Defaults::look_up().readable(&[]));
         for line in complaints {
@@ -47,8 +49,13 @@ impl Denials {
                 // A grant can only name what exists.
                 _ => ("write", path.ancestors().skip(1).find(|folder| folder.exists()).unwrap_or(&path)),
             };
-            if !paths::is_within(granted, &access.write) {
-                let action = format!("{grant} {}", path.display());
+            let is_misread = grant == "write" && *status == NOT_EXECUTABLE;
+            if !is_misread && !paths::is_within(granted, &access.write) {
+                let (granted, note) = match paths::holds_home(granted) {
+                    true => (path.as_path(), ", which must exist before it can be granted"),
+                    false => (granted, ""),
+                };
+                let action = format!("{grant} {}{note}", path.display());
                 self.insert(Denial {
                     action,
                     grant: grant.into(),

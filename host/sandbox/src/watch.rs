@@ -86,7 +86,7 @@ impl<'a> Watch<'a> {
     fn outcome(&self, reusable: bool) -> Outcome {
         let status = self.exit.as_ref().map_or(Status::Signalled(libc::SIGKILL), |(status, _)| status.clone());
         if let Some(access) = &self.job.access {
-            self.job.denials.guess_from(&String::from_utf8_lossy(&self.stderr_tail), access, &self.job.cwd);
+            self.job.denials.guess_from(&String::from_utf8_lossy(&self.stderr_tail), access, &self.job.cwd, &status);
         }
         Outcome { status, result: self.job.scratch.take_result(), denials: self.job.denials.take(), reusable }
     }

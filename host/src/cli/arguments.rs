@@ -29,6 +29,15 @@ pub enum Command {
     Refresh(Deployment),
     /// Delete every resource, last first
     Destroy(Deployment),
+    /// Take a resource out of the state, and run nothing
+    ///
+    /// If a replace has left an old one of that name whose `delete` fails, only that one is forgotten.
+    Forget {
+        name: String,
+        /// The state
+        #[arg(long, value_name = "FILE", default_value = "wasmcmd.state.json")]
+        state: PathBuf,
+    },
     /// Try a command in the sandbox
     Run(Trial),
     /// Report what this kernel enforces, from live probes

@@ -5,6 +5,7 @@ mod console;
 mod deploy;
 mod doctor;
 mod file;
+mod forget;
 mod interrupt;
 mod perform;
 mod plan;
@@ -42,6 +43,7 @@ pub async fn main() -> Result<ExitCode> {
         Command::Apply(options) => deploy::run(&options, Goal::Apply).await,
         Command::Refresh(options) => deploy::run(&options, Goal::Refresh).await,
         Command::Destroy(options) => deploy::run(&options, Goal::Destroy).await,
+        Command::Forget { name, state } => forget::run(&name, &state),
         Command::Run(options) => run::run(options).await,
         Command::Doctor { json } => doctor::run(json).await,
         Command::Probe { name, target } => Ok(doctor::probe(&name, &target)),

@@ -8,15 +8,15 @@ use super::render;
 use super::session::Session;
 use super::state::Entry;
 use crate::decide::Action;
-use crate::error::{Context, Result, bail};
-use crate::lifecycle::{Resource, is_generated};
+use crate::error::{Context, Result, bail, error};
+use crate::lifecycle::{Resource, add_grants, is_generated};
 use crate::schema::resources::Kind;
 use crate::value::Value;
 
 impl Session<'_> {
     pub async fn perform_all(&mut self, steps: &[Step]) -> Result<()> {
         for (index, step) in steps.iter().enumerate() {
-            let performed = self.perform(step).await;
+            let performed = self.perform(step, steps).await;
             if let Some(report) = &mut self.report {
                 report["resources"][index]["status"] = if performed.is_ok() { "done" } else { "failed" }.into();
             }
@@ -25,25 +25,33 @@ impl Session<'_> {
             }
         }
         for step in self.deletions(|_, entry| entry.replaced)? {
-            self.perform(&step).await?;
+            self.perform(&step, steps).await?;
         }
         // What is still noted belongs to a resource that has left the file, and has been reported.
         self.state.pending.clone().iter().try_for_each(|pending| self.state.finish(&pending.name, Vec::new()))
     }
 
     /// Returns the record that results.
-    async fn perform(&mut self, step: &Step) -> Result<Option<Value>> {
+    async fn perform(&mut self, step: &Step, all: &[Step]) -> Result<Option<Value>> {
         let Step { name, kind, work } = step;
         let (inputs, replaced) = match work {
-            Work::Delete { id } => return self.delete(*id).await.map(|()| None),
+            Work::Delete { id } if self.state.entries[id].replaced => {
+                let successor =
+                    all.iter().find(|other| (&other.name, other.kind) == (name, *kind) && !other.inputs().is_null());
+                let deleted = self.delete(*id, successor.map_or(&Value::Null, Step::inputs)).await;
+                return deleted.map(|()| None).map_err(|cause| {
+                    error!("{cause}\nThis is the {name} that was replaced. If you delete it by hand, run: wasmcmd forget {name}")
+                });
+            }
+            Work::Delete { id } => return self.delete(*id, &Value::Null).await.map(|()| None),
             Work::Create { inputs, displaced: Some(old) } if old.goes_first => {
-                self.delete(old.id).await.map(|()| (inputs, None))?
+                self.delete(old.id, &Value::Null).await.map(|()| (inputs, None))?
             }
             Work::Create { inputs, displaced } => (inputs, displaced.map(|old| old.id)),
             Work::Change { id, inputs, decision } => match decision.verdict.action {
                 Action::Keep => return self.restate(*id).map(Some),
                 Action::Replace => (inputs, Some(*id)),
-                Action::DeleteThenCreate => self.delete(*id).await.map(|()| (inputs, None))?,
+                Action::DeleteThenCreate => self.delete(*id, inputs).await.map(|()| (inputs, None))?,
                 action => {
                     let (_, old) = self.record(*id)?;
                     let record = self
@@ -73,8 +81,10 @@ impl Session<'_> {
         Ok(record)
     }
 
-    async fn delete(&mut self, id: usize) -> Result<()> {
-        let ((kind, record), name) = (self.record(id)?, self.state.entries[&id].name.clone());
+    /// `successor` is the inputs of what takes its place, whose grants it gets too.
+    async fn delete(&mut self, id: usize, successor: &Value) -> Result<()> {
+        let ((kind, mut record), name) = (self.record(id)?, self.state.entries[&id].name.clone());
+        add_grants(&mut record, &successor["sandbox"], kind.is_local());
         self.step(&name, kind, "delete", async |resource| resource.delete(&record).await).await?;
         self.state.finish(&name, vec![(id, None)])
     }

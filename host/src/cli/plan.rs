@@ -32,6 +32,14 @@ pub struct Displaced {
 }
 
 impl Step {
+    /// The inputs that will be in force. A step that changes nothing holds only its `sandbox`.
+    pub fn inputs(&self) -> &Value {
+        match &self.work {
+            Work::Create { inputs, .. } | Work::Change { inputs, .. } => inputs,
+            Work::Delete { .. } => &Value::Null,
+        }
+    }
+
     pub fn action(&self) -> &'static str {
         match &self.work {
             Work::Create { .. } => "create",
@@ -97,7 +105,9 @@ impl Session<'_> {
                 refuse_rotated(&name, record)?;
                 inputs = check(&Value::Null).await?;
             }
-            let inputs = if decision.verdict.action == Action::Keep { Value::Null } else { inputs };
+            if decision.verdict.action == Action::Keep {
+                inputs = Value::from_iter([("sandbox", inputs.take("sandbox"))]);
+            }
             Result::<Work>::Ok(Work::Change { id: *id, inputs, decision: Box::new(decision) })
         });
         Ok(Step { work: work.await?, name, kind })

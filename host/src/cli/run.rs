@@ -10,8 +10,9 @@ use super::arguments::Trial;
 use super::console::Console;
 use super::interrupt::interruptible;
 use crate::error::{Error, Result};
+use crate::exec::ssh::quote;
 use crate::exec::{Command, Place, Sink, Stdin};
-use crate::lifecycle::{Host, Naming, Resource, Setup, Subject, describe_denial};
+use crate::lifecycle::{Host, Naming, Resource, Setup, Subject, describe_denial, write_grants};
 use crate::policy::Policy;
 use crate::report::{Level, Log};
 use crate::schema::resources::Kind;
@@ -48,8 +49,14 @@ pub async fn run(trial: Trial) -> Result<ExitCode> {
     let host = Host::new(std::env::current_dir()?, trial.oversight.audit)?;
     let setup = Setup { policies: Policy::load_all(&trial.oversight.policy)?, ..Setup::default() };
     let inputs = Value::from_iter([("sandbox", sandbox), ("dir", text(trial.dir))]);
+    let writes = write_grants(&inputs, true);
     let outcome = confined(&host, &setup, inputs, trial.command, forwarded_stdin(), &mut Passthrough).await?;
-    outcome.denials.iter().for_each(|denial| Console { to_stderr: true }.warn(describe_denial(denial)));
+    for denial in &outcome.denials {
+        let kept = writes.iter().filter_map(Value::as_str).filter(|_| denial.grant == "write");
+        let flags: String =
+            kept.chain([&*denial.value]).map(|value| format!(" --{} {}", denial.grant, quote(value))).collect();
+        Console { to_stderr: true }.warn(format!("{}\nor here,{flags}", describe_denial(denial, &writes)));
+    }
     match outcome.status {
         Status::Exited(code) => Ok(ExitCode::from(code as u8)),
         Status::Signalled(signal) => Ok(ExitCode::from(128 + signal as u8)),

@@ -2,9 +2,9 @@
 
 use super::{Resource, defaults};
 use crate::digest::{random_hex, sha256};
-use crate::error::Failure;
+use crate::error::{Failure, suggest};
 use crate::schema::{DEFAULTS_KEY, Strictness, conform, note_default};
-use crate::value::Value;
+use crate::value::{Path, Value};
 
 /// How the engine wants names generated.
 #[derive(Default)]
@@ -43,6 +43,7 @@ impl Resource<'_> {
     async fn check_meaning(&self, olds: &Value, inputs: &mut Value, naming: &Naming) -> Result<(), Failure> {
         self.fill_name(olds, inputs, naming)?;
         self.check_grants(inputs)?;
+        self.warn_of_idle_rules(inputs);
         if self.kind().is_copy() {
             Box::pin(self.check_copy(inputs)).await?;
         } else if !inputs["watch"].is_null() {
@@ -53,6 +54,23 @@ impl Resource<'_> {
             self.seats(inputs).await?;
         }
         Ok(())
+    }
+
+    /// A mistyped rule turns the replace that was meant into an update. The provider's serve every kind of resource.
+    fn warn_of_idle_rules(&self, inputs: &Value) {
+        let keys = || self.kind().inputs().fields().map(|field| field.name).chain(["observed"]);
+        let own = inputs["diff"].items().iter().filter(|decider| !defaults::is_providers(decider));
+        for (pattern, _) in own.flat_map(|decider| decider["rules"].entries()) {
+            let path: Path = pattern.parse().unwrap_or_default();
+            if path.top().is_empty() || keys().any(|key| key == path.top()) {
+                continue;
+            }
+            let fix = match inputs["environment"][pattern].is_null() {
+                true => suggest(path.top(), keys()),
+                false => format!("Did you mean `environment.{pattern}`?"),
+            };
+            self.log.warn(format!("the rule `{pattern}` never matches: `{}` is not an input. {fix}", path.top()));
+        }
     }
 
     fn fill_name(&self, olds: &Value, inputs: &mut Value, naming: &Naming) -> Result<(), Failure> {

@@ -5,8 +5,10 @@ use serde_json::json;
 use wasmcmd_sandbox::protocol::{Denial, Outcome, Status};
 
 use super::attempt::{Failed, Stopped};
+use super::grants::write_grants;
 use super::step::Step;
 use crate::error::Error;
+use crate::value::{Secrecy, Value};
 
 pub fn describe_status(status: &Status) -> String {
     match status {
@@ -22,13 +24,30 @@ pub fn describe_status(status: &Status) -> String {
     }
 }
 
-pub fn describe_denial(Denial { action, grant, value, guessed }: &Denial) -> String {
+/// `writes` are the command's write grants, which a new `write` must repeat to keep.
+pub fn describe_denial(Denial { action, grant, value, guessed }: &Denial, writes: &[Value]) -> String {
     let verdict = if *guessed { "probably refused (a guess from its stderr)" } else { "refused" };
-    let keep_dir = if grant == "write" { "\".\", " } else { "" };
-    format!("The sandbox {verdict}: {action}. To allow it, add\n  sandbox: {{ {grant}: [{keep_dir}{}] }}", json!(value))
+    let kept = writes.iter().filter(|_| grant == "write").map(|path| path.to_json(Secrecy::Hide));
+    let list: Vec<String> = kept.chain([json!(value)]).map(|path| path.to_string()).collect();
+    format!("The sandbox {verdict}: {action}. To allow it, add\n  sandbox: {{ {grant}: [{}] }}", list.join(", "))
 }
 
-pub(super) fn failure(step: Step<'_>, outcome: &Outcome, stopped: Option<Stopped>, tail: &[String]) -> Failed {
+impl Step<'_> {
+    pub(super) fn describe(self, denial: &Denial, is_local: bool) -> String {
+        if self.operation == "diff" && denial.grant == "write" {
+            return format!("The sandbox refused: {}. A decider's script may write only in $TMPDIR", denial.action);
+        }
+        describe_denial(denial, &write_grants(self.inputs, is_local))
+    }
+}
+
+pub(super) fn failure(
+    step: Step<'_>,
+    outcome: &Outcome,
+    stopped: Option<Stopped>,
+    tail: &[String],
+    is_local: bool,
+) -> Failed {
     let cause =
         stopped.map_or_else(|| describe_status(&outcome.status), |why| format!("{why}, and its processes were ended"));
     let mut lines = vec![format!("`{}` {cause}", step.label)];
@@ -39,9 +58,11 @@ pub(super) fn failure(step: Step<'_>, outcome: &Outcome, stopped: Option<Stopped
         lines.extend(tail.iter().map(|line| format!("  {line}")));
     }
     let is_from_hidden_output = step.script.is_secret() || step.inputs["logging"].as_str() == Some("none");
-    lines.extend(
-        outcome.denials.iter().filter(|denial| !(denial.guessed && is_from_hidden_output)).map(describe_denial),
-    );
+    let shown = outcome.denials.iter().filter(|denial| !(denial.guessed && is_from_hidden_output));
+    lines.extend(shown.map(|denial| step.describe(denial, is_local)));
+    if step.operation == "delete" && !outcome.denials.is_empty() {
+        lines.push("`delete` runs with the grants that were recorded, so deploy that change first".into());
+    }
     let exit_code = if let (Status::Exited(code), None) = (&outcome.status, stopped) { Some(*code) } else { None };
     Failed { error: Error(lines.join("\n")), may_retry: !matches!(outcome.status, Status::NotStarted(_)), exit_code }
 }

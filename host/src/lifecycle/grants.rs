@@ -15,6 +15,31 @@ use crate::policy::{grants_of, matches_any};
 use crate::schema::inputs_of;
 use crate::value::Value;
 
+/// `sandbox.write`, or the default that it would replace.
+pub fn write_grants(inputs: &Value, is_local: bool) -> Vec<Value> {
+    match (&inputs["sandbox"]["write"], &inputs["dir"]) {
+        (given, _) if !given.is_null() => given.items().to_vec(),
+        (_, dir) if dir.as_str().is_some_and(|dir| !dir.is_empty()) => vec![dir.clone()],
+        _ => Vec::from_iter(is_local.then(|| ".".into())),
+    }
+}
+
+/// Adds a resource's present grants to the record of its predecessor, whose `delete` may need one.
+pub fn add_grants(record: &mut Value, sandbox: &Value, is_local: bool) {
+    let writes = write_grants(record, is_local);
+    let mut widened = record.take("sandbox");
+    if !widened.is_null() {
+        for key in ["read", "write", "network", "sockets", "env"].into_iter().filter(|key| !sandbox[key].is_null()) {
+            let recorded = if key == "write" { &writes } else { widened[key].items() };
+            widened.set(key, Value::List([recorded, sandbox[key].items()].concat()));
+        }
+        if sandbox["enabled"].as_bool() == Some(false) {
+            widened.set("enabled", false);
+        }
+    }
+    record.set("sandbox", widened);
+}
+
 impl Resource<'_> {
     /// The inputs as they are recorded: a local command's always name its sandbox.
     pub(super) fn in_force(&self, inputs: &Value) -> Value {

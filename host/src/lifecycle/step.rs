@@ -7,7 +7,7 @@ use wasmcmd_sandbox::protocol::{Request, Status};
 
 use super::Resource;
 use super::attempt::Failed;
-use super::failure::{describe_denial, failure};
+use super::failure::failure;
 use crate::decide::Verdict;
 use crate::error::{Result, bail, error};
 use crate::exec::{Capture, Captured, Command, Place, Shown, Stdin};
@@ -153,13 +153,13 @@ impl Resource<'_> {
 
         let is_gone = step.operation == "read" && outcome.status == Status::Exited(GONE);
         if !(is_gone || outcome.status == Status::Exited(0)) {
-            return Err(failure(step, &outcome, stopped, &tail));
+            return Err(failure(step, &outcome, stopped, &tail, self.kind().is_local()));
         }
         outcome
             .denials
             .iter()
             .filter(|denial| !denial.guessed)
-            .for_each(|denial| self.log.warn(describe_denial(denial)));
+            .for_each(|denial| self.log.warn(step.describe(denial, self.kind().is_local())));
         // A secret script is one with a secret somewhere inside, which its output may repeat.
         let is_secret = |stream: &Captured| {
             self.is_native() && (stream.holds_secret || (step.script.is_secret() && !stream.text.is_empty()))

@@ -83,7 +83,8 @@ pub(super) fn mismatch(found: &str, expected: &str) -> Error {
 
 fn unreadable(path: &std::path::Path, cause: &std::io::Error) -> Error {
     error!(
-        "can't read {}: {cause}. Build the plugin, or correct the path, which starts at the project's root",
+        "can't read {}: {cause}. Build the plugin, or correct the path, which starts at the project's root, \
+         or for a policy's plugin at the policy's folder",
         path.display()
     )
 }

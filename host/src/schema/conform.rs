@@ -2,6 +2,7 @@
 //!
 //! A reason names the kind of value found, never the value, which may be secret.
 
+use super::resources::Kind;
 use super::{DEFAULTS_KEY, Field, Object, Type, units};
 use crate::error::{Failure, suggest};
 use crate::value::{Path, Value};
@@ -96,7 +97,17 @@ impl Checker {
                 }
                 (None, None) => {
                     let known = fields.clone().filter(|field| !field.computed).map(|field| field.name);
-                    self.fail(&path.key(key), format!("unknown key. {}", suggest(key, known)));
+                    let is_resource = Kind::RESOURCES.iter().any(|kind| kind.inputs().token == object.token);
+                    let fix =
+                        match Kind::RESOURCES.iter().find(|kind| is_resource && kind.inputs().field(key).is_some()) {
+                            Some(kind) => format!(
+                                "It belongs to `{}`, and this resource's `type` is `{}`",
+                                kind.token(),
+                                object.token
+                            ),
+                            None => suggest(key, known),
+                        };
+                    self.fail(&path.key(key), format!("unknown key. {fix}"));
                 }
             }
         }
@@ -163,6 +174,9 @@ fn coerce(ty: Type, value: &Value, secret: bool) -> Result<Option<Value>, String
         (Type::Choice(_, choices), _) => Err(format!("expected one of: {}", choices.join(", "))),
         (Type::Asset | Type::Archive | Type::AssetOrArchive, Value::Asset(_)) => Ok(None),
         (Type::Asset | Type::Archive | Type::AssetOrArchive, _) => wrong("an asset or an archive"),
+        (Type::Object(object), Value::Bool(flag)) if object.field("enabled").is_some() => {
+            wrong(&format!("a map, as in {{enabled: {flag}}}"))
+        }
         (Type::List(_), _) => wrong("a list, as in [a, b]"),
         _ => wrong("a map of keys to values"),
     }

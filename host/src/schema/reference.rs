@@ -19,7 +19,8 @@ pub fn markdown() -> String {
     let mut objects: Vec<&'static Object> = Vec::new();
     for kind in Kind::RESOURCES.into_iter().chain([Kind::Run]) {
         page += &format!("\n## {}\n\n{}\n", kind.token(), kind.inputs().doc);
-        page += &table("Input", kind.inputs().fields(), &mut objects);
+        let heading = if kind == Kind::Run { "Argument" } else { "Input" };
+        page += &table(heading, kind.inputs().fields(), &mut objects);
         page += &table("Output", kind.outputs(), &mut objects);
     }
     objects.splice(..0, [&PROVIDER, &POLICY]);
@@ -38,7 +39,7 @@ fn table(heading: &str, fields: impl Iterator<Item = &'static Field>, objects: &
         let notes = [
             (field.required && heading != "Output", " Required."),
             (field.computed, " Computed."),
-            (field.bookkeeping, " *Saved.*"),
+            (field.bookkeeping && heading != "Argument", " *Saved.*"),
         ];
         let notes: String = notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect();
         let (dagger, ty) = (if field.upstream { " †" } else { "" }, type_name(field.ty, objects));

@@ -17,8 +17,9 @@ class WitWorld(wit_world.WitWorld):  # type: ignore[misc]
         try:
             plan = plugin.diff(*sides)
             action = types.Action[plan.action.upper().replace("-", "_")]
+            variables = [(name, str(value)) for name, value in plan.variables.items()]
         except wasmcmd.PluginError as error:
             raise Err(str(error)) from error
         except Exception as error:
             raise Err(traceback.format_exc().rstrip()) from error
-        return types.Plan(action, plan.reason, plan.paths, plan.commands, list(plan.variables.items()))
+        return types.Plan(action, plan.reason, plan.paths, plan.commands, variables)

@@ -3,6 +3,7 @@
 
 mod elsewhere;
 mod successive;
+mod suggestions;
 
 use std::net::UdpSocket;
 use std::os::unix::net::UnixListener;

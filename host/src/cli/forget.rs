@@ -1,0 +1,24 @@
+//! `wasmcmd forget`: the way past a `delete` that can't succeed.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use super::console::say;
+use super::state::State;
+use crate::error::{Result, bail, suggest};
+
+pub fn run(name: &str, path: &Path) -> Result<ExitCode> {
+    if !path.exists() {
+        bail!("there is no {}. Name the state with --state", path.display());
+    }
+    let mut state = State::open(std::path::absolute(path)?, true)?;
+    let named = state.entries.iter().filter(|(_, entry)| entry.name == name);
+    let Some((id, was_replaced)) = named.map(|(id, entry)| (*id, entry.replaced)).max_by_key(|(_, replaced)| *replaced)
+    else {
+        bail!("the state has no `{name}`. {}", suggest(name, state.entries.values().map(|entry| entry.name.as_str())));
+    };
+    state.finish(name, vec![(id, None)])?;
+    state.close(|_| 0)?;
+    say!("Forgot {}{name}. Nothing was deleted.", if was_replaced { "the replaced " } else { "" });
+    Ok(ExitCode::SUCCESS)
+}
