@@ -46,7 +46,7 @@ impl Bench {
         };
         self.compare("Create, 500 at once", 1.0, 11, many).await;
         let peak = async |side, _| self.many_resources(side, 1000).await.1;
-        self.compare("Peak memory over 1,000 resources, MiB", 0.5, 1, peak).await;
+        self.compare("Peak memory over 1,000 resources, MiB", 0.5, 3, peak).await;
     }
 
     /// Milliseconds for each resource, and peak memory.

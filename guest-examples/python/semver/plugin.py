@@ -4,9 +4,12 @@ import re
 
 from wasmcmd import Action, Hidden, Plan, PluginError, Snapshot, changes, settings
 
+# Up here it is compiled once, by the build. In a function, each call's fresh instance would do it again.
+VERSION = re.compile(r"v?([0-9]+)(?:\.([0-9]+))?(?:\.([0-9]+))?(?:[-+].*)?")
+
 
 def parse(version: str) -> tuple[int, ...]:
-    match = re.fullmatch(r"v?([0-9]+)(?:\.([0-9]+))?(?:\.([0-9]+))?(?:[-+].*)?", version)
+    match = VERSION.fullmatch(version)
     if not match:
         raise PluginError(f"not a version: {version}")
     return tuple(int(part) for part in match.groups("0"))
