@@ -15,7 +15,7 @@ main_job() (
   ln -s "$(command -v pulumi)" "$(command -v pulumi-language-yaml)" tools
   export HOME="$PWD" PATH="$2:$PWD/tools:/usr/bin:/bin" PULUMI_BACKEND_URL="file://$PWD" PULUMI_CONFIG_PASSPHRASE=test \
     PULUMI_SKIP_UPDATE_CHECK=true PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION=true
-  unset PULUMI_HOME XDG_CACHE_HOME
+  export PULUMI_HOME="$PWD/.pulumi" XDG_CACHE_HOME="$PWD/.cache"
   cd project
   example=$repo/guest-examples/rust/team
   cp "$example/team.sh" "$example/Pulumi.yaml" "$example/wasmcmd.yaml" .

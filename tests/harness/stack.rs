@@ -29,6 +29,7 @@ impl Stack {
         let mut project = Project::default();
         let home = project.env["HOME"].clone();
         project.set("PULUMI_BACKEND_URL", format!("file://{home}"));
+        project.set("PULUMI_HOME", format!("{home}/.pulumi"));
         project.set("PULUMI_CONFIG_PASSPHRASE", "test");
         for flag in ["SKIP_UPDATE_CHECK", "DISABLE_AUTOMATIC_PLUGIN_ACQUISITION", "DEBUG_COMMANDS", "EXPERIMENTAL"] {
             project.set(&format!("PULUMI_{flag}"), "true");
