@@ -100,7 +100,7 @@ fn bastions_ipv6_and_the_users_config_lead_there() {
             to.files.dir.display()
         )
     };
-    let pipe = "ProxyCommand bash -c 'exec 3<>/dev/tcp/%h/%p; cat <&3 & cat >&3'";
+    let pipe = "ProxyCommand bash -c 'exec 3<>/dev/tcp/%h/%p 4<&0; cat <&3 & (cat <&4 >&3; kill $!) & wait'";
     project.write(
         "../home/.ssh/config",
         [entry("far", &sshd, "ProxyJump one,two"), entry("one", &bastion, pipe), entry("two", &bastion, "")].concat(),
