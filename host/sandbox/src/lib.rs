@@ -23,16 +23,13 @@ mod tree;
 mod wakeup;
 mod watch;
 
-cfg_select! {
-    all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"), not(feature = "portable")) => {
-        mod linux;
-        use linux as platform;
-    }
-    _ => {
-        mod unsupported;
-        use unsupported as platform;
-    }
-}
+// Not `cfg_select!`: rustfmt doesn't look for modules inside a macro.
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"), not(feature = "portable")))]
+#[path = "linux/mod.rs"]
+mod platform;
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"), not(feature = "portable"))))]
+#[path = "unsupported.rs"]
+mod platform;
 
 pub use platform::landlock_abi;
 pub use supervisor::{SUPERVISOR_NAME, supervise};

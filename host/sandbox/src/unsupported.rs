@@ -39,7 +39,14 @@ pub fn open_pty() -> io::Result<(OwnedFd, OwnedFd)> {
 pub struct Confiner {}
 
 impl Confiner {
-    pub fn spawn(&mut self, _: Launch, _: &Confinement, _: &Access, _: &Path, _: Denials) -> Result<(Pid, Guard), String> {
+    pub fn spawn(
+        &mut self,
+        _: Launch,
+        _: &Confinement,
+        _: &Access,
+        _: &Path,
+        _: Denials,
+    ) -> Result<(Pid, Guard), String> {
         let (system, processor) = (std::env::consts::OS, std::env::consts::ARCH);
         Err(format!(
             "the sandbox needs Linux on x86_64 or aarch64, and this is {system} on {processor}, so the command was not run. \

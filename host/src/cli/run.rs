@@ -12,7 +12,7 @@ use super::interrupt::interruptible;
 use crate::error::{Error, Result};
 use crate::exec::ssh::quote;
 use crate::exec::{Command, Place, Sink, Stdin};
-use crate::lifecycle::{Host, Naming, Resource, Setup, Subject, describe_denial, write_grants};
+use crate::lifecycle::{Host, Naming, Resource, Setup, Subject, describe_denial, suggested_grant, write_grants};
 use crate::policy::Policy;
 use crate::report::{Level, Log};
 use crate::schema::resources::Kind;
@@ -52,9 +52,8 @@ pub async fn run(trial: Trial) -> Result<ExitCode> {
     let writes = write_grants(&inputs, true);
     let outcome = confined(&host, &setup, inputs, trial.command, forwarded_stdin(), &mut Passthrough).await?;
     for denial in &outcome.denials {
-        let kept = writes.iter().filter_map(Value::as_str).filter(|_| denial.grant == "write");
-        let flags: String =
-            kept.chain([&*denial.value]).map(|value| format!(" --{} {}", denial.grant, quote(value))).collect();
+        let flag = |value: &str| format!(" --{} {}", denial.grant, quote(value));
+        let flags: String = suggested_grant(denial, &writes).iter().filter_map(Value::as_str).map(flag).collect();
         Console { to_stderr: true }.warn(format!("{}\nor here,{flags}", describe_denial(denial, &writes)));
     }
     match outcome.status {

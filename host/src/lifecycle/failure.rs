@@ -1,7 +1,6 @@
 //! How a command's failure, and what the sandbox refused it, are put into words.
 
 use rustix::process::Signal;
-use serde_json::json;
 use wasmcmd_sandbox::protocol::{Denial, Outcome, Status};
 
 use super::attempt::{Failed, Stopped};
@@ -24,11 +23,18 @@ pub fn describe_status(status: &Status) -> String {
     }
 }
 
-/// `writes` are the command's write grants, which a new `write` must repeat to keep.
-pub fn describe_denial(Denial { action, grant, value, guessed }: &Denial, writes: &[Value]) -> String {
+/// What the denial's grant should list. `writes` are the command's write grants, which a new `write`
+/// must repeat to keep.
+pub fn suggested_grant(denial: &Denial, writes: &[Value]) -> Vec<Value> {
+    let kept = if denial.grant == "write" { writes } else { &[] };
+    [kept, &[denial.value.as_str().into()]].concat()
+}
+
+pub fn describe_denial(denial: &Denial, writes: &[Value]) -> String {
+    let Denial { action, grant, guessed, .. } = denial;
     let verdict = if *guessed { "probably refused (a guess from its stderr)" } else { "refused" };
-    let kept = writes.iter().filter(|_| grant == "write").map(|path| path.to_json(Secrecy::Hide));
-    let list: Vec<String> = kept.chain([json!(value)]).map(|path| path.to_string()).collect();
+    let list: Vec<String> =
+        suggested_grant(denial, writes).iter().map(|each| each.to_json(Secrecy::Hide).to_string()).collect();
     format!("The sandbox {verdict}: {action}. To allow it, add\n  sandbox: {{ {grant}: [{}] }}", list.join(", "))
 }
 

@@ -29,7 +29,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::check::{NameMode, Naming, is_generated};
 pub use self::diff::{Decision, complete_record, shares_name};
-pub use self::failure::{describe_denial, describe_status};
+pub use self::failure::{describe_denial, describe_status, suggested_grant};
 pub use self::grants::{add_grants, write_grants};
 pub use crate::decide::Subject;
 use crate::error::{Error, Result};

@@ -97,16 +97,7 @@ impl Checker {
                 }
                 (None, None) => {
                     let known = fields.clone().filter(|field| !field.computed).map(|field| field.name);
-                    let is_resource = Kind::RESOURCES.iter().any(|kind| kind.inputs().token == object.token);
-                    let fix =
-                        match Kind::RESOURCES.iter().find(|kind| is_resource && kind.inputs().field(key).is_some()) {
-                            Some(kind) => format!(
-                                "It belongs to `{}`, and this resource's `type` is `{}`",
-                                kind.token(),
-                                object.token
-                            ),
-                            None => suggest(key, known),
-                        };
+                    let fix = suggest_type(object, key).unwrap_or_else(|| suggest(key, known));
                     self.fail(&path.key(key), format!("unknown key. {fix}"));
                 }
             }
@@ -132,6 +123,13 @@ impl Checker {
             }
         }
     }
+}
+
+/// For a resource that is given the key of another type.
+fn suggest_type(object: &Object, key: &str) -> Option<String> {
+    let own = Kind::RESOURCES.into_iter().find(|kind| kind.inputs().token == object.token)?;
+    let other = Kind::RESOURCES.into_iter().find(|kind| kind.inputs().field(key).is_some())?;
+    Some(format!("It belongs to `{}`, and this resource's `type` is `{}`", other.token(), own.token()))
 }
 
 /// `Some` is the value to use instead.

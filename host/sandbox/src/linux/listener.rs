@@ -13,6 +13,8 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
+use super::checked;
+
 const RECEIVE: u32 = 0xc050_2100;
 const SEND: u32 = 0xc018_2101;
 const IS_PENDING: u32 = 0x4008_2102;
@@ -32,17 +34,15 @@ impl Listener {
     /// A poll that a signal interrupts reports an error on the listener, with nothing to receive.
     fn has_call(&self) -> bool {
         let mut polled = [PollFd::new(&self.0, PollFlags::IN)];
-        rustix::event::poll(&mut polled, Some(&Timespec::default())).is_ok() && polled[0].revents().contains(PollFlags::IN)
+        rustix::event::poll(&mut polled, Some(&Timespec::default())).is_ok()
+            && polled[0].revents().contains(PollFlags::IN)
     }
 
     fn request<T>(&self, request: u32, argument: &mut T) -> io::Result<i32> {
         assert_eq!(size_of::<T>(), (request >> 16 & 0x3fff) as usize);
         // SAFETY: the request's number encodes how many bytes the kernel touches, which is the
         // size of `argument`, and each caller passes plain integers.
-        match unsafe { libc::ioctl(self.0.as_raw_fd(), request as _, std::ptr::from_mut(argument)) } {
-            -1 => Err(io::Error::last_os_error()),
-            result => Ok(result),
-        }
+        checked(unsafe { libc::ioctl(self.0.as_raw_fd(), request as _, std::ptr::from_mut(argument)) }.into())
     }
 }
 

@@ -12,14 +12,15 @@ use landlock::{
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
+use super::checked;
 use super::sighting::Sighting;
 use crate::defaults::{self, Defaults};
 
 /// The newest ABI whose rights are used, so that a newer kernel or crate can't change the sandbox.
 /// What later ones add, Unix sockets and UDP, the seccomp filter covers on every kernel.
 const NEWEST_USED: u32 = 6;
-/// Each use leaves a rule for a private folder that has since been removed.
-const MAX_USES: usize = 32;
+/// A rule outlives the private folder that it was for, so after this many the ruleset is built afresh.
+const MAX_SCRATCHES: usize = 32;
 
 /// The kernel's Landlock version, or 0 without Landlock.
 pub fn landlock_abi() -> u32 {
@@ -33,10 +34,7 @@ pub fn landlock_abi() -> u32 {
 pub fn enforce(ruleset: &OwnedFd) -> io::Result<()> {
     rustix::thread::set_no_new_privs(true)?;
     // SAFETY: the call takes no pointers.
-    match unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) } {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
-    }
+    checked(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) }).map(drop)
 }
 
 /// Everything that a ruleset is built from, but for the command's private folder.
@@ -91,7 +89,7 @@ fn create(abi: u32, level: ABI, open_network: bool) -> Result<RulesetCreated, la
 struct Rules {
     wanted: Wanted,
     granted: Sighting,
-    /// The private folder of each command so far.
+    /// The private folders that it has a rule for.
     scratches: Vec<PathBuf>,
     level: ABI,
     ruleset: RulesetCreated,
@@ -104,8 +102,9 @@ impl Rules {
         let ruleset = create(wanted.abi, level, wanted.open_network).map_err(io::Error::other)?;
         let handle = Option::<OwnedFd>::from(ruleset.try_clone()?);
         let handle = Arc::new(handle.ok_or_else(|| io::Error::other("the kernel made no ruleset"))?);
-        let with_devices =
-            |paths: &[PathBuf], devices: &[&str]| [paths.to_vec(), devices.iter().map(PathBuf::from).collect()].concat();
+        let with_devices = |paths: &[PathBuf], devices: &[&str]| {
+            [paths.to_vec(), devices.iter().map(PathBuf::from).collect()].concat()
+        };
         let read = [defaults.readable(&wanted.untrusted), with_devices(&wanted.read, defaults::READ_DEVICES)].concat();
         let write = with_devices(&wanted.write, defaults::WRITE_DEVICES);
         let granted = Sighting::of_files(wanted.read.iter().chain(&wanted.write).cloned());
@@ -117,7 +116,7 @@ impl Rules {
 
     fn can_serve(&self, wanted: &Wanted, scratch: &Path) -> bool {
         self.wanted == *wanted
-            && self.scratches.len() < MAX_USES
+            && self.scratches.len() < MAX_SCRATCHES
             && self.granted.is_current()
             && self.scratches.last().is_none_or(|folder| folder == scratch || !folder.exists())
     }

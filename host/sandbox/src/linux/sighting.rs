@@ -26,14 +26,17 @@ pub struct Sighting {
 impl Sighting {
     /// Current until one of the paths appears, goes or is replaced.
     pub fn of_files(paths: impl IntoIterator<Item = PathBuf>) -> Sighting {
-        Sighting::of(paths, |path| Some(path.metadata().map_or(Mark::Missing, |file| Mark::File(file.dev(), file.ino()))))
+        Sighting::of(paths, |path| {
+            Some(path.metadata().map_or(Mark::Missing, |file| Mark::File(file.dev(), file.ino())))
+        })
     }
 
     /// Current until that happens to one of the folders, or to anything directly in one.
     pub fn of_listings(folders: impl IntoIterator<Item = PathBuf>) -> Sighting {
         Sighting::of(folders, |path| {
             let Ok(folder) = path.metadata() else { return Some(Mark::Missing) };
-            let changed = SystemTime::UNIX_EPOCH + Duration::new(folder.ctime().unsigned_abs(), folder.ctime_nsec() as u32);
+            let changed =
+                SystemTime::UNIX_EPOCH + Duration::new(folder.ctime().unsigned_abs(), folder.ctime_nsec() as u32);
             let tick = if folder.ctime_nsec() == 0 { TICK_IN_WHOLE_SECONDS } else { TICK };
             changed.elapsed().is_ok_and(|age| age > tick).then(|| Mark::Listing(folder.dev(), folder.ino(), changed))
         })
