@@ -15,6 +15,7 @@ mod policy;
 mod processes;
 mod properties;
 mod provider;
+mod released;
 mod sandbox;
 mod sdks;
 mod ssh;
