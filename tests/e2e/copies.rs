@@ -37,7 +37,7 @@ fn paths_follow_pulumi_commands_rules() {
         (json!({"text": "x"}), "folder", Err("is a folder")),
         (json!("dir"), "file", Err("is a file")),
     ] {
-        sshd.files.sh(&format!("rm -rf work/*; mkdir work/folder; touch work/file; chown -R {} work", USER.name)).ok();
+        sshd.files.sh(&format!("rm -rf work/*; mkdir work/folder; touch work/file; chown -R {} work", USER.uid)).ok();
         project.sh("rm -f wasmcmd.state.json").ok();
         let run = project.apply(&copy(&sshd, source, to));
         match landed {

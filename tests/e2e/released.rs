@@ -80,7 +80,7 @@ impl Deployment {
         let deployment = Deployment::undeployed(front_end);
         let (project, site) = (&deployment.project, deployment.host.work("site"));
         project.write(front_end.generated_name(), "builds\n");
-        project.sh(&format!("cp -a site {site}; chown -R {} {site}", USER.name)).ok();
+        project.sh(&format!("cp -a site {site}; chown -R {} {site}", USER.uid)).ok();
         match front_end {
             FrontEnd::CommandLine => project.write("wasmcmd.state.json", deployment.fixture("state.json")),
             FrontEnd::Pulumi => {
