@@ -7,6 +7,8 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 export PATH := $(BIN):$(TOOLS)/bin:$(TOOLS)/python/bin:$(CURDIR)/node_modules/.bin:$(PATH)
 # The sandbox's tests run again with Landlock capped at each of these, as on older kernels.
 OLDER_ABIS := 2 3 4 6
+# Picks the tests marked `#[ignore = "needs root: ..."]`. The only other ignored test is that of `test-peer`.
+ROOT_TESTS := --ignored --skip live_peer
 # For `dist` and `test-install`. `PROFILE=dev` reuses what `make test` has built.
 PROFILE := release
 FUZZ_TARGETS := paths wire plans grants proxy yaml
@@ -20,7 +22,7 @@ BINDINGS := wit src/wasmcmd.rs wasmcmd.py wasmcmd.ts wasmcmd.go wasmcmd.[ch] was
 language = $(firstword $(subst -, ,$(1)))
 folder = guest-examples/$(subst -,/,$(1))
 
-.PHONY: build demo guests test test-install test-peer test-inputs lint check-macos fuzz bench helpers dist generated
+.PHONY: build demo guests test test-install test-peer test-helpers test-inputs lint check-macos fuzz bench helpers dist generated
 .SECONDEXPANSION:
 .NOTPARALLEL:
 
@@ -51,8 +53,10 @@ $(TOOLS)/%.ready: tests/tools/install.sh
 	tests/tools/install.sh $*
 	touch $@
 
+HELPER_SOURCES := $(shell find host/sandbox -type f) Cargo.toml Cargo.lock
+
 # Static, so that they run on any Linux host. rust-lld links both, with no cross compiler.
-target/helpers/wasmcmd-helper-%: $(shell find host/sandbox -type f)
+target/helpers/wasmcmd-helper-%: $(HELPER_SOURCES)
 	rustup target add $*-unknown-linux-musl
 	RUSTFLAGS="-C linker=rust-lld" cargo build --locked -p wasmcmd-sandbox --profile helper --target $*-unknown-linux-musl
 	mkdir -p $(@D)
@@ -60,19 +64,27 @@ target/helpers/wasmcmd-helper-%: $(shell find host/sandbox -type f)
 
 helpers: target/helpers/wasmcmd-helper-x86_64 target/helpers/wasmcmd-helper-aarch64
 
-target/helpers/portable/wasmcmd-helper: $(shell find host/sandbox -type f)
+target/helpers/portable/wasmcmd-helper: $(HELPER_SOURCES)
 	cargo build --locked -p wasmcmd-sandbox --features portable --target-dir target/portable
 	mkdir -p $(@D)
 	cp target/portable/debug/wasmcmd-helper $@
 
-test-inputs: build guests $(TEST_GUESTS:%=$(GUESTS)/test/%.wasm) target/helpers/wasmcmd-helper-$(ARCH) \
-	target/helpers/portable/wasmcmd-helper $(TOOLS)/pulumi.ready $(TOOLS)/servers.ready
+# The tests' harness asks for these too, so that a test run by hand has current ones.
+test-helpers: target/helpers/wasmcmd-helper-$(ARCH) target/helpers/portable/wasmcmd-helper
+
+test-inputs: build guests $(TEST_GUESTS:%=$(GUESTS)/test/%.wasm) test-helpers $(TOOLS)/pulumi.ready $(TOOLS)/servers.ready
 
 test: test-inputs
 	cargo test --locked --workspace
 	for abi in $(OLDER_ABIS); do WASMCMD_MAX_LANDLOCK_ABI=$$abi cargo test --locked --workspace --test e2e sandbox:: || exit; done
+ifeq ($(shell id -u),0)
+	cargo test --locked --workspace --test e2e -- $(ROOT_TESTS)
 	cargo test --locked --workspace --test e2e --config 'target."cfg(unix)".runner = "$(CURDIR)/tests/tools/as-user.sh"' \
 		-- sandbox:: --skip version_manager
+else
+	@echo "These tests need root, and were left out:"
+	@cargo test --quiet --locked --workspace --test e2e -- $(ROOT_TESTS) --list
+endif
 
 test-install: dist $(GUESTS)/rust-team.wasm $(TOOLS)/pulumi.ready
 	VERSION=$(VERSION) PROFILE=$(PROFILE) tests/install.sh

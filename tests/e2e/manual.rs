@@ -161,6 +161,7 @@ fn the_sandbox() {
 }
 
 #[test]
+#[ignore = "needs root: the example uses sudo"]
 fn ssh() {
     let (mut project, sshd, [file]) = (Project::default(), Sshd::start(""), examples("docs/ssh.md"));
     project.set("DEPLOY_KEY", sshd.files.read("user"));

@@ -299,22 +299,35 @@ fn commands_end_with_a_cancelled_or_killed_engine_or_provider() {
     }
 }
 
-#[test]
-fn an_attached_provider_serves_many_runs_and_only_its_own_unconfined_user() {
+/// A stack whose provider is already running. Its script `knock` says whether the provider answers a connection.
+fn attached() -> (Stack, Started) {
     let mut stack = Stack::default();
     let mut provider = Started(stack.command("pulumi-resource-wasmcmd").stdout(Stdio::piped()).spawn().unwrap());
     let port = BufReader::new(provider.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     stack.0.set("PULUMI_DEBUG_PROVIDERS", format!("wasmcmd:{port}"));
+    stack.write(
+        "knock",
+        format!("exec 3<>/dev/tcp/127.0.0.1/{port}; [ $(head -c 1 <&3 | wc -c) = 1 ] && echo served || echo dropped"),
+    );
+    (stack, provider)
+}
+
+#[test]
+fn an_attached_provider_serves_many_runs_and_no_confined_command() {
+    let (stack, _provider) = attached();
     for value in ["1", "2"] {
         stack.one(&with(&logging(), json!({"environment": {"V": value}})));
         stack.up().ok();
     }
     assert_eq!(stack.ran(), ["create 1", "update 2"]);
-    stack.write(
-        "knock",
-        format!("exec 3<>/dev/tcp/127.0.0.1/{port}; [ $(head -c 1 <&3 | wc -c) = 1 ] && echo served || echo dropped"),
-    );
     stack.sh("bash knock").says("served");
     stack.confined("--network *", ". ./knock").says("dropped");
-    stack.sh(&format!("setpriv --reuid {} bash knock", USER.name)).says("dropped");
+}
+
+#[test]
+#[ignore = "needs root: it connects as another user"]
+fn an_attached_provider_serves_no_other_user() {
+    let (stack, _provider) = attached();
+    stack.sh("bash knock").says("served");
+    stack.sh(&format!("setpriv --reuid {} bash -e knock", USER.uid)).ok().says("dropped").never_says("connect");
 }

@@ -43,6 +43,7 @@ fn every_kind_of_key_logs_in() {
 }
 
 #[test]
+#[ignore = "needs root: it logs in with a password and uses sudo"]
 fn passwords_and_sudo_work() {
     let password = USER.password.as_ref().expect("this test makes an account, so it must run as root");
     for settings in ["", "PasswordAuthentication no\nUsePAM yes"] {

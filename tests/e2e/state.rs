@@ -40,6 +40,7 @@ fn damaged_or_newer_state_is_refused_and_left_alone() {
 
 /// The state lies on a file system of 512 KiB, mounted where only this test sees it.
 #[test]
+#[ignore = "needs root: it mounts a file system"]
 fn a_full_disk_leaves_the_old_state_whole() {
     // The larger state is written through the journal.
     for padding in [1, 100_000] {

@@ -1,5 +1,6 @@
 //! Drives the real programs: wasmcmd, the Pulumi CLI and OpenSSH. `make test` builds what they need.
 
+mod binaries;
 #[path = "../fuzz/targets.rs"]
 pub mod fuzz;
 mod project;
@@ -11,6 +12,7 @@ mod stack;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use binaries::bin_folder;
 pub use project::{Project, Run};
 pub use stack::Stack;
 
@@ -18,12 +20,6 @@ pub use stack::Stack;
 pub fn repo(relative: &str) -> PathBuf {
     let own = || Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("");
     std::env::var_os("WASMCMD_TEST_REPO").map_or_else(own, PathBuf::from).join(relative)
-}
-
-/// The folder of the binaries that were built with this one.
-pub fn bin_folder() -> PathBuf {
-    let folder = std::env::current_exe().unwrap().parent().unwrap().to_path_buf();
-    if folder.ends_with("deps") { folder.parent().unwrap().into() } else { folder }
 }
 
 pub fn guest(name: &str) -> String {
