@@ -80,7 +80,7 @@ async fn ten_thousand_operations_leave_nothing_behind() {
     let family = provider.family();
     drop(provider.process.0.stdin.take());
     eventually("every process ends with the engine", || !family.iter().any(|id| is_running(id)));
-    assert_eq!(project.sh("find . ../tmp -mindepth 1").stdout, "");
+    assert_eq!(project.sh("find . ../tmp -mindepth 1").ok().stdout, "");
 }
 
 #[test]

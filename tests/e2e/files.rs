@@ -36,7 +36,7 @@ fn a_mistake_points_at_its_line_and_nothing_runs() {
         ("diff: [{plugin: no.wasm}]", "resources.it.diff[0]: plugin no.wasm: can't read"),
         ("create: again", "`create` is given twice"),
         ("update: echo a: b", "not valid YAML"),
-        ("watch: [!skip]", ""),
+        ("watch: [!skip]", "YAML reads a value that starts with `!` as a tag. Quote it"),
         (&deep, "values are nested more than 100 deep"),
     ] {
         project.write(
@@ -56,7 +56,7 @@ fn a_mistake_points_at_its_line_and_nothing_runs() {
 fn a_terminal_gets_colour_live_output_and_elapsed_time() {
     let project = Project::default();
     project.declare(&json!({"it": {"create": "echo early; until grep -q 'still running' screen; do sleep 0.1; done"}}));
-    project.wasmcmd("plan").never_says("\x1b[");
+    project.wasmcmd("plan").ok().says("+ create").never_says("\x1b[");
     project
         .sh("TERM=xterm script -qfec 'wasmcmd apply' screen")
         .ok()

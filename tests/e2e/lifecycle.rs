@@ -100,7 +100,7 @@ fn refresh_finds_drift_and_a_decider_picks_the_repair() {
     project.apply(&base).ok();
     project.sh("rm thing").ok();
     project.wasmcmd("refresh").ok().says("it: gone");
-    project.wasmcmd("plan").says("1 to create");
+    project.wasmcmd("plan").ok().says("1 to create");
 }
 
 #[test]

@@ -82,12 +82,16 @@ fn generated_pages_are_current() {
 fn the_readme() {
     let (project, [commands, file]) = (Project::default(), examples("README.md"));
     // The demo has a test of its own.
-    let run_in_ci = [page(".ci/run"), page("tests/install.sh"), "make demo".into()].concat();
+    let run_in_ci = [page(".ci/run"), page("tests/install.sh"), "make demo".into()].join("\n");
+    assert!(!commands.trim().is_empty());
     for command in commands.lines().map(|line| line.split('#').next().unwrap().trim()) {
-        assert!(run_in_ci.contains(command), "{command}");
+        // CI may add options. A longer name, such as `make test-install` for `make test`, is another command.
+        let runs_it = |line: &str| line == command || line.starts_with(&format!("{command} --"));
+        assert!(run_in_ci.lines().any(runs_it), "CI doesn't run `{command}`");
     }
     project.write("wasmcmd.yaml", &file);
     project.wasmcmd("apply").ok().says("1 to create");
+    assert_eq!(project.read("platform/about"), "Runs the build farm\n");
     project.write("wasmcmd.yaml", swapped(&file, &[("SLUG: platform", "SLUG: tools")]));
     project.wasmcmd("plan").ok().says("1 to replace");
     project.wasmcmd("destroy").ok();

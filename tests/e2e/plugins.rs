@@ -126,6 +126,7 @@ fn the_cache_is_reused_rebuilt_and_bounded() {
     let entries = |project: &Project| project.sh("ls -i ../outside/cache").stdout;
     precompile(&project, "rust-team");
     let first = entries(&project);
+    assert_eq!(first.lines().count(), 1);
     precompile(&project, "rust-team");
     assert_eq!(entries(&project), first);
     let team = project.sh("ls ../outside/cache/*").stdout.trim().to_string();

@@ -184,7 +184,11 @@ fn a_value_that_becomes_secret_is_saved_as_one() {
         stack.one(&json!({"create": "echo $T; echo ran >> log", "environment": {"T": value}}));
         stack.up().ok();
     }
-    stack.pulumi("stack export").never_says("password-9");
+    stack.pulumi("stack export").ok().says("ciphertext").never_says("password-9");
+    let state = stack.state("it");
+    for place in ["/inputs/environment/T", "/outputs/environment/T", "/outputs/stdout"] {
+        assert_eq!(state.pointer(place).unwrap()["plaintext"], "\"password-9\"", "{place}");
+    }
     assert_eq!(stack.ran(), ["ran"]);
 }
 
@@ -269,6 +273,7 @@ fn assets_and_archives_have_the_hashes_that_the_engine_computes() {
     stack.up().ok();
     let (outputs, engines) = (stack.state("it")["outputs"].take(), stack.state("it")["inputs"]["triggers"].take());
     assert!(outputs["archive"]["hash"].is_string() && engines[1] == "confined");
+    assert_eq!(outputs["assets"]["a.js"]["hash"], wasmcmd::digest::sha256("a.js"));
     assert_eq!(
         (&outputs["archive"]["hash"], &outputs["assets"]["a.js"]["hash"]),
         (&engines[0]["hash"], &engines[0]["assets"]["a.js"]["hash"])

@@ -53,11 +53,11 @@ fn a_full_disk_leaves_the_old_state_whole() {
             rm disk/filler; $apply > after 2>&1; ls disk >> left";
         project.write("script", script);
         project.sh("unshare --mount sh -e script").ok();
-        let said = |name: &str| project.sh(&format!("cat {name}"));
+        let said = |name: &str| project.sh(&format!("cat {name}")).ok();
         said("during").says("No space left on device").says("make room");
         said("before").says("No space left on device").never_says("b: create");
         said("after").says("interrupted during the create of b").says("2 to create, 1 unchanged");
-        said("left").never_says(".new").never_says(".lock");
+        said("left").says("filler\nstate\n").never_says(".new").never_says(".lock");
         assert_eq!((project.read("ran-while-full").as_str(), project.ran().len()), ("create 1\n", 2));
     }
 }

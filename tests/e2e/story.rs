@@ -31,7 +31,9 @@ fn under_pulumi() {
     for (number, (action, steps, ran, in_force)) in CHAPTERS.into_iter().enumerate() {
         stack.one(&inputs(number, action));
         let reason = if number == 0 { "create" } else { &format!("{action}: the puppet saw 2 changes") };
-        stack.deploy("preview").says(reason);
+        let preview = stack.deploy("preview");
+        _ = if action == "refuse" { preview.fails(reason) } else { preview.ok().says(reason) };
+        assert_eq!(stack.steps(), steps, "a preview of {action}");
         assert_eq!(stack.ran(), crate::NOTHING, "a preview of {action}");
         _ = if action == "refuse" { stack.up().fails(reason) } else { stack.up().ok() };
         assert_eq!(stack.steps(), steps, "{action}");

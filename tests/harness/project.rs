@@ -35,14 +35,17 @@ impl Run {
         self
     }
 
+    /// Checks for an orderly failure that names `cause`. A panic, or death by a signal, is not one.
     #[track_caller]
     pub fn fails(self, cause: &str) -> Run {
-        assert!(self.code != Some(0) && !self.text.contains("panicked at host"), "{}", self.text);
+        let is_orderly = self.code.is_some_and(|code| code != 0) && !self.text.contains("panicked at host");
+        assert!(is_orderly, "exit code {:?}:\n{}", self.code, self.text);
         self.says(cause)
     }
 
     #[track_caller]
     pub fn says(self, text: &str) -> Run {
+        assert!(!text.is_empty(), "any output would pass this check");
         assert!(self.text.contains(text), "no `{text}` in:\n{}", self.text);
         self
     }

@@ -11,12 +11,15 @@ use std::os::unix::net::UnixListener;
 use serde_json::json;
 use wasmcmd_tests::servers::{Http, free_port};
 use wasmcmd_tests::sshd::Sshd;
-use wasmcmd_tests::{Project, Started, bin_folder};
+use wasmcmd_tests::{Project, Run, Started, bin_folder};
 
+const DENIED: &str = "Permission denied";
+const NOT_PERMITTED: &str = "Operation not permitted";
+
+/// Checks that `script` fails for `cause` without `grants`, and works with them. Returns the failed run.
 #[track_caller]
-fn needs(project: &Project, grants: &str, script: &str) -> wasmcmd_tests::Run {
-    let refused = project.confined("", script);
-    assert!(refused.code != Some(0), "allowed without `{grants}`: {script}");
+fn needs(project: &Project, grants: &str, script: &str, cause: &str) -> Run {
+    let refused = project.confined("", script).fails(cause);
     project.confined(grants, script).ok();
     refused
 }
@@ -25,9 +28,15 @@ fn needs(project: &Project, grants: &str, script: &str) -> wasmcmd_tests::Run {
 fn the_kernel_enforces_every_probe() {
     let project = Project::default();
     let report = project.wasmcmd("doctor --json").ok().json();
-    assert!(report["landlockAbi"].as_u64() > Some(0) && report["probes"].as_array().unwrap().len() == 9, "{report}");
+    let probes = report["probes"].as_array().unwrap().iter();
+    let enforced: Vec<_> = probes.map(|probe| (probe["name"].as_str().unwrap(), probe["enforced"] == true)).collect();
+    let names = ["read", "write", "truncate", "metadata", "tcp", "udp", "unix", "signal", "environment"];
+    assert_eq!(enforced, names.map(|name| (name, true)), "{report}");
+    assert_eq!(report["enforced"], true);
+    assert!(report["landlockAbi"].as_u64().unwrap() > 0);
+
     project.confined("", "mkdir -p $TMPDIR/a/b; chmod 500 $TMPDIR/a").ok();
-    assert_eq!(project.sh("ls ../tmp").stdout, "");
+    assert_eq!(project.sh("ls -A ../tmp").ok().stdout, "");
 }
 
 #[test]
@@ -37,22 +46,22 @@ fn files_outside_the_grants_are_closed_by_every_route() {
     project.write(&file, "private");
     project.sh("ln -s ../outside/file link").ok();
     for script in ["cat ../outside/file", "cat link", "ls ../outside", &format!("cat /proc/self/root{file}")] {
-        needs(&project, &format!("--read {outside}"), script);
+        needs(&project, &format!("--read {outside}"), script, DENIED);
     }
-    for script in [
-        "echo x >> link",
-        "truncate -s 0 link",
-        "chmod 640 link",
-        "touch -d 2001-01-01 link",
-        "chown $(id -u) link",
-        "touch ../outside/new",
-        "ln ../outside/file hard",
-        "mv ../outside/new .",
-        "exec 3< link; chmod 600 /proc/self/fd/3",
-        "python3 -c 'import os; os.fchmod(os.open(\"link\", 0), 0o644)'",
+    for (script, cause) in [
+        ("echo x >> link", DENIED),
+        ("truncate -s 0 link", DENIED),
+        ("chmod 640 link", NOT_PERMITTED),
+        ("touch -d 2001-01-01 link", DENIED),
+        ("chown $(id -u) link", NOT_PERMITTED),
+        ("touch ../outside/new", DENIED),
+        ("ln ../outside/file hard", "Invalid cross-device link"),
+        ("mv ../outside/new .", DENIED),
+        ("exec 3< link; chmod 600 /proc/self/fd/3", NOT_PERMITTED),
+        ("python3 -c 'import os; os.fchmod(os.open(\"link\", 0), 0o644)'", NOT_PERMITTED),
     ] {
-        let before = project.sh("ls -l --full-time ../outside").stdout;
-        assert_ne!(project.confined(&format!("--read {outside}"), script).code, Some(0), "{script}");
+        let before = project.sh("ls -l --full-time ../outside").ok().stdout;
+        project.confined(&format!("--read {outside}"), script).fails(cause);
         assert_eq!(project.sh("ls -l --full-time ../outside").stdout, before, "{script}");
         project.confined(&format!("--write . --write {outside}"), script).ok();
     }
@@ -66,10 +75,11 @@ fn files_outside_the_grants_are_closed_by_every_route() {
 fn variables_capabilities_and_descriptors_stay_behind() {
     let mut project = Project::default();
     project.set("CI_TOKEN", "private");
-    needs(&project, "--env CI_*", "[ \"$CI_TOKEN\" = private ]");
+    needs(&project, "--env CI_*", "[ \"${CI_TOKEN?}\" = private ]", "CI_TOKEN: parameter not set");
     project
         .confined("", "grep CapEff /proc/self/status; cat /proc/$PPID/environ")
-        .fails("0000000000000000")
+        .fails("environ: Permission denied")
+        .says("CapEff:\t0000000000000000")
         .never_says("private");
     project.confined("", "grep SigBlk /proc/self/status").ok().says("0000000000000000");
     project.sh("exec 7> ../outside/open; wasmcmd run -- sh -c 'echo x >&7'").fails("Bad file descriptor");
@@ -113,7 +123,7 @@ fn a_network_grant_opens_that_address_and_port_alone() {
     let curl = format!("curl -fsS http://localhost:{}", other_port.port);
     project.confined(&grant, &curl).fails("403");
     assert_eq!((other_host.count(), other_port.count()), (0, 0));
-    needs(&project, "--network *", &curl);
+    needs(&project, "--network *", &curl, "The sandbox refused");
 }
 
 #[test]
@@ -139,8 +149,10 @@ fn there_is_no_side_door() {
             "socket(type=SOCK_DGRAM).sendto(b\"x\", (\"127.0.0.1\", {}))",
             udp.local_addr().unwrap().port()
         )),
+        "PermissionError",
     );
-    needs(&project, "--sockets socket", &python("socket(AF_UNIX).connect(\"socket\")")).says("sandbox: { sockets:");
+    needs(&project, "--sockets socket", &python("socket(AF_UNIX).connect(\"socket\")"), "PermissionError")
+        .says("sandbox: { sockets:");
     project.confined("--network *", &python("socket(AF_UNIX).connect(\"socket\")")).fails("PermissionError");
     project
         .confined("", &python(&format!("socket().sendto(b\"GET\\n\\n\", MSG_FASTOPEN, (\"127.0.0.1\", {}))", tcp.port)))
@@ -149,21 +161,21 @@ fn there_is_no_side_door() {
     let port = free_port();
     let listen =
         format!("s = create_server((\"127.0.0.1\", {port})); create_connection((\"127.0.0.1\", {port})); s.accept()");
-    needs(&project, &format!("--network localhost:{port}"), &python(&listen)).says("listen on");
-    needs(&project, "--network *", &python("create_server((\"127.0.0.1\", 0))"));
+    needs(&project, &format!("--network localhost:{port}"), &python(&listen), "PermissionError").says("listen on");
+    needs(&project, "--network *", &python("create_server((\"127.0.0.1\", 0))"), "PermissionError");
     assert_eq!(tcp.count(), 0);
 }
 
 #[test]
 fn limits_hold() {
     let project = Project::default();
-    for (limit, script, cause) in [
-        ("--memory 64MiB", "python3 -c 'bytearray(200 << 20)'", "MemoryError"),
-        ("--file-size 1KiB", "seq 9999 | cat > big", ""),
-    ] {
-        project.confined(limit, script).fails(cause);
-        project.confined("", script).ok();
-    }
+    let (allocate, write) = ("python3 -c 'bytearray(200 << 20)'", "seq 9999 | cat > big");
+    project.confined("--memory 64MiB", allocate).fails("MemoryError");
+    project.confined("", allocate).ok();
+    project.confined("--file-size 1KiB", write).fails("File size limit exceeded");
+    assert_eq!(project.read("big").len(), 1024);
+    project.confined("", write).ok();
+    assert_eq!(project.read("big").lines().count(), 9999);
     project
         .apply(&json!({"create": "while :; do :; done", "sandbox": {"limits": {"cpuSeconds": 1}}}))
         .fails("used up its CPU time");
