@@ -4,7 +4,7 @@ BIN := $(CURDIR)/target/debug
 GUESTS := target/guests
 ARCH := $(shell uname -m)
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
-export PATH := $(BIN):$(TOOLS)/bin:$(TOOLS)/python/bin:$(CURDIR)/node_modules/.bin:$(PATH)
+export PATH := $(BIN):$(TOOLS)/bin:$(TOOLS)/python/bin:$(CURDIR)/tests/tools/node_modules/.bin:$(PATH)
 # The sandbox's tests run again with Landlock capped at each of these, as on older kernels.
 OLDER_ABIS := 2 3 4 6
 # Picks the tests marked `#[ignore = "needs root: ..."]`. The only other ignored test is that of `test-peer`.
@@ -52,6 +52,8 @@ $(GUESTS)/test/jco.wasm: tests/guests/jco/plugin.js | $(TOOLS)/typescript.ready
 $(TOOLS)/%.ready: tests/tools/install.sh
 	tests/tools/install.sh $*
 	touch $@
+
+$(TOOLS)/typescript.ready: tests/tools/package-lock.json
 
 HELPER_SOURCES := $(shell find host/sandbox -type f) Cargo.toml Cargo.lock
 

@@ -15,7 +15,7 @@ const EXPECTED: &str = "1 in explicit, 2 in stack, official\n";
 fn typescript_programs_type_check_run_and_can_be_mocked() {
     let (stack, root) = (with_sdks(), repo("").display().to_string());
     stack.sh(&format!(
-        "ln -s {root}/node_modules ../node_modules; mkdir -p node_modules/@pulumi
+        "ln -s {root}/tests/tools/node_modules ../node_modules; mkdir -p node_modules/@pulumi
          cp {root}/guest-examples/typescript/program/*.ts {root}/tests/programs/inline.ts .
          tsc='../node_modules/.bin/tsc --strict --skipLibCheck --esModuleInterop --module commonjs --target es2022 --types node'
          $tsc sdk/nodejs/index.ts; mv sdk/nodejs node_modules/@pulumi/wasmcmd

@@ -1,5 +1,6 @@
 #!/bin/sh
 # Installs one group of the tools that the tests need: into .tools where it can, else from Debian.
+# The npm packages go beside their package.json, in this folder.
 set -eu
 cd "$(dirname "$0")/../.."
 tools=$PWD/.tools
@@ -34,7 +35,11 @@ case "$group" in
     "$tools/zig/bin/pip" install --quiet ziglang==0.17.1
     ;;
   actionlint) GOBIN="$tools/bin" go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12 ;;
-  typescript) npm ci --no-audit --no-fund ;;
+  typescript)
+    (cd tests/tools && npm ci --no-audit --no-fund)
+    # `wasmcmd plugin build` looks for its tools in the folders above a plugin, and installs its own if it finds none.
+    ln -sfn ../../tests/tools/node_modules guest-examples/typescript/node_modules
+    ;;
   servers) debian openssh-server openssh-client docker-registry apache2-utils sudo procps curl git openssl python3-pip shellcheck ;;
   pulumi)
     export GOBIN="$tools/bin"

@@ -13,18 +13,18 @@ for workspace in guest-examples/rust tests/guests $scratch/rust; do
     CARGO_TARGET_DIR="$OLDPWD/guest-examples/rust/target" cargo clippy --workspace --target wasm32-wasip2 -- -D warnings)
 done
 
-ruff check .
-ruff format --check --quiet host guest-examples tests/programs
+ruff check --config tests/tools/ruff.toml .
+ruff format --config tests/tools/ruff.toml --check --quiet host guest-examples tests/programs
 for project in $scratch/python guest-examples/python/semver guest-examples/python/migrations; do
   mypy --strict --cache-dir target/mypy "$project"/*.py
 done
 
-eslint --max-warnings 0 host guest-examples tests
+eslint --config tests/tools/eslint.config.mjs --max-warnings 0 host guest-examples tests
 for project in $scratch/typescript guest-examples/typescript/semver guest-examples/typescript/certificate; do
   tsc --project "$project"
 done
 
-unformatted=$(gofmt -l host guest-examples tests/tools)
+unformatted=$(gofmt -l host guest-examples tests/tools/pulumi)
 [ -z "$unformatted" ] || { echo "gofmt: $unformatted" && exit 1; }
 for project in $scratch/go guest-examples/go/*; do GOOS=wasip1 GOARCH=wasm go -C "$project" vet .; done
 go -C tests/tools/pulumi vet ./...
