@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use wasmcmd_sandbox::grants::{Ceiling, Grants, Limits, Protected};
+use wasmcmd_sandbox::grants::{Ceiling, Grants, ProcessLimits, Protected};
 use wasmcmd_sandbox::network::{Destination, Host};
 use wasmcmd_sandbox::paths;
 
@@ -30,7 +30,11 @@ pub fn grants_of(sandbox: &Value, locate: impl Fn(&str) -> PathBuf) -> Grants {
         write: (!sandbox["write"].is_null()).then(|| list("write")),
         network: sandbox["network"].texts().filter_map(|text| text.parse().ok()).collect(),
         sockets: list("sockets"),
-        limits: Limits { memory: limit("memory"), cpu_seconds: limit("cpuSeconds"), file_size: limit("fileSize") },
+        limits: ProcessLimits {
+            memory: limit("memory"),
+            cpu_seconds: limit("cpuSeconds"),
+            file_size: limit("fileSize"),
+        },
     }
 }
 

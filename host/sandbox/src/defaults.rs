@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::paths::{self, Resolved};
 
+/// Programs, libraries, and what the kernel tells of processes, processors and memory.
 const SYSTEM: &[&str] = &[
     "/usr",
     "/bin",
@@ -18,7 +19,8 @@ const SYSTEM: &[&str] = &[
     "/sys/kernel/mm/transparent_hugepage",
 ];
 
-/// Listed one by one, because root owns `/etc/shadow` and the SSH host keys too.
+/// What may be read in `/etc`. It is listed one by one because a command run by root could otherwise read
+/// `/etc/shadow` and the SSH host keys.
 const ETC: &[&str] = &[
     "alternatives",
     "bash.bashrc",
@@ -66,7 +68,9 @@ const ETC: &[&str] = &[
 /// Interpreters whose settings folder carries a version, such as `/etc/python3.11`.
 const ETC_PREFIXES: &[&str] = &["java", "python"];
 
+/// The devices that every command may read.
 pub const READ_DEVICES: &[&str] = &["/dev/random", "/dev/urandom"];
+/// The devices that every command may read and write.
 pub const WRITE_DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/tty"];
 
 /// What a tool in `PREFIX/bin` needs of `PREFIX`. Credentials lie beside these, not in them.
@@ -86,19 +90,22 @@ const BESIDE_SHIMS: &[&str] = &[
     "src",
 ];
 
-/// The default paths, as they resolve now. Some don't exist.
-pub struct Defaults(Vec<Resolved>);
+/// The paths that every command may read, as they resolved when they were looked up. Some don't exist.
+pub struct DefaultPaths(Vec<Resolved>);
 
-impl Defaults {
-    pub fn look_up() -> Defaults {
+impl DefaultPaths {
+    /// Resolves the default paths for the present `PATH`, leaving out any that would open the whole home.
+    pub fn look_up() -> DefaultPaths {
         let mut all: Vec<Resolved> = candidates().iter().map(|path| paths::resolve(path)).collect();
         all.retain(|path| !paths::holds_home(&path.real));
         all.sort_by(|a, b| a.real.cmp(&b.real));
-        Defaults(all)
+        DefaultPaths(all)
     }
 
-    /// The folders in which a change could change the defaults. What happens beneath a default
-    /// path, or among the kernel's own folders, doesn't.
+    /// The folders to watch in order to know that this look-up still holds: those in which a new, removed or
+    /// replaced entry could make a default path lead elsewhere.
+    ///
+    /// Folders beneath a default path, and the kernel's own under `/sys`, can't do that and are left out.
     pub fn holders(&self) -> BTreeSet<PathBuf> {
         let places = self.0.iter().flat_map(|path| path.links.iter().chain([&path.real]));
         let parents: BTreeSet<&Path> = places.filter_map(|place| place.parent()).collect();
@@ -111,8 +118,8 @@ impl Defaults {
             .collect()
     }
 
-    /// Real paths, none beneath another. `PATH` entries inside `untrusted` are left out: a command
-    /// could turn one into a link to anywhere.
+    /// The real paths to grant, none beneath another. A path that goes through a link inside `untrusted` is
+    /// left out: a command could have pointed that link anywhere.
     pub fn readable(&self, untrusted: &[PathBuf]) -> Vec<PathBuf> {
         let trusted = self.0.iter().filter(|path| !path.links.iter().any(|link| paths::is_within(link, untrusted)));
         let mut readable: Vec<PathBuf> = Vec::new();
@@ -125,6 +132,7 @@ impl Defaults {
     }
 }
 
+/// Every default path, before it is resolved.
 fn candidates() -> BTreeSet<PathBuf> {
     let etc = Path::new("/etc");
     let versioned = etc.read_dir().into_iter().flatten().flatten().filter(|entry| {
@@ -139,7 +147,7 @@ fn candidates() -> BTreeSet<PathBuf> {
         .collect()
 }
 
-/// A `PATH` folder, and the installation behind it.
+/// Lists a folder of `PATH`, and the parts of the installation around it that its tools need.
 fn toolchain(folder: PathBuf) -> Vec<PathBuf> {
     let Some(prefix) = folder.parent().filter(|prefix| !prefix.starts_with("/usr")) else {
         return vec![folder];

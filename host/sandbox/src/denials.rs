@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::access::Access;
-use crate::defaults::Defaults;
+use crate::defaults::DefaultPaths;
 use crate::paths;
 use crate::protocol::{Denial, Status};
 
@@ -13,11 +13,16 @@ use crate::protocol::{Denial, Status};
 const MAX_DENIALS: usize = 32;
 /// How a shell exits when a file lacks its `x` bit, which no write grant would mend.
 const NOT_EXECUTABLE: Status = Status::Exited(126);
+/// Parts of words by which a tool's complaint shows that it tried to write.
+const WORDS_FOR_WRITING: &[&str] =
+    &["creat", "touch", "mkdir", "writ", "remove", "move", "unlink", "rename", "tee", "truncate"];
 
+/// What one command has been refused so far. Clones share the list, so any thread can add to it.
 #[derive(Clone, Default)]
 pub struct Denials(Arc<Mutex<BTreeSet<Denial>>>);
 
 impl Denials {
+    /// Notes that `action` was refused, and that listing `value` under `sandbox.<grant>` would allow it.
     pub fn record(&self, action: String, grant: &str, value: String) {
         self.insert(Denial { action, grant: grant.into(), value, guessed: false });
     }
@@ -29,41 +34,44 @@ impl Denials {
         }
     }
 
+    /// Returns the denials, sorted and without repeats, and empties the list.
     pub fn take(&self) -> Vec<Denial> {
         std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner)).into_iter().collect()
     }
 
-    /// A file denial is only `EACCES`, so match the paths in the command's complaints against its grants.
+    /// Adds the file denials that the command's `stderr` suggests. The kernel tells only the command that it
+    /// refused a file, so the paths in its "permission denied" lines are compared with its grants.
     pub(crate) fn guess_from(&self, stderr: &str, access: &Access, cwd: &Path, status: &Status) {
         let complaints = stderr.lines().filter(|line| line.to_lowercase().contains("permission denied"));
-        let by_default = std::cell::LazyCell::new(|| Defaults::look_up().readable(&[]));
+        let by_default = std::cell::LazyCell::new(|| DefaultPaths::look_up().readable(&[]));
         for line in complaints {
-            let lower = line.to_lowercase();
-            let writes = ["creat", "touch", "mkdir", "writ", "remove", "move", "unlink", "rename", "tee", "truncate"];
-            let writes = writes.iter().any(|word| lower.split('/').next().is_some_and(|start| start.contains(word)));
             let Some(path) = named_path(line, cwd).filter(|path| !path.starts_with("/proc")) else { continue };
-            let readable = access.can_read(&path) || paths::is_within(&path, &by_default);
-            let (grant, granted) = match path.exists() {
-                true if !readable && !writes => ("read", path.as_path()),
-                true if path.is_dir() || !lower.contains("remove") => ("write", path.as_path()),
-                // A grant can only name what exists.
-                _ => ("write", path.ancestors().skip(1).find(|folder| folder.exists()).unwrap_or(&path)),
-            };
+            let is_readable = access.can_read(&path) || paths::is_within(&path, &by_default);
+            let (grant, granted) = missing_grant(&line.to_lowercase(), &path, is_readable);
             let is_misread = grant == "write" && *status == NOT_EXECUTABLE;
-            if !is_misread && !paths::is_within(granted, &access.write) {
-                let (granted, note) = match paths::holds_home(granted) {
-                    true => (path.as_path(), ", which must exist before it can be granted"),
-                    false => (granted, ""),
-                };
-                let action = format!("{grant} {}{note}", path.display());
-                self.insert(Denial {
-                    action,
-                    grant: grant.into(),
-                    value: granted.display().to_string(),
-                    guessed: true,
-                });
+            if is_misread || paths::is_within(granted, &access.write) {
+                continue;
             }
+            let (granted, note) = match paths::holds_home(granted) {
+                true => (path.as_path(), ", which must exist before it can be granted"),
+                false => (granted, ""),
+            };
+            let action = format!("{grant} {}{note}", path.display());
+            self.insert(Denial { action, grant: grant.into(), value: granted.display().to_string(), guessed: true });
         }
+    }
+}
+
+/// The key under `sandbox`, and the path to list there, that would answer a lower-case `complaint`
+/// about `path`.
+fn missing_grant<'a>(complaint: &str, path: &'a Path, is_readable: bool) -> (&'static str, &'a Path) {
+    let before_path = complaint.split('/').next().unwrap_or_default();
+    let writes = WORDS_FOR_WRITING.iter().any(|word| before_path.contains(word));
+    match path.exists() {
+        true if !is_readable && !writes => ("read", path),
+        true if path.is_dir() || !complaint.contains("remove") => ("write", path),
+        // A grant can only name what exists, and removing a file writes to its folder.
+        _ => ("write", path.ancestors().skip(1).find(|folder| folder.exists()).unwrap_or(path)),
     }
 }
 

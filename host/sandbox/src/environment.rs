@@ -7,8 +7,10 @@ use std::path::Path;
 use crate::access::Access;
 use crate::{paths, proxy};
 
+/// Environment variables, by name.
 pub type Environment = BTreeMap<OsString, OsString>;
 
+/// The caller's variables that a confined command inherits, besides `LC_*`. None holds a credential.
 const PASSED: &[&str] = &[
     "PATH",
     "HOME",
@@ -24,6 +26,8 @@ const PASSED: &[&str] = &[
     "RUSTUP_TOOLCHAIN",
 ];
 
+/// Builds a confined command's environment: the harmless variables of the caller, and settings that point tools
+/// at the private folder `scratch` and, unless the whole network is open, at the proxy.
 pub fn confined(access: &Access, scratch: &Path, open_network: bool) -> Environment {
     let passed = |name: &OsString| name.to_str().is_some_and(|name| PASSED.contains(&name) || name.starts_with("LC_"));
     let mut environment: Environment = std::env::vars_os().filter(|(name, _)| passed(name)).collect();

@@ -9,46 +9,63 @@ use crate::network::Destination;
 /// Grants as the user wrote them. Paths are resolved on the machine that enforces them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Grants {
+    /// Files and folders that the command may read.
     pub read: Vec<PathBuf>,
-    /// `None` is the default: the command's working directory.
+    /// Files and folders that it may change. `None` is the default: its working directory.
     pub write: Option<Vec<PathBuf>>,
+    /// Where it may connect and listen.
     pub network: Vec<Destination>,
+    /// Unix sockets, or folders of them, that it may connect to.
     pub sockets: Vec<PathBuf>,
-    pub limits: Limits,
+    /// How much each of its processes may use.
+    pub limits: ProcessLimits,
 }
 
-/// Resource limits for each process of a command.
+/// Resource limits (`setrlimit`) for each process of a command. `None` keeps the caller's.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Limits {
+pub struct ProcessLimits {
+    /// Bytes of writable memory.
     pub memory: Option<u64>,
+    /// Seconds of processor time.
     pub cpu_seconds: Option<u64>,
+    /// Bytes in any one file that it writes.
     pub file_size: Option<u64>,
 }
 
 /// The most that one policy lets a command ask for. Its paths are absolute.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ceiling {
+    /// The policy's file, which a refusal names.
     pub policy: PathBuf,
+    /// What may be asked for. A `write` of `None` allows the project.
     pub grants: Grants,
 }
 
 /// A path that no write grant may cover, because the host trusts what it holds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Protected {
+    /// The file or folder. It may start with `~`.
     pub path: PathBuf,
+    /// What it holds, in the words of a refusal.
     pub what: String,
+    /// What the user can do other than narrow the grant, to end the sentence "Grant a narrower folder, or ...".
     pub fix: String,
 }
 
+/// Everything that decides one command's sandbox: what it asks for, and what bounds that.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Confinement {
-    /// Readable by default, and the base of relative paths. A remote host has none.
+    /// The project's folder, which is readable by default and is the base of relative paths. A remote host has
+    /// none.
     pub project: Option<PathBuf>,
+    /// What the command asks for.
     pub grants: Grants,
-    /// Turns write grants into read grants, for a decider's script.
+    /// Whether write grants count only as read grants, as they do for a decider's script.
     pub read_only: bool,
+    /// The ceiling of each policy in force. A grant must fit under all of them.
     pub ceilings: Vec<Ceiling>,
+    /// The paths that no write grant may cover.
     pub protected: Vec<Protected>,
-    /// Use no Landlock feature newer than this, to show what an older kernel enforces.
+    /// The newest Landlock version to use, to show what an older kernel enforces.
     pub max_abi: Option<u32>,
 }

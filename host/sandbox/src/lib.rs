@@ -1,27 +1,31 @@
 //! Grants in, a confined process out.
 //!
 //! A supervisor process runs one command at a time for whoever speaks [`protocol`] to it: the
-//! host on the same machine, or the host at the far end of an SSH channel.
+//! host on the same machine, or the host at the far end of an SSH channel. Outside [`network`] and
+//! [`proxy`], "the host" is that wasmcmd process.
+//!
+//! To follow a command, read `supervisor`, which takes the request; `running`, which starts it;
+//! `linux`, which confines it; and `monitor`, which sees it to its end.
 
 pub mod access;
 pub mod defaults;
 pub mod denials;
 pub mod grants;
-#[cfg(feature = "native-code")]
-pub mod native_code;
 pub mod network;
+pub mod network_rules;
 pub mod paths;
 pub mod protocol;
 pub mod proxy;
 
+mod control;
 mod environment;
-mod host;
-mod job;
+mod launch;
+mod monitor;
+mod running;
 mod scratch;
 mod supervisor;
 mod tree;
 mod wakeup;
-mod watch;
 
 // Not `cfg_select!`: rustfmt doesn't look for modules inside a macro.
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"), not(feature = "portable")))]
@@ -32,4 +36,5 @@ mod platform;
 mod platform;
 
 pub use platform::landlock_abi;
-pub use supervisor::{SUPERVISOR_NAME, supervise};
+pub use protocol::SUPERVISOR_NAME;
+pub use supervisor::supervise;

@@ -6,20 +6,30 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+/// One entry of `sandbox.network`, or the target of one connection.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Destination {
     /// `*`: the whole network, UDP included.
     Any,
-    /// A `port` of `None` is written `*`.
-    Endpoint { host: Host, port: Option<u16> },
+    /// `host:port`.
+    Endpoint {
+        /// The part before the colon.
+        host: Host,
+        /// The port. `None` is any port, written `*`.
+        port: Option<u16>,
+    },
 }
 
+/// The host part of a [`Destination`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Host {
+    /// One host name, in lower case and without a last dot.
     Name(String),
     /// `*.example.com`, held as `.example.com`.
     Subdomains(String),
+    /// One IP address. An IPv4 address that was written as IPv6 is held as IPv4.
     Address(IpAddr),
+    /// `localhost`: `127.0.0.1` and `::1`.
     Localhost,
 }
 
@@ -52,6 +62,7 @@ fn is_host_name(name: &str) -> bool {
 }
 
 impl Host {
+    /// Whether every host that `other` stands for is one that `self` stands for. No name is looked up.
     pub fn covers(&self, other: &Host) -> bool {
         match (self, other) {
             (Host::Subdomains(domain), Host::Name(name) | Host::Subdomains(name)) => name.ends_with(domain),
@@ -142,35 +153,12 @@ fn is_localhost(address: IpAddr) -> bool {
     address.to_canonical() == Ipv4Addr::LOCALHOST || address == Ipv6Addr::LOCALHOST
 }
 
-/// Loopback and link-local addresses, where local services and cloud metadata answer.
+/// Whether `address` is loopback or link-local, where local services and cloud metadata answer.
 pub fn is_machine_local(address: IpAddr) -> bool {
     const EC2_METADATA: Ipv6Addr = Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254);
     match address.to_canonical() {
         IpAddr::V4(v4) => v4.is_loopback() || v4.is_link_local() || v4.octets()[0] == 0,
         IpAddr::V6(v6) => v6.is_loopback() || v6.is_unspecified() || v6.is_unicast_link_local() || v6 == EC2_METADATA,
-    }
-}
-
-/// A command's grants and each policy's ceiling: a connection must pass all of them.
-#[derive(Clone, Debug)]
-pub struct NetworkRules(Vec<Vec<Destination>>);
-
-impl NetworkRules {
-    pub fn of(confinement: &crate::grants::Confinement) -> Self {
-        let ceilings = confinement.ceilings.iter().map(|ceiling| &ceiling.grants);
-        NetworkRules(ceilings.chain([&confinement.grants]).map(|grants| grants.network.clone()).collect())
-    }
-
-    pub fn covers(&self, wanted: &Destination) -> bool {
-        self.0.iter().all(|layer| layer.iter().any(|grant| grant.covers(wanted)))
-    }
-
-    pub fn opens(&self, wanted: &Destination, resolved: IpAddr) -> bool {
-        self.0.iter().all(|layer| layer.iter().any(|grant| grant.opens(wanted, resolved)))
-    }
-
-    pub fn is_open(&self) -> bool {
-        self.covers(&Destination::Any)
     }
 }
 
@@ -212,14 +200,6 @@ mod tests {
             assert!(wanted.opens(&wanted, address.parse().unwrap()), "{address}");
         }
         assert!(grant.opens(&wanted, "192.0.2.1".parse().unwrap()));
-    }
-
-    #[test]
-    fn an_exact_name_under_a_wildcard_ceiling_is_bound_by_the_wildcard() {
-        let wanted = destination("a.example.com:443");
-        let rules = NetworkRules(vec![vec![destination("*.example.com:443")], vec![wanted.clone()]]);
-        assert!(rules.opens(&wanted, "192.0.2.1".parse().unwrap()));
-        assert!(!rules.opens(&wanted, "127.0.0.1".parse().unwrap()));
     }
 
     #[test]

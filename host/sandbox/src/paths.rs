@@ -5,14 +5,16 @@ use std::path::{Component, Path, PathBuf};
 /// The kernel's own bound on links in one lookup.
 const MAX_LINKS: usize = 40;
 
+/// Where a path leads, and the symbolic links that it goes through.
 #[derive(Clone, Debug)]
 pub struct Resolved {
-    /// Absolute, with no link and no `..`. It need not exist.
+    /// The path that it leads to: absolute, with no link and no `..`. It need not exist.
     pub real: PathBuf,
     /// Where each symbolic link on the way lies.
     pub links: Vec<PathBuf>,
 }
 
+/// The user's home folder, if it is known and absolute.
 pub fn home() -> Option<PathBuf> {
     std::env::home_dir().filter(|home| home.is_absolute())
 }
@@ -25,11 +27,13 @@ pub fn absolute(base: &Path, path: &Path) -> PathBuf {
     }
 }
 
+/// Where an absolute path leads: [`resolve`], without the links.
 pub fn real(path: &Path) -> PathBuf {
     resolve(path).real
 }
 
-/// Like `canonicalize` for an absolute path, but it keeps a missing tail and reports the links.
+/// Follows the links in an absolute path. Unlike `canonicalize`, it keeps a tail that doesn't exist, and
+/// reports the links.
 pub fn resolve(path: &Path) -> Resolved {
     let mut resolved = Resolved { real: PathBuf::from("/"), links: Vec::new() };
     follow(path, &mut resolved);
@@ -56,6 +60,7 @@ fn follow(path: &Path, resolved: &mut Resolved) {
     }
 }
 
+/// Whether `path` is one of `roots`, or lies beneath one. It compares components, and follows no link.
 pub fn is_within(path: &Path, roots: &[PathBuf]) -> bool {
     roots.iter().any(|root| path.starts_with(root))
 }
@@ -65,4 +70,64 @@ pub fn holds_home(path: &Path) -> bool {
     static REAL_HOME: std::sync::LazyLock<Option<PathBuf>> =
         std::sync::LazyLock::new(|| home().map(|home| real(&home)));
     path.parent().is_none() || REAL_HOME.as_ref().is_some_and(|home| home.starts_with(path))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    fn folder() -> (tempfile::TempDir, PathBuf) {
+        let temporary = tempfile::tempdir().unwrap();
+        let root = temporary.path().canonicalize().unwrap();
+        (temporary, root)
+    }
+
+    #[test]
+    fn links_are_followed_and_reported_and_a_missing_tail_is_kept() {
+        let (_kept, root) = folder();
+        std::fs::create_dir_all(root.join("a/b")).unwrap();
+        symlink("a/b", root.join("relative")).unwrap();
+        symlink(root.join("relative"), root.join("absolute")).unwrap();
+        let resolved = resolve(&root.join("absolute/./missing/file"));
+        assert_eq!(resolved.real, root.join("a/b/missing/file"));
+        assert_eq!(resolved.links, [root.join("absolute"), root.join("relative")]);
+        // As in the kernel, `..` starts from a link's target.
+        assert_eq!(real(&root.join("relative/..")), root.join("a"));
+        assert_eq!(real("/../..".as_ref()), Path::new("/"));
+    }
+
+    #[test]
+    fn a_circle_of_links_ends() {
+        let (_kept, root) = folder();
+        symlink("circle", root.join("circle")).unwrap();
+        assert_eq!(resolve(&root.join("circle")).links.len(), MAX_LINKS);
+    }
+
+    #[test]
+    fn only_a_whole_leading_tilde_is_the_home() {
+        let from_base = |path: &str| absolute("/base".as_ref(), path.as_ref());
+        assert_eq!(from_base("a"), Path::new("/base/a"));
+        assert_eq!(from_base("/a"), Path::new("/a"));
+        assert_eq!(from_base("~a"), Path::new("/base/~a"));
+        assert_eq!(from_base("a/~"), Path::new("/base/a/~"));
+        assert_eq!(from_base("~/a"), home().unwrap_or("/base/~".into()).join("a"));
+    }
+
+    #[test]
+    fn being_within_goes_by_whole_components() {
+        let roots = ["/srv/app".into()];
+        for (path, within) in [("/srv/app", true), ("/srv/app/a", true), ("/srv/apple", false), ("/srv", false)] {
+            assert_eq!(is_within(path.as_ref(), &roots), within, "{path}");
+        }
+    }
+
+    #[test]
+    fn the_home_is_held_by_itself_and_what_is_above_it() {
+        assert!(holds_home("/".as_ref()));
+        let Some(home) = home().map(|home| real(&home)) else { return };
+        assert!(home.ancestors().all(holds_home));
+        assert!(!holds_home(&home.join("project")));
+    }
 }

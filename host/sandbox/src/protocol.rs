@@ -7,67 +7,91 @@ use serde::{Deserialize, Serialize};
 
 use crate::grants::Confinement;
 
+/// The supervisor's name in a process list, by which the host also recognises one.
+pub const SUPERVISOR_NAME: &str = "wasmcmd-guard";
+/// The length of a frame's header: one byte for its kind, and four for its body's length, big-endian.
 pub const HEADER_LEN: usize = 5;
-/// Bounds what a remote helper can make the host allocate.
+/// The longest body of a frame. It bounds what a remote helper can make the host allocate.
 pub const MAX_FRAME_LEN: usize = 1 << 30;
 /// The most that a command may write to `WASMCMD_OUTPUT`.
 pub const MAX_RESULT_LEN: usize = 16 << 20;
 
+/// A command for a supervisor to run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Request {
+    /// The program and its arguments.
     pub argv: Vec<String>,
+    /// The working directory. By default it is the project, or else the home.
     pub dir: Option<PathBuf>,
-    /// Set on top of what the command inherits.
+    /// Variables to set on top of those that the command inherits.
     pub env: Vec<(String, String)>,
     /// Whether [`Frame::Stdin`] follows.
     pub has_stdin: bool,
+    /// Whether the command gets a terminal in place of pipes. All its output then arrives as stdout.
     pub pty: bool,
-    /// The content of `WASMCMD_STATE`. Without it there is no `WASMCMD_OUTPUT` either.
+    /// The content of the file that `WASMCMD_STATE` names. Without it there is no `WASMCMD_OUTPUT` either.
     pub state: Option<String>,
-    /// `None` runs the command unconfined.
+    /// The command's sandbox. `None` runs it unconfined.
     pub confinement: Option<Confinement>,
 }
 
+/// How a command ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Status {
+    /// It exited with this code.
     Exited(i32),
+    /// This signal ended it.
     Signalled(i32),
+    /// It never ran, for this reason.
     NotStarted(String),
 }
 
 /// Something that the sandbox refused, and the grant that would allow it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Denial {
+    /// What the command tried, such as `connect to example.com:443`.
     pub action: String,
-    /// The key under `sandbox`.
+    /// The key under `sandbox` that would allow it.
     pub grant: String,
+    /// What to list under that key.
     pub value: String,
-    /// Inferred from the command's stderr, since the kernel doesn't report file denials.
+    /// Whether it was inferred from the command's stderr, since the kernel doesn't report file denials.
     pub guessed: bool,
 }
 
+/// All that a supervisor reports when a command has ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outcome {
+    /// How it ended.
     pub status: Status,
-    /// What the command wrote to `WASMCMD_OUTPUT`, or why that can't be read.
+    /// What the command wrote to `WASMCMD_OUTPUT`, or why that can't be read. `None` if there is no such file.
     pub result: Option<Result<String, String>>,
+    /// What the sandbox refused it.
     pub denials: Vec<Denial>,
-    /// False when the command left processes behind, which this supervisor goes on serving.
+    /// Whether the supervisor can take another command. It can't if this one left processes behind, which it
+    /// goes on serving.
     pub reusable: bool,
 }
 
+/// One message. The host sends the first three kinds, and the supervisor the others.
 #[derive(Debug)]
 pub enum Frame {
+    /// Starts a command.
     Run(Box<Request>),
-    /// Empty at the end of input.
+    /// A chunk of the command's stdin. An empty one ends the input.
     Stdin(Vec<u8>),
+    /// Ends the command and all its descendants.
     Stop,
+    /// A chunk of the command's stdout.
     Stdout(Vec<u8>),
+    /// A chunk of the command's stderr.
     Stderr(Vec<u8>),
+    /// The command has ended. This is the last frame about it.
     Done(Outcome),
 }
 
 impl Frame {
+    /// The frame as it is sent: its header, then its body.
     pub fn encode(&self) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; HEADER_LEN];
         let mut raw = |kind, body: &[u8]| {
@@ -87,6 +111,7 @@ impl Frame {
         Ok(bytes)
     }
 
+    /// The length of the body that follows a header. Refuses one over [`MAX_FRAME_LEN`].
     pub fn body_len([_, len @ ..]: [u8; HEADER_LEN]) -> io::Result<usize> {
         let len = u32::from_be_bytes(len) as usize;
         if len > MAX_FRAME_LEN {
@@ -95,6 +120,7 @@ impl Frame {
         Ok(len)
     }
 
+    /// Makes a frame from the first byte of its header, and its body.
     pub fn decode(kind: u8, body: Vec<u8>) -> io::Result<Frame> {
         Ok(match kind {
             b'r' => Frame::Run(serde_json::from_slice(&body)?),
@@ -107,11 +133,76 @@ impl Frame {
         })
     }
 
+    /// Reads exactly one frame, blocking until it is whole.
     pub fn read(mut from: impl Read) -> io::Result<Frame> {
         let mut header = [0; HEADER_LEN];
         from.read_exact(&mut header)?;
         let mut body = vec![0; Frame::body_len(header)?];
         from.read_exact(&mut body)?;
         Frame::decode(header[0], body)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_frame_is_a_kind_a_length_and_a_body() {
+        assert_eq!(Frame::Stdout(b"hi".into()).encode().unwrap(), b"1\0\0\0\x02hi");
+        assert_eq!(Frame::Stop.encode().unwrap(), b"s\0\0\0\0");
+    }
+
+    #[test]
+    fn frames_are_read_back_one_at_a_time() {
+        let request =
+            Request { argv: vec!["true".into()], confinement: Some(Confinement::default()), ..Request::default() };
+        let denial = Denial { action: "read /a".into(), grant: "read".into(), value: "/a".into(), guessed: true };
+        let outcome = Outcome {
+            status: Status::Exited(3),
+            result: Some(Err("why".into())),
+            denials: vec![denial],
+            reusable: true,
+        };
+        let frames = [
+            Frame::Run(Box::new(request)),
+            Frame::Stdin(vec![0, 0xff]),
+            Frame::Stdin(Vec::new()),
+            Frame::Stop,
+            Frame::Stdout(vec![b'x'; 300]),
+            Frame::Stderr(b"\n".into()),
+            Frame::Done(outcome),
+        ];
+        let bytes: Vec<u8> = frames.iter().flat_map(|frame| frame.encode().unwrap()).collect();
+        let mut rest = &bytes[..];
+        for sent in frames {
+            assert_eq!(format!("{:?}", Frame::read(&mut rest).unwrap()), format!("{sent:?}"));
+        }
+        assert!(rest.is_empty());
+    }
+
+    #[test]
+    fn a_frame_that_is_cut_short_is_an_error() {
+        let bytes = Frame::Stdout(b"hello".into()).encode().unwrap();
+        for len in 0..bytes.len() {
+            assert_eq!(Frame::read(&bytes[..len]).unwrap_err().kind(), io::ErrorKind::UnexpectedEof);
+        }
+    }
+
+    #[test]
+    fn a_body_may_be_as_long_as_the_limit_and_no_longer() {
+        let announcing = |len: usize| {
+            let [a, b, c, d] = (len as u32).to_be_bytes();
+            Frame::body_len([b'1', a, b, c, d])
+        };
+        assert_eq!(announcing(MAX_FRAME_LEN).unwrap(), MAX_FRAME_LEN);
+        assert!(announcing(MAX_FRAME_LEN + 1).is_err());
+    }
+
+    #[test]
+    fn an_unknown_kind_or_a_damaged_body_is_an_error() {
+        for (kind, body) in [(b'?', ""), (b'r', "{"), (b'd', "{}")] {
+            assert!(Frame::decode(kind, body.into()).is_err(), "{}", kind as char);
+        }
     }
 }

@@ -10,20 +10,29 @@ use std::time::Duration;
 use base64::Engine;
 
 use crate::denials::Denials;
-use crate::network::{Destination, Host, NetworkRules};
+use crate::network::{Destination, Host};
+use crate::network_rules::NetworkRules;
 
+/// The proxy's address, as a confined command finds it in `HTTPS_PROXY` and the like.
 pub const ADDRESS: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::new(127, 77, 77, 77), 3128));
+/// How long the supervisor waits for a connection that it makes for a command.
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// The most that is read of a request's line and headers, which bounds the supervisor's memory.
 const MAX_HEAD_LEN: usize = 64 << 10;
 
+/// What a command asks of the proxy.
 #[derive(Debug, PartialEq)]
 pub struct ProxyRequest {
+    /// The host to connect to. It is never a wildcard.
     pub host: Host,
+    /// The port to connect to.
     pub port: u16,
     /// For plain HTTP, the request as the server must get it. `None` for `CONNECT`.
     pub forward: Option<Vec<u8>>,
 }
 
+/// Parses the line and headers of a `CONNECT`, or of a request for an `http://` URL. The error is the text to
+/// answer with.
 pub fn parse_request(head: &[u8]) -> Result<ProxyRequest, String> {
     let mut headers = [httparse::EMPTY_HEADER; 128];
     let mut request = httparse::Request::new(&mut headers);
@@ -56,6 +65,7 @@ pub fn parse_request(head: &[u8]) -> Result<ProxyRequest, String> {
     }
 }
 
+/// Adds HTTP's port to a host that has none.
 fn with_port(authority: &str) -> String {
     if authority.ends_with(']') || !authority.contains(':') { format!("{authority}:80") } else { authority.into() }
 }
@@ -95,7 +105,8 @@ pub fn serve(mut client: TcpStream, rules: &NetworkRules, denials: &Denials) -> 
     })
 }
 
-/// Reads byte by byte, so that what follows the head stays in the socket.
+/// Reads an HTTP message's first line and headers. It goes byte by byte, so that what follows stays in the
+/// socket.
 fn read_head(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
     let mut head = Vec::new();
     while !head.ends_with(b"\r\n\r\n") && !head.ends_with(b"\n\n") && head.len() < MAX_HEAD_LEN {
@@ -106,8 +117,8 @@ fn read_head(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
     Ok(head)
 }
 
-/// `None` is a refusal. A name is looked up only once it is granted, so DNS carries nothing out,
-/// and the address that was checked is the one dialled.
+/// Connects to `wanted`, or returns `None` if that isn't granted. A name is looked up only once it is granted,
+/// so DNS carries nothing out, and the address that was checked is the one dialled.
 fn dial(request: &ProxyRequest, wanted: &Destination, rules: &NetworkRules) -> io::Result<Option<TcpStream>> {
     if !rules.covers(wanted) {
         return Ok(None);
@@ -145,7 +156,8 @@ fn upstream_for(request: &ProxyRequest) -> Option<String> {
     variable(if request.forward.is_some() { "http_proxy" } else { "https_proxy" })
 }
 
-/// Always tunnels, plain HTTP too: on a bare connection the command could ask that proxy for any host.
+/// Connects to `wanted` through the caller's own proxy. It uses `CONNECT` for plain HTTP too: on a bare
+/// connection to that proxy, the command could ask it for any host.
 fn tunnel(proxy_url: &str, wanted: &Destination) -> io::Result<TcpStream> {
     let authority = proxy_url.strip_prefix("http://").unwrap_or(proxy_url).trim_end_matches('/');
     if authority.contains("://") {
@@ -168,4 +180,58 @@ fn tunnel(proxy_url: &str, wanted: &Destination) -> io::Result<TcpStream> {
     }
     proxy.set_read_timeout(None)?;
     Ok(proxy)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(line: &str) -> Result<ProxyRequest, String> {
+        parse_request(format!("{line} HTTP/1.1\r\n\r\n").as_bytes())
+    }
+
+    #[test]
+    fn connect_names_a_host_and_forwards_nothing() {
+        let expected = ProxyRequest { host: Host::Name("example.com".into()), port: 443, forward: None };
+        assert_eq!(parse("CONNECT Example.COM:443"), Ok(expected));
+    }
+
+    #[test]
+    fn a_url_is_split_into_where_to_connect_and_what_to_ask() {
+        for (url, host, port, target) in [
+            ("http://example.com", "example.com", 80, "/"),
+            ("http://example.com?a=b/c", "example.com", 80, "/?a=b/c"),
+            ("http://example.com:8080/a:b", "example.com", 8080, "/a:b"),
+            ("http://[2001:db8::1]/a", "[2001:db8::1]", 80, "/a"),
+            ("http://[2001:db8::1]:81/", "[2001:db8::1]", 81, "/"),
+        ] {
+            let forward = format!("GET {target} HTTP/1.1\r\nConnection: close\r\n\r\n").into_bytes();
+            let expected = ProxyRequest { host: host.parse().unwrap(), port, forward: Some(forward) };
+            assert_eq!(parse(&format!("GET {url}")), Ok(expected), "{url}");
+        }
+    }
+
+    #[test]
+    fn headers_meant_for_the_proxy_are_not_forwarded() {
+        let head = "POST http://example.com/ HTTP/1.1\r\nHost: example.com\r\nPROXY-Authorization: Basic eA==\r\n\
+                    Proxy-Connection: keep-alive\r\nconnection: keep-alive\r\nContent-Length: 2\r\n\r\n";
+        let forward = parse_request(head.as_bytes()).unwrap().forward.unwrap();
+        assert_eq!(forward, b"POST / HTTP/1.1\r\nConnection: close\r\nHost: example.com\r\nContent-Length: 2\r\n\r\n");
+    }
+
+    #[test]
+    fn anything_but_one_host_and_port_is_refused() {
+        for (line, reason) in [
+            ("CONNECT example.com", "has no port"),
+            ("CONNECT example.com:*", "not one host and port"),
+            ("CONNECT *.example.com:443", "not one host and port"),
+            ("CONNECT *", "not one host and port"),
+            ("GET http://user@example.com/", "not a host name"),
+            ("GET https://example.com/", "only CONNECT and http://"),
+            ("GET /", "only CONNECT and http://"),
+        ] {
+            assert!(parse(line).unwrap_err().contains(reason), "{line}");
+        }
+        assert_eq!(parse_request(b"CONNECT example.com:443 HTTP/1.1\r\n"), Err("not an HTTP request".into()));
+    }
 }

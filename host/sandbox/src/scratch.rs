@@ -11,14 +11,16 @@ use crate::protocol::MAX_RESULT_LEN;
 const STATE: &str = ".wasmcmd-state.json";
 const OUTPUT: &str = ".wasmcmd-output.json";
 
+/// A command's private folder. Dropping it removes the folder and all that it holds.
 pub struct Scratch {
     path: PathBuf,
     dir: Dir,
-    /// Device, inode, mode and owner.
+    /// Its device, inode, mode and owner when it was made.
     made_as: (u64, u64, u32, u32),
 }
 
 impl Scratch {
+    /// Makes an empty folder in the system's temporary folder, which only this user can enter.
     pub fn create() -> io::Result<Scratch> {
         let mut builder = tempfile::Builder::new();
         builder.prefix("wasmcmd-").permissions(std::fs::Permissions::from_mode(0o700));
@@ -28,13 +30,15 @@ impl Scratch {
         Ok(Scratch { path, dir, made_as: (made.dev(), made.ino(), made.mode(), made.uid()) })
     }
 
-    /// Whether it is still as it was made, so that another command can take it for a new one.
+    /// Whether it is empty and otherwise as it was made, so that another command can use it in place of a new
+    /// one.
     pub fn is_pristine(&self) -> bool {
         let is_same = |found: std::fs::Metadata| (found.dev(), found.ino(), found.mode(), found.uid()) == self.made_as;
         self.path.symlink_metadata().is_ok_and(is_same)
             && self.path.read_dir().is_ok_and(|mut entries| entries.next().is_none())
     }
 
+    /// The folder's real path.
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -75,7 +79,7 @@ impl Drop for Scratch {
     }
 }
 
-/// Tools such as Go leave read-only folders behind.
+/// Makes every folder under `dir` writable. Tools such as Go leave read-only ones, which can't be emptied.
 fn make_removable(dir: &Dir) {
     let open = || cap_std::fs::Permissions::from_std(std::fs::Permissions::from_mode(0o700));
     _ = dir.set_permissions(".", open());

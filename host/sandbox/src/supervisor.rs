@@ -4,17 +4,14 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::process::ExitCode;
 
-use crate::host::Host;
-use crate::job::Job;
+use crate::control::ControlChannel;
+use crate::monitor::Monitor;
 use crate::platform;
-use crate::protocol::{Frame, Outcome, Status};
+use crate::protocol::{Frame, Outcome, SUPERVISOR_NAME, Status};
+use crate::running::RunningCommand;
 use crate::wakeup::{Wakeup, wait};
-use crate::watch::Watch;
 
-/// The supervisor's name in a process list.
-pub const SUPERVISOR_NAME: &str = "wasmcmd-guard";
-
-/// Serves requests from stdin until it closes.
+/// Runs this process as a supervisor: it serves requests from stdin until that closes.
 pub fn supervise() -> ExitCode {
     match serve() {
         Ok(()) => ExitCode::SUCCESS,
@@ -30,28 +27,28 @@ fn serve() -> io::Result<()> {
     _ = rustix::process::setsid();
     platform::become_supervisor()?;
     let wakeup = Wakeup::install()?;
-    let mut host = Host::take_stdio()?;
+    let mut control = ControlChannel::take_stdio()?;
     let (mut buffer, mut confiner) = (vec![0; 1 << 16], platform::Confiner::default());
     let mut scratch = None;
     loop {
-        let [asked, signalled] = wait([Some(host.requests.as_fd()), Some(wakeup.as_fd())], None)?;
+        let [asked, signalled] = wait([Some(control.requests.as_fd()), Some(wakeup.as_fd())], None)?;
         if signalled && wakeup.asks_to_end() {
             return Ok(());
         }
-        let request = match asked.then(|| Frame::read(&host.requests)) {
+        let request = match asked.then(|| Frame::read(&control.requests)) {
             Some(Ok(Frame::Run(request))) => request,
             Some(Err(_)) => return Ok(()),
             // Input or a stop for a command that has just ended.
             Some(Ok(_)) | None => continue,
         };
-        match Job::start(*request, scratch.take(), &mut confiner) {
-            Ok(job) => match Watch::new(job, host, &wakeup, &mut buffer).run()? {
-                Some(kept) => (host, scratch) = kept,
+        match RunningCommand::start(*request, scratch.take(), &mut confiner) {
+            Ok(command) => match Monitor::new(command, control, &wakeup, &mut buffer).run()? {
+                Some(kept) => (control, scratch) = kept,
                 None => return Ok(()),
             },
             Err(reason) => {
                 let status = Status::NotStarted(reason);
-                host.send(&Frame::Done(Outcome { status, result: None, denials: Vec::new(), reusable: true }))?;
+                control.send(&Frame::Done(Outcome { status, result: None, denials: Vec::new(), reusable: true }))?;
             }
         }
     }

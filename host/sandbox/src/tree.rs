@@ -2,14 +2,19 @@
 
 use rustix::process::{Pid, Signal};
 
+/// A process, as `/proc` shows it.
 #[derive(Clone, Copy)]
 pub struct Process {
+    /// Its process id.
     pub id: i32,
+    /// Its parent's id.
     pub parent: i32,
+    /// The id of its process group.
     pub group: i32,
 }
 
 impl Process {
+    /// Looks a process up by its id. `None` if it has gone, or there is no `/proc`.
     pub fn find(id: i32) -> Option<Process> {
         let stat = std::fs::read(format!("/proc/{id}/stat")).ok()?;
         // The name before the last `)` is the process's own choice, and may hold anything.
@@ -18,6 +23,7 @@ impl Process {
         Some(Process { id, parent: fields.next()?.parse().ok()?, group: fields.next()?.parse().ok()? })
     }
 
+    /// Whether this supervisor is among its ancestors.
     pub fn is_descendant(self) -> bool {
         let supervisor = std::process::id() as i32;
         std::iter::successors(Some(self), |process| Process::find(process.parent))
@@ -25,6 +31,7 @@ impl Process {
     }
 }
 
+/// Every process that descends from this supervisor now.
 pub fn descendants() -> impl Iterator<Item = Process> {
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     let ids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());

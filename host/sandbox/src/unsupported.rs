@@ -9,36 +9,44 @@ use rustix::process::Pid;
 use crate::access::Access;
 use crate::denials::Denials;
 use crate::grants::Confinement;
-use crate::job::Launch;
+use crate::launch::Launch;
 
+/// Stands in for what answers trapped system calls on Linux. There is never one here.
 pub enum Guard {}
 
 impl Guard {
+    /// Can't be called, since no guard exists.
     pub fn waiting_calls(&self) -> BorrowedFd<'_> {
         match *self {}
     }
 
+    /// Can't be called, since no guard exists.
     pub fn answer(&self) {
         match *self {}
     }
 }
 
+/// The kernel's Landlock version, which is 0 here: there is no Landlock.
 pub fn landlock_abi() -> u32 {
     0
 }
 
+/// Prepares this process to supervise, which takes nothing here.
 pub fn become_supervisor() -> io::Result<()> {
     Ok(())
 }
 
+/// Fails: a local terminal is offered only on Linux.
 pub fn open_pty() -> io::Result<(OwnedFd, OwnedFd)> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
+/// Stands in for what starts confined commands on Linux.
 #[derive(Default)]
 pub struct Confiner {}
 
 impl Confiner {
+    /// Refuses to start the command, and says how to run it unconfined.
     pub fn spawn(
         &mut self,
         _: Launch,

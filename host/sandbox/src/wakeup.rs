@@ -1,52 +1,56 @@
-//! Waiting for descriptors, and for signals as bytes on one.
+//! Waits for descriptors and signals together.
 
 use std::io::{self, Read};
-use std::os::fd::{AsFd, BorrowedFd, IntoRawFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
-static SENDER: AtomicI32 = AtomicI32::new(-1);
+/// The signals that ask the supervisor to end.
+const ENDING: [libc::c_int; 3] = [SIGTERM, SIGINT, SIGHUP];
 
-pub struct Wakeup(UnixStream);
-
-extern "C" fn forward(signal: libc::c_int) {
-    let byte = signal as u8;
-    // SAFETY: `write` is async-signal-safe, and SENDER is never closed. It fails, and so sets
-    // errno, only when wakeups are already pending.
-    unsafe { libc::write(SENDER.load(Ordering::Relaxed), (&raw const byte).cast(), 1) };
+/// A descriptor that becomes readable when a child ends or the supervisor is asked to end, so that
+/// one `poll` waits for signals and for input.
+pub struct Wakeup {
+    receiver: UnixStream,
+    is_asked_to_end: Arc<AtomicBool>,
 }
 
 impl Wakeup {
+    /// Installs the signal handlers, which stay for the life of the process.
     pub fn install() -> io::Result<Wakeup> {
         let (receiver, sender) = UnixStream::pair()?;
         receiver.set_nonblocking(true)?;
-        sender.set_nonblocking(true)?;
-        SENDER.store(sender.into_raw_fd(), Ordering::Relaxed);
-        for signal in [libc::SIGCHLD, libc::SIGTERM, libc::SIGINT, libc::SIGHUP] {
-            // SAFETY: the handler only writes one byte.
-            unsafe { libc::signal(signal, forward as *const () as libc::sighandler_t) };
+        let is_asked_to_end = Arc::new(AtomicBool::new(false));
+        // A signal's actions run in the order in which they were registered, so the flag is set
+        // by the time its byte can be read.
+        for signal in ENDING {
+            signal_hook::flag::register(signal, is_asked_to_end.clone())?;
+            signal_hook::low_level::pipe::register(signal, sender.try_clone()?)?;
         }
-        Ok(Wakeup(receiver))
+        signal_hook::low_level::pipe::register(SIGCHLD, sender)?;
+        Ok(Wakeup { receiver, is_asked_to_end })
     }
 
     /// Consumes pending signals, and says whether one of them asks the supervisor to end.
     pub fn asks_to_end(&self) -> bool {
-        let mut signals = [0; 256];
-        let count = (&self.0).read(&mut signals).unwrap_or(0);
-        signals[..count].iter().any(|&signal| i32::from(signal) != libc::SIGCHLD)
+        _ = (&self.receiver).read(&mut [0; 256]);
+        self.is_asked_to_end.swap(false, Ordering::SeqCst)
     }
 }
 
 impl AsFd for Wakeup {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.receiver.as_fd()
     }
 }
 
-/// Which of the descriptors are readable or closed.
+/// Waits until one of `sources` is readable or closed, a signal arrives or `timeout` passes, and says which are
+/// ready. A source that is `None` never is.
 pub fn wait<const N: usize>(sources: [Option<BorrowedFd<'_>>; N], timeout: Option<Duration>) -> io::Result<[bool; N]> {
     let mut polled: Vec<PollFd> = sources.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
     let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());

@@ -40,7 +40,7 @@ pub(super) fn load_or_compile(
     engine.precompile_compatibility_hash().hash(&mut settings);
     let name = format!("{digest}-{:016x}.cwasm", settings.finish());
     let Some(folder) = cache_folder() else { return compile() };
-    let load = || wasmcmd_sandbox::native_code::load(engine, &open_entry(&folder, &name).ok()?).ok();
+    let load = || wasmcmd_native_code::load(engine, &open_entry(&folder, &name).ok()?).ok();
     if let Some(component) = load() {
         return Ok(component);
     }

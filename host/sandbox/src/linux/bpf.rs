@@ -10,40 +10,49 @@ const AUDIT_ARCH: u32 = 0xc000_003e;
 #[cfg(target_arch = "aarch64")]
 const AUDIT_ARCH: u32 = 0xc000_00b7;
 
+/// What the filter does with a system call.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Action {
+pub enum FilterAction {
+    /// Let the kernel run it.
     Allow,
+    /// Fail it with this `errno`.
     Fail(i32),
     /// Hand the call to the supervisor.
     Trap,
 }
 
-/// Holds when the low 32 bits of an argument, masked, equal `value`.
+/// A condition on one argument of a call. It holds when the argument's low 32 bits, masked, equal `value`.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Test {
+pub struct ArgumentCheck {
+    /// Which argument, counting from 0.
     pub argument: u32,
+    /// The bits that count.
     pub mask: u32,
+    /// What those bits must be.
     pub value: u32,
 }
 
-/// The first case whose tests all hold decides.
+/// How the filter decides one system call, by its arguments.
 #[derive(Clone, PartialEq)]
-pub struct Rule {
-    pub cases: Vec<(Vec<Test>, Action)>,
-    pub otherwise: Action,
+pub struct SyscallRule {
+    /// Conditions with their action. The first case whose checks all hold decides.
+    pub cases: Vec<(Vec<ArgumentCheck>, FilterAction)>,
+    /// The action when no case holds.
+    pub otherwise: FilterAction,
 }
 
-impl From<Action> for Rule {
-    fn from(otherwise: Action) -> Rule {
-        Rule { cases: Vec::new(), otherwise }
+impl From<FilterAction> for SyscallRule {
+    fn from(otherwise: FilterAction) -> SyscallRule {
+        SyscallRule { cases: Vec::new(), otherwise }
     }
 }
 
-/// Calls that are not in `rules`, x32's among them, fail as if the kernel lacked them.
-pub fn compile(rules: &BTreeMap<u32, Rule>) -> Vec<sock_filter> {
-    let unlisted = Rule::from(Action::Fail(libc::ENOSYS));
+/// Compiles `rules`, keyed by call number, into a seccomp program. Calls that are not listed, x32's among them,
+/// fail as if the kernel lacked them.
+pub fn compile(rules: &BTreeMap<u32, SyscallRule>) -> Vec<sock_filter> {
+    let unlisted = SyscallRule::from(FilterAction::Fail(libc::ENOSYS));
     let end = rules.keys().next_back().map_or(0, |last| last + 1);
-    let mut ranges: Vec<(u32, &Rule)> =
+    let mut ranges: Vec<(u32, &SyscallRule)> =
         (0..=end).map(|number| (number, rules.get(&number).unwrap_or(&unlisted))).collect();
     ranges.dedup_by_key(|(_, rule)| *rule);
 
@@ -58,8 +67,9 @@ pub fn compile(rules: &BTreeMap<u32, Rule>) -> Vec<sock_filter> {
     program
 }
 
-/// A binary search, because the kernel runs the program for every call number as it loads it.
-fn search(ranges: &[(u32, &Rule)]) -> Vec<sock_filter> {
+/// Compiles a binary search over `ranges`, each a first call number and its rule. A linear one would be slow to
+/// load, because the kernel then runs the program for every call number.
+fn search(ranges: &[(u32, &SyscallRule)]) -> Vec<sock_filter> {
     if let [(_, rule)] = ranges {
         return decide(rule);
     }
@@ -72,14 +82,15 @@ fn search(ranges: &[(u32, &Rule)]) -> Vec<sock_filter> {
     [branch, below, search(high)].concat()
 }
 
-fn decide(rule: &Rule) -> Vec<sock_filter> {
+/// Compiles one rule. A check that fails jumps over the rest of its case.
+fn decide(rule: &SyscallRule) -> Vec<sock_filter> {
     let mut program = Vec::new();
-    for (tests, action) in &rule.cases {
+    for (checks, action) in &rule.cases {
         let mut case = vec![finish(*action)];
-        for test in tests.iter().rev() {
-            let mask = (test.mask != u32::MAX).then(|| statement(BPF_ALU | BPF_AND | BPF_K, test.mask));
-            let compare = jump(BPF_JEQ, test.value, 0, case.len() as u8);
-            case.splice(..0, [Some(load(16 + 8 * test.argument)), mask, Some(compare)].into_iter().flatten());
+        for check in checks.iter().rev() {
+            let mask = (check.mask != u32::MAX).then(|| statement(BPF_ALU | BPF_AND | BPF_K, check.mask));
+            let compare = jump(BPF_JEQ, check.value, 0, case.len() as u8);
+            case.splice(..0, [Some(load(16 + 8 * check.argument)), mask, Some(compare)].into_iter().flatten());
         }
         program.extend(case);
     }
@@ -87,11 +98,11 @@ fn decide(rule: &Rule) -> Vec<sock_filter> {
     program
 }
 
-fn finish(action: Action) -> sock_filter {
+fn finish(action: FilterAction) -> sock_filter {
     let value = match action {
-        Action::Allow => libc::SECCOMP_RET_ALLOW,
-        Action::Fail(errno) => libc::SECCOMP_RET_ERRNO | errno as u32,
-        Action::Trap => libc::SECCOMP_RET_USER_NOTIF,
+        FilterAction::Allow => libc::SECCOMP_RET_ALLOW,
+        FilterAction::Fail(errno) => libc::SECCOMP_RET_ERRNO | errno as u32,
+        FilterAction::Trap => libc::SECCOMP_RET_USER_NOTIF,
     };
     statement(BPF_RET | BPF_K, value)
 }

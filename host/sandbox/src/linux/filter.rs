@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use libc::{EACCES, ENOSYS, ENOTTY, EPERM, c_long, sock_filter};
 
-use super::bpf::Action::{Allow, Fail, Trap};
-use super::bpf::{self, Action, Rule, Test};
+use super::bpf::FilterAction::{Allow, Fail, Trap};
+use super::bpf::{self, ArgumentCheck, FilterAction, SyscallRule};
 use super::{metadata, signals, syscalls};
 
+/// The flags with which `clone` makes a new namespace.
 const NAMESPACES: i32 = libc::CLONE_NEWNS
     | libc::CLONE_NEWCGROUP
     | libc::CLONE_NEWUTS
@@ -16,29 +17,32 @@ const NAMESPACES: i32 = libc::CLONE_NEWNS
     | libc::CLONE_NEWPID
     | libc::CLONE_NEWNET;
 
-fn masked(argument: u32, mask: i32, value: i32) -> Test {
-    Test { argument, mask: mask as u32, value: value as u32 }
+fn masked(argument: u32, mask: i32, value: i32) -> ArgumentCheck {
+    ArgumentCheck { argument, mask: mask as u32, value: value as u32 }
 }
 
-fn equals(argument: u32, value: i32) -> Test {
+fn equals(argument: u32, value: i32) -> ArgumentCheck {
     masked(argument, -1, value)
 }
 
-fn when(test: Test, action: Action, otherwise: Action) -> Rule {
-    Rule { cases: vec![(vec![test], action)], otherwise }
+fn when(check: ArgumentCheck, action: FilterAction, otherwise: FilterAction) -> SyscallRule {
+    SyscallRule { cases: vec![(vec![check], action)], otherwise }
 }
 
-struct Table(BTreeMap<u32, Rule>);
+/// The rule for each call number. A later rule for a number replaces an earlier one.
+struct SyscallTable(BTreeMap<u32, SyscallRule>);
 
-impl Table {
-    fn set(&mut self, numbers: &[c_long], rule: impl Into<Rule>) {
+impl SyscallTable {
+    fn set(&mut self, numbers: &[c_long], rule: impl Into<SyscallRule>) {
         let rule = rule.into();
         self.0.extend(numbers.iter().map(|&number| (number as u32, rule.clone())));
     }
 }
 
+/// Builds the seccomp filter. It covers what Landlock version `abi` doesn't, and is looser about sockets if the
+/// whole network is granted.
 pub fn program(abi: u32, open_network: bool) -> Vec<sock_filter> {
-    let mut table = Table(BTreeMap::new());
+    let mut table = SyscallTable(BTreeMap::new());
     table.set(syscalls::HARMLESS, Allow);
     table.set(syscalls::HARMLESS_HERE, Allow);
     table.set(metadata::CALLS, Trap);
@@ -56,7 +60,8 @@ pub fn program(abi: u32, open_network: bool) -> Vec<sock_filter> {
     bpf::compile(&table.0)
 }
 
-fn restrict_sockets(table: &mut Table, open_network: bool) {
+/// Allows only the kinds of socket that can be checked, and traps the calls that give one an address.
+fn restrict_sockets(table: &mut SyscallTable, open_network: bool) {
     let kind = |family, kind| vec![equals(0, family), masked(1, 0xf, kind)];
     // A Unix datagram socket names its peer in each message, out of a filter's sight.
     let unix = |action| [libc::SOCK_STREAM, libc::SOCK_SEQPACKET].map(|each| (kind(libc::AF_UNIX, each), action));
@@ -71,8 +76,8 @@ fn restrict_sockets(table: &mut Table, open_network: bool) {
             }
         }
     }
-    table.set(&[libc::SYS_socket], Rule { cases, otherwise: Fail(EACCES) });
-    table.set(&[libc::SYS_socketpair], Rule { cases: unix(Allow).to_vec(), otherwise: Fail(EACCES) });
+    table.set(&[libc::SYS_socket], SyscallRule { cases, otherwise: Fail(EACCES) });
+    table.set(&[libc::SYS_socketpair], SyscallRule { cases: unix(Allow).to_vec(), otherwise: Fail(EACCES) });
     table.set(&[libc::SYS_connect, libc::SYS_bind], Trap);
     table.set(&[libc::SYS_listen], if open_network { Allow } else { Trap });
     // Fast Open connects without `connect`.
@@ -81,7 +86,8 @@ fn restrict_sockets(table: &mut Table, open_network: bool) {
     }
 }
 
-fn restrict_other_processes(table: &mut Table, abi: u32) {
+/// Traps or refuses the calls that act on another process.
+fn restrict_other_processes(table: &mut SyscallTable, abi: u32) {
     let about_one_process = [
         libc::SYS_prlimit64,
         libc::SYS_sched_setaffinity,
@@ -99,16 +105,17 @@ fn restrict_other_processes(table: &mut Table, abi: u32) {
         table.set(&[libc::SYS_pidfd_send_signal], Fail(ENOSYS));
         // A file's owner gets its I/O signals.
         let cases = [libc::F_SETOWN, F_SETOWN_EX].map(|command| (vec![equals(1, command)], Fail(EPERM)));
-        table.set(&[libc::SYS_fcntl], Rule { cases: cases.to_vec(), otherwise: Allow });
+        table.set(&[libc::SYS_fcntl], SyscallRule { cases: cases.to_vec(), otherwise: Allow });
     }
 }
 
-/// Before ABI 3, Landlock lets a file be truncated by path, or by opening it for reading.
-fn restrict_truncation(table: &mut Table) {
+/// Refuses to truncate a file by its path, or by opening it for reading. Landlock governs those only from ABI
+/// 3.
+fn restrict_truncation(table: &mut SyscallTable) {
     let opening = |flags| {
         let without_write = [libc::O_RDONLY, libc::O_ACCMODE]
             .map(|mode| (vec![masked(flags, libc::O_TRUNC | libc::O_ACCMODE, libc::O_TRUNC | mode)], Fail(EACCES)));
-        Rule { cases: without_write.to_vec(), otherwise: Allow }
+        SyscallRule { cases: without_write.to_vec(), otherwise: Allow }
     };
     table.set(&[libc::SYS_truncate], Fail(EACCES));
     table.set(&[libc::SYS_openat2], Fail(ENOSYS));
@@ -117,12 +124,13 @@ fn restrict_truncation(table: &mut Table) {
     table.set(&[libc::SYS_open], opening(1));
 }
 
-/// Terminals, sockets and cloning a file. Others can change a file that is open only for reading.
-fn ioctls() -> Rule {
+/// The rule for `ioctl`: it allows those for terminals, sockets and cloning a file. The rest are refused
+/// because some can change a file that is open only for reading.
+fn ioctls() -> SyscallRule {
     let (inject_input, console, set_owner, set_group) = (0x5412, 0x541c, 0x8901, 0x8902);
     let (clone, clone_range, get_flags, extents) = (0x4004_9409, 0x4020_940d, 0x8008_6601_u32, 0xc020_660b_u32);
     let refused = [inject_input, console, set_owner, set_group].map(|request| (vec![equals(1, request)], Fail(EPERM)));
     let families = [0x5400, 0x8900].map(|family| (vec![masked(1, 0xff00, family)], Allow));
     let single = [clone, clone_range, get_flags, extents].map(|request| (vec![equals(1, request as i32)], Allow));
-    Rule { cases: [&refused[..], &families, &single].concat(), otherwise: Fail(ENOTTY) }
+    SyscallRule { cases: [&refused[..], &families, &single].concat(), otherwise: Fail(ENOTTY) }
 }

@@ -7,23 +7,27 @@ use std::sync::{Arc, mpsc};
 
 use rustix::process::Pid;
 
+use super::errors::{OPT_OUT, checked, refused_by_kernel};
+use super::filter;
 use super::listener::Listener;
 use super::spawn::{Restrictions, block_signals, spawn};
-use super::{OPT_OUT, checked, filter, refused_by_kernel};
-use crate::job::Launch;
+use crate::launch::Launch;
 
 const GONE: &str = "the thread that starts commands has ended";
 
+/// A handle on the filtered thread. The thread ends when this is dropped.
 pub struct Launcher {
     abi: u32,
     open_network: bool,
-    /// Hears one command at a time, since a supervisor takes another only when no process is left.
+    /// Where the trapped calls of its commands arrive. They come from one command at a time, since a supervisor
+    /// takes another only when no process is left.
     pub listener: Arc<Listener>,
     orders: mpsc::Sender<(Launch, Restrictions)>,
     started: mpsc::Receiver<Result<Pid, String>>,
 }
 
 impl Launcher {
+    /// Starts the thread, and waits until it has loaded the filter for these settings.
     pub fn start(abi: u32, open_network: bool) -> Result<Launcher, String> {
         let ((orders, ordered), (report, started)) = (mpsc::channel(), mpsc::channel());
         let (hand_over, loaded) = mpsc::channel();
@@ -47,10 +51,12 @@ impl Launcher {
         Ok(Launcher { abi, open_network, listener: Arc::new(Listener::new(listener)), orders, started })
     }
 
+    /// Whether its filter is the one for these settings, so that it can start such a command.
     pub fn filters_for(&self, abi: u32, open_network: bool) -> bool {
         (self.abi, self.open_network) == (abi, open_network)
     }
 
+    /// Has the thread start a command, and returns that command's process id.
     pub fn launch(&self, launch: Launch, restrictions: Restrictions) -> Result<Pid, String> {
         self.orders.send((launch, restrictions)).map_err(|_| GONE)?;
         self.started.recv().map_err(|_| GONE)?

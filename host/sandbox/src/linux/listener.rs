@@ -13,25 +13,30 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
-use super::checked;
+use super::errors::checked;
 
+// The listener's ioctls: `SECCOMP_IOCTL_NOTIF_RECV`, `_SEND`, `_ID_VALID` and `_ADDFD`.
 const RECEIVE: u32 = 0xc050_2100;
 const SEND: u32 = 0xc018_2101;
 const IS_PENDING: u32 = 0x4008_2102;
 const ADD_FD: u32 = 0x4018_2103;
 
+/// A seccomp listener: the descriptor on which the kernel reports trapped calls.
 pub struct Listener(OwnedFd);
 
 impl Listener {
+    /// Wraps the descriptor that loading a filter returned.
     pub fn new(fd: OwnedFd) -> Self {
         Listener(fd)
     }
 
+    /// The descriptor, for polling.
     pub fn fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
 
-    /// A poll that a signal interrupts reports an error on the listener, with nothing to receive.
+    /// Whether a call is waiting. Being woken doesn't prove it: a poll that a signal interrupts reports an
+    /// error on the listener, with nothing to receive.
     fn has_call(&self) -> bool {
         let mut polled = [PollFd::new(&self.0, PollFlags::IN)];
         rustix::event::poll(&mut polled, Some(&Timespec::default())).is_ok()
@@ -46,25 +51,35 @@ impl Listener {
     }
 }
 
-pub enum Reply {
+/// How a trapped call succeeds.
+pub enum CallResponse {
     /// The supervisor made the call, and it succeeded.
     Done,
     /// Let the kernel run it. Sound only if no argument that the command can still change matters.
     Continue,
     /// Return this as a new descriptor.
-    Descriptor { fd: OwnedFd, close_on_exec: bool },
+    Descriptor {
+        /// The supervisor's descriptor, of which the caller gets a copy.
+        fd: OwnedFd,
+        /// Whether that copy has `O_CLOEXEC`.
+        close_on_exec: bool,
+    },
 }
 
+/// A trapped system call. Its caller is blocked until it gets a reply.
 pub struct Call {
     listener: Arc<Listener>,
     id: u64,
+    /// The id of the calling thread.
     pub thread: u32,
+    /// The system call's number.
     pub number: libc::c_long,
+    /// Its arguments. A pointer among them points into the caller's memory, which can still change.
     pub args: [u64; 6],
 }
 
 impl Call {
-    /// `None` when no call is waiting, or its caller was killed first.
+    /// Takes the next trapped call. `None` when none is waiting, or its caller was killed first.
     pub fn receive(listener: &Arc<Listener>) -> Option<Call> {
         if !listener.has_call() {
             return None;
@@ -81,11 +96,12 @@ impl Call {
         })
     }
 
-    pub fn reply(&self, reply: io::Result<Reply>) {
+    /// Lets the caller go on, with this response or this error's `errno`.
+    pub fn reply(&self, reply: io::Result<CallResponse>) {
         let (error, flags) = match reply {
-            Ok(Reply::Done) => (0, 0),
-            Ok(Reply::Continue) => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
-            Ok(Reply::Descriptor { fd, close_on_exec }) => {
+            Ok(CallResponse::Done) => (0, 0),
+            Ok(CallResponse::Continue) => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+            Ok(CallResponse::Descriptor { fd, close_on_exec }) => {
                 return match self.add_fd(fd.as_fd(), libc::SECCOMP_ADDFD_FLAG_SEND as u32, 0, close_on_exec) {
                     Ok(()) => (),
                     Err(error) => self.reply(Err(error)),
@@ -114,6 +130,7 @@ impl Call {
         self.listener.request(ADD_FD, &mut add).map(drop)
     }
 
+    /// The path of `name` in the caller's folder under `/proc`.
     pub fn proc_path(&self, name: &str) -> PathBuf {
         format!("/proc/{}/{name}", self.thread).into()
     }
@@ -127,12 +144,14 @@ impl Call {
         self.confirm(File::open(self.proc_path("mem"))?)
     }
 
+    /// Copies `len` bytes from the caller's memory.
     pub fn read_bytes(&self, address: u64, len: usize) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; len];
         self.memory()?.read_exact_at(&mut bytes, address).map_err(|_| Errno::FAULT)?;
         Ok(bytes)
     }
 
+    /// Copies a C string, no longer than a path can be, from the caller's memory.
     pub fn read_text(&self, address: u64) -> io::Result<OsString> {
         let mut bytes = vec![0; libc::PATH_MAX as usize];
         let count = self.memory()?.read_at(&mut bytes, address).map_err(|_| Errno::FAULT)?;
@@ -141,7 +160,8 @@ impl Call {
         Ok(OsString::from_vec(bytes))
     }
 
-    /// Pins the file that `path` names for the caller. An empty path names `base` itself.
+    /// Opens the file that `path` names for the caller, starting at its descriptor `base`, as the `*at` calls
+    /// do. An empty path names `base` itself. `follow` says whether a link at the end is followed.
     pub fn pin(&self, base: i32, path: &Path, follow: bool) -> io::Result<Pinned> {
         let flags = OFlags::PATH | OFlags::CLOEXEC;
         let open_base = || {
@@ -159,7 +179,7 @@ impl Call {
     }
 }
 
-/// A file that stays the same one, whatever the command renames meanwhile.
+/// A file held by an `O_PATH` descriptor, so that it stays the same one whatever the command renames meanwhile.
 pub struct Pinned(pub OwnedFd);
 
 impl Pinned {
@@ -168,10 +188,12 @@ impl Pinned {
         format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
     }
 
+    /// Where the kernel says that the file is now.
     pub fn location(&self) -> io::Result<PathBuf> {
         self.handle().read_link()
     }
 
+    /// Whether the file is one of `roots`, or lies beneath one.
     pub fn is_within(&self, roots: &[PathBuf]) -> io::Result<bool> {
         use cap_std::fs::MetadataExt;
         let (location, pinned) = (self.location()?, rustix::fs::fstat(&self.0)?);

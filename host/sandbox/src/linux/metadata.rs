@@ -9,12 +9,13 @@ use libc::c_long;
 use rustix::fs::{AtFlags, CWD, FileType, Gid, Mode, Timespec, Timestamps, Uid, XattrFlags};
 use rustix::io::Errno;
 
-use super::Scope;
-use super::listener::{Call, Pinned, Reply};
+use super::context::TrapContext;
+use super::listener::{Call, CallResponse, Pinned};
 
 const SYS_FCHMODAT2: c_long = 452;
 const MAX_ATTRIBUTE_LEN: usize = 64 << 10;
 
+/// The system calls that [`apply`] answers.
 pub const CALLS: &[c_long] = &[
     libc::SYS_fchmod,
     libc::SYS_fchmodat,
@@ -38,7 +39,8 @@ pub const CALLS: &[c_long] = &[
     libc::SYS_utimes,
 ];
 
-enum Change {
+/// What one of those calls asks to change.
+enum MetadataChange {
     Mode(u32),
     Owner(u32, u32),
     Times(Timestamps),
@@ -46,37 +48,39 @@ enum Change {
     RemoveAttribute(OsString),
 }
 
-pub fn apply(call: &Call, scope: &Scope) -> io::Result<Reply> {
+/// Makes the change that `call` asks for, if its file is one that the command may write.
+pub fn apply(call: &Call, context: &TrapContext) -> io::Result<CallResponse> {
     let (file, change) = decode(call)?;
-    if !file.is_within(&scope.writable)? {
+    if !file.is_within(&context.writable)? {
         let location = file.location()?.display().to_string();
         if location.starts_with('/') && !location.starts_with("/dev/") {
-            scope.denials.record(format!("change the mode, owner or times of {location}"), "write", location);
+            context.denials.record(format!("change the mode, owner or times of {location}"), "write", location);
         }
         return Err(Errno::PERM.into());
     }
     let kind = FileType::from_raw_mode(rustix::fs::fstat(&file.0)?.st_mode);
     let path = file.handle();
     match change {
-        Change::Mode(_) if kind == FileType::Symlink => Err(Errno::OPNOTSUPP),
+        MetadataChange::Mode(_) if kind == FileType::Symlink => Err(Errno::OPNOTSUPP),
         // A set-id program would carry the caller's authority out of the sandbox.
-        Change::Mode(mode) if kind != FileType::Directory && mode & 0o6000 != 0 => Err(Errno::PERM),
-        Change::Mode(mode) => rustix::fs::chmod(&path, Mode::from_raw_mode(mode)),
-        Change::Owner(user, group) => {
+        MetadataChange::Mode(mode) if kind != FileType::Directory && mode & 0o6000 != 0 => Err(Errno::PERM),
+        MetadataChange::Mode(mode) => rustix::fs::chmod(&path, Mode::from_raw_mode(mode)),
+        MetadataChange::Owner(user, group) => {
             let (user, group) =
                 ((user != u32::MAX).then(|| Uid::from_raw(user)), (group != u32::MAX).then(|| Gid::from_raw(group)));
             rustix::fs::chownat(&file.0, "", user, group, AtFlags::EMPTY_PATH)
         }
-        Change::Times(times) => rustix::fs::utimensat(CWD, &path, &times, AtFlags::empty()),
-        Change::SetAttribute(name, value, flags) => {
+        MetadataChange::Times(times) => rustix::fs::utimensat(CWD, &path, &times, AtFlags::empty()),
+        MetadataChange::SetAttribute(name, value, flags) => {
             rustix::fs::setxattr(&path, name, &value, XattrFlags::from_bits_retain(flags))
         }
-        Change::RemoveAttribute(name) => rustix::fs::removexattr(&path, name),
+        MetadataChange::RemoveAttribute(name) => rustix::fs::removexattr(&path, name),
     }?;
-    Ok(Reply::Done)
+    Ok(CallResponse::Done)
 }
 
-fn decode(call: &Call) -> io::Result<(Pinned, Change)> {
+/// Reads which file `call` is about, and what it asks to change.
+fn decode(call: &Call) -> io::Result<(Pinned, MetadataChange)> {
     let [a, b, c, d, e, _] = call.args;
     let open =
         |fd: u64| if (fd as i32) < 0 { Err(Errno::BADF.into()) } else { call.pin(fd as i32, Path::new(""), true) };
@@ -89,17 +93,17 @@ fn decode(call: &Call) -> io::Result<(Pinned, Change)> {
     };
     let followed = |path| at(libc::AT_FDCWD as u64, path, 0);
     let unfollowed = |path| at(libc::AT_FDCWD as u64, path, libc::AT_SYMLINK_NOFOLLOW as u64);
-    let set_attribute = || -> io::Result<Change> {
+    let set_attribute = || -> io::Result<MetadataChange> {
         let len = usize::try_from(d).ok().filter(|&len| len <= MAX_ATTRIBUTE_LEN).ok_or(Errno::TOOBIG)?;
-        Ok(Change::SetAttribute(attribute_name(call, b)?, call.read_bytes(c, len)?, e as u32))
+        Ok(MetadataChange::SetAttribute(attribute_name(call, b)?, call.read_bytes(c, len)?, e as u32))
     };
-    let remove_attribute = || attribute_name(call, b).map(Change::RemoveAttribute);
+    let remove_attribute = || attribute_name(call, b).map(MetadataChange::RemoveAttribute);
     Ok(match call.number {
-        libc::SYS_fchmod => (open(a)?, Change::Mode(b as u32)),
-        libc::SYS_fchmodat => (at(a, b, 0)?, Change::Mode(c as u32)),
-        SYS_FCHMODAT2 => (at(a, b, d)?, Change::Mode(c as u32)),
-        libc::SYS_fchown => (open(a)?, Change::Owner(b as u32, c as u32)),
-        libc::SYS_fchownat => (at(a, b, e)?, Change::Owner(c as u32, d as u32)),
+        libc::SYS_fchmod => (open(a)?, MetadataChange::Mode(b as u32)),
+        libc::SYS_fchmodat => (at(a, b, 0)?, MetadataChange::Mode(c as u32)),
+        SYS_FCHMODAT2 => (at(a, b, d)?, MetadataChange::Mode(c as u32)),
+        libc::SYS_fchown => (open(a)?, MetadataChange::Owner(b as u32, c as u32)),
+        libc::SYS_fchownat => (at(a, b, e)?, MetadataChange::Owner(c as u32, d as u32)),
         libc::SYS_utimensat => (if b == 0 { open(a)? } else { at(a, b, d)? }, times(call, c, 1)?),
         libc::SYS_setxattr => (followed(a)?, set_attribute()?),
         libc::SYS_lsetxattr => (unfollowed(a)?, set_attribute()?),
@@ -108,18 +112,19 @@ fn decode(call: &Call) -> io::Result<(Pinned, Change)> {
         libc::SYS_lremovexattr => (unfollowed(a)?, remove_attribute()?),
         libc::SYS_fremovexattr => (open(a)?, remove_attribute()?),
         #[cfg(target_arch = "x86_64")]
-        libc::SYS_chmod => (followed(a)?, Change::Mode(b as u32)),
+        libc::SYS_chmod => (followed(a)?, MetadataChange::Mode(b as u32)),
         #[cfg(target_arch = "x86_64")]
-        libc::SYS_chown => (followed(a)?, Change::Owner(b as u32, c as u32)),
+        libc::SYS_chown => (followed(a)?, MetadataChange::Owner(b as u32, c as u32)),
         #[cfg(target_arch = "x86_64")]
-        libc::SYS_lchown => (unfollowed(a)?, Change::Owner(b as u32, c as u32)),
+        libc::SYS_lchown => (unfollowed(a)?, MetadataChange::Owner(b as u32, c as u32)),
         #[cfg(target_arch = "x86_64")]
         libc::SYS_utimes => (followed(a)?, times(call, b, 1000)?),
         _ => return Err(Errno::NOSYS.into()),
     })
 }
 
-/// A root supervisor could set any attribute, file capabilities included.
+/// Reads the name of an extended attribute, and refuses all but `user.*` and ACLs. A root supervisor could
+/// otherwise be made to set any, file capabilities included.
 fn attribute_name(call: &Call, address: u64) -> io::Result<OsString> {
     let name = call.read_text(address)?;
     let is_plain =
@@ -127,8 +132,9 @@ fn attribute_name(call: &Call, address: u64) -> io::Result<OsString> {
     if is_plain { Ok(name) } else { Err(Errno::OPNOTSUPP.into()) }
 }
 
-/// Two pairs of seconds and a fraction, or a null pointer for now.
-fn times(call: &Call, address: u64, nanoseconds_per_unit: i64) -> io::Result<Change> {
+/// Reads the access and modification times at `address`: two pairs of seconds and a fraction. A null pointer
+/// means now.
+fn times(call: &Call, address: u64, nanoseconds_per_unit: i64) -> io::Result<MetadataChange> {
     let mut words = [0, rustix::fs::UTIME_NOW, 0, rustix::fs::UTIME_NOW];
     if address != 0 {
         let bytes = call.read_bytes(address, size_of_val(&words))?;
@@ -137,5 +143,8 @@ fn times(call: &Call, address: u64, nanoseconds_per_unit: i64) -> io::Result<Cha
         words[3] = words[3].saturating_mul(nanoseconds_per_unit);
     }
     let time = |tv_sec, tv_nsec| Timespec { tv_sec, tv_nsec };
-    Ok(Change::Times(Timestamps { last_access: time(words[0], words[1]), last_modification: time(words[2], words[3]) }))
+    Ok(MetadataChange::Times(Timestamps {
+        last_access: time(words[0], words[1]),
+        last_modification: time(words[2], words[3]),
+    }))
 }

@@ -12,14 +12,15 @@ use landlock::{
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
-use super::checked;
-use super::sighting::Sighting;
-use crate::defaults::{self, Defaults};
+use super::errors::checked;
+use super::stamps::PathStamps;
+use crate::defaults::{self, DefaultPaths};
 
 /// The newest ABI whose rights are used, so that a newer kernel or crate can't change the sandbox.
 /// What later ones add, Unix sockets and UDP, the seccomp filter covers on every kernel.
 const NEWEST_USED: u32 = 6;
-/// A rule outlives the private folder that it was for, so after this many the ruleset is built afresh.
+/// How many private folders one ruleset serves before it is built afresh. A rule can't be removed, so each
+/// folder leaves one behind.
 const MAX_SCRATCHES: usize = 32;
 
 /// The kernel's Landlock version, or 0 without Landlock.
@@ -39,32 +40,40 @@ pub fn enforce(ruleset: &OwnedFd) -> io::Result<()> {
 
 /// Everything that a ruleset is built from, but for the command's private folder.
 #[derive(PartialEq)]
-pub struct Wanted {
+pub struct RulesetSpec {
+    /// The Landlock version to use.
     pub abi: u32,
+    /// Whether the whole network is granted.
     pub open_network: bool,
+    /// The real paths of the read grants.
     pub read: Vec<PathBuf>,
+    /// The real paths of the write grants.
     pub write: Vec<PathBuf>,
-    /// Where a command could have left a link.
+    /// The folders in which a command could have left a link.
     pub untrusted: Vec<PathBuf>,
 }
 
+/// The last command's ruleset and the default paths, kept because both are slow to make.
 #[derive(Default)]
-pub struct Rulesets {
-    defaults: Option<(Sighting, Defaults)>,
-    last: Option<Rules>,
+pub struct RulesetCache {
+    defaults: Option<(PathStamps, DefaultPaths)>,
+    last: Option<BuiltRuleset>,
 }
 
-impl Rulesets {
-    /// Rules hold files, not names, so the last ruleset is used only while each name leads where it did.
-    pub fn provide(&mut self, wanted: Wanted, scratch: &Path) -> io::Result<Arc<OwnedFd>> {
-        let current = self.defaults.take().filter(|(sighting, _)| sighting.is_current());
-        let last = self.last.take().filter(|last| current.is_some() && last.can_serve(&wanted, scratch));
-        let (sighting, defaults) = current.unwrap_or_else(|| {
-            let defaults = Defaults::look_up();
-            (Sighting::of_listings(defaults.holders()), defaults)
+impl RulesetCache {
+    /// Returns a ruleset for `spec` that also lets the command write `scratch`.
+    ///
+    /// A Landlock rule is tied to a file, not to its name, so the last ruleset is used again only while each
+    /// path still leads to the same file.
+    pub fn provide(&mut self, spec: RulesetSpec, scratch: &Path) -> io::Result<Arc<OwnedFd>> {
+        let current = self.defaults.take().filter(|(stamps, _)| stamps.is_current());
+        let last = self.last.take().filter(|last| current.is_some() && last.can_serve(&spec, scratch));
+        let (stamps, defaults) = current.unwrap_or_else(|| {
+            let defaults = DefaultPaths::look_up();
+            (PathStamps::of_listings(defaults.holders()), defaults)
         });
-        let rules = self.last.insert(last.map_or_else(|| Rules::build(wanted, &defaults), Ok)?);
-        self.defaults = Some((sighting, defaults));
+        let rules = self.last.insert(last.map_or_else(|| BuiltRuleset::build(spec, &defaults), Ok)?);
+        self.defaults = Some((stamps, defaults));
         if rules.scratches.last().is_none_or(|last| last != scratch) {
             rules.allow(scratch, rules.writing())?;
             rules.scratches.push(scratch.into());
@@ -73,11 +82,13 @@ impl Rulesets {
     }
 }
 
+/// Makes a ruleset with no rule yet, which denies all that this Landlock version can.
 fn create(abi: u32, level: ABI, open_network: bool) -> Result<RulesetCreated, landlock::RulesetError> {
     let mut ruleset =
         Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(AccessFs::from_all(level))?;
     if abi >= 4 && !open_network {
-        // A second lock: granted connections are made by the supervisor, never by the command.
+        // Backs up the seccomp filter: granted connections are made by the supervisor, so the command
+        // itself never needs to connect.
         ruleset = ruleset.handle_access(AccessNet::ConnectTcp)?;
     }
     if abi >= 6 {
@@ -86,9 +97,10 @@ fn create(abi: u32, level: ABI, open_network: bool) -> Result<RulesetCreated, la
     ruleset.create()
 }
 
-struct Rules {
-    wanted: Wanted,
-    granted: Sighting,
+/// A ruleset in the kernel, and what it was built from.
+struct BuiltRuleset {
+    spec: RulesetSpec,
+    granted: PathStamps,
     /// The private folders that it has a rule for.
     scratches: Vec<PathBuf>,
     level: ABI,
@@ -96,36 +108,40 @@ struct Rules {
     handle: Arc<OwnedFd>,
 }
 
-impl Rules {
-    fn build(wanted: Wanted, defaults: &Defaults) -> io::Result<Rules> {
-        let level = ABI::from(wanted.abi.min(NEWEST_USED) as i32);
-        let ruleset = create(wanted.abi, level, wanted.open_network).map_err(io::Error::other)?;
+impl BuiltRuleset {
+    fn build(spec: RulesetSpec, defaults: &DefaultPaths) -> io::Result<BuiltRuleset> {
+        let level = ABI::from(spec.abi.min(NEWEST_USED) as i32);
+        let ruleset = create(spec.abi, level, spec.open_network).map_err(io::Error::other)?;
         let handle = Option::<OwnedFd>::from(ruleset.try_clone()?);
         let handle = Arc::new(handle.ok_or_else(|| io::Error::other("the kernel made no ruleset"))?);
         let with_devices = |paths: &[PathBuf], devices: &[&str]| {
             [paths.to_vec(), devices.iter().map(PathBuf::from).collect()].concat()
         };
-        let read = [defaults.readable(&wanted.untrusted), with_devices(&wanted.read, defaults::READ_DEVICES)].concat();
-        let write = with_devices(&wanted.write, defaults::WRITE_DEVICES);
-        let granted = Sighting::of_files(wanted.read.iter().chain(&wanted.write).cloned());
-        let mut rules = Rules { wanted, granted, scratches: Vec::new(), level, ruleset, handle };
+        let read = [defaults.readable(&spec.untrusted), with_devices(&spec.read, defaults::READ_DEVICES)].concat();
+        let write = with_devices(&spec.write, defaults::WRITE_DEVICES);
+        let granted = PathStamps::of_files(spec.read.iter().chain(&spec.write).cloned());
+        let mut rules = BuiltRuleset { spec, granted, scratches: Vec::new(), level, ruleset, handle };
         read.iter().try_for_each(|path| rules.allow(path, AccessFs::from_read(level)))?;
         write.iter().try_for_each(|path| rules.allow(path, rules.writing()))?;
         Ok(rules)
     }
 
-    fn can_serve(&self, wanted: &Wanted, scratch: &Path) -> bool {
-        self.wanted == *wanted
+    /// Whether it is right for another command. An earlier command's private folder must be gone or be this
+    /// one's, since the rule for it stays.
+    fn can_serve(&self, spec: &RulesetSpec, scratch: &Path) -> bool {
+        self.spec == *spec
             && self.scratches.len() < MAX_SCRATCHES
             && self.granted.is_current()
             && self.scratches.last().is_none_or(|folder| folder == scratch || !folder.exists())
     }
 
+    /// The rights of a write grant: all but making devices.
     fn writing(&self) -> BitFlags<AccessFs> {
         AccessFs::from_all(self.level) & !(AccessFs::MakeChar | AccessFs::MakeBlock)
     }
 
-    /// `path` is already resolved, so a link in it now was swapped in since.
+    /// Adds a rule that grants `rights` beneath `path`. The path is already resolved, so a link in it was
+    /// swapped in since, and is an error.
     fn allow(&mut self, path: &Path, rights: BitFlags<AccessFs>) -> io::Result<()> {
         let flags = OFlags::PATH | OFlags::CLOEXEC;
         let handle = match rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {

@@ -15,14 +15,17 @@ use std::sync::{Arc, PoisonError};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
-use super::listener::{Call, Reply};
-use super::{Scope, ruleset};
+use super::context::TrapContext;
+use super::listener::{Call, CallResponse};
+use super::ruleset;
 use crate::network::Destination;
 use crate::proxy;
 
-/// Each connection in the making, or through the proxy, takes a thread of the supervisor.
+/// The most connections that may be in the making, or go through the proxy, at once. Each takes a thread of the
+/// supervisor.
 const MAX_CONNECTIONS: usize = 512;
 
+/// The socket address that a `connect` or `bind` names.
 enum Address {
     Internet(SocketAddr),
     Unix(PathBuf),
@@ -52,8 +55,9 @@ impl Address {
     }
 }
 
-/// One end of a pair counts as connected for good, so it can never connect again.
-pub fn unix_placeholder(call: &Call) -> io::Result<Reply> {
+/// Answers `socket(AF_UNIX)` with one end of a socket pair, which a granted `connect` or `bind` later replaces.
+/// Such an end counts as connected for good, so the command can't connect it anywhere itself.
+pub fn unix_placeholder(call: &Call) -> io::Result<CallResponse> {
     let kind = call.args[1] as i32;
     let flags = if kind & libc::SOCK_NONBLOCK == 0 {
         SocketFlags::CLOEXEC
@@ -61,26 +65,32 @@ pub fn unix_placeholder(call: &Call) -> io::Result<Reply> {
         SocketFlags::CLOEXEC | SocketFlags::NONBLOCK
     };
     let (fd, _) = rustix::net::socketpair(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
-    Ok(Reply::Descriptor { fd, close_on_exec: kind & libc::SOCK_CLOEXEC != 0 })
+    Ok(CallResponse::Descriptor { fd, close_on_exec: kind & libc::SOCK_CLOEXEC != 0 })
 }
 
-/// Answers from a thread, since a connection can take long.
-pub fn connect(call: Call, scope: &Arc<Scope>) {
+/// Answers `connect`: makes the connection if it is granted, and gives the command the socket. It does so from
+/// a thread, since connecting can take long.
+pub fn connect(call: Call, context: &Arc<TrapContext>) {
     let address = match Address::of(&call) {
-        // The command holds no Unix socket that could connect, so a swapped address gains nothing.
-        Ok(Address::Internet(_) | Address::Other) if scope.network.is_open() => return call.reply(Ok(Reply::Continue)),
-        Ok(_) if Arc::strong_count(scope) > MAX_CONNECTIONS => return call.reply(Err(Errno::AGAIN.into())),
+        // The command could swap in a Unix address after this check, but it holds no Unix socket
+        // that can connect.
+        Ok(Address::Internet(_) | Address::Other) if context.network.is_open() => {
+            return call.reply(Ok(CallResponse::Continue));
+        }
+        Ok(_) if Arc::strong_count(context) > MAX_CONNECTIONS => return call.reply(Err(Errno::AGAIN.into())),
         Ok(address) => address,
         Err(error) => return call.reply(Err(error)),
     };
-    let (call, scope) = (Arc::new(call), scope.clone());
+    let (call, context) = (Arc::new(call), context.clone());
     let waiting = call.clone();
     let answer = move || match address {
-        Address::Internet(address) if canonical(address) == proxy::ADDRESS => connect_to_proxy(&call, &scope),
+        Address::Internet(address) if canonical(address) == proxy::ADDRESS => connect_to_proxy(&call, &context),
         Address::Internet(address) => {
-            call.reply(connect_tcp(address, &scope).and_then(|socket| install(&call, socket)))
+            call.reply(connect_tcp(address, &context).and_then(|socket| install(&call, socket)))
         }
-        Address::Unix(path) => call.reply(connect_unix(&call, path, &scope).and_then(|socket| install(&call, socket))),
+        Address::Unix(path) => {
+            call.reply(connect_unix(&call, path, &context).and_then(|socket| install(&call, socket)))
+        }
         Address::Abstract | Address::Other => call.reply(Err(Errno::ACCESS.into())),
     };
     if let Err(error) = std::thread::Builder::new().spawn(answer) {
@@ -92,37 +102,39 @@ fn canonical(address: SocketAddr) -> SocketAddr {
     SocketAddr::new(address.ip().to_canonical(), address.port())
 }
 
-fn install(call: &Call, socket: impl AsFd) -> io::Result<Reply> {
-    call.replace_fd(call.args[0] as i32, socket.as_fd()).map(|()| Reply::Done)
+/// Puts `socket` in place of the one that `call` was made on.
+fn install(call: &Call, socket: impl AsFd) -> io::Result<CallResponse> {
+    call.replace_fd(call.args[0] as i32, socket.as_fd()).map(|()| CallResponse::Done)
 }
 
-fn require_grant(verb: &str, address: SocketAddr, scope: &Scope) -> io::Result<()> {
+fn require_grant(verb: &str, address: SocketAddr, context: &TrapContext) -> io::Result<()> {
     let wanted = Destination::from(address);
-    if scope.network.opens(&wanted, address.ip()) {
+    if context.network.opens(&wanted, address.ip()) {
         return Ok(());
     }
-    scope.denials.record(format!("{verb} {wanted}"), "network", wanted.to_string());
+    context.denials.record(format!("{verb} {wanted}"), "network", wanted.to_string());
     Err(Errno::ACCESS.into())
 }
 
-fn connect_tcp(address: SocketAddr, scope: &Scope) -> io::Result<TcpStream> {
-    require_grant("connect to", address, scope)?;
+fn connect_tcp(address: SocketAddr, context: &TrapContext) -> io::Result<TcpStream> {
+    require_grant("connect to", address, context)?;
     let stream = TcpStream::connect_timeout(&address, proxy::CONNECT_TIMEOUT)?;
     // Options set on the command's own socket are lost, and this is the one that clients rely on.
     stream.set_nodelay(true)?;
     Ok(stream)
 }
 
-fn connect_to_proxy(call: &Call, scope: &Scope) {
+fn connect_to_proxy(call: &Call, context: &TrapContext) {
     match tcp_pair() {
         Ok((theirs, ours)) => {
             call.reply(install(call, theirs));
-            _ = proxy::serve(ours, &scope.network, &scope.denials);
+            _ = proxy::serve(ours, &context.network, &context.denials);
         }
         Err(error) => call.reply(Err(error)),
     }
 }
 
+/// Two TCP sockets that are connected to each other: the command's, and the proxy's.
 fn tcp_pair() -> io::Result<(TcpStream, TcpStream)> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let theirs = TcpStream::connect(listener.local_addr()?)?;
@@ -137,13 +149,13 @@ fn tcp_pair() -> io::Result<(TcpStream, TcpStream)> {
     }
 }
 
-fn connect_unix(call: &Call, path: PathBuf, scope: &Scope) -> io::Result<OwnedFd> {
+fn connect_unix(call: &Call, path: PathBuf, context: &TrapContext) -> io::Result<OwnedFd> {
     let file = call.pin(libc::AT_FDCWD, &path, true)?;
-    if !file.is_within(&scope.sockets)? {
+    if !file.is_within(&context.sockets)? {
         let location = file.location()?.display().to_string();
         // The C library tries these for every look-up, and does without them.
         if !["/run/nscd/", "/run/systemd/userdb/"].iter().any(|folder| location.starts_with(folder)) {
-            scope.denials.record(format!("connect to the socket {location}"), "sockets", location);
+            context.denials.record(format!("connect to the socket {location}"), "sockets", location);
         }
         return Err(Errno::ACCESS.into());
     }
@@ -156,41 +168,44 @@ fn connect_unix(call: &Call, path: PathBuf, scope: &Scope) -> io::Result<OwnedFd
         .or_else(|error| if error == Errno::PROTOTYPE { attempt(SocketType::SEQPACKET) } else { Err(error) })?)
 }
 
-pub fn bind(call: &Call, scope: &Scope) -> io::Result<Reply> {
+/// Answers `bind`: if the address is granted, gives the command a socket that already listens there.
+pub fn bind(call: &Call, context: &TrapContext) -> io::Result<CallResponse> {
     match Address::of(call)? {
-        Address::Unix(path) => install_listener(call, scope, listen_unix(call, path, scope)?),
+        Address::Unix(path) => install_listener(call, context, listen_unix(call, path, context)?),
         Address::Abstract => Err(Errno::ACCESS.into()),
         // Port 0 is a client choosing its source, or a library probing for IPv6.
-        Address::Internet(address) if !scope.network.is_open() && address.port() != 0 => {
-            require_grant("listen on", address, scope)?;
-            install_listener(call, scope, TcpListener::bind(address)?)
+        Address::Internet(address) if !context.network.is_open() && address.port() != 0 => {
+            require_grant("listen on", address, context)?;
+            install_listener(call, context, TcpListener::bind(address)?)
         }
-        // Whatever the address turns out to be, a socket that can't listen hears nothing.
-        Address::Internet(_) | Address::Other => Ok(Reply::Continue),
+        // The command could swap the address after this check, but `listen` is trapped too, and a
+        // socket that is only bound receives nothing.
+        Address::Internet(_) | Address::Other => Ok(CallResponse::Continue),
     }
 }
 
-fn install_listener(call: &Call, scope: &Scope, socket: impl AsFd) -> io::Result<Reply> {
-    scope.listening.lock().unwrap_or_else(PoisonError::into_inner).insert(rustix::fs::fstat(&socket)?.st_ino);
+fn install_listener(call: &Call, context: &TrapContext, socket: impl AsFd) -> io::Result<CallResponse> {
+    context.listening.lock().unwrap_or_else(PoisonError::into_inner).insert(rustix::fs::fstat(&socket)?.st_ino);
     install(call, socket)
 }
 
-/// A socket from a granted `bind` listens already, and no other may.
-pub fn listen(call: &Call, scope: &Scope) -> io::Result<Reply> {
+/// Answers `listen`. It succeeds, with nothing to do, on a socket from a granted `bind`, and is refused on any
+/// other.
+pub fn listen(call: &Call, context: &TrapContext) -> io::Result<CallResponse> {
     let socket = rustix::fs::stat(call.proc_path(&format!("fd/{}", call.args[0] as i32))).map_err(|_| Errno::BADF)?;
-    if scope.listening.lock().unwrap_or_else(PoisonError::into_inner).contains(&socket.st_ino) {
-        return Ok(Reply::Done);
+    if context.listening.lock().unwrap_or_else(PoisonError::into_inner).contains(&socket.st_ino) {
+        return Ok(CallResponse::Done);
     }
-    scope.denials.record("listen on a port of the kernel's choice".into(), "network", "*".into());
+    context.denials.record("listen on a port of the kernel's choice".into(), "network", "*".into());
     Err(Errno::ACCESS.into())
 }
 
 /// Binds from a thread under the command's own Landlock rules, so the kernel judges the path.
 /// It listens at once, because a socket that is only bound could still connect.
-fn listen_unix(call: &Call, path: PathBuf, scope: &Scope) -> io::Result<std::os::unix::net::UnixListener> {
+fn listen_unix(call: &Call, path: PathBuf, context: &TrapContext) -> io::Result<std::os::unix::net::UnixListener> {
     let cwd = call.pin(libc::AT_FDCWD, "".as_ref(), true)?;
     let listen = || {
-        ruleset::enforce(&scope.ruleset)?;
+        ruleset::enforce(&context.ruleset)?;
         std::os::unix::net::UnixListener::bind(cwd.handle().join(&path))
     };
     std::thread::scope(|threads| {

@@ -11,20 +11,25 @@ use std::sync::Arc;
 use rustix::process::{Pid, Resource, Rlimit};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
-use super::{checked, refused_by_kernel, ruleset};
-use crate::grants::Limits;
-use crate::job::{Launch, describe_exec_error};
+use super::errors::{checked, refused_by_kernel};
+use super::ruleset;
+use crate::grants::ProcessLimits;
+use crate::launch::{Launch, describe_exec_error};
 
 const STACK_LEN: usize = 64 << 10;
 
-/// All but the seccomp filter, which the process inherits from the thread that starts it.
+/// What a new process is confined by, other than the seccomp filter, which it inherits from the thread that
+/// starts it.
 pub struct Restrictions {
+    /// Its Landlock ruleset.
     pub ruleset: Arc<OwnedFd>,
-    pub limits: Limits,
-    /// Keep `CAP_DAC_OVERRIDE`, whose reach Landlock bounds. Every other capability always goes.
+    /// Its resource limits.
+    pub limits: ProcessLimits,
+    /// Whether it keeps `CAP_DAC_OVERRIDE`, whose reach Landlock bounds. Every other capability always goes.
     pub overrides_modes: bool,
 }
 
+/// How far the child has got, which decides how its failure is worded.
 #[derive(Clone, Copy)]
 enum Stage {
     Prepare,
@@ -32,7 +37,8 @@ enum Stage {
     Execute,
 }
 
-/// Shared with the child, which runs in the supervisor's memory until it calls `execve`.
+/// What the child needs, and where it leaves its error. It runs in the supervisor's memory until it calls
+/// `execve`.
 struct Child<'a> {
     restrictions: &'a Restrictions,
     program: &'a CStr,
@@ -44,6 +50,7 @@ struct Child<'a> {
     error: Option<io::Error>,
 }
 
+/// Starts `launch` under `restrictions`, in a session of its own, and returns its process id.
 pub fn spawn(launch: Launch, restrictions: &Restrictions) -> Result<Pid, String> {
     let text = |bytes: &[u8]| CString::new(bytes).map_err(|_| "a command or a variable holds a NUL byte".to_string());
     let pointers = |strings: &[CString]| strings.iter().map(|each| each.as_ptr()).chain([null()]).collect::<Vec<_>>();
@@ -97,7 +104,8 @@ extern "C" fn enter(child: *mut c_void) -> c_int {
 }
 
 impl Child<'_> {
-    /// Only system calls here: another thread of the supervisor may hold any lock.
+    /// Confines this process and runs the program. It may make only system calls, and must not allocate:
+    /// another thread of the supervisor may hold any lock.
     fn become_command(&mut self) -> io::Result<Infallible> {
         rustix::process::setsid()?;
         // This succeeds only for the terminal that `pty` asked for.
@@ -130,7 +138,7 @@ impl Child<'_> {
     }
 
     fn apply_limits(&self) -> io::Result<()> {
-        let Limits { memory, cpu_seconds, file_size } = self.restrictions.limits;
+        let ProcessLimits { memory, cpu_seconds, file_size } = self.restrictions.limits;
         // The CPU's hard limit comes a second later, so that the signal names the cause.
         for (resource, limit, slack) in
             [(Resource::Data, memory, 0), (Resource::Cpu, cpu_seconds, 1), (Resource::Fsize, file_size, 0)]

@@ -6,6 +6,7 @@
 
 use libc::*;
 
+/// The allowed calls that every supported processor has.
 #[rustfmt::skip]
 pub const HARMLESS: &[c_long] = &[
     SYS_accept, SYS_accept4, SYS_brk, SYS_capget, SYS_capset, SYS_chdir, SYS_clock_getres, SYS_clock_gettime,
@@ -38,6 +39,7 @@ pub const HARMLESS: &[c_long] = &[
     SYS_truncate, SYS_umask, SYS_uname, SYS_unlinkat, SYS_vmsplice, SYS_wait4, SYS_waitid, SYS_write, SYS_writev,
 ];
 
+/// The allowed calls that are particular to x86_64.
 #[cfg(target_arch = "x86_64")]
 #[rustfmt::skip]
 pub const HARMLESS_HERE: &[c_long] = &[
@@ -48,7 +50,7 @@ pub const HARMLESS_HERE: &[c_long] = &[
     SYS_time, SYS_unlink, SYS_vfork,
 ];
 
-/// `renameat`, `sendfile`, `sync_file_range`, `getrlimit`, `setrlimit` and `fadvise64`, which the
-/// libc crate doesn't name for every C library.
+/// The allowed calls that are particular to aarch64: `renameat`, `sendfile`, `sync_file_range`, `getrlimit`,
+/// `setrlimit` and `fadvise64`, which the libc crate doesn't name for every C library.
 #[cfg(target_arch = "aarch64")]
 pub const HARMLESS_HERE: &[c_long] = &[38, 71, 84, 163, 164, 223];

@@ -4,9 +4,10 @@ use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::ptr::{null, null_mut};
 
-use super::checked;
+use super::errors::checked;
 
-/// A terminal that neither echoes input nor turns `\n` into `\r\n`: its master, and the command's side.
+/// Opens a terminal that neither echoes input nor turns `\n` into `\r\n`. Returns its master, and the command's
+/// side.
 pub fn open_pty() -> io::Result<(OwnedFd, OwnedFd)> {
     let (mut master, mut terminal) = (0, 0);
     // SAFETY: `openpty` fills in two new descriptors, and `termios` is plain data that

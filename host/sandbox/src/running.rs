@@ -1,11 +1,10 @@
-//! Starts one command.
+//! Turns a request into a running command: its folder, grants, environment and streams.
 
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
@@ -14,38 +13,44 @@ use rustix::process::Pid;
 use crate::access::Access;
 use crate::denials::Denials;
 use crate::environment::{self, Environment};
-use crate::network::NetworkRules;
+use crate::launch::{Launch, spawn_unconfined};
+use crate::network_rules::NetworkRules;
 use crate::paths;
 use crate::platform::{self, Confiner, Guard};
 use crate::protocol::Request;
 use crate::scratch::Scratch;
 
-/// Everything `execve` needs.
-pub struct Launch {
-    pub program: PathBuf,
-    pub argv: Vec<String>,
-    pub environment: Environment,
-    pub cwd: PathBuf,
-    pub stdio: [OwnedFd; 3],
-}
-
-pub struct Job {
+/// A command that has been started, and what the supervisor holds for it.
+pub struct RunningCommand {
+    /// Its first process, which also leads its process group.
     pub leader: Pid,
     /// Stdout and stderr, until each reaches its end.
     pub outputs: [Option<File>; 2],
+    /// Takes chunks for its stdin, which closes when this is dropped.
     pub stdin: Option<mpsc::Sender<Vec<u8>>>,
+    /// Answers its trapped system calls. `None` if it is unconfined.
     pub guard: Option<Guard>,
+    /// The paths that it was granted. `None` if it is unconfined.
     pub access: Option<Access>,
+    /// What it has been refused so far.
     pub denials: Denials,
+    /// Its working directory.
     pub cwd: PathBuf,
+    /// Its private folder.
     pub scratch: Scratch,
-    /// A resource's command, which others are likely to follow.
+    /// Whether it is a resource's command. Others are likely to follow one, so its private folder is worth
+    /// keeping.
     pub is_step: bool,
 }
 
-impl Job {
-    /// `scratch` is the last command's private folder, if it left that as it found it.
-    pub fn start(request: Request, scratch: Option<Scratch>, confiner: &mut Confiner) -> Result<Job, String> {
+impl RunningCommand {
+    /// Starts the command that `request` describes, or says why it can't be. `scratch` is the last command's
+    /// private folder, which is used again if it is still as new.
+    pub fn start(
+        request: Request,
+        scratch: Option<Scratch>,
+        confiner: &mut Confiner,
+    ) -> Result<RunningCommand, String> {
         let cwd = working_directory(&request)?;
         let no_scratch = |error| format!("can't use a private folder in {}: {error}", std::env::temp_dir().display());
         let scratch = scratch.filter(Scratch::is_pristine).map_or_else(Scratch::create, Ok).map_err(no_scratch)?;
@@ -83,7 +88,7 @@ impl Job {
             None => (spawn_unconfined(launch)?, None),
         };
         let (stdin, access) = (streams.stdin.map(feed), confined.map(|(_, access)| access));
-        Ok(Job {
+        Ok(RunningCommand {
             leader,
             outputs: streams.outputs,
             stdin,
@@ -97,6 +102,7 @@ impl Job {
     }
 }
 
+/// Finds the folder to run in: `dir`, or else the project, or else the home.
 fn working_directory(request: &Request) -> Result<PathBuf, String> {
     let project = request.confinement.as_ref().and_then(|confinement| confinement.project.clone());
     let base = project.or_else(paths::home).unwrap_or_else(|| "/".into());
@@ -108,6 +114,7 @@ fn working_directory(request: &Request) -> Result<PathBuf, String> {
     }
 }
 
+/// Looks `name` up as a shell would, on the command's own `PATH`.
 fn find_program(name: &str, environment: &Environment, cwd: &Path) -> Result<PathBuf, String> {
     if name.contains('/') {
         return Ok(cwd.join(name));
@@ -119,31 +126,7 @@ fn find_program(name: &str, environment: &Environment, cwd: &Path) -> Result<Pat
     found.ok_or_else(|| format!("`{name}` is not on PATH. Install it, or give its full path"))
 }
 
-pub fn describe_exec_error(program: &Path, error: &io::Error) -> String {
-    let fix = match error.kind() {
-        io::ErrorKind::ArgumentListTooLong => ". Pass large values through `stdin` or a file",
-        io::ErrorKind::PermissionDenied => ". It must be executable and, in a sandbox, covered by `sandbox.read`",
-        _ => "",
-    };
-    format!("can't start {}: {error}{fix}", program.display())
-}
-
-fn spawn_unconfined(launch: Launch) -> Result<Pid, String> {
-    let [stdin, stdout, stderr] = launch.stdio;
-    let child = std::process::Command::new(&launch.program)
-        .arg0(&launch.argv[0])
-        .args(&launch.argv[1..])
-        .env_clear()
-        .envs(launch.environment)
-        .current_dir(launch.cwd)
-        .process_group(0)
-        .stdin(stdin)
-        .stdout(stdout)
-        .stderr(stderr)
-        .spawn();
-    child.map(|child| Pid::from_child(&child)).map_err(|error| describe_exec_error(&launch.program, &error))
-}
-
+/// A command's stdin, stdout and stderr: its own ends, and the supervisor's.
 struct Streams {
     theirs: [OwnedFd; 3],
     stdin: Option<File>,
@@ -168,7 +151,8 @@ impl Streams {
     }
 }
 
-/// Writes from a thread, so that a command which never reads can't stall the supervisor.
+/// Returns a sender whose chunks are written to `stdin`. A thread writes them, so that a command which never
+/// reads can't stall the supervisor.
 fn feed(mut stdin: File) -> mpsc::Sender<Vec<u8>> {
     let (sender, chunks) = mpsc::channel::<Vec<u8>>();
     _ = std::thread::Builder::new().spawn(move || chunks.iter().try_for_each(|chunk| stdin.write_all(&chunk)));

@@ -7,66 +7,88 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Signal, WaitOptions};
 
-use crate::host::Host;
-use crate::job::Job;
+use crate::control::ControlChannel;
 use crate::protocol::{Frame, Outcome, Status};
+use crate::running::RunningCommand;
 use crate::scratch::Scratch;
 use crate::wakeup::{Wakeup, wait};
 use crate::{platform, tree};
 
 /// How long output is still collected after the command exits, while its children hold the pipes.
 const OUTPUT_GRACE: Duration = Duration::from_millis(500);
+/// How long a stopped command gets between SIGTERM and SIGKILL.
 const TERM_GRACE: Duration = Duration::from_secs(2);
-/// A process that changed its user can't be killed, so the wait for it has to end.
+/// How long the supervisor waits after SIGKILL. A process that changed its user can't be killed, so the wait
+/// has to end.
 const KILL_GRACE: Duration = Duration::from_secs(2);
+/// How often SIGKILL is sent again, to catch processes that were forked meanwhile.
 const KILL_INTERVAL: Duration = Duration::from_millis(20);
+/// How much of the end of stderr is kept, to guess file denials from.
 const STDERR_TAIL_LEN: usize = 8192;
 
-pub struct Watch<'a> {
-    job: Job,
+/// The event loop for one running command.
+pub struct Monitor<'a> {
+    command: RunningCommand,
     /// `None` once the host has gone or has had its answer.
-    host: Option<Host>,
+    control: Option<ControlChannel>,
     wakeup: &'a Wakeup,
     buffer: &'a mut [u8],
+    /// How and when the command's first process ended.
     exit: Option<(Status, Instant)>,
     has_children: bool,
+    /// When the command was told to stop.
     stopped_at: Option<Instant>,
     stderr_tail: Vec<u8>,
 }
 
-impl<'a> Watch<'a> {
-    pub fn new(job: Job, host: Host, wakeup: &'a Wakeup, buffer: &'a mut [u8]) -> Self {
-        let host = Some(host);
-        Watch { job, host, wakeup, buffer, exit: None, has_children: true, stopped_at: None, stderr_tail: Vec::new() }
+impl<'a> Monitor<'a> {
+    /// Takes charge of `command`. Its output is read through `buffer`, and sent on `control`.
+    pub fn new(command: RunningCommand, control: ControlChannel, wakeup: &'a Wakeup, buffer: &'a mut [u8]) -> Self {
+        let control = Some(control);
+        Monitor {
+            command,
+            control,
+            wakeup,
+            buffer,
+            exit: None,
+            has_children: true,
+            stopped_at: None,
+            stderr_tail: Vec::new(),
+        }
     }
 
-    /// Returns the host if this supervisor can take another command, and a private folder for that.
-    pub fn run(mut self) -> io::Result<Option<(Host, Option<Scratch>)>> {
+    /// Serves the command until it has ended, and sends its outcome.
+    ///
+    /// If this supervisor can take another command, returns the channel, and the private folder if that can be
+    /// used again.
+    pub fn run(mut self) -> io::Result<Option<(ControlChannel, Option<Scratch>)>> {
         while !self.is_settled() {
-            self.step()?;
+            self.handle_events()?;
         }
         let reusable = self.is_empty();
         let done = Frame::Done(self.outcome(reusable));
-        let host = self.host.take();
+        let control = self.control.take();
         if reusable {
             // Making and removing a folder is a tenth of what a short command costs.
-            let may_serve_again = self.job.is_step && self.stopped_at.is_none();
-            let scratch = Some(self.job.scratch).filter(|scratch| may_serve_again && scratch.is_pristine());
-            return Ok(host.filter(|host| host.send(&done).is_ok()).map(|host| (host, scratch)));
+            let may_serve_again = self.command.is_step && self.stopped_at.is_none();
+            let scratch = Some(self.command.scratch).filter(|scratch| may_serve_again && scratch.is_pristine());
+            return Ok(control.filter(|control| control.send(&done).is_ok()).map(|control| (control, scratch)));
         }
-        _ = host.map(|host| host.send(&done));
+        _ = control.map(|control| control.send(&done));
         // What the command left running still needs its output drained and its sandbox answered.
         self.exit = None;
         while !self.is_empty() && !self.has_given_up() {
-            self.step()?;
+            self.handle_events()?;
         }
         Ok(None)
     }
 
+    /// Whether stdout and stderr have both reached their end.
     fn is_drained(&self) -> bool {
-        self.job.outputs.iter().all(Option::is_none)
+        self.command.outputs.iter().all(Option::is_none)
     }
 
+    /// Whether nothing is left of the command: no process, and no output to read.
     fn is_empty(&self) -> bool {
         !self.has_children && self.is_drained()
     }
@@ -75,6 +97,7 @@ impl<'a> Watch<'a> {
         self.stopped_at.is_some_and(|at| at.elapsed() > TERM_GRACE + KILL_GRACE)
     }
 
+    /// Whether it is time to send the outcome.
     fn is_settled(&self) -> bool {
         match (&self.exit, self.stopped_at) {
             (_, Some(_)) => self.is_empty() || self.has_given_up(),
@@ -85,25 +108,31 @@ impl<'a> Watch<'a> {
 
     fn outcome(&self, reusable: bool) -> Outcome {
         let status = self.exit.as_ref().map_or(Status::Signalled(libc::SIGKILL), |(status, _)| status.clone());
-        if let Some(access) = &self.job.access {
-            self.job.denials.guess_from(&String::from_utf8_lossy(&self.stderr_tail), access, &self.job.cwd, &status);
+        if let Some(access) = &self.command.access {
+            self.command.denials.guess_from(
+                &String::from_utf8_lossy(&self.stderr_tail),
+                access,
+                &self.command.cwd,
+                &status,
+            );
         }
-        Outcome { status, result: self.job.scratch.take_result(), denials: self.job.denials.take(), reusable }
+        Outcome { status, result: self.command.scratch.take_result(), denials: self.command.denials.take(), reusable }
     }
 
-    fn step(&mut self) -> io::Result<()> {
+    /// Waits for something to happen, and deals with all that did.
+    fn handle_events(&mut self) -> io::Result<()> {
         let timeout = match (&self.exit, self.stopped_at) {
             (_, Some(_)) => Some(KILL_INTERVAL),
             (Some((_, at)), None) => Some(OUTPUT_GRACE.saturating_sub(at.elapsed())),
             (None, None) => None,
         };
-        let [stdout, stderr] = self.job.outputs.each_ref().map(|output| output.as_ref().map(File::as_fd));
-        let requests = self.host.as_ref().map(|host| host.requests.as_fd());
-        let guard = self.job.guard.as_ref().map(platform::Guard::waiting_calls);
+        let [stdout, stderr] = self.command.outputs.each_ref().map(|output| output.as_ref().map(File::as_fd));
+        let requests = self.control.as_ref().map(|control| control.requests.as_fd());
+        let guard = self.command.guard.as_ref().map(platform::Guard::waiting_calls);
         let [stdout, stderr, asked, signalled, trapped] =
             wait([stdout, stderr, requests, Some(self.wakeup.as_fd()), guard], timeout)?;
 
-        if trapped && let Some(guard) = &self.job.guard {
+        if trapped && let Some(guard) = &self.command.guard {
             guard.answer();
         }
         if signalled {
@@ -116,22 +145,23 @@ impl<'a> Watch<'a> {
             self.relay(index);
         }
         if asked {
-            self.obey();
+            self.read_request();
         }
         if self.stopped_at.is_some_and(|at| at.elapsed() > TERM_GRACE) {
-            tree::signal_all(self.job.leader, Signal::KILL);
+            tree::signal_all(self.command.leader, Signal::KILL);
         }
         Ok(())
     }
 
+    /// Collects every child that has ended, and notes how the command's first process did.
     fn reap(&mut self) {
         loop {
             match rustix::process::wait(WaitOptions::NOHANG) {
                 // A command that is told to stop has not done its work, however politely it exits.
-                Ok(Some((id, _))) if id == self.job.leader && self.stopped_at.is_some() => {
+                Ok(Some((id, _))) if id == self.command.leader && self.stopped_at.is_some() => {
                     self.exit = Some((Status::Signalled(libc::SIGTERM), Instant::now()));
                 }
-                Ok(Some((id, ended))) if id == self.job.leader => {
+                Ok(Some((id, ended))) if id == self.command.leader => {
                     let signalled = || Status::Signalled(ended.terminating_signal().unwrap_or(0));
                     self.exit = Some((ended.exit_status().map_or_else(signalled, Status::Exited), Instant::now()));
                 }
@@ -142,10 +172,11 @@ impl<'a> Watch<'a> {
         }
     }
 
+    /// Sends on one chunk of stdout (`index` 0) or stderr (1).
     fn relay(&mut self, index: usize) {
-        let Some(output) = &mut self.job.outputs[index] else { return };
+        let Some(output) = &mut self.command.outputs[index] else { return };
         // A terminal reports its end as an error.
-        let Ok(count @ 1..) = output.read(self.buffer) else { return self.job.outputs[index] = None };
+        let Ok(count @ 1..) = output.read(self.buffer) else { return self.command.outputs[index] = None };
         let data = self.buffer[..count].to_vec();
         if index == 1 {
             self.stderr_tail.extend_from_slice(&data);
@@ -153,7 +184,7 @@ impl<'a> Watch<'a> {
         }
         let frame = if index == 0 { Frame::Stdout(data) } else { Frame::Stderr(data) };
         let started = Instant::now();
-        if self.host.as_ref().is_some_and(|host| host.send(&frame).is_err()) {
+        if self.control.as_ref().is_some_and(|control| control.send(&frame).is_err()) {
             self.lose_host();
         }
         // A slow host must not use up the grace in which the last output is read.
@@ -164,10 +195,11 @@ impl<'a> Watch<'a> {
         }
     }
 
-    fn obey(&mut self) {
-        match self.host.as_ref().map(|host| Frame::read(&host.requests)) {
-            Some(Ok(Frame::Stdin(data))) if data.is_empty() => self.job.stdin = None,
-            Some(Ok(Frame::Stdin(data))) => _ = self.job.stdin.as_ref().map(|stdin| stdin.send(data)),
+    /// Takes one frame from the host: input for the command, or a request to stop it.
+    fn read_request(&mut self) {
+        match self.control.as_ref().map(|control| Frame::read(&control.requests)) {
+            Some(Ok(Frame::Stdin(data))) if data.is_empty() => self.command.stdin = None,
+            Some(Ok(Frame::Stdin(data))) => _ = self.command.stdin.as_ref().map(|stdin| stdin.send(data)),
             Some(Ok(_)) => self.stop(),
             Some(Err(_)) => self.lose_host(),
             None => {}
@@ -175,14 +207,14 @@ impl<'a> Watch<'a> {
     }
 
     fn lose_host(&mut self) {
-        self.host = None;
+        self.control = None;
         self.stop();
     }
 
     fn stop(&mut self) {
         if self.stopped_at.is_none() {
             self.stopped_at = Some(Instant::now());
-            tree::signal_all(self.job.leader, Signal::TERM);
+            tree::signal_all(self.command.leader, Signal::TERM);
         }
     }
 }

@@ -1,0 +1,50 @@
+//! Decides a connection by a command's network grants and the policies' ceilings together.
+
+use std::net::IpAddr;
+
+use crate::grants::Confinement;
+use crate::network::Destination;
+
+/// The network grants of a command and of each policy's ceiling. A connection must pass all of them.
+#[derive(Clone, Debug)]
+pub struct NetworkRules(Vec<Vec<Destination>>);
+
+impl NetworkRules {
+    /// Collects the network grants in `confinement`.
+    pub fn of(confinement: &Confinement) -> Self {
+        let ceilings = confinement.ceilings.iter().map(|ceiling| &ceiling.grants);
+        NetworkRules(ceilings.chain([&confinement.grants]).map(|grants| grants.network.clone()).collect())
+    }
+
+    /// Whether `wanted` is granted as it is written, before any name is looked up.
+    pub fn covers(&self, wanted: &Destination) -> bool {
+        self.0.iter().all(|layer| layer.iter().any(|grant| grant.covers(wanted)))
+    }
+
+    /// Whether a connection asked for as `wanted` may go to the address that it resolved to.
+    pub fn opens(&self, wanted: &Destination, resolved: IpAddr) -> bool {
+        self.0.iter().all(|layer| layer.iter().any(|grant| grant.opens(wanted, resolved)))
+    }
+
+    /// Whether the whole network is granted.
+    pub fn is_open(&self) -> bool {
+        self.covers(&Destination::Any)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn destination(text: &str) -> Destination {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn an_exact_name_under_a_wildcard_ceiling_is_bound_by_the_wildcard() {
+        let wanted = destination("a.example.com:443");
+        let rules = NetworkRules(vec![vec![destination("*.example.com:443")], vec![wanted.clone()]]);
+        assert!(rules.opens(&wanted, "192.0.2.1".parse().unwrap()));
+        assert!(!rules.opens(&wanted, "127.0.0.1".parse().unwrap()));
+    }
+}
