@@ -7,7 +7,7 @@ use wasmcmd_sandbox::network::{Destination, Host};
 use wasmcmd_sandbox::paths;
 
 use crate::error::{Context, Failure, Result, bail};
-use crate::exec::ssh::{Connection, Login};
+use crate::exec::ssh::{Connection, Hop};
 use crate::plugin::{self, Source};
 use crate::schema::sandbox::PLUGIN_LIMITS;
 use crate::schema::settings::{POLICY, parse_range};
@@ -247,7 +247,7 @@ impl Policy {
     }
 }
 
-fn allows_host(rule: &str, login: &Login) -> bool {
+fn allows_host(rule: &str, login: &Hop) -> bool {
     let Ok(host) = login.host.parse::<Host>() else { return false };
     match (parse_range(rule), &host) {
         (Some((range, port)), Host::Address(address)) => {

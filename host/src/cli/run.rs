@@ -11,7 +11,7 @@ use super::console::Console;
 use super::interrupt::interruptible;
 use crate::error::{Error, Result};
 use crate::exec::ssh::quote;
-use crate::exec::{Command, Place, Sink, Stdin};
+use crate::exec::{Job, Place, Sink, Stdin};
 use crate::lifecycle::{Host, Naming, Resource, Setup, Subject, describe_denial, suggested_grant, write_grants};
 use crate::policy::Policy;
 use crate::report::{Level, Log};
@@ -82,11 +82,9 @@ pub async fn confined(
     let request = Request { argv, dir, env, confinement: resource.confinement(&inputs)?, ..Request::default() };
     let (place, stop) = (Place::Local(host.project.clone()), CancellationToken::new());
     resource.audit_command("run", "run", &place, &request)?;
-    let outcome = interruptible(
-        || stop.cancel(),
-        host.executor.run(&place, Command { request, stdin }, sink, &stop, resource.log()),
-    )
-    .await?;
+    let outcome =
+        interruptible(|| stop.cancel(), host.executor.run(&place, Job { request, stdin }, sink, &stop, resource.log()))
+            .await?;
     resource.audit_outcome("run", &outcome);
     Ok(outcome)
 }

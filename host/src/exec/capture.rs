@@ -2,29 +2,38 @@
 
 use std::collections::VecDeque;
 
-use super::Sink;
+use super::job::Sink;
 use crate::report::mask::StreamMask;
 use crate::report::{Level, Log};
 use crate::schema::units::show_size;
 
-/// A longer line is logged in pieces, so that one without an end can't fill memory.
+/// The longest line that is logged whole. A longer one goes in pieces, so that one without an end can't fill
+/// memory.
 const MAX_LINE_LEN: usize = 1 << 20;
+/// How many of the last lines are kept for a failure's message.
 const TAIL_LINES: usize = 10;
 const TAIL_LINE_LEN: usize = 400;
 
-/// Which streams may be shown.
+/// Which of a command's streams may be logged.
 #[derive(Clone, Copy)]
 pub struct Shown {
+    /// Whether its stdout may.
     pub stdout: bool,
+    /// Whether its stderr may.
     pub stderr: bool,
 }
 
+/// What was kept of one stream.
 pub struct Captured {
+    /// The output, unmasked, and without its last newline.
     pub text: String,
+    /// Whether a known secret appeared in it, so that it must be recorded as one.
     pub holds_secret: bool,
+    /// Whether all of it fitted under the cap.
     pub is_whole: bool,
 }
 
+/// The state of stdout or stderr while the command runs.
 struct Stream {
     level: Level,
     shown: bool,
@@ -34,6 +43,7 @@ struct Stream {
     unfinished_line: Vec<u8>,
 }
 
+/// A [`Sink`] that keeps a command's output and logs it.
 pub struct Capture {
     streams: [Stream; 2],
     cap: usize,
@@ -53,6 +63,7 @@ impl Sink for Capture {
 }
 
 impl Capture {
+    /// Makes a capture that keeps up to `cap` bytes of each stream, and logs those that are `shown`.
     pub fn new(shown: Shown, cap: u64, log: &Log) -> Capture {
         let stream = |level, shown| {
             let mask = StreamMask::new(log.secrets().clone());
@@ -62,6 +73,7 @@ impl Capture {
         Capture { streams, cap: usize::try_from(cap).unwrap_or(usize::MAX), tail: VecDeque::new(), log: log.clone() }
     }
 
+    /// Masks `data`, and logs the lines that it completes.
     async fn show(&mut self, index: usize, data: &[u8], is_last: bool) {
         let stream = &mut self.streams[index];
         let masked = stream.mask.push(data, is_last);
@@ -83,7 +95,7 @@ impl Capture {
         self.log.output(stream.level, text).await;
     }
 
-    /// Stdout, stderr, and the last lines that were shown.
+    /// Logs what is left, and returns stdout, stderr and the last lines that were logged.
     pub async fn finish(mut self) -> ([Captured; 2], Vec<String>) {
         self.show(0, &[], true).await;
         self.show(1, &[], true).await;

@@ -13,24 +13,31 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use wasmcmd_sandbox::protocol::Outcome;
 
-use super::{Command, Sink, supervised};
+use super::job::{Job, Sink};
+use super::supervised;
 use crate::error::{Context, Result, error};
 use crate::report::lock;
 
 /// The first argument that makes this program a supervisor.
 pub const SUPERVISE_ARGUMENT: &str = "__supervise";
+/// The most supervisors that are kept waiting for a command.
 const MAX_IDLE: usize = 32;
-/// Most commands end within this time, and waiting for their supervisor costs less than starting one.
+/// How long a command holds up the next one's start. Most end within this time, and waiting to use their
+/// supervisor again costs less than starting another.
 const QUICK_COMMAND: Duration = Duration::from_millis(25);
 
+/// One supervisor process, and the two halves of the socket to it.
 struct Supervisor {
     process: Child,
     replies: BufReader<OwnedReadHalf>,
     requests: OwnedWriteHalf,
 }
 
+/// The supervisors on this machine.
 pub struct Supervisors {
     idle: Mutex<Vec<Supervisor>>,
+    /// Bounds the commands that are within their first [`QUICK_COMMAND`], so that a burst shares a few
+    /// supervisors.
     starting: Semaphore,
 }
 
@@ -42,14 +49,14 @@ impl Default for Supervisors {
 }
 
 impl Supervisors {
-    pub async fn run(&self, command: Command, sink: &mut impl Sink, stop: &CancellationToken) -> Result<Outcome> {
+    /// Runs `job` under an idle supervisor, or a new one.
+    pub async fn run(&self, job: Job, sink: &mut impl Sink, stop: &CancellationToken) -> Result<Outcome> {
         let mut turn =
             Some(stop.run_until_cancelled(self.starting.acquire()).await.ok_or_else(|| error!("it was not started"))?);
         let mut supervisor =
             self.take_idle().map_or_else(Supervisor::start, Ok).context(|| "can't start a supervisor")?;
         let outcome = {
-            let conversation =
-                supervised::converse(&mut supervisor.replies, &mut supervisor.requests, command, sink, stop);
+            let conversation = supervised::converse(&mut supervisor.replies, &mut supervisor.requests, job, sink, stop);
             tokio::pin!(conversation);
             match tokio::time::timeout(QUICK_COMMAND, &mut conversation).await {
                 Ok(outcome) => outcome,
@@ -67,6 +74,7 @@ impl Supervisors {
         Ok(outcome)
     }
 
+    /// Takes an idle supervisor that is still alive.
     fn take_idle(&self) -> Option<Supervisor> {
         let mut idle = lock(&self.idle);
         std::iter::from_fn(|| idle.pop())

@@ -1,4 +1,4 @@
-//! The host's side of the conversation with a supervisor, local or remote.
+//! Our side of the conversation with a supervisor, local or remote.
 
 use std::io;
 
@@ -6,26 +6,29 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio_util::sync::CancellationToken;
 use wasmcmd_sandbox::protocol::{Frame, HEADER_LEN, Outcome};
 
-use super::{Command, Sink, Stdin};
+use super::job::{Job, Sink, Stdin};
 use crate::report::Level;
 
+/// Sends `job` and its input to a supervisor, and passes the output to `sink` until the outcome arrives. When
+/// `stop` fires, it asks the supervisor to end the command.
 pub async fn converse(
     replies: &mut (impl AsyncRead + Unpin),
     requests: &mut (impl AsyncWrite + Unpin),
-    command: Command,
+    job: Job,
     sink: &mut impl Sink,
     stop: &CancellationToken,
 ) -> io::Result<Outcome> {
-    let has_stdin = command.request.has_stdin;
-    let mut opening = Frame::Run(Box::new(command.request)).encode()?;
+    let has_stdin = job.request.has_stdin;
+    let mut opening = Frame::Run(Box::new(job.request)).encode()?;
     let mut streamed = None;
-    match command.stdin {
+    match job.stdin {
         Stdin::Text(text) => {
             opening.extend([Frame::Stdin(text.into()).encode()?, Frame::Stdin(Vec::new()).encode()?].concat())
         }
         Stdin::Stream(chunks) => streamed = Some(chunks),
         Stdin::None => {}
     }
+    // Streamed input may be cut off in the middle of a frame, after which the supervisor can't be used again.
     let mut sent_whole = false;
     let speak = async {
         requests.write_all(&opening).await?;

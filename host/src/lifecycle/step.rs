@@ -10,7 +10,7 @@ use super::attempt::Failed;
 use super::failure::failure;
 use crate::decide::Verdict;
 use crate::error::{Result, bail, error};
-use crate::exec::{Capture, Captured, Command, Place, Shown, Stdin};
+use crate::exec::{Capture, Captured, Job, Place, Shown, Stdin};
 use crate::schema::{inputs_of, units};
 use crate::value::{Secrecy, Value};
 
@@ -142,7 +142,7 @@ impl Resource<'_> {
         self.audit_command(step.operation, step.label, place, &request)?;
 
         let (command, stop) =
-            (Command { request, stdin: stdin.map_or(Stdin::None, Stdin::Text) }, CancellationToken::new());
+            (Job { request, stdin: stdin.map_or(Stdin::None, Stdin::Text) }, CancellationToken::new());
         let running = self.host.executor.run(place, command, &mut capture, &stop, &self.log);
         let (outcome, stopped) = self.within_limits(step.inputs, &stop, running).await;
         let (streams, tail) = capture.finish().await;

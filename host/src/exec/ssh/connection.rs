@@ -12,7 +12,7 @@ use crate::value::Value;
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Connection {
     /// The bastions, then the host.
-    pub hops: Vec<Login>,
+    pub hops: Vec<Hop>,
     /// Reaches the first hop in place of TCP.
     pub proxy_command: Option<String>,
     pub reuse: bool,
@@ -21,7 +21,7 @@ pub struct Connection {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Login {
+pub struct Hop {
     pub host: String,
     pub port: u16,
     pub user: String,
@@ -61,7 +61,7 @@ impl Connection {
             .into_iter()
             .filter(|(_, login)| !login.is_null());
         let mut connection = Connection {
-            hops: logins.map(|(at, login)| Login::parse(at, login, locate)).collect::<Result<_, _>>()?,
+            hops: logins.map(|(at, login)| Hop::parse(at, login, locate)).collect::<Result<_, _>>()?,
             proxy_command: None,
             reuse: given["reuse"].as_bool().unwrap_or(shared_by_default),
             keep_alive: units::duration(&given["keepAlive"])
@@ -78,7 +78,7 @@ impl Connection {
         Ok(connection)
     }
 
-    pub fn target(&self) -> &Login {
+    pub fn target(&self) -> &Hop {
         &self.hops[self.hops.len() - 1]
     }
 }
@@ -89,14 +89,14 @@ impl std::fmt::Display for Connection {
     }
 }
 
-impl std::fmt::Display for Login {
+impl std::fmt::Display for Hop {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}@{} port {}", self.user, self.host, self.port)
     }
 }
 
-impl Login {
-    fn parse(at: &str, given: &Value, locate: Locate<'_>) -> Result<Login, Failure> {
+impl Hop {
+    fn parse(at: &str, given: &Value, locate: Locate<'_>) -> Result<Hop, Failure> {
         let fail = |key: &str, reason: String| Failure::at(&format!("{at}.{key}"), reason);
         if let Some(name) = given.forgotten_origin() {
             return Err(Failure::at(
@@ -117,7 +117,7 @@ impl Login {
         let known_hosts =
             text("knownHosts").map(|given| if given.contains(" AAAA") { Ok(given) } else { read(&given) });
         let named_agent = text("agentSocketPath").map(|socket| Agent { socket: socket.into(), was_named: true });
-        Ok(Login {
+        Ok(Hop {
             host: host.trim().trim_start_matches('[').trim_end_matches(']').into(),
             port: given["port"].as_number().map_or(22, |port| port as u16),
             user: text("user").unwrap_or_else(|| "root".into()),

@@ -1,20 +1,14 @@
-//! Whether a host is who it should be: a pinned key, or `known_hosts`.
+//! Decides whether a host is who it should be, by a pinned key or by `known_hosts`.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use russh::keys::ssh_key::certificate::CertType;
+use russh::keys::ssh_key::known_hosts::Marker;
 use russh::keys::ssh_key::public::KeyData;
-use russh::keys::{Algorithm, HashAlg, PublicKey, PublicKeyOrCertificate};
+use russh::keys::{Algorithm, Certificate, HashAlg, PublicKey, PublicKeyOrCertificate};
 
-use super::Login;
+use super::known_hosts;
 
-#[derive(PartialEq)]
-enum Standing {
-    Host,
-    Authority,
-    Revoked,
-}
-
-/// Takes a key as `authorized_keys`, a `.pub` file or `ssh-keyscan` spells it.
+/// Reads the public key in `hostKey`, spelled as in `authorized_keys`, a `.pub` file or the output of
+/// `ssh-keyscan`.
 pub fn parse_pinned(text: &str) -> Result<KeyData, String> {
     let words: Vec<&str> = text.split_whitespace().collect();
     let key = words.windows(2).find_map(|pair| PublicKey::from_openssh(&pair.join(" ")).ok());
@@ -22,69 +16,80 @@ pub fn parse_pinned(text: &str) -> Result<KeyData, String> {
         .ok_or_else(|| "expected a public key such as `ssh-ed25519 AAAA...`, as `ssh-keyscan` prints it".into())
 }
 
-fn entries(known_hosts: &str, login: &Login) -> Vec<(Standing, KeyData)> {
-    let host = login.host.to_lowercase();
-    let name = if login.port == 22 { host } else { format!("[{host}]:{}", login.port) };
-    let entry = |line: &str| {
-        let mut words = line.split_whitespace().peekable();
-        let standing = match words.next_if(|word| word.starts_with('@')) {
-            None => Standing::Host,
-            Some("@cert-authority") => Standing::Authority,
-            Some("@revoked") => Standing::Revoked,
-            Some(_) => return None,
-        };
-        words.next().filter(|patterns| !patterns.starts_with('#') && matches(patterns, &name))?;
-        Some((standing, parse_pinned(&format!("{} {}", words.next()?, words.next()?)).ok()?))
-    };
-    known_hosts.trim_start_matches('\u{feff}').lines().filter_map(entry).collect()
+/// The keys by which one host is recognised.
+pub struct ExpectedKeys {
+    /// In lower case, for matching a certificate's principals.
+    host: String,
+    /// A key with no marker is the host's own.
+    keys: Vec<(Option<Marker>, KeyData)>,
+    /// The input that a mismatch is blamed on.
+    input: &'static str,
 }
 
-pub fn lists(known_hosts: &str, login: &Login) -> bool {
-    !entries(known_hosts, login).is_empty()
-}
-
-fn matches(patterns: &str, name: &str) -> bool {
-    if let Some((salt, hash)) = patterns.strip_prefix("|1|").and_then(|hashed| hashed.split_once('|')) {
-        let (Ok(salt), Ok(hash)) = (BASE64_STANDARD.decode(salt), BASE64_STANDARD.decode(hash)) else { return false };
-        return ring::hmac::verify(
-            &ring::hmac::Key::new(ring::hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, &salt),
-            name.as_bytes(),
-            &hash,
-        )
-        .is_ok();
+impl ExpectedKeys {
+    /// Collects a host's keys from the inputs `hostKey` and `knownHosts`. A pinned key takes the
+    /// place of those in `known_hosts`, of which only the revocations still count.
+    pub fn new(host: &str, port: u16, pinned: Option<&str>, known_hosts: Option<&str>) -> ExpectedKeys {
+        let mut keys = known_hosts::keys_for(known_hosts.unwrap_or_default(), host, port);
+        if let Some(pinned) = pinned.and_then(|text| parse_pinned(text).ok()) {
+            keys.retain(|(marker, _)| *marker == Some(Marker::Revoked));
+            keys.push((None, pinned));
+        }
+        ExpectedKeys { host: host.to_lowercase(), keys, input: if pinned.is_some() { "hostKey" } else { "knownHosts" } }
     }
-    let fits = |pattern: &str| {
-        let glob = || globset::Glob::new(&pattern.to_lowercase().replace('[', "\\[").replace(']', "\\]"));
-        pattern.eq_ignore_ascii_case(name)
-            || (pattern.contains(['*', '?']) && glob().is_ok_and(|glob| glob.compile_matcher().is_match(name)))
-    };
-    patterns.split(',').any(fits) && !patterns.split(',').filter_map(|pattern| pattern.strip_prefix('!')).any(fits)
-}
 
-fn expectations(login: &Login) -> Vec<(Standing, KeyData)> {
-    let mut expected = entries(login.known_hosts.as_deref().unwrap_or_default(), login);
-    if let Some(pinned) = login.host_key.as_deref().and_then(|text| parse_pinned(text).ok()) {
-        expected.retain(|(standing, _)| *standing == Standing::Revoked);
-        expected.push((Standing::Host, pinned));
-    }
-    expected
-}
-
-/// The algorithms to ask for, those that can be checked first, for plain keys and for certificates.
-pub fn preferred(login: &Login, supported: &[Algorithm]) -> (Vec<Algorithm>, Vec<Algorithm>) {
-    let expected = expectations(login);
-    let is_known = |algorithm: &Algorithm| {
-        let fits = |key: &KeyData| {
-            key.algorithm() == *algorithm || (key.is_rsa() && matches!(algorithm, Algorithm::Rsa { .. }))
+    /// The algorithms to ask the host for: first for plain keys, then for certificates. Those for
+    /// which a key is expected come first, since a host with several keys shows only one.
+    pub fn preferred(&self, supported: &[Algorithm]) -> (Vec<Algorithm>, Vec<Algorithm>) {
+        let is_known = |algorithm: &Algorithm| {
+            let fits = |key: &KeyData| {
+                key.algorithm() == *algorithm || (key.is_rsa() && matches!(algorithm, Algorithm::Rsa { .. }))
+            };
+            self.keys.iter().any(|(marker, key)| marker.is_none() && fits(key))
         };
-        expected.iter().any(|(standing, key)| *standing == Standing::Host && fits(key))
-    };
-    let mut keys = supported.to_vec();
-    keys.sort_by_key(|algorithm| !is_known(algorithm));
-    let has_authority = expected.iter().any(|(standing, _)| *standing == Standing::Authority);
-    (keys.clone(), if has_authority { keys } else { Vec::new() })
+        let mut algorithms = supported.to_vec();
+        algorithms.sort_by_key(|algorithm| !is_known(algorithm));
+        let has_authority = self.keys.iter().any(|(marker, _)| *marker == Some(Marker::CertAuthority));
+        (algorithms.clone(), if has_authority { algorithms } else { Vec::new() })
+    }
+
+    /// Accepts the key or certificate that the host offered, or says why not.
+    pub fn verify(&self, offered: &PublicKeyOrCertificate) -> Result<(), String> {
+        let certificate =
+            if let PublicKeyOrCertificate::Certificate(certificate) = offered { Some(certificate) } else { None };
+        let is_revoked = |key| self.has(Some(Marker::Revoked), key);
+        if is_revoked(key_of(offered)) || certificate.is_some_and(|certificate| is_revoked(certificate.signature_key()))
+        {
+            return Err("its host key is revoked in `knownHosts`. No credential was sent".into());
+        }
+        if certificate.is_some_and(|certificate| self.trusts(certificate)) || self.has(None, key_of(offered)) {
+            return Ok(());
+        }
+        Err(format!(
+            "its host key does not match `{}`, so no credential was sent. If the host was rebuilt, \
+             check and pin its key: {}",
+            self.input,
+            spell(offered)
+        ))
+    }
+
+    fn has(&self, marker: Option<Marker>, key: &KeyData) -> bool {
+        self.keys.iter().any(|(listed_marker, listed)| *listed_marker == marker && listed == key)
+    }
+
+    /// Whether this is a valid host certificate for this host, signed by a listed authority.
+    fn trusts(&self, certificate: &Certificate) -> bool {
+        let is_this_host =
+            |principal: &String| principal.parse().is_ok_and(|patterns| known_hosts::matches(&patterns, &self.host));
+        self.has(Some(Marker::CertAuthority), certificate.signature_key())
+            && certificate.validate([&certificate.signature_key().fingerprint(HashAlg::Sha256)]).is_ok()
+            && certificate.cert_type() == CertType::Host
+            && certificate.critical_options().is_empty()
+            && certificate.valid_principals().iter().any(is_this_host)
+    }
 }
 
+/// The offered key, or the key in the offered certificate, as the user would write it in `hostKey`.
 pub fn spell(offered: &PublicKeyOrCertificate) -> String {
     PublicKey::from(key_of(offered).clone()).to_openssh().unwrap_or_default()
 }
@@ -96,30 +101,51 @@ fn key_of(offered: &PublicKeyOrCertificate) -> &KeyData {
     }
 }
 
-pub fn verify(login: &Login, offered: &PublicKeyOrCertificate) -> Result<(), String> {
-    let expected = expectations(login);
-    let has = |standing: Standing, key: &KeyData| expected.iter().any(|entry| entry.0 == standing && entry.1 == *key);
-    let certificate =
-        if let PublicKeyOrCertificate::Certificate(certificate) = offered { Some(certificate) } else { None };
-    if has(Standing::Revoked, key_of(offered))
-        || certificate.is_some_and(|certificate| has(Standing::Revoked, certificate.signature_key()))
-    {
-        return Err("its host key is revoked in `knownHosts`. No credential was sent".into());
+#[cfg(test)]
+mod tests {
+    use russh::keys::ssh_key::public::Ed25519PublicKey;
+
+    use super::*;
+
+    fn key(seed: u8) -> PublicKey {
+        KeyData::Ed25519(Ed25519PublicKey([seed; 32])).into()
     }
-    let is_certified = certificate.is_some_and(|certificate| {
-        has(Standing::Authority, certificate.signature_key())
-            && certificate.validate([&certificate.signature_key().fingerprint(HashAlg::Sha256)]).is_ok()
-            && certificate.cert_type() == CertType::Host
-            && certificate.critical_options().is_empty()
-            && certificate.valid_principals().iter().any(|principal| matches(principal, &login.host.to_lowercase()))
-    });
-    if is_certified || has(Standing::Host, key_of(offered)) {
-        return Ok(());
+
+    fn spelled(seed: u8) -> String {
+        key(seed).to_openssh().unwrap()
     }
-    let source = if login.host_key.is_some() { "hostKey" } else { "knownHosts" };
-    Err(format!(
-        "its host key does not match `{source}`, so no credential was sent. If the host was rebuilt, \
-         check and pin its key: {}",
-        spell(offered)
-    ))
+
+    fn verify(pinned: Option<u8>, known_hosts: &str, offered: u8) -> Result<(), String> {
+        let expected = ExpectedKeys::new("web", 22, pinned.map(spelled).as_deref(), Some(known_hosts));
+        expected.verify(&PublicKeyOrCertificate::PublicKey { key: key(offered), hash_alg: None })
+    }
+
+    #[test]
+    fn a_pinned_key_may_have_a_host_before_it_and_a_comment_after_it() {
+        for text in [spelled(1), format!("web {}\n", spelled(1)), format!(" {} root@web", spelled(1))] {
+            assert_eq!(parse_pinned(&text).as_ref(), Ok(key(1).key_data()), "{text}");
+        }
+        assert!(parse_pinned("SHA256:abc").is_err());
+    }
+
+    #[test]
+    fn a_pinned_key_takes_the_place_of_the_known_ones() {
+        let known = format!("web {}", spelled(1));
+        assert_eq!(verify(None, &known, 1), Ok(()));
+        assert!(verify(None, &known, 2).unwrap_err().contains("does not match `knownHosts`"));
+        assert_eq!(verify(Some(2), &known, 2), Ok(()));
+        assert!(verify(Some(2), &known, 1).unwrap_err().contains("does not match `hostKey`"));
+    }
+
+    #[test]
+    fn a_revoked_key_is_refused_even_if_it_is_pinned() {
+        let known = format!("@revoked * {}", spelled(1));
+        assert!(verify(Some(1), &known, 1).unwrap_err().contains("is revoked"));
+        assert_eq!(verify(Some(2), &known, 2), Ok(()));
+    }
+
+    #[test]
+    fn an_authority_s_key_is_not_a_host_key() {
+        assert!(verify(None, &format!("@cert-authority * {}", spelled(1)), 1).is_err());
+    }
 }

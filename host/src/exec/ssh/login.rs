@@ -9,22 +9,29 @@ use russh::keys::agent::client::AgentClient;
 use russh::keys::{Certificate, HashAlg, PrivateKeyWithHashAlg, PublicKeyOrCertificate};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::connection::{Connection, Key, Login};
-use super::host_key;
+use super::connection::{Connection, Hop, Key};
+use super::host_key::{self, ExpectedKeys};
+use super::quick_ack::QuickAck;
 use crate::report::lock;
 
+/// The most rounds of keyboard-interactive prompts that are answered, so that a server can't ask for ever.
 const MAX_PROMPT_ROUNDS: usize = 8;
+/// How much a host may send on a channel before it has to wait for us.
 const WINDOW_LEN: u32 = 8 << 20;
 
+/// The kind of thing that stopped a login, which decides whether it is tried again.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Obstacle {
+    /// The host didn't answer, or the connection broke. It is tried again.
     Unreachable,
-    /// Tried again too: a host that is still booting may not have its users yet.
+    /// The host refused the login. That is tried again too: a host that is still booting may not have its users
+    /// yet.
     LoginRefused,
-    /// A wrong host key, or a key that can't be read.
+    /// Something that waiting won't mend, such as a wrong host key or a key that can't be read.
     Final,
 }
 
+/// A failed login: its kind, and the message for the user.
 #[derive(Clone, Debug)]
 pub struct DialError(pub Obstacle, pub String);
 
@@ -40,19 +47,22 @@ impl From<std::io::Error> for DialError {
     }
 }
 
-pub struct Client {
-    login: Login,
+/// The SSH library's handler for one hop. All it does is check the host's key.
+pub struct HostKeyChecker {
+    hop: Hop,
+    expected: ExpectedKeys,
+    /// Collects a warning for each hop whose key there was nothing to check against.
     unchecked: Arc<Mutex<Vec<String>>>,
 }
 
-impl client::Handler for Client {
+impl client::Handler for HostKeyChecker {
     type Error = DialError;
 
     async fn check_server_key(&mut self, offered: &PublicKeyOrCertificate) -> Result<bool, DialError> {
-        if self.login.checks_host() {
-            host_key::verify(&self.login, offered).map_err(|reason| DialError(Obstacle::Final, reason))?;
+        if self.hop.checks_host() {
+            self.expected.verify(offered).map_err(|reason| DialError(Obstacle::Final, reason))?;
         } else {
-            let (host, key) = (&self.login.host, host_key::spell(offered));
+            let (host, key) = (&self.hop.host, host_key::spell(offered));
             lock(&self.unchecked)
                 .push(format!("the identity of {host} is not checked. To pin it, add\n  hostKey: {key}"));
         }
@@ -60,23 +70,26 @@ impl client::Handler for Client {
     }
 }
 
-/// A login, and what it goes through.
+/// A login to a host, with the bastions or the proxy command that it goes through. Dropping it closes them all.
 pub struct Route {
-    pub handle: Handle<Client>,
+    /// The SSH connection to the host itself.
+    pub handle: Handle<HostKeyChecker>,
+    /// What to tell the user: which hosts' identities were not checked.
     pub warnings: Vec<String>,
-    _bastions: Vec<Handle<Client>>,
+    _bastions: Vec<Handle<HostKeyChecker>>,
     _proxy: Option<tokio::process::Child>,
 }
 
+/// Logs in to each hop of `connection` in turn, each through the one before.
 pub async fn dial(connection: &Connection) -> Result<Route, DialError> {
-    let (mut handles, mut proxy, unchecked) = (Vec::<Handle<Client>>::new(), None, Arc::new(Mutex::default()));
-    for login in &connection.hops {
-        let client = Client { login: login.clone(), unchecked: Arc::clone(&unchecked) };
-        let hop = async {
+    let (mut handles, mut proxy, unchecked) = (Vec::<Handle<HostKeyChecker>>::new(), None, Arc::new(Mutex::default()));
+    for hop in &connection.hops {
+        let expected = ExpectedKeys::new(&hop.host, hop.port, hop.host_key.as_deref(), hop.known_hosts.as_deref());
+        let client = HostKeyChecker { hop: hop.clone(), expected, unchecked: Arc::clone(&unchecked) };
+        let attempt = async {
             match (handles.last(), &connection.proxy_command) {
                 (Some(bastion), _) => {
-                    let tunnel =
-                        bastion.channel_open_direct_tcpip(&login.host, login.port.into(), "127.0.0.1", 0).await?;
+                    let tunnel = bastion.channel_open_direct_tcpip(&hop.host, hop.port.into(), "127.0.0.1", 0).await?;
                     log_in(tunnel.into_stream(), client, connection).await
                 }
                 (None, Some(command)) => {
@@ -91,60 +104,61 @@ pub async fn dial(connection: &Connection) -> Result<Route, DialError> {
                     log_in(tokio::io::join(from, to), client, connection).await
                 }
                 (None, None) => {
-                    let stream = tokio::net::TcpStream::connect((login.host.as_str(), login.port)).await?;
+                    let stream = tokio::net::TcpStream::connect((hop.host.as_str(), hop.port)).await?;
                     stream.set_nodelay(true)?;
-                    log_in(super::quick_ack::QuickAck(stream), client, connection).await
+                    log_in(QuickAck(stream), client, connection).await
                 }
             }
         };
         let too_slow =
-            |_| Err(DialError(Obstacle::Unreachable, format!("no login within {} s", login.attempt_timeout.as_secs())));
-        let handle = tokio::time::timeout(login.attempt_timeout, hop).await.unwrap_or_else(too_slow);
-        handles.push(handle.map_err(|DialError(obstacle, cause)| DialError(obstacle, format!("{login}: {cause}")))?);
+            |_| Err(DialError(Obstacle::Unreachable, format!("no login within {} s", hop.attempt_timeout.as_secs())));
+        let handle = tokio::time::timeout(hop.attempt_timeout, attempt).await.unwrap_or_else(too_slow);
+        handles.push(handle.map_err(|DialError(obstacle, cause)| DialError(obstacle, format!("{hop}: {cause}")))?);
     }
     let warnings = std::mem::take(&mut *lock(&unchecked));
     Ok(Route { handle: handles.pop().ok_or(russh::Error::Disconnect)?, warnings, _bastions: handles, _proxy: proxy })
 }
 
+/// Starts SSH on `stream`, and tries the hop's keys, then its agent, then its password.
 async fn log_in(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    client: Client,
+    client: HostKeyChecker,
     connection: &Connection,
-) -> Result<Handle<Client>, DialError> {
-    let login = client.login.clone();
+) -> Result<Handle<HostKeyChecker>, DialError> {
+    let hop = client.hop.clone();
     let mut config = client::Config {
         keepalive_interval: Some(connection.keep_alive),
         keepalive_max: 3,
         window_size: WINDOW_LEN,
         ..Default::default()
     };
-    let (keys, certificates) = host_key::preferred(&login, &config.preferred.key);
+    let (keys, certificates) = client.expected.preferred(&config.preferred.key);
     (config.preferred.key, config.preferred.host_key_certificates) = (keys.into(), certificates.into());
     // With AES instructions this is several times quicker than ChaCha20, at both ends.
     config.preferred.cipher.to_mut().insert(0, russh::cipher::AES_128_GCM);
     let mut handle = client::connect_stream(Arc::new(config), stream, client).await?;
 
     let mut tried = Vec::new();
-    for key in &login.keys {
-        if with_key(&mut handle, &login.user, key).await? {
+    for key in &hop.keys {
+        if with_key(&mut handle, &hop.user, key).await? {
             return Ok(handle);
         }
         tried.push("a key".to_string());
     }
-    if let Some(agent) = &login.agent {
-        match with_agent(&mut handle, &login.user, &agent.socket).await {
+    if let Some(agent) = &hop.agent {
+        match with_agent(&mut handle, &hop.user, &agent.socket).await {
             Ok(true) => return Ok(handle),
             Ok(false) => tried.push("the agent".into()),
             Err(cause) => tried.push(format!("the agent at {} ({cause})", agent.socket.display())),
         }
     }
-    if let Some(password) = &login.password {
-        if with_password(&mut handle, &login.user, password).await? {
+    if let Some(password) = &hop.password {
+        if with_password(&mut handle, &hop.user, password).await? {
             return Ok(handle);
         }
         tried.push("the password".into());
     }
-    if tried.is_empty() && handle.authenticate_none(&login.user).await?.success() {
+    if tried.is_empty() && handle.authenticate_none(&hop.user).await?.success() {
         return Ok(handle);
     }
     let tried =
@@ -152,11 +166,13 @@ async fn log_in(
     Err(DialError(Obstacle::LoginRefused, format!("the login was refused. Tried {tried}")))
 }
 
-async fn rsa_hash(handle: &Handle<Client>, is_rsa: bool) -> Result<Option<HashAlg>, russh::Error> {
+/// The hash to sign with: for an RSA key, the best that the server takes.
+async fn rsa_hash(handle: &Handle<HostKeyChecker>, is_rsa: bool) -> Result<Option<HashAlg>, russh::Error> {
     Ok(if is_rsa { handle.best_supported_rsa_hash().await?.flatten() } else { None })
 }
 
-async fn with_key(handle: &mut Handle<Client>, user: &str, key: &Key) -> Result<bool, DialError> {
+/// Tries a private key, with its certificate first if it has one. Returns whether the host accepted it.
+async fn with_key(handle: &mut Handle<HostKeyChecker>, user: &str, key: &Key) -> Result<bool, DialError> {
     // Pasted keys come with CRLF, indentation or no last newline.
     let text: String =
         key.text.trim_start_matches('\u{feff}').trim().lines().map(|line| format!("{}\n", line.trim())).collect();
@@ -185,7 +201,12 @@ async fn with_key(handle: &mut Handle<Client>, user: &str, key: &Key) -> Result<
     Ok(handle.authenticate_publickey_direct(user, signer).await?.success())
 }
 
-async fn with_agent(handle: &mut Handle<Client>, user: &str, socket: &std::path::Path) -> crate::error::Result<bool> {
+/// Tries each identity that the agent at `socket` holds. Returns whether the host accepted one.
+async fn with_agent(
+    handle: &mut Handle<HostKeyChecker>,
+    user: &str,
+    socket: &std::path::Path,
+) -> crate::error::Result<bool> {
     let mut agent = AgentClient::connect_uds(socket).await?;
     for identity in agent.request_identities().await? {
         let answer = match identity {
@@ -205,7 +226,9 @@ async fn with_agent(handle: &mut Handle<Client>, user: &str, socket: &std::path:
     Ok(false)
 }
 
-async fn with_password(handle: &mut Handle<Client>, user: &str, password: &str) -> Result<bool, russh::Error> {
+/// Tries a password, and then gives it in answer to keyboard-interactive prompts. Returns whether the host
+/// accepted it.
+async fn with_password(handle: &mut Handle<HostKeyChecker>, user: &str, password: &str) -> Result<bool, russh::Error> {
     if handle.authenticate_password(user, password).await?.success() {
         return Ok(true);
     }

@@ -3,13 +3,14 @@
 use russh::{ChannelMsg, Sig};
 use wasmcmd_sandbox::protocol::{Outcome, Status};
 
-use super::{Remote, lost};
+use super::remote::{Remote, lost};
 use crate::error::{Result, bail};
-use crate::exec::{Command, Sink, Stdin};
+use crate::exec::job::{Job, Sink, Stdin};
 use crate::report::Level;
 
 impl Remote<'_> {
-    pub(super) async fn run_plain(self, Command { request, stdin }: Command, sink: &mut impl Sink) -> Result<Outcome> {
+    /// Sends the job's script as the session's command, and its variables as SSH `env` requests.
+    pub(super) async fn run_plain(self, Job { request, stdin }: Job, sink: &mut impl Sink) -> Result<Outcome> {
         let ([script], None, false) = (&request.argv[..], &request.dir, self.sudo) else {
             bail!("`dir`, `interpreter` and `sudo` need a POSIX shell, and {} has none", self.connection);
         };

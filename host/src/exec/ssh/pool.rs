@@ -10,49 +10,64 @@ use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::Connection;
+use super::connection::Connection;
+use super::helper::Helper;
 use super::login::{self, DialError, Obstacle, Route};
 use crate::error::{Error, Result, error};
 use crate::report::{Log, lock};
 
-/// Below sshd's `MaxSessions` of 10: it frees a closed session a moment after we do.
+/// The most sessions that share one login. It is below sshd's `MaxSessions` of 10, because sshd frees a closed
+/// session a moment after we do.
 const SESSIONS_PER_LOGIN: usize = 8;
-/// Below sshd's `MaxStartups` of 10, with room for other clients.
+/// The most logins in progress to one server. It is below sshd's `MaxStartups` of 10, with room for other
+/// clients.
 const LOGINS_AT_ONCE: usize = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
-pub struct Link {
+/// One login, which several sessions use at once.
+pub struct SharedRoute {
     route: Route,
+    /// A permit for each further session that it can take.
     sessions: Arc<Semaphore>,
-    pub helper: OnceCell<super::helper::Helper>,
+    /// The sandbox's helper for this host, once a confined command has needed it.
+    pub helper: OnceCell<Helper>,
 }
 
+/// The logins that were made with one [`Connection`].
 #[derive(Default)]
-struct Shared {
-    links: Mutex<Vec<Arc<Link>>>,
-    /// Held while logging in. Those who waited share a failure, in place of each repeating it.
+struct HostRoutes {
+    routes: Mutex<Vec<Arc<SharedRoute>>>,
+    /// When and how the last login failed. It is locked while logging in, and those who waited take that
+    /// failure as theirs, in place of each repeating it.
     last_failure: tokio::sync::Mutex<Option<(Instant, DialError)>>,
 }
 
+/// Every open login, for commands and copies to share.
 #[derive(Default)]
 pub struct Pool {
-    shared: Mutex<HashMap<Connection, Arc<Shared>>>,
+    hosts: Mutex<HashMap<Connection, Arc<HostRoutes>>>,
+    /// For each host and port that is dialled, a permit for each further login that may be in progress.
     startups: Mutex<HashMap<(String, u16), Arc<Semaphore>>>,
+    /// The warnings that have been logged, so that each is logged once.
     warned: Mutex<HashSet<String>>,
 }
 
-/// An open channel. The host has just answered on it, so its connection is alive.
-pub struct Session {
+/// An open SSH session, for one command or for SFTP. The host has just answered on it, so its connection is
+/// alive. Dropping it closes the session.
+pub struct SessionChannel {
+    /// What the host sends.
     pub reader: ChannelReadHalf,
+    /// Sends requests and data to the host.
     pub writer: Arc<ChannelWriteHalf<Msg>>,
-    pub link: Arc<Link>,
+    /// The login that it runs on.
+    pub shared: Arc<SharedRoute>,
     slot: Option<OwnedSemaphorePermit>,
 }
 
-impl Drop for Session {
+impl Drop for SessionChannel {
     fn drop(&mut self) {
-        let (writer, held) = (self.writer.clone(), (self.link.clone(), self.slot.take()));
+        let (writer, held) = (self.writer.clone(), (self.shared.clone(), self.slot.take()));
         tokio::spawn(async move {
             _ = writer.close().await;
             drop(held);
@@ -61,16 +76,18 @@ impl Drop for Session {
 }
 
 impl Pool {
+    /// Opens a session, logging in first if no login has room, and retrying as `connection` allows.
     pub(super) async fn session(
         &self,
         connection: &Connection,
         stop: &CancellationToken,
         log: &Log,
-    ) -> Result<Session> {
+    ) -> Result<SessionChannel> {
         self.reach(connection, stop, log).await.map_err(|DialError(_, cause)| Error(cause))
     }
 
-    /// `None` when the host answers. A refused login or a wrong host key is an error: the host is there.
+    /// Tries to reach the host, and says why it can't be, or `None` when it answers. A refused login or a wrong
+    /// host key is an error: the host is there.
     pub async fn why_unreachable(
         &self,
         connection: &Connection,
@@ -84,7 +101,13 @@ impl Pool {
         }
     }
 
-    async fn reach(&self, connection: &Connection, stop: &CancellationToken, log: &Log) -> Result<Session, DialError> {
+    /// Repeats [`Pool::attempt`], with growing pauses, until it succeeds or the connection's limits are spent.
+    async fn reach(
+        &self,
+        connection: &Connection,
+        stop: &CancellationToken,
+        log: &Log,
+    ) -> Result<SessionChannel, DialError> {
         let (target, started) = (connection.target(), Instant::now());
         let trying = async {
             let (mut pause, mut attempts) = (FIRST_PAUSE, 0);
@@ -94,18 +117,15 @@ impl Pool {
                     Err(failure) => failure,
                 };
                 attempts += 1;
-                let is_spent = target
-                    .total_timeout
-                    .map_or((0..attempts).contains(&target.retries), |limit| started.elapsed() >= limit);
+                let time_left = target.total_timeout.map(|limit| limit.saturating_sub(started.elapsed()));
+                // A time limit takes the place of the count, and a negative count never runs out.
+                let is_spent = time_left.map_or((0..attempts).contains(&target.retries), |left| left.is_zero());
                 if obstacle == Obstacle::Final || is_spent {
                     let count = if attempts > 1 { format!(" after {attempts} attempts") } else { String::new() };
                     return Err(DialError(obstacle, format!("can't log in{count}: {cause}")));
                 }
                 log.status(format!("waiting for {cause} ({} s so far)", started.elapsed().as_secs()));
-                tokio::time::sleep(
-                    target.total_timeout.map_or(pause, |limit| pause.min(limit.saturating_sub(started.elapsed()))),
-                )
-                .await;
+                tokio::time::sleep(time_left.map_or(pause, |left| pause.min(left))).await;
                 pause = pause.mul_f64(1.5).min(LONGEST_PAUSE);
             }
         };
@@ -114,39 +134,41 @@ impl Pool {
             .unwrap_or_else(|| Err(DialError(Obstacle::Final, format!("still no login to {connection}"))))
     }
 
-    async fn attempt(&self, connection: &Connection, log: &Log) -> Result<Session, DialError> {
-        let shared = if connection.reuse {
-            lock(&self.shared).entry(connection.clone()).or_default().clone()
+    /// Opens a session on a login that has room, or else on one new login.
+    async fn attempt(&self, connection: &Connection, log: &Log) -> Result<SessionChannel, DialError> {
+        let host = if connection.reuse {
+            lock(&self.hosts).entry(connection.clone()).or_default().clone()
         } else {
             Arc::default()
         };
         let asked = Instant::now();
         loop {
-            if let Some((link, slot)) = shared.free_slot() {
-                match open(&link, connection).await {
-                    Ok(channel) => return Ok(Session::new(channel, link, slot)),
+            if let Some((shared, slot)) = host.free_slot() {
+                match open(&shared, connection).await {
+                    Ok(channel) => return Ok(SessionChannel::new(channel, shared, slot)),
                     // The server allows fewer sessions than we thought.
                     Err(russh::Error::ChannelOpenFailure(_)) => slot.forget(),
-                    Err(_) => lock(&shared.links).retain(|other| !Arc::ptr_eq(other, &link)),
+                    Err(_) => lock(&host.routes).retain(|other| !Arc::ptr_eq(other, &shared)),
                 }
                 continue;
             }
-            let mut last_failure = shared.last_failure.lock().await;
+            let mut last_failure = host.last_failure.lock().await;
             if let Some((_, failure)) = last_failure.as_ref().filter(|(at, _)| *at > asked) {
                 return Err(failure.clone());
             }
-            if shared.free_slot().is_none() {
+            if host.free_slot().is_none() {
                 let session = self
                     .log_in(connection, log)
                     .await
                     .inspect_err(|failure| *last_failure = Some((Instant::now(), failure.clone())))?;
-                lock(&shared.links).push(session.link.clone());
+                lock(&host.routes).push(session.shared.clone());
                 return Ok(session);
             }
         }
     }
 
-    async fn log_in(&self, connection: &Connection, log: &Log) -> Result<Session, DialError> {
+    /// Makes a new login, and opens its first session.
+    async fn log_in(&self, connection: &Connection, log: &Log) -> Result<SessionChannel, DialError> {
         let first = &connection.hops[0];
         let startups = lock(&self.startups)
             .entry((first.host.clone(), first.port))
@@ -154,35 +176,39 @@ impl Pool {
             .clone();
         let _turn = startups.acquire().await;
         let route = Box::pin(login::dial(connection)).await?;
-        route
-            .warnings
-            .iter()
-            .filter(|warning| lock(&self.warned).insert(warning.to_string()))
-            .for_each(|warning| log.warn(warning));
-        let link =
-            Arc::new(Link { route, sessions: Arc::new(Semaphore::new(SESSIONS_PER_LOGIN)), helper: OnceCell::new() });
-        let slot = link.sessions.clone().try_acquire_owned().map_err(|_| russh::Error::Disconnect)?;
+        for warning in &route.warnings {
+            if lock(&self.warned).insert(warning.clone()) {
+                log.warn(warning);
+            }
+        }
+        let shared = Arc::new(SharedRoute {
+            route,
+            sessions: Arc::new(Semaphore::new(SESSIONS_PER_LOGIN)),
+            helper: OnceCell::new(),
+        });
+        let slot = shared.sessions.clone().try_acquire_owned().map_err(|_| russh::Error::Disconnect)?;
         let refused = |cause| DialError(Obstacle::LoginRefused, format!("{connection} opens no session: {cause}"));
-        Ok(Session::new(open(&link, connection).await.map_err(refused)?, link, slot))
+        Ok(SessionChannel::new(open(&shared, connection).await.map_err(refused)?, shared, slot))
     }
 }
 
-impl Shared {
-    fn free_slot(&self) -> Option<(Arc<Link>, OwnedSemaphorePermit)> {
-        let mut links = lock(&self.links);
-        links.retain(|link| !link.route.handle.is_closed());
-        links.iter().find_map(|link| Some((link.clone(), link.sessions.clone().try_acquire_owned().ok()?)))
+impl HostRoutes {
+    /// Finds a live login with room for a session, and takes that room.
+    fn free_slot(&self) -> Option<(Arc<SharedRoute>, OwnedSemaphorePermit)> {
+        let mut routes = lock(&self.routes);
+        routes.retain(|shared| !shared.route.handle.is_closed());
+        routes.iter().find_map(|shared| Some((shared.clone(), shared.sessions.clone().try_acquire_owned().ok()?)))
     }
 }
 
-async fn open(link: &Link, connection: &Connection) -> Result<russh::Channel<Msg>, russh::Error> {
-    let opening = tokio::time::timeout(connection.target().attempt_timeout, link.route.handle.channel_open_session());
+async fn open(shared: &SharedRoute, connection: &Connection) -> Result<russh::Channel<Msg>, russh::Error> {
+    let opening = tokio::time::timeout(connection.target().attempt_timeout, shared.route.handle.channel_open_session());
     opening.await.unwrap_or(Err(russh::Error::ConnectionTimeout))
 }
 
-impl Session {
-    fn new(channel: russh::Channel<Msg>, link: Arc<Link>, slot: OwnedSemaphorePermit) -> Session {
+impl SessionChannel {
+    fn new(channel: russh::Channel<Msg>, shared: Arc<SharedRoute>, slot: OwnedSemaphorePermit) -> SessionChannel {
         let (reader, writer) = channel.split();
-        Session { reader, writer: Arc::new(writer), link, slot: Some(slot) }
+        SessionChannel { reader, writer: Arc::new(writer), shared, slot: Some(slot) }
     }
 }

@@ -7,6 +7,7 @@ use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+/// A TCP stream that sets `TCP_QUICKACK` after each read, where there is such an option.
 pub struct QuickAck(pub tokio::net::TcpStream);
 
 impl AsyncRead for QuickAck {

@@ -4,25 +4,27 @@ use russh::ChannelMsg;
 use tokio_util::sync::CancellationToken;
 use wasmcmd_sandbox::protocol::{MAX_RESULT_LEN, Outcome, Request, Status};
 
-use super::shell::{Shell, quote};
-use super::{Remote, lost};
+use super::remote::{Remote, lost};
+use super::shell::{RemoteShell, quote};
 use crate::error::{Result, bail};
-use crate::exec::{Command, Sink, Stdin};
+use crate::exec::job::{Job, Sink, Stdin};
 use crate::report::Level;
 
-/// What the wrapper reports in place of an exit code.
+/// What the wrapper reports in place of an exit code when it can't make its private folder.
 const NO_FOLDER: &str = "no-folder";
+/// The same, when it can't enter `dir`.
 const NO_DIR: &str = "no-dir";
 
 impl Remote<'_> {
-    pub(super) async fn run_unconfined(self, command: Command, sink: &mut impl Sink) -> Result<Outcome> {
+    /// Runs `job` with no sandbox: inside the wrapper script, or as it is if the host has no POSIX shell.
+    pub(super) async fn run_unconfined(self, job: Job, sink: &mut impl Sink) -> Result<Outcome> {
         let id = format!("wasmcmd-{}", crate::digest::random_hex(16));
         if !self.connection.posix_shell {
-            return self.run_plain(command, sink).await;
+            return self.run_plain(job, sink).await;
         }
-        let script = wrapper(&command, &id)?;
-        let Some(mut shell) = self.open_shell(command.request.pty.then_some(script.len())).await? else {
-            return self.run_plain(command, sink).await;
+        let script = wrapper(&job, &id)?;
+        let Some(mut shell) = self.open_shell(job.request.pty.then_some(script.len())).await? else {
+            return self.run_plain(job, sink).await;
         };
         if self.stop.is_cancelled() {
             bail!("it was not sent");
@@ -36,7 +38,7 @@ impl Remote<'_> {
         };
         tokio::pin!(control);
         let outcome = tokio::select! {
-            outcome = collect(&mut shell, &command.request, &id, sink) => outcome,
+            outcome = collect(&mut shell, &job.request, &id, sink) => outcome,
             ended = &mut control => return ended.map(|()| stopped()),
         };
         // The command's own shell may end at the TERM, while its children still need the KILL.
@@ -52,8 +54,11 @@ fn stopped() -> Outcome {
     Outcome { status: Status::Signalled(15), result: None, denials: Vec::new(), reusable: false }
 }
 
-/// `printf` is built in, so these values are in no process's arguments.
-fn wrapper(Command { request, stdin }: &Command, id: &str) -> Result<String> {
+/// Writes the script that runs a job. It makes a private folder named `id`, runs the command, and then prints a
+/// marker, the exit code, the output file and the marker again.
+///
+/// The state and the input are written by `printf`, which is built in, so they are in no process's arguments.
+fn wrapper(Job { request, stdin }: &Job, id: &str) -> Result<String> {
     let write = |text: &str, file: &str| {
         format!(
             "printf {} >\"$1/{file}\"",
@@ -98,8 +103,8 @@ fn wrapper(Command { request, stdin }: &Command, id: &str) -> Result<String> {
     ))
 }
 
-/// TERM, a short wait, then KILL. `ps` finds the wrapper's descendants and its group, and `/proc`
-/// those that left both but still carry the command's variables.
+/// Writes the script that ends a command: TERM, a short wait, then KILL. `ps` finds the wrapper's descendants
+/// and its group, and `/proc` those that left both but still carry the command's variables.
 fn terminator(wrapper: u32, id: &str) -> String {
     format!(
         r#"tree() {{
@@ -118,16 +123,18 @@ rm -rf "${{TMPDIR:-/tmp}}/{id}""#
     )
 }
 
-/// A stream that is the command's up to a marker, and the wrapper's after it. The marker, not the
-/// stream's end, ends the step: a child in the background may hold the stream for ever.
+/// Splits stdout or stderr at the wrapper's marker: before it is the command's output, and after it the
+/// wrapper's report. The marker, not the stream's end, shows that the command is done, since a child in the
+/// background may hold the stream for ever.
 #[derive(Default)]
-struct Marked {
+struct MarkedStream {
+    /// Before the marker, bytes that may be the start of it. After it, all that has followed.
     held: Vec<u8>,
     is_past_marker: bool,
 }
 
-impl Marked {
-    /// Returns the command's part of `data`.
+impl MarkedStream {
+    /// Takes the next chunk, and returns the part that is now known to be the command's.
     fn push(&mut self, data: &[u8], marker: &[u8]) -> Vec<u8> {
         self.held.extend_from_slice(data);
         if self.is_past_marker {
@@ -142,9 +149,11 @@ impl Marked {
     }
 }
 
-async fn collect(shell: &mut Shell, request: &Request, id: &str, sink: &mut impl Sink) -> Result<Outcome> {
+/// Passes the command's output to `sink`, and reads its outcome from the wrapper's report.
+async fn collect(shell: &mut RemoteShell, request: &Request, id: &str, sink: &mut impl Sink) -> Result<Outcome> {
     let marker = format!("\x1e{id}").into_bytes();
-    let (mut stdout, mut stderr) = (Marked::default(), Marked { is_past_marker: request.pty, ..Marked::default() });
+    let (mut stdout, mut stderr) =
+        (MarkedStream::default(), MarkedStream { is_past_marker: request.pty, ..MarkedStream::default() });
     let trailer = loop {
         match shell.session.reader.wait().await {
             Some(ChannelMsg::Data { data }) => sink.write(Level::Stdout, &stdout.push(&data, &marker)).await,

@@ -3,15 +3,17 @@
 
 use russh::{ChannelMsg, Pty};
 
-use super::pool::Session;
-use super::{Remote, lost};
+use super::pool::SessionChannel;
+use super::remote::{Remote, lost};
 use crate::error::{Result, bail, error};
 
+/// What a new shell prints, with its process id, once it can take a script.
 const READY: &str = "wasmcmd-ready";
+/// The prompt that `sudo` is told to use, so that it can be recognised.
 const PASSWORD_PROMPT: &str = "wasmcmd-password";
-/// What a script prints before it hands its stdin to a program.
+/// The line that a script of ours prints when it is done, or before it hands its stdin to a program.
 pub const GO: &str = "wasmcmd-go";
-/// Bounds what a host's banner, or a script of ours, can make us hold.
+/// The most that is read of a host's banner, or of what a script of ours prints.
 const MAX_REPLY_LEN: usize = 64 << 20;
 
 /// One shell word that stands for exactly `text`.
@@ -19,14 +21,20 @@ pub fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
-pub struct Shell {
-    pub session: Session,
+/// A running `sh` on the host, which reads scripts from its stdin.
+pub struct RemoteShell {
+    /// The session that it runs in.
+    pub session: SessionChannel,
+    /// Its process id on the host, by which its descendants are found.
     pub process_id: u32,
 }
 
 impl Remote<'_> {
-    /// `None` when the server has no `sh`. With a terminal, the script's length must be known.
-    pub(super) async fn open_shell(self, terminal_script_len: Option<usize>) -> Result<Option<Shell>> {
+    /// Starts `sh`, through `sudo` if that was asked for. `None` when the server has no `sh`.
+    ///
+    /// With `terminal_script_len` it gets a terminal, and takes one script of exactly that length: the rest of
+    /// the terminal's input is the command's.
+    pub(super) async fn open_shell(self, terminal_script_len: Option<usize>) -> Result<Option<RemoteShell>> {
         let mut session = self.pool.session(self.connection, self.stop, self.log).await?;
         let start = match terminal_script_len {
             Some(len) => {
@@ -48,10 +56,12 @@ impl Remote<'_> {
         let greeting = greeting.map_err(|_| {
             error!("{} started no shell in time. If it has none, set `connection.posixShell: false`", self.connection)
         })?;
-        Ok(greeting?.map(|process_id| Shell { session, process_id }))
+        Ok(greeting?.map(|process_id| RemoteShell { session, process_id }))
     }
 
-    async fn greeting(self, session: &mut Session) -> Result<Option<u32>> {
+    /// Waits for a new shell to announce its process id, and answers `sudo`'s prompt meanwhile. `None` if no
+    /// shell started.
+    async fn greeting(self, session: &mut SessionChannel) -> Result<Option<u32>> {
         let (mut heard, mut prompts) = (String::new(), 0);
         while heard.len() < MAX_REPLY_LEN {
             match session.reader.wait().await {
@@ -86,7 +96,8 @@ impl Remote<'_> {
         Ok(None)
     }
 
-    pub(super) async fn require_shell(self) -> Result<Shell> {
+    /// Starts `sh`, for work that can't be done without one.
+    pub(super) async fn require_shell(self) -> Result<RemoteShell> {
         let shell = if self.connection.posix_shell { self.open_shell(None).await? } else { None };
         shell.ok_or_else(|| error!("this needs a POSIX shell, and {} has none", self.connection))
     }
@@ -101,7 +112,7 @@ impl Remote<'_> {
     }
 }
 
-impl Shell {
+impl RemoteShell {
     /// Sends a script, and waits for it to print [`GO`]. Returns what it printed before that, or
     /// as the inner error, all that it printed before it ended.
     pub async fn until_go(&mut self, script: &str) -> Result<Result<String, String>> {
@@ -110,6 +121,8 @@ impl Shell {
         self.next_go().await
     }
 
+    /// Waits for the next [`GO`] of a script that was already sent, and returns what [`RemoteShell::until_go`]
+    /// does.
     pub async fn next_go(&mut self) -> Result<Result<String, String>> {
         let (mut printed, mut complaints, end) = (Vec::new(), Vec::new(), format!("{GO}\n"));
         while printed.len() + complaints.len() < MAX_REPLY_LEN {

@@ -5,14 +5,14 @@ use std::path::Path;
 
 use wasmcmd_sandbox::paths;
 
-use super::connection::{Connection, Key, Login};
+use super::connection::{Connection, Hop, Key};
 use crate::value::Value;
 
 const MAX_HOPS: usize = 16;
 
 pub fn apply(connection: &mut Connection, given: &Value) -> Result<(), String> {
     let Some(mut login) = connection.hops.pop() else { return Ok(()) };
-    let template = Login { password: None, keys: Vec::new(), host_key: None, known_hosts: None, ..login.clone() };
+    let template = Hop { password: None, keys: Vec::new(), host_key: None, known_hosts: None, ..login.clone() };
     let port = given["port"].as_number().map(|port| port.to_string());
     let overrides = [("-l", given["user"].to_text()), ("-p", port)]
         .into_iter()
@@ -42,7 +42,7 @@ pub fn apply(connection: &mut Connection, given: &Value) -> Result<(), String> {
     Ok(())
 }
 
-fn expand(text: &str, login: &Login, entry: &Entry) -> String {
+fn expand(text: &str, login: &Hop, entry: &Entry) -> String {
     let (port, home) = (login.port.to_string(), paths::home().unwrap_or_default());
     let tokens = [
         ("%h", login.host.as_str()),
@@ -92,7 +92,7 @@ impl Entry {
         self.all(key).next()
     }
 
-    fn fill(&self, login: &mut Login) {
+    fn fill(&self, login: &mut Hop) {
         login.host = self.get("hostname").unwrap_or(&login.host).into();
         login.user = self.get("user").unwrap_or(&login.user).into();
         login.port = self.get("port").and_then(|port| port.parse().ok()).unwrap_or(login.port);
@@ -113,7 +113,7 @@ impl Entry {
             self.all("userknownhostsfile").chain(self.all("globalknownhostsfile")).flat_map(str::split_whitespace);
         let known = files.filter_map(read).collect::<Vec<_>>().join("\n");
         let is_strict = self.get("stricthostkeychecking") == Some("true");
-        if !login.checks_host() && (is_strict || super::host_key::lists(&known, login)) {
+        if !login.checks_host() && (is_strict || super::known_hosts::lists(&known, &login.host, login.port)) {
             login.known_hosts = Some(known);
         }
     }

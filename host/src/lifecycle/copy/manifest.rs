@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use russh_sftp::protocol::FileAttributes;
 
 use crate::error::Result;
-use crate::exec::ssh::{Remote, Sftp, quote};
+use crate::exec::ssh::{FileInfo, FileKind, Remote, Sftp, quote};
 use crate::value::Value;
 
 /// Enough requests in flight to hide a round trip.
@@ -57,7 +56,7 @@ pub fn from_value(copied: &Value) -> Manifest {
     copied.entries().filter_map(|(path, line)| Some((path.clone(), entry(line.as_str()?)?))).collect()
 }
 
-pub async fn stat_all(sftp: &Sftp, paths: Vec<String>) -> Result<HashMap<String, FileAttributes>> {
+pub async fn stat_all(sftp: &Sftp, paths: Vec<String>) -> Result<HashMap<String, FileInfo>> {
     let stat = |path: String| async move { Result::<_>::Ok(sftp.stat(&path, false).await?.map(|found| (path, found))) };
     let found: Vec<_> = stream::iter(paths).map(stat).buffer_unordered(4 * AT_ONCE).try_collect().await?;
     Ok(found.into_iter().flatten().collect())
@@ -67,10 +66,10 @@ pub async fn stat_all(sftp: &Sftp, paths: Vec<String>) -> Result<HashMap<String,
 pub async fn look_at(
     remote: Remote<'_>,
     sftp: &Sftp,
-    paths: &HashMap<String, FileAttributes>,
+    paths: &HashMap<String, FileInfo>,
 ) -> Result<HashMap<String, Held>> {
     let files: Vec<&String> =
-        paths.iter().filter(|(_, found)| found.file_type().is_file()).map(|(path, _)| path).collect();
+        paths.iter().filter(|(_, found)| found.kind == FileKind::File).map(|(path, _)| path).collect();
     let commands = files
         .chunks(AT_ONCE)
         .map(|chunk| format!("sha256sum -- {}\n", chunk.iter().map(|path| quote(path)).collect::<Vec<_>>().join(" ")));
@@ -83,11 +82,11 @@ pub async fn look_at(
         printed.lines().filter_map(|line| line.split_once("  ")).map(|(hash, path)| (path, hash)).collect();
     let mut held = HashMap::new();
     for (path, found) in paths {
-        let file = |sha256| Held::File { mode: found.permissions.unwrap_or(0) & 0o7777, sha256 };
-        let now = match (found.file_type(), hashes.get(path.as_str())) {
-            (kind, _) if kind.is_dir() => Some(Held::Folder),
-            (kind, _) if kind.is_symlink() => sftp.link_target(path).await?.map(Held::Link),
-            (kind, _) if !kind.is_file() => None,
+        let file = |sha256| Held::File { mode: found.mode, sha256 };
+        let now = match (found.kind, hashes.get(path.as_str())) {
+            (FileKind::Folder, _) => Some(Held::Folder),
+            (FileKind::Link, _) => sftp.link_target(path).await?.map(Held::Link),
+            (FileKind::Other, _) => None,
             (_, Some(hash)) => Some(file(hash.to_string())),
             (_, None) => sftp.sha256(path).await.ok().map(file),
         };

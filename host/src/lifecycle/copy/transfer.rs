@@ -10,7 +10,7 @@ use super::manifest::{self, AT_ONCE, Held, Manifest, Standing};
 use super::source::{Data, Item, Source, join};
 use crate::background::blocking;
 use crate::error::{Result, bail, error};
-use crate::exec::ssh::{Remote, Sftp};
+use crate::exec::ssh::{FileInfo, FileKind, Remote, Sftp};
 use crate::report::lock;
 use crate::schema::units::show_size;
 
@@ -39,7 +39,7 @@ impl Transfer<'_> {
 
         // Only a file of the right length can have the right content.
         present.retain(|path, found| match items.get(path) {
-            Some(Item::File { len, .. }) => found.size == Some(*len),
+            Some(Item::File { len, .. }) => found.len == Some(*len),
             other => matches!(other, Some(Item::Link(_))),
         });
         let (local, now) = tokio::try_join!(
@@ -93,7 +93,7 @@ impl Transfer<'_> {
         // The folders above are asked about in the same round trip. Only those that matter may fail.
         let above = future::join_all(folders.iter().skip(1).map(|folder| self.sftp.stat(folder, true)));
         let (found, above) = future::join(self.sftp.stat(destination, true), above).await;
-        let found = found?.map(|found| found.file_type().is_dir());
+        let found = found?.map(|found| found.kind == FileKind::Folder);
         let into_folder = is_folder || found == Some(true) || destination.ends_with('/');
         let top = match (&source.name, found) {
             (_, Some(false)) if is_folder => {
@@ -135,13 +135,13 @@ impl Transfer<'_> {
     async fn make_folders(
         &self,
         items: &BTreeMap<String, Item>,
-        present: &mut HashMap<String, russh_sftp::protocol::FileAttributes>,
+        present: &mut HashMap<String, FileInfo>,
         manifest: &mut Manifest,
     ) -> Result<()> {
         let mut by_depth: BTreeMap<usize, Vec<(String, Option<u32>)>> = BTreeMap::new();
         for (path, item) in items {
             let Item::Folder(mode) = item else { continue };
-            match present.get(path).map(|found| found.file_type().is_dir()) {
+            match present.get(path).map(|found| found.kind == FileKind::Folder) {
                 Some(true) => continue,
                 // Following a link here would put files outside the destination.
                 Some(false)

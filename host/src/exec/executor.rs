@@ -1,0 +1,59 @@
+//! The one way in for running a command, wherever it runs.
+
+use std::path::PathBuf;
+
+use tokio_util::sync::CancellationToken;
+use wasmcmd_sandbox::protocol::Outcome;
+
+use super::job::{Job, Sink, Stdin};
+use super::{local, ssh};
+use crate::error::Result;
+use crate::report::Log;
+
+/// Where a command runs.
+pub enum Place {
+    /// On this machine. Relative paths start at this folder, the project.
+    Local(PathBuf),
+    /// On a host, over SSH.
+    Remote {
+        /// How to reach the host.
+        connection: Box<ssh::Connection>,
+        /// Whether to run as root, through `sudo`.
+        sudo: bool,
+    },
+}
+
+/// Runs commands, keeping supervisors and SSH logins for the next ones.
+#[derive(Default)]
+pub struct Executor {
+    supervisors: local::Supervisors,
+    /// The SSH logins, which copies use too.
+    pub ssh: ssh::Pool,
+}
+
+impl Executor {
+    /// Runs `job` at `place`, and passes its output to `sink`. A command that fails is an [`Outcome`]: an error
+    /// means that it wasn't sent, or that its outcome is unknown.
+    ///
+    /// When `stop` fires, every process of the command is ended before this returns.
+    pub async fn run(
+        &self,
+        place: &Place,
+        mut job: Job,
+        sink: &mut impl Sink,
+        stop: &CancellationToken,
+        log: &Log,
+    ) -> Result<Outcome> {
+        job.request.has_stdin = !matches!(job.stdin, Stdin::None);
+        match place {
+            Place::Local(project) => {
+                let dir = job.request.dir.take().unwrap_or_default();
+                job.request.dir = Some(wasmcmd_sandbox::paths::absolute(project, &dir));
+                self.supervisors.run(job, sink, stop).await
+            }
+            Place::Remote { connection, sudo } => {
+                Box::pin(ssh::Remote { pool: &self.ssh, connection, sudo: *sudo, stop, log }.run(job, sink)).await
+            }
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! The handle on a host. Other modules add its methods: for commands, shells and files.
+
+use tokio_util::sync::CancellationToken;
+
+use super::connection::Connection;
+use super::pool::Pool;
+use crate::error::{Error, error};
+use crate::report::Log;
+
+/// A host to work on, with all that the work needs.
+#[derive(Clone, Copy)]
+pub struct Remote<'a> {
+    /// Where sessions come from.
+    pub pool: &'a Pool,
+    /// How to reach the host, and as whom.
+    pub connection: &'a Connection,
+    /// Whether to work as root, through `sudo`.
+    pub sudo: bool,
+    /// Fires when the work must end.
+    pub stop: &'a CancellationToken,
+    /// Takes warnings, and progress while the host is awaited.
+    pub log: &'a Log,
+}
+
+/// The error for a connection that broke after a command was sent.
+pub(super) fn lost() -> Error {
+    error!(
+        "the connection was lost while it ran, so its outcome is unknown. \
+         It was not sent again: look at the host before you retry"
+    )
+}
