@@ -149,7 +149,7 @@ impl Policy {
     pub fn check_plugin(
         &self,
         allow: &Value,
-        limits: plugin::Limits,
+        limits: plugin::CallLimits,
         folders: &[(String, PathBuf)],
         project: &Path,
     ) -> Result<(), Failure> {
@@ -260,9 +260,9 @@ fn allows_host(rule: &str, login: &Hop) -> bool {
     }
 }
 
-pub fn plugin_limits(limits: &Value) -> plugin::Limits {
+pub fn plugin_limits(limits: &Value) -> plugin::CallLimits {
     let limits = comparable(&PLUGIN_LIMITS, limits);
-    plugin::Limits {
+    plugin::CallLimits {
         timeout: units::duration(&limits["timeout"]).unwrap_or_default(),
         memory: units::size(&limits["memory"]).unwrap_or(0),
     }

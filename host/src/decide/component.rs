@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Action, Plan, Situation};
 use crate::error::Result;
-use crate::plugin::{Allowed, Limits, Plugin, Question, wit};
+use crate::plugin::{Allowed, CallLimits, Plugin, Question, wit};
 use crate::report::Log;
 use crate::value::{Secrecy, Value};
 
@@ -24,7 +24,7 @@ pub struct PluginDecider {
     pub settings: Value,
     pub allowed: Allowed,
     pub secrecy: Secrecy,
-    pub limits: Limits,
+    pub limits: CallLimits,
 }
 
 impl PluginDecider {

@@ -11,26 +11,36 @@ use std::time::SystemTime;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-use super::source::FileIdentity;
 use crate::digest::sha256;
 use crate::error::Result;
 use crate::schema::units;
 
+/// The most bytes that the cache holds, unless `WASMCMD_CACHE_SIZE` says otherwise.
 const DEFAULT_MAX_LEN: u64 = 1 << 30;
-/// Hashing a smaller file is as quick as looking its digest up.
+/// The smallest file whose digest is cached. Hashing a smaller one is as quick as looking its digest up.
 const MIN_REMEMBERED_LEN: u64 = 1 << 20;
+/// The endings of the cache's own files. No other file in its folder is ever evicted.
 const SUFFIXES: [&str; 4] = ["cwasm", "download", "digest", "partial"];
 
+/// A file's device, inode, size, and change time in seconds and nanoseconds. The same identity means the same
+/// content.
+pub type FileIdentity = (u64, u64, u64, i64, i64);
+
+/// Where the cache is without `WASMCMD_CACHE`: under `XDG_CACHE_HOME` or `~/.cache`. `None` if there is no
+/// home.
 pub fn default_cache_folder() -> Option<PathBuf> {
     let base = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|base| base.is_absolute());
     Some(base.or_else(|| Some(wasmcmd_sandbox::paths::home()?.join(".cache")))?.join("wasmcmd"))
 }
 
+/// Where the cache is: at `WASMCMD_CACHE`, or else at [`default_cache_folder`].
 pub fn cache_folder() -> Option<PathBuf> {
     let chosen = std::env::var_os("WASMCMD_CACHE").and_then(|folder| std::path::absolute(folder).ok());
     chosen.or_else(default_cache_folder)
 }
 
+/// Returns the cached machine code for the plugin with this `digest`, or else calls `compile` and caches its
+/// result.
 pub(super) fn load_or_compile(
     engine: &Engine,
     digest: &str,
@@ -48,44 +58,46 @@ pub(super) fn load_or_compile(
     let lock_path = folder.join(format!("{name}.lock"));
     let turn = create_folder(&folder).and_then(|()| File::create_new(&lock_path).or_else(|_| File::open(&lock_path)));
     let _held = turn.inspect(|file| _ = file.lock());
-    let component = load().map_or_else(
-        || compile().inspect(|component| _ = component.serialize().map(|code| store(&folder, &name, &code))),
-        Ok,
-    );
+    let keep = |component: &Component| _ = component.serialize().map(|code| store(&folder, &name, &code));
+    let component = load().map_or_else(|| compile().inspect(keep), Ok);
     _ = std::fs::remove_file(lock_path);
     component
 }
 
+/// Returns the cached bytes with this `digest`, or else calls `download` and caches its result.
 pub(super) fn remember_download(digest: &str, download: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
     remember(&format!("{digest}.download"), |bytes| sha256(bytes) == digest, download)
 }
 
+/// Returns the cached digest of the file with this `identity`, or else calls `hash` and caches its result.
 pub(super) fn remember_digest(identity: Option<FileIdentity>, hash: impl FnOnce() -> Result<String>) -> Result<String> {
     let Some(identity) = identity.filter(|identity| identity.2 >= MIN_REMEMBERED_LEN) else { return hash() };
     let name = format!("{}.digest", sha256(format!("{identity:?}")));
     Ok(String::from_utf8(remember(&name, |_| true, || hash().map(String::into_bytes))?)?)
 }
 
+/// Returns the entry `name` if it is there and `is_right`, or else makes and stores it.
 fn remember(name: &str, is_right: impl Fn(&[u8]) -> bool, make: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
     let Some(folder) = cache_folder() else { return make() };
     let stored = open_entry(&folder, name).and_then(|_| std::fs::read(folder.join(name))).map(|mut bytes| {
         bytes.truncate(bytes.len().saturating_sub(size_of::<u32>()));
         bytes
     });
-    stored
-        .ok()
-        .filter(|bytes| is_right(bytes))
-        .map_or_else(|| make().inspect(|bytes| _ = store(&folder, name, bytes)), Ok)
+    match stored {
+        Ok(bytes) if is_right(&bytes) => Ok(bytes),
+        _ => make().inspect(|bytes| _ = store(&folder, name, bytes)),
+    }
 }
 
-/// The checksum that ends an entry covers its name too, so a copy of another entry doesn't pass.
+/// Starts the checksum that ends an entry. It covers the entry's name too, so a copy of another entry doesn't
+/// pass.
 fn checksum(name: &str) -> crc32fast::Hasher {
     let mut checksum = crc32fast::Hasher::new();
     checksum.update(name.as_bytes());
     checksum
 }
 
-/// Opens an entry that is whole, and that only this user or root can have written.
+/// Opens an entry that is whole, and that only this user or root can have written, and marks it as just used.
 fn open_entry(folder: &Path, name: &str) -> io::Result<File> {
     let file = File::open(folder.join(name))?;
     let metadata = file.metadata()?;
@@ -111,6 +123,7 @@ fn create_folder(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o755).create(folder)
 }
 
+/// Writes an entry under a temporary name and renames it, so that no reader sees it change.
 fn store(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
     create_folder(folder)?;
     let mut checksum = checksum(name);

@@ -1,12 +1,14 @@
 //! One call of a plugin, on a fresh instance.
 
-use std::path::PathBuf;
-use std::time::Duration;
+use std::sync::Arc;
 
 use wasmtime::{Store, Trap, WasmBacktrace};
 
+use super::bindings::PluginPre;
+use super::bindings::wasmcmd::plugin::types as wit;
 use super::guest::{Guest, MAX_LOG_LEN};
-use super::{Plugin, wit};
+use super::question::{Allowed, CallLimits, Question};
+use super::runtime::Runtime;
 use crate::error::{Error, Result};
 use crate::report::Log;
 use crate::schema::units::{show_duration, show_size};
@@ -16,35 +18,25 @@ const MAX_TRANSFER_LEN: usize = 16 << 20;
 const MAX_FRAMES_SHOWN: usize = 16;
 const MAX_LINES_SHOWN: usize = 40;
 
-/// What the `context` interface answers.
-pub struct Question {
-    pub changes: Vec<wit::Change>,
-    pub proposed: Option<wit::Action>,
-    pub settings: String,
-    pub subject: wit::Subject,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Allowed {
-    /// The name that the guest sees, and the folder behind it.
-    pub folders: Vec<(String, PathBuf)>,
-    pub env: Vec<String>,
-    pub clock: bool,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    pub timeout: Duration,
-    pub memory: u64,
+/// A compiled component that fits the interface.
+pub struct Plugin {
+    /// The SHA-256 of its file, in hex.
+    pub digest: String,
+    /// The engine that compiled it.
+    pub(super) runtime: Arc<Runtime>,
+    /// The component with its imports resolved, from which each call makes an instance.
+    pub(super) ready: PluginPre<Guest>,
 }
 
 impl Plugin {
+    /// Asks the plugin what the change from `old` to `new` means. What it prints or logs goes to `log`, or if
+    /// the call fails, into the error.
     pub async fn diff(
         &self,
         [old, new]: [wit::Snapshot; 2],
         question: Question,
         allowed: &Allowed,
-        limits: Limits,
+        limits: CallLimits,
         log: &Log,
     ) -> Result<wit::Plan> {
         let mut store = Store::new(&self.runtime.engine, Guest::new(question, allowed, limits.memory)?);
@@ -55,7 +47,7 @@ impl Plugin {
             Ok(wasmtime::UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
         });
         let _counted = self.runtime.begin_call();
-        // Epochs make a loop yield, and the timeout ends a sleep as well.
+        // A guest that loops yields at each time slice, so this one timeout ends a loop as well as a sleep.
         let call = async { self.ready.instantiate_async(&mut store).await?.call_diff(&mut store, &old, &new).await };
         let answer = tokio::time::timeout(limits.timeout, call).await;
 
@@ -90,6 +82,7 @@ impl Plugin {
     }
 }
 
+/// Words a trap for the user, with the names of the guest's innermost functions.
 fn describe_trap(trap: &wasmtime::Error) -> String {
     let cause = trap.downcast_ref::<Trap>().map_or_else(|| trap.root_cause().to_string(), Trap::to_string);
     let frames = trap.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);

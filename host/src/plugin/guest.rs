@@ -11,30 +11,37 @@ use wasmtime_wasi::{FsPerms, HostMonotonicClock, HostWallClock, WasiCtx, WasiCtx
 use wasmtime_wasi_http::{self as wasi_http, WasiBody, WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks, WasiHttpView};
 
 use super::bindings::wasmcmd::plugin::{context, types};
-use super::call::{Allowed, Question};
+use super::question::{Allowed, Question};
 use crate::error::{Result, error};
 
-/// For `log`, and for stdout and stderr together.
+/// The most bytes that a plugin may pass to `log`, and also the most on stdout and stderr together.
 pub const MAX_LOG_LEN: usize = 256 << 10;
-/// Open files, streams and the like, each of which costs the host memory or a descriptor.
+/// The most open files, streams and the like, each of which costs the host memory or a descriptor.
 const MAX_RESOURCES: usize = 512;
 const MAX_TABLE_ELEMENTS: usize = 1 << 20;
 const MAX_RANDOM_LEN: u64 = 1 << 20;
 const MAX_HEADERS_LEN: usize = 16 << 10;
 
+/// The host's state for one instance of a plugin.
 pub struct Guest {
     question: Question,
     wasi: WasiCtx,
     http: WasiHttpCtx,
     no_network: NoNetwork,
     table: ResourceTable,
+    /// What it wrote to stdout and stderr.
     pub printed: MemoryOutputPipe,
+    /// What it passed to `log`, a line for each call.
     pub logged: String,
+    /// How much more memory it may take.
     pub memory: MemoryBudget,
+    /// Whether it passed more than [`MAX_LOG_LEN`] to `log`.
     pub flooded: bool,
 }
 
 impl Guest {
+    /// Makes the state for a call that may use `memory` bytes. Beyond what is `allowed`, the plugin has no
+    /// files, variables, network or clock, and its random numbers are always the same.
     pub fn new(question: Question, allowed: &Allowed, memory: u64) -> Result<Guest> {
         let printed = MemoryOutputPipe::new(MAX_LOG_LEN);
         let mut wasi = WasiCtx::builder();
@@ -101,22 +108,24 @@ impl WasiHttpView for Guest {
     }
 }
 
-/// Some toolchains import `wasi:http` whether or not it is used, so it is there, and refuses.
+/// Refuses every HTTP request. Some toolchains import `wasi:http` whether or not it is used, so it has to be
+/// there.
 struct NoNetwork;
 
-type Pending<T> = Box<dyn Future<Output = Result<T, wasi_http::Error>> + Send>;
+type HttpFuture<T> = Box<dyn Future<Output = Result<T, wasi_http::Error>> + Send>;
 
 impl WasiHttpHooks for NoNetwork {
     fn send_request(
         &mut self,
         _: http::Request<WasiBody>,
         _: Option<wasi_http::RequestOptions>,
-        _: Pending<()>,
-    ) -> Pending<(http::Response<WasiBody>, Pending<()>)> {
+        _: HttpFuture<()>,
+    ) -> HttpFuture<(http::Response<WasiBody>, HttpFuture<()>)> {
         Box::new(async { Err(wasi_http::Error::HttpRequestDenied) })
     }
 }
 
+/// A clock that stands still, so that a plugin gives the same answer each time.
 struct FrozenClock;
 
 impl HostWallClock for FrozenClock {
@@ -144,7 +153,8 @@ impl HostMonotonicClock for FrozenClock {
 pub struct MemoryBudget {
     left: usize,
     table_elements: usize,
-    /// JavaScript engines report a refusal as an ordinary error, so it is noted here.
+    /// Whether a request for memory was refused. JavaScript engines report that as an ordinary error, so it is
+    /// noted here.
     pub refused: bool,
 }
 

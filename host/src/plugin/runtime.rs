@@ -13,17 +13,22 @@ use crate::error::{Result, bail, error};
 
 /// How long a guest may run before it gives way to other work, and to its own deadline.
 const TIME_SLICE: Duration = Duration::from_millis(5);
+/// What a plugin must be, in the words of an error.
 const WANTED: &str = "a component of the world `wasmcmd:plugin/plugin@0.1.0`";
 
+/// The WebAssembly engine and the imports that it offers, which all plugins share.
 pub struct Runtime {
+    /// Compiles and runs components.
     pub engine: Engine,
     linker: Linker<Guest>,
+    /// The thread that ends each time slice. It is parked while no call is in progress.
     ticker: Thread,
-    /// Each call in progress holds a clone.
+    /// Counts the calls in progress, each of which holds a clone.
     calls: Arc<()>,
 }
 
 impl Runtime {
+    /// Starts the engine and its ticker.
     pub fn start() -> Result<Arc<Runtime>> {
         let build = || -> wasmtime::Result<Runtime> {
             let engine = Engine::new(Config::new().epoch_interruption(true).cranelift_nan_canonicalization(true))?;
@@ -47,13 +52,14 @@ impl Runtime {
         build().map(Arc::new).map_err(|cause| error!("can't start the WebAssembly engine: {cause:#}"))
     }
 
-    /// Time slices are counted for as long as the result is held.
+    /// Marks a call as in progress, and keeps the ticker running, for as long as the result is held.
     pub fn begin_call(&self) -> Arc<()> {
         let call = self.calls.clone();
         self.ticker.unpark();
         call
     }
 
+    /// Compiles a component. If `bytes` is something else, the error says what.
     pub fn compile(&self, bytes: &[u8]) -> Result<Component> {
         let found = match bytes {
             [0, b'a', b's', b'm', _, _, 1, 0, ..] => {
@@ -71,6 +77,7 @@ impl Runtime {
         )
     }
 
+    /// Checks that `component` imports only what is offered and exports `diff`, and readies it for calls.
     pub fn link(&self, component: &Component) -> Result<PluginPre<Guest>> {
         let instance = self.linker.instantiate_pre(component).map_err(|cause| {
             error!(
@@ -88,27 +95,4 @@ impl Runtime {
             )
         })
     }
-}
-
-pub struct Description {
-    pub imports: Vec<String>,
-    pub loads: Result<()>,
-}
-
-pub fn describe(bytes: &[u8]) -> Result<Description> {
-    let runtime = Runtime::start()?;
-    Ok(match super::cache::load_or_compile(&runtime.engine, &crate::digest::sha256(bytes), || runtime.compile(bytes)) {
-        Ok(component) => {
-            let imports = component
-                .component_type()
-                .imports(&runtime.engine)
-                .map(|(name, _)| name.to_string())
-                .collect::<Vec<_>>();
-            Description {
-                imports: imports.into_iter().filter(|name| name.contains(':')).collect(),
-                loads: runtime.link(&component).map(drop),
-            }
-        }
-        Err(cause) => Description { imports: Vec::new(), loads: Err(cause) },
-    })
 }

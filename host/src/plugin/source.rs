@@ -1,30 +1,37 @@
 //! Where a plugin's bytes come from.
 
 use std::fmt;
-use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use super::{cache, download};
+use super::cache::{self, FileIdentity};
+use super::size_limit::read_capped;
+use super::{download, registry};
 use crate::error::{Error, Result, bail, error};
 
-/// Several times the largest real component, which is Python's at under 20 MiB.
-pub const MAX_PLUGIN_LEN: u64 = 256 << 20;
-/// A file this young could be written again within the same tick of its timestamps.
+/// How old a file must be before its timestamps identify it. A younger one could be written again within the
+/// same tick.
 const SETTLING_TIME: Duration = Duration::from_secs(2);
 
+/// Where a plugin is.
 #[derive(Clone, Debug)]
 pub enum Source {
-    File { written: String, path: PathBuf },
+    /// A file on this machine.
+    File {
+        /// Its path as the user wrote it, for messages.
+        written: String,
+        /// Its absolute path.
+        path: PathBuf,
+    },
+    /// An `https://` URL.
     Https(String),
+    /// A reference to an image in an OCI registry, without `oci://`.
     Oci(String),
 }
 
-/// Device, inode, size and change time: the same identity means the same content.
-pub type FileIdentity = (u64, u64, u64, i64, i64);
-
 impl Source {
+    /// Reads a path, an `https://` URL or an `oci://` reference. A relative path starts at `base`.
     pub fn parse(text: &str, base: &std::path::Path) -> Result<Source> {
         match text.split_once("://") {
             None => {
@@ -36,7 +43,8 @@ impl Source {
         }
     }
 
-    /// `None` for a file too young to be known by it.
+    /// What identifies a file's content without reading it. `None` for a download, or a file that changed too
+    /// recently.
     pub(super) fn identity(&self) -> Result<Option<FileIdentity>> {
         let Source::File { path, .. } = self else { return Ok(None) };
         let file = path.metadata().map_err(|cause| unreadable(path, &cause))?;
@@ -45,6 +53,7 @@ impl Source {
         Ok(is_settled.then(|| (file.dev(), file.ino(), file.size(), file.ctime(), file.ctime_nsec())))
     }
 
+    /// Reads or downloads the plugin's bytes, blocking meanwhile. It checks no digest, and uses no cache.
     pub fn read(&self) -> Result<Vec<u8>> {
         match self {
             Source::File { path, .. } => {
@@ -54,11 +63,12 @@ impl Source {
                 read_capped(std::fs::File::open(path).map_err(|cause| unreadable(path, &cause))?)
             }
             Source::Https(url) => download::from_url(url),
-            Source::Oci(reference) => download::from_registry(reference),
+            Source::Oci(reference) => registry::pull(reference),
         }
     }
 
-    /// The bytes with this digest, and no others.
+    /// Returns the plugin's bytes, and fails unless they have this `digest`. A download comes from the cache if
+    /// it is there.
     pub(super) fn read_verified(&self, digest: &str) -> Result<Vec<u8>> {
         let fetch = || {
             let bytes = self.read()?;
@@ -69,14 +79,12 @@ impl Source {
     }
 }
 
-pub(super) fn read_capped(reader: impl Read) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if reader.take(MAX_PLUGIN_LEN + 1).read_to_end(&mut bytes)? as u64 > MAX_PLUGIN_LEN {
-        bail!("it is over the limit of {} MiB for a plugin", MAX_PLUGIN_LEN >> 20);
-    }
-    Ok(bytes)
+/// Spells a digest as it is compared: in lower case, and without `sha256:`.
+pub fn normal_digest(text: &str) -> String {
+    text.trim_start_matches("sha256:").to_lowercase()
 }
 
+/// The error for a plugin whose digest is not the one that the user gave.
 pub(super) fn mismatch(found: &str, expected: &str) -> Error {
     error!("its sha256 is {found}, not {expected}, so it was not run. If you meant it to change, update `sha256`")
 }

@@ -1,0 +1,27 @@
+//! Examines a plugin without calling it, for `wasmcmd plugin inspect`.
+
+use super::cache;
+use super::runtime::Runtime;
+use crate::digest::sha256;
+use crate::error::Result;
+
+/// What a file asks for as a plugin, and whether it can be one.
+pub struct Description {
+    /// The interfaces that it imports, such as `wasi:cli/stdout@0.2.0`.
+    pub imports: Vec<String>,
+    /// Whether it compiles and fits the plugin interface, and if not, why.
+    pub loads: Result<()>,
+}
+
+/// Compiles and links `bytes`. A file that is no plugin is not an error here: see [`Description::loads`].
+pub fn describe(bytes: &[u8]) -> Result<Description> {
+    let runtime = Runtime::start()?;
+    let component = match cache::load_or_compile(&runtime.engine, &sha256(bytes), || runtime.compile(bytes)) {
+        Ok(component) => component,
+        Err(cause) => return Ok(Description { imports: Vec::new(), loads: Err(cause) }),
+    };
+    let signature = component.component_type();
+    let names = signature.imports(&runtime.engine).map(|(name, _)| name);
+    let imports = names.filter(|name| name.contains(':')).map(String::from).collect();
+    Ok(Description { imports, loads: runtime.link(&component).map(drop) })
+}
