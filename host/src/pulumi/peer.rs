@@ -1,8 +1,9 @@
-//! Who is at the other end of a loopback connection. The protocol has no login, and whoever
+//! Decides whether to trust the other end of a loopback connection. Pulumi's protocol has no login, and whoever
 //! connects can run commands.
 
 use tokio::net::TcpStream;
 
+/// Whether another process of this user holds the other end of `stream`, as `lsof` reports it.
 #[cfg(not(target_os = "linux"))]
 pub fn is_trusted(stream: &TcpStream) -> bool {
     let Ok(peer) = stream.peer_addr() else { return false };
@@ -13,83 +14,134 @@ pub fn is_trusted(stream: &TcpStream) -> bool {
         .is_ok_and(|found| !found.stdout.is_empty())
 }
 
-/// The socket must be this user's, and held by a process that no sandbox of ours confines: a
-/// command granted the whole network could otherwise ask for an unconfined one.
+/// Whether the other end of `stream` is this user's, and is held by a process that no sandbox of ours confines.
+/// A command granted the whole network could otherwise ask for an unconfined one.
 #[cfg(target_os = "linux")]
 pub fn is_trusted(stream: &TcpStream) -> bool {
     let Some((user, inode)) = linux::far_socket(stream) else { return false };
     user == rustix::process::geteuid().as_raw() && linux::has_unconfined_holder(inode)
 }
 
+/// Finds a socket's owner and holders through the kernel.
 #[cfg(target_os = "linux")]
 mod linux {
-    use std::net::SocketAddr;
+    use std::net::{SocketAddr, SocketAddrV4};
+    use std::path::PathBuf;
 
+    use netlink_packet_core::{NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
+    use netlink_packet_sock_diag::inet::{ExtensionFlags, InetRequest, SocketId, StateFlags};
+    use netlink_packet_sock_diag::{AF_INET, IPPROTO_TCP, SockDiagMessage};
     use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
+
+    /// The cookie with which a `sock_diag` request matches a socket by its addresses alone.
+    const ANY_COOKIE: [u8; 8] = [0xff; 8];
 
     /// The owner and inode of the connection's other socket.
     pub fn far_socket(stream: &super::TcpStream) -> Option<(u32, u64)> {
         let (SocketAddr::V4(far), SocketAddr::V4(near)) = (stream.peer_addr().ok()?, stream.local_addr().ok()?) else {
             return None;
         };
-        ask_kernel(far, near).or_else(|| {
-            let spell = |end: std::net::SocketAddrV4| {
-                format!("{:08X}:{:04X}", u32::from_ne_bytes(end.ip().octets()), end.port())
-            };
-            let table = std::fs::read_to_string("/proc/net/tcp").ok()?;
-            let mut rows = table.lines().map(|row| row.split_whitespace().collect::<Vec<_>>());
-            let row = rows.find(|row| row.len() > 9 && row[1] == spell(far) && row[2] == spell(near))?;
-            Some((row[7].parse().ok()?, row[9].parse().ok()?))
-        })
+        ask_kernel(far, near).or_else(|| search_proc(far, near))
     }
 
-    /// One `sock_diag` look-up, where reading `/proc/net/tcp` walks every socket of the machine.
-    fn ask_kernel(far: std::net::SocketAddrV4, near: std::net::SocketAddrV4) -> Option<(u32, u64)> {
-        let (request_len, by_family, is_request, ipv4, tcp) = (72u32, 20u16, 1u16, 2, 6);
-        let address = |end: std::net::SocketAddrV4| [&end.ip().octets()[..], &[0; 12]].concat();
-        let header =
-            [&request_len.to_ne_bytes()[..], &by_family.to_ne_bytes(), &is_request.to_ne_bytes(), &[0; 8]].concat();
-        let (any_state, any_interface, any_cookie) = ([0xff; 4], [0; 4], [0xff; 8]);
-        let ends = [&far.port().to_be_bytes()[..], &near.port().to_be_bytes(), &address(far), &address(near)].concat();
-        let request = [&header[..], &[ipv4, tcp, 0, 0], &any_state, &ends, &any_interface, &any_cookie].concat();
-
-        let socket = rustix::net::socket_with(
-            AddressFamily::NETLINK,
-            SocketType::DGRAM,
-            SocketFlags::CLOEXEC,
-            Some(netlink::SOCK_DIAG),
-        )
-        .ok()?;
-        rustix::net::send(&socket, &request, SendFlags::empty()).ok()?;
+    /// Looks the socket up with one `sock_diag` request. Not every kernel answers those.
+    fn ask_kernel(far: SocketAddrV4, near: SocketAddrV4) -> Option<(u32, u64)> {
+        let protocol = Some(netlink::SOCK_DIAG);
+        let socket =
+            rustix::net::socket_with(AddressFamily::NETLINK, SocketType::DGRAM, SocketFlags::CLOEXEC, protocol).ok()?;
+        rustix::net::send(&socket, &request_for(far, near), SendFlags::empty()).ok()?;
         let mut reply = [0; 512];
         let (len, _) = rustix::net::recv(&socket, &mut reply[..], RecvFlags::DONTWAIT).ok()?;
-        let word = |at: usize| u32::from_ne_bytes(std::array::from_fn(|index| reply[at + index]));
+        let NetlinkPayload::InnerMessage(SockDiagMessage::InetResponse(found)) =
+            NetlinkMessage::deserialize(&reply[..len]).ok()?.payload
+        else {
+            return None;
+        };
+        let ports = (found.header.socket_id.source_port, found.header.socket_id.destination_port);
         // Asked about a connection that has gone, the kernel may answer with a listener on that port.
-        (len >= 88 && reply[4..6] == by_family.to_ne_bytes() && reply[20..24] == ends[..4])
-            .then(|| (word(80), word(84).into()))
+        (ports == (far.port(), near.port())).then_some((found.header.uid, found.header.inode.into()))
     }
 
+    /// Encodes a request for the TCP socket that is connected from `far` to `near`.
+    fn request_for(far: SocketAddrV4, near: SocketAddrV4) -> Vec<u8> {
+        let socket_id = SocketId {
+            source_address: (*far.ip()).into(),
+            source_port: far.port(),
+            destination_address: (*near.ip()).into(),
+            destination_port: near.port(),
+            interface_id: 0,
+            cookie: ANY_COOKIE,
+        };
+        let (extensions, states) = (ExtensionFlags::empty(), StateFlags::all());
+        let request = InetRequest { family: AF_INET, protocol: IPPROTO_TCP, extensions, states, socket_id };
+        let mut message = NetlinkMessage::from(SockDiagMessage::InetRequest(request));
+        message.header.flags = NLM_F_REQUEST;
+        message.finalize();
+        let mut bytes = vec![0; message.buffer_len()];
+        message.serialize(&mut bytes);
+        bytes
+    }
+
+    /// Looks the socket up in `/proc/net/tcp`, which is slower: reading it walks every socket of the machine.
+    fn search_proc(far: SocketAddrV4, near: SocketAddrV4) -> Option<(u32, u64)> {
+        let spell = |end: SocketAddrV4| format!("{:08X}:{:04X}", u32::from_ne_bytes(end.ip().octets()), end.port());
+        let table = std::fs::read_to_string("/proc/net/tcp").ok()?;
+        let mut rows = table.lines().map(|row| row.split_whitespace().collect::<Vec<_>>());
+        let row = rows.find(|row| row.len() > 9 && row[1] == spell(far) && row[2] == spell(near))?;
+        let (user, inode) = (row[7], row[9]);
+        Some((user.parse().ok()?, inode.parse().ok()?))
+    }
+
+    /// Whether the socket `inode` is held by our parent, which is usually the engine, or by any
+    /// process that no sandbox of ours confines.
     pub fn has_unconfined_holder(inode: u64) -> bool {
-        let socket = std::path::PathBuf::from(format!("socket:[{inode}]"));
+        let socket = PathBuf::from(format!("socket:[{inode}]"));
         let holds = |process: &str| {
             let mut descriptors = std::fs::read_dir(format!("/proc/{process}/fd")).into_iter().flatten().flatten();
             descriptors.any(|descriptor| descriptor.path().read_link().is_ok_and(|target| target == socket))
         };
-        let status = |process: &str, key: &str| {
-            let text = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-            text.lines().find_map(|line| Some(line.strip_prefix(key)?.trim().to_string()))
-        };
-        let filters = |process: &str| status(process, "Seccomp_filters:").and_then(|count| count.parse::<u32>().ok());
-        let is_unconfined = |process: &str| {
-            filters(process) <= filters("self")
-                && status(process, "Name:").is_some_and(|name| name != wasmcmd_sandbox::SUPERVISOR_NAME)
-        };
-        let mut others = std::iter::once("/proc")
-            .flat_map(std::fs::read_dir)
-            .flatten()
-            .flatten()
-            .filter_map(|entry| entry.file_name().into_string().ok());
         holds(&std::os::unix::process::parent_id().to_string())
-            || others.any(|process| holds(&process) && is_unconfined(&process))
+            || processes().any(|process| holds(&process) && is_unconfined(&process))
+    }
+
+    /// The names in `/proc`, among which are the ids of all processes.
+    fn processes() -> impl Iterator<Item = String> {
+        let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().into_string().ok())
+    }
+
+    /// Whether a process has no more seccomp filters than this one, and is not a supervisor, which
+    /// makes connections for confined commands.
+    fn is_unconfined(process: &str) -> bool {
+        let filters = |process| status(process, "Seccomp_filters:").and_then(|count| count.parse::<u32>().ok());
+        filters(process) <= filters("self")
+            && status(process, "Name:").is_some_and(|name| name != wasmcmd_sandbox::SUPERVISOR_NAME)
+    }
+
+    /// One value from a process's `status` file.
+    fn status(process: &str, key: &str) -> Option<String> {
+        let text = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+        text.lines().find_map(|line| Some(line.strip_prefix(key)?.trim().to_string()))
+    }
+
+    #[cfg(test)]
+    mod tests {
+        use std::net::{Ipv4Addr, TcpListener, TcpStream};
+
+        use super::*;
+
+        #[test]
+        fn both_look_ups_find_the_other_end_of_a_connection() {
+            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+            let client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+            let [far, near] = [client.local_addr(), listener.local_addr()]
+                .map(|end| SocketAddrV4::new(Ipv4Addr::LOCALHOST, end.unwrap().port()));
+            let expected = Some((rustix::process::geteuid().as_raw(), rustix::fs::fstat(&client).unwrap().st_ino));
+            assert_eq!(ask_kernel(far, near), expected);
+            assert_eq!(search_proc(far, near), expected);
+            // Nothing is connected from the listener's port to itself, though the listener is there.
+            assert_eq!(ask_kernel(near, near), None);
+            assert_eq!(search_proc(near, near), None);
+        }
     }
 }

@@ -83,18 +83,26 @@ fn no_break_hint(text: &str) -> Option<String> {
     Some(format!(" (line {line} has a no-break space, U+00A0: type a plain space there)"))
 }
 
-/// JSON writers spell an emoji as two `\u` escapes, which YAML spells as one `\U`.
+/// In a JSON text, replaces each surrogate pair of `\u` escapes with the character that it spells.
+///
+/// JSON writers spell an emoji that way, and saphyr-parser 0.4 refuses it: it decodes each escape alone, and
+/// has no setting for pairs. Reading such a file with serde_json would lose the line numbers that errors give,
+/// so serde_json only recognises the file and decodes each pair.
 fn join_surrogate_escapes(text: &str) -> std::borrow::Cow<'_, str> {
+    const PAIR_LEN: usize = r"\ud83e\udd80".len();
     let has_pair = text.contains("\\ud8") || text.contains("\\uD8");
     if !has_pair || serde_json::from_str::<serde::de::IgnoredAny>(text).is_err() {
         return text.into();
     }
     let (mut joined, mut rest) = (String::new(), text);
     while let Some(at) = rest.find('\\') {
-        let pair = rest.get(at..at + 12).and_then(|pair| serde_json::from_str::<char>(&format!("\"{pair}\"")).ok());
-        joined += &rest[..at];
-        joined += &pair.map_or_else(|| rest[at..at + 2].to_string(), String::from);
-        rest = &rest[at + if pair.is_some() { 12 } else { 2 }..];
+        let (before, escape) = rest.split_at(at);
+        let pair = escape.get(..PAIR_LEN).and_then(|pair| serde_json::from_str::<char>(&format!("\"{pair}\"")).ok());
+        // Any other escape is stepped over with its next character, which may be a backslash.
+        let len = if pair.is_some() { PAIR_LEN } else { 2 };
+        joined += before;
+        joined += &pair.map_or_else(|| escape[..len].to_string(), String::from);
+        rest = &escape[len..];
     }
     (joined + rest).into()
 }
