@@ -50,7 +50,7 @@ done
 cargo install --locked --path host --profile "$PROFILE" --root "$work/path"
 main_job path "$work/path/bin"
 # Cargo would take either copy's build of our crates for the other's, so they are built afresh.
-forget_ours() { cargo clean --quiet --profile "$PROFILE" -p wasmcmd -p wasmcmd-sandbox; }
+forget_ours() { cargo clean --quiet --profile "$PROFILE" -p wasmcmd -p wasmcmd-derive -p wasmcmd-native-code -p wasmcmd-sandbox; }
 trap 'rm -rf "$work"; forget_ours' EXIT
 forget_ours
 cargo install --locked --git "file://$repo" wasmcmd --profile "$PROFILE" --root "$work/git"

@@ -2,6 +2,7 @@
 
 use std::io::{self, Read, Write};
 
+/// A hash that is fed piece by piece.
 pub struct Sha256(ring::digest::Context);
 
 impl Default for Sha256 {
@@ -11,10 +12,12 @@ impl Default for Sha256 {
 }
 
 impl Sha256 {
+    /// Adds bytes.
     pub fn update(&mut self, bytes: &[u8]) {
         self.0.update(bytes);
     }
 
+    /// The hash of all that was added.
     pub fn finish(self) -> String {
         hex::encode(self.0.finish())
     }
@@ -31,16 +34,19 @@ impl Write for Sha256 {
     }
 }
 
+/// The hash of some bytes.
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(ring::digest::digest(&ring::digest::SHA256, bytes.as_ref()))
 }
 
+/// The hash of all that `reader` gives.
 pub fn sha256_of(reader: impl Read) -> io::Result<String> {
     let mut hash = Sha256::default();
     io::copy(&mut io::BufReader::with_capacity(64 << 10, reader), &mut hash)?;
     Ok(hash.finish())
 }
 
+/// That many random bytes, in hex.
 pub fn random_hex(bytes: usize) -> String {
     hex::encode(std::iter::repeat_with(rand::random::<u8>).take(bytes).collect::<Vec<_>>())
 }

@@ -1,8 +1,11 @@
 //! Shell and SSH commands as resources with a lifecycle. A WebAssembly component decides what a
 //! change means, and the matching command runs in a capability sandbox.
 //!
-//! Dependencies point down this list: `pulumi` and `cli`; `lifecycle`; `decide` and `policy`;
-//! `plugin` and `exec`; `schema`, `yaml` and `report`; `value`.
+//! Imports point down this list, and `docs/architecture.md` says what each module is for:
+//! `pulumi` and `cli`; `kinds`; `lifecycle`; `decide` and `policy`; `plugin` and `exec`; `inputs`,
+//! `yaml` and `report`; `schema`; `error` and `value`.
+
+#![warn(missing_docs, clippy::missing_docs_in_private_items)]
 
 mod background;
 pub mod cli;
@@ -10,27 +13,37 @@ pub mod decide;
 pub mod digest;
 pub mod error;
 pub mod exec;
+mod folder;
+pub mod inputs;
+pub mod kinds;
+#[cfg(test)]
+mod layout_tests;
 pub mod lifecycle;
 pub mod plugin;
 pub mod policy;
 pub mod pulumi;
 pub mod report;
 pub mod schema;
+#[cfg(test)]
+mod testing;
 pub mod value;
 pub mod yaml;
 
 use std::process::ExitCode;
 
+/// The version of both programs, and of the Pulumi package.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// A message is decoded, by recursion, before its depth can be refused. This holds the deepest
-/// that the engine can send.
+/// The stack of the thread that does the work. A message is decoded, by recursion, before its depth can be refused,
+/// and this holds the deepest that the engine can send.
 const STACK_LEN: usize = 64 << 20;
 
+/// The program `wasmcmd`.
 pub fn command_line() -> ExitCode {
     run(cli::main)
 }
 
+/// The program `pulumi-resource-wasmcmd`.
 pub fn provider() -> ExitCode {
     run(pulumi::main)
 }
@@ -50,6 +63,7 @@ fn run(front_end: impl AsyncFnOnce() -> error::Result<ExitCode> + Send + 'static
 
     // One thread: the work is in other processes, and this starts and answers soonest.
     let serve = || {
+        report::diagnostics::start()?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let outcome = runtime.block_on(front_end());
         runtime.shutdown_background();

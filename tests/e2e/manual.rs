@@ -201,7 +201,7 @@ fn run_workflow(project: &Project, event: &str) -> wasmcmd_tests::Run {
             ("${{ secrets.GIT_TOKEN }}", "the-token"),
         ],
     );
-    let workflow = Document::parse("workflow".as_ref(), text.as_bytes()).unwrap().root.to_value(Type::Any);
+    let workflow = Document::parse("workflow".as_ref(), text.as_bytes()).unwrap().root.to_value(&Type::Any);
     let exports = |owner: &wasmcmd::value::Value| {
         owner["env"]
             .entries()

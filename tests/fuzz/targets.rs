@@ -2,15 +2,15 @@
 //! the tests run seeded mutations.
 
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
 use prost::Message;
 use serde_json::json;
-use wasmcmd::decide::{self, Action, Considered, Decider, Group, Scripts, Seat, Situation, Subject, Weight};
+use wasmcmd::decide::{self, Action, Considered, Decider, Method, Owner, ScriptRunner, Situation, Subject, Weight};
+use wasmcmd::kinds;
+use wasmcmd::lifecycle::async_trait;
+use wasmcmd::policy::PolicyFile;
 use wasmcmd::pulumi::{proto, wire};
 use wasmcmd::report::Log;
-use wasmcmd::schema::resources::Kind;
-use wasmcmd::schema::settings::POLICY;
-use wasmcmd::schema::{Strictness, Type, conform, units};
+use wasmcmd::schema::{Completeness, Declared, Type, conform, units};
 use wasmcmd::value::{self, Path, SIGNATURE_KEY, Secrecy, UNKNOWN_SENTINELS, Value};
 use wasmcmd::yaml::Document;
 use wasmcmd_sandbox::network::{Destination, Host};
@@ -99,21 +99,17 @@ fn wire_values(input: &[u8]) {
         assert_eq!(again.to_json(secrecy), value.to_json(secrecy));
     }
     assert!(value.has_unknown() || value::changes(&value, &again).is_empty());
-    for kind in Kind::RESOURCES {
-        conform(kind.inputs(), &mut value.clone(), Strictness::Complete);
+    for schema in kinds::built_in().schemas() {
+        conform(&schema.inputs, &mut value.clone(), Completeness::Whole);
     }
 }
 
 struct Printing(String);
 
-impl Scripts for Printing {
-    fn run<'a>(
-        &'a self,
-        _: &'a str,
-        _: Option<&'a std::path::Path>,
-        _: String,
-    ) -> BoxFuture<'a, wasmcmd::error::Result<Option<String>>> {
-        Box::pin(std::future::ready(Ok(Some(self.0.clone()))))
+#[async_trait]
+impl ScriptRunner for Printing {
+    async fn run(&self, _: &str, _: Option<&std::path::Path>, _: String) -> wasmcmd::error::Result<Option<String>> {
+        Ok(Some(self.0.clone()))
     }
 }
 
@@ -123,7 +119,7 @@ fn plans(input: &[u8]) {
     let (old, new) = (inputs(1), inputs(2));
     let consider = |change| Considered { change, default: Action::Update, weight: Weight::Ordinary };
     let changes: Vec<Considered> = value::changes(&old, &new).into_iter().map(consider).collect();
-    let subject = Subject { kind: Kind::LocalCommand, name: "it".into(), project: "p".into(), stack: "s".into() };
+    let subject = Subject { kind: kinds::DEFAULT.into(), name: "it".into(), project: "p".into(), stack: "s".into() };
     let situation = Situation {
         subject: &subject,
         old_inputs: &old,
@@ -131,9 +127,10 @@ fn plans(input: &[u8]) {
         new_inputs: &new,
         changes: &changes,
     };
-    let seat = Seat { group: Group::Resource, label: "script".into(), decider: Decider::Script(String::new(), None) };
+    let method = Method::Script { text: String::new(), policy_folder: None };
+    let decider = Decider { owner: Owner::Resource, label: "script".into(), method };
     let (script, log) = (Printing(String::from_utf8_lossy(input).into()), Log::open().0);
-    let Ok(verdict) = decide::decide(&[seat], &situation, &script, &log).now_or_never().unwrap() else { return };
+    let Ok(verdict) = decide::decide(&[decider], &situation, &script, &log).now_or_never().unwrap() else { return };
 
     assert!(verdict.named_updates.iter().all(|name| name == "resize"));
     assert!(!verdict.explain().contains(|each: char| each.is_control() && each != '\n'), "{:?}", verdict.explain());
@@ -172,10 +169,12 @@ fn proxy_requests(input: &[u8]) {
 
 fn yaml(input: &[u8]) {
     match Document::parse("f".as_ref(), input) {
-        Err(error) => assert!(error.0.starts_with("f:")),
+        Err(error) => assert!(error.to_string().starts_with("f:")),
         Ok(document) => {
-            for object in Kind::RESOURCES.map(Kind::inputs).into_iter().chain([&POLICY]) {
-                let failures = conform(object, &mut document.root.to_value(Type::Object(object)), Strictness::Complete);
+            for object in kinds::built_in().schemas().iter().map(|schema| &schema.inputs).chain([PolicyFile::object()])
+            {
+                let failures =
+                    conform(object, &mut document.root.to_value(&Type::Object(object.clone())), Completeness::Whole);
                 assert_eq!(document.report(&Path::default(), &failures).is_ok(), failures.is_empty());
             }
         }

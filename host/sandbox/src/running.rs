@@ -76,7 +76,8 @@ impl RunningCommand {
 
         let name = request.argv.first().ok_or("there is no program to run")?;
         let program = find_program(name, &environment, &cwd)?;
-        let streams = Streams::open(&request).map_err(|error| format!("can't open the command's streams: {error}"))?;
+        let streams =
+            StandardStreams::open(&request).map_err(|error| format!("can't open the command's streams: {error}"))?;
         let launch =
             Launch { program, argv: request.argv.clone(), environment, cwd: cwd.clone(), stdio: streams.theirs };
         let denials = Denials::default();
@@ -127,23 +128,23 @@ fn find_program(name: &str, environment: &Environment, cwd: &Path) -> Result<Pat
 }
 
 /// A command's stdin, stdout and stderr: its own ends, and the supervisor's.
-struct Streams {
+struct StandardStreams {
     theirs: [OwnedFd; 3],
     stdin: Option<File>,
     outputs: [Option<File>; 2],
 }
 
-impl Streams {
-    fn open(request: &Request) -> io::Result<Streams> {
+impl StandardStreams {
+    fn open(request: &Request) -> io::Result<StandardStreams> {
         let file = |fd: OwnedFd| Some(File::from(fd));
         if request.pty {
             let (master, terminal) = platform::open_pty()?;
             let stdin = if request.has_stdin { file(master.try_clone()?) } else { None };
             let theirs = [terminal.try_clone()?, terminal.try_clone()?, terminal];
-            return Ok(Streams { theirs, stdin, outputs: [file(master), None] });
+            return Ok(StandardStreams { theirs, stdin, outputs: [file(master), None] });
         }
         let (stdin, (stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
-        Ok(Streams {
+        Ok(StandardStreams {
             theirs: [stdin.0.into(), their_stdout.into(), their_stderr.into()],
             stdin: file(stdin.1.into()).filter(|_| request.has_stdin),
             outputs: [file(stdout.into()), file(stderr.into())],

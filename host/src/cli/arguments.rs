@@ -9,6 +9,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 #[derive(Parser)]
 #[command(name = "wasmcmd", version)]
 pub struct Arguments {
+    /// What to do
     #[command(subcommand)]
     pub command: Command,
 }
@@ -33,6 +34,7 @@ pub enum Command {
     ///
     /// If a replace has left an old one of that name whose `delete` fails, only that one is forgotten.
     Forget {
+        /// The resource
         name: String,
         /// The state
         #[arg(long, value_name = "FILE", default_value = "wasmcmd.state.json")]
@@ -52,13 +54,13 @@ pub enum Command {
     #[command(subcommand)]
     Plugin(PluginCommand),
     /// Print a schema
-    Schema { of: Schema },
+    Schema { of: SchemaName },
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Clone, ValueEnum)]
-pub enum Schema {
+pub enum SchemaName {
     /// JSON Schema of wasmcmd.yaml
     File,
     /// JSON Schema of a policy

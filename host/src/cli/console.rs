@@ -8,11 +8,17 @@ use tokio::time::Instant;
 
 use crate::report::{Level, Log};
 
+/// For what is of less interest.
 pub const DIM: Style = Style::new().dimmed();
+/// For names and summaries.
 pub const BOLD: Style = Style::new().bold();
+/// For what is added, or has passed.
 pub const GREEN: Style = AnsiColor::Green.on_default();
+/// For what is changed, and for warnings.
 pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+/// For what is removed, or has failed.
 pub const RED: Style = AnsiColor::Red.on_default();
+/// For what is replaced.
 pub const MAGENTA: Style = AnsiColor::Magenta.on_default();
 
 /// How often a CI log, which can't be redrawn, is told that a quiet step is still running.
@@ -31,14 +37,17 @@ pub(super) use say;
 /// Where text for a person goes: stderr, when stdout is for JSON.
 #[derive(Clone, Copy)]
 pub struct Console {
+    /// Whether it goes to stderr.
     pub to_stderr: bool,
 }
 
 impl Console {
+    /// Prints a line.
     pub fn line(self, text: impl AsRef<str>) {
         self.write(&format!("{}\n", text.as_ref()));
     }
 
+    /// Prints a warning, always on stderr.
     pub fn warn(self, text: impl std::fmt::Display) {
         Console { to_stderr: true }.line(format!("{YELLOW}warning:{YELLOW:#} {text}"));
     }

@@ -14,9 +14,12 @@ use super::console::{GREEN, RED, say};
 use super::run::confined;
 use crate::error::Result;
 use crate::exec::{Sink, Stdin};
-use crate::lifecycle::{Host, Setup, describe_status};
+use crate::inputs::{Running, Sandbox};
+use crate::lifecycle::run::describe_status;
+use crate::lifecycle::{Services, Setup};
 use crate::value::Value;
 
+/// The exit code of a probe that was refused.
 const REFUSED: u8 = 13;
 
 /// What no kernel closes. The threat model explains each.
@@ -56,6 +59,7 @@ pub fn probe(name: &str, target: &str) -> ExitCode {
     }
 }
 
+/// Runs each probe with and without the sandbox, and prints what that shows.
 pub async fn run(as_json: bool) -> Result<ExitCode> {
     let (project, outside) = (tempfile::tempdir()?, tempfile::tempdir()?);
     let [file, socket] = ["file", "socket"].map(|name| outside.path().join(name).display().to_string());
@@ -76,17 +80,20 @@ pub async fn run(as_json: bool) -> Result<ExitCode> {
         ("environment", "reading another process's environment", &own_id),
     ];
 
-    let (host, program) = (Host::new(project.path().into(), None)?, std::env::current_exe()?.display().to_string());
+    let (services, program) =
+        (Services::new(project.path().into(), None)?, std::env::current_exe()?.display().to_string());
     let mut findings = Vec::new();
     for (name, what, target) in probes {
         let attempt = async |enabled: bool| {
-            let sandbox =
-                Value::from_iter([("enabled", enabled.into()), ("read", Value::List(vec![program.as_str().into()]))]);
+            let sandbox = Value::from_iter([
+                (Sandbox::ENABLED, enabled.into()),
+                (Sandbox::READ, Value::List(vec![program.as_str().into()])),
+            ]);
             let argv = [&program, "__probe", name, target].map(String::from).into();
             confined(
-                &host,
+                &services,
                 &Setup::default(),
-                Value::from_iter([("sandbox", sandbox)]),
+                Value::from_iter([(Running::SANDBOX, sandbox)]),
                 argv,
                 Stdin::None,
                 &mut Discard,

@@ -2,36 +2,48 @@
 
 use std::collections::BTreeSet;
 
-use crate::error::{Failure, Result, suggest};
+use crate::error::{Result, error, suggest};
+use crate::inputs::defaults_object;
+use crate::kinds;
+use crate::lifecycle::{Registered, Registry};
 use crate::policy::Policy;
-use crate::schema::resources::Kind;
-use crate::schema::settings::DEFAULTS;
-use crate::schema::{Strictness, Type, conform};
+use crate::schema::{Completeness, Role, Type, conform};
 use crate::value::{Asset, Content, Path, Secret, Value};
 use crate::yaml::{Document, Node};
 
+/// The key of a map that stands for the secret in a variable.
 pub const SECRET_KEY: &str = "$secretEnv";
 
-pub struct Declared {
+/// One resource of the file.
+pub struct FileResource<'a> {
+    /// Its key under `resources`.
     pub name: String,
-    pub kind: Kind,
+    /// What its `type` names.
+    pub kind: &'a Registered,
+    /// With secrets read, and not yet checked.
     pub inputs: Value,
 }
 
-pub struct File {
+/// The whole file.
+pub struct ResourceFile<'a> {
+    /// Kept so that a later mistake can be given its line.
     pub document: Document,
+    /// Its checked `defaults`.
     pub defaults: Value,
-    pub resources: Vec<Declared>,
+    /// In the file's order, which is the order in which they run.
+    pub resources: Vec<FileResource<'a>>,
     /// The variables that `$secretEnv` names.
     pub secret_names: BTreeSet<String>,
 }
 
+/// Where a resource is in the file.
 pub fn resource_path(name: &str) -> Path {
     Path::of("resources").key(name)
 }
 
-impl File {
-    pub fn read(path: &std::path::Path, policies: &[Policy]) -> Result<File> {
+impl<'a> ResourceFile<'a> {
+    /// Reads the file, and the variables that its `$secretEnv` name, as far as the policies allow.
+    pub fn read(path: &std::path::Path, registry: &'a Registry, policies: &[Policy]) -> Result<Self> {
         let document = Document::read(path)?;
         let root = Path::default();
         let keys =
@@ -53,53 +65,55 @@ impl File {
             .entries()
             .ok_or_else(|| document.error(&root.key("resources"), "expected a map from names to resources"))?;
 
-        let mut reader = Reader { document: &document, policies, secret_names: BTreeSet::new() };
+        let mut reader = FileReader { document: &document, policies, secret_names: BTreeSet::new() };
         let at = root.key("defaults");
-        let mut defaults =
-            document.root.get("defaults").map(|node| node.to_value(Type::Object(&DEFAULTS))).unwrap_or_default();
+        let mut defaults = document
+            .root
+            .get("defaults")
+            .map(|node| node.to_value(&Type::Object(defaults_object().clone())))
+            .unwrap_or_default();
         if !defaults.is_null() {
             reader.read_secrets(&mut defaults, &at)?;
-            document.report(&at, &conform(&DEFAULTS, &mut defaults, Strictness::Partial))?;
+            document.report(&at, &conform(defaults_object(), &mut defaults, Completeness::Partial))?;
         }
-        let resources = resources.map(|(name, node)| reader.resource(name, node)).collect::<Result<_>>()?;
-        Ok(File { secret_names: reader.secret_names, defaults, resources, document })
+        let resources = resources.map(|(name, node)| reader.resource(name, node, registry)).collect::<Result<_>>()?;
+        Ok(ResourceFile { secret_names: reader.secret_names, defaults, resources, document })
     }
 }
 
-struct Reader<'a> {
+struct FileReader<'a> {
     document: &'a Document,
     policies: &'a [Policy],
     secret_names: BTreeSet<String>,
 }
 
-impl Reader<'_> {
-    fn resource(&mut self, name: &str, node: &Node) -> Result<Declared> {
+impl FileReader<'_> {
+    fn resource<'a>(&mut self, name: &str, node: &Node, registry: &'a Registry) -> Result<FileResource<'a>> {
         let at = resource_path(name);
-        let token = node.get("type").and_then(|node| node.to_value(Type::Word).to_text());
-        let kind = token.map_or(Ok(Kind::LocalCommand), |token| {
-            let known = Kind::from_token(&token).filter(|kind| *kind != Kind::Run);
-            known.ok_or_else(|| {
-                self.document.error(
-                    &at.key("type"),
-                    format!("unknown type. {}", suggest(&token, Kind::RESOURCES.map(Kind::token))),
-                )
-            })
+        let token = node.get("type").and_then(|node| node.to_value(&Type::Word).to_text());
+        let token = token.as_deref().unwrap_or(kinds::DEFAULT);
+        let kind = registry.find(Role::Resource, token).ok_or_else(|| {
+            let known = registry.with_role(Role::Resource).map(|kind| kind.schema.token());
+            self.document.error(&at.key("type"), format!("unknown type. {}", suggest(token, known)))
         })?;
-        let mut inputs = node.to_value(Type::Object(kind.inputs()));
+        let mut inputs = node.to_value(&kind.schema.input_type());
         if inputs.as_map().is_none() {
             return Err(self.document.error(&at, "expected its inputs, such as `create`, indented beneath it"));
         }
         inputs.take("type");
         self.read_secrets(&mut inputs, &at)?;
-        if let Some(source) = source_asset(&inputs["source"]).filter(|_| kind == Kind::CopyToRemote) {
-            inputs.set("source", source);
+        for field in kind.schema.inputs.fields.iter().filter(|field| matches!(field.ty, Type::AssetOrArchive)) {
+            if let Some(asset) = read_asset(&inputs[&field.name]) {
+                inputs.set(&field.name, asset);
+            }
         }
-        Ok(Declared { name: name.into(), kind, inputs })
+        Ok(FileResource { name: name.into(), kind, inputs })
     }
 
+    /// Replaces each `$secretEnv` in `value`, which is at `at`, by its secret.
     fn read_secrets(&mut self, value: &mut Value, at: &Path) -> Result<()> {
         if value.as_map().is_some_and(|map| map.contains_key(SECRET_KEY)) {
-            *value = self.secret(value).map_err(|failure| self.document.error(at, failure))?;
+            *value = self.secret(value).map_err(|error| self.document.blame(at, error))?;
         }
         match value {
             Value::Map(map) => map.iter_mut().try_for_each(|(key, inner)| self.read_secrets(inner, &at.key(key))),
@@ -110,22 +124,21 @@ impl Reader<'_> {
         }
     }
 
-    fn secret(&mut self, reference: &Value) -> Result<Value, Failure> {
+    fn secret(&mut self, reference: &Value) -> Result<Value> {
         let name = reference[SECRET_KEY]
             .as_str()
             .filter(|name| reference.entries().count() == 1 && !name.is_empty() && !name.contains(['=', '\0']));
-        let name = name.ok_or_else(|| Failure::at("", "write a secret as { $secretEnv: NAME }"))?;
+        let name = name.ok_or_else(|| error!("write a secret as {{ $secretEnv: NAME }}"))?;
         self.policies.iter().try_for_each(|policy| policy.check_secret_env(name))?;
-        let text = std::env::var(name).map_err(|_| {
-            Failure::at("", format!("the variable {name} is not set. Export it before you run wasmcmd"))
-        })?;
+        let text = std::env::var(name)
+            .map_err(|_| error!("the variable {name} is not set. Export it before you run wasmcmd"))?;
         self.secret_names.insert(name.into());
-        Ok(Value::Secret(Box::new(Secret { value: text.into(), origin: Some(name.into()) })))
+        Ok(Value::Secret(Box::new(Secret { value: text.into(), variable: Some(name.into()) })))
     }
 }
 
-/// A copy's source: a path, or a map with one of `path`, `text` and `uri`. Check works out its hash.
-fn source_asset(source: &Value) -> Option<Value> {
+/// An asset as the file spells it: a path, or a map with one of `path`, `text` and `uri`. Check works out its hash.
+fn read_asset(source: &Value) -> Option<Value> {
     let only = |key: &str| source[key].to_text().filter(|_| source.entries().count() == 1);
     let content = (source.to_text().or_else(|| only("path")).map(Content::Path))
         .or_else(|| only("text").map(Content::Text))

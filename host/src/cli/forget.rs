@@ -7,6 +7,7 @@ use super::console::say;
 use super::state::State;
 use crate::error::{Result, bail, suggest};
 
+/// Takes `name` out of the state at `path`. A replaced resource of that name goes first.
 pub fn run(name: &str, path: &Path) -> Result<ExitCode> {
     if !path.exists() {
         bail!("there is no {}. Name the state with --state", path.display());

@@ -7,19 +7,22 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Context, Result};
 
+/// `path`, with `suffix` added to its name.
 pub fn beside(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()
 }
 
-/// A command may write in this folder, so a link left here is never followed.
+/// Options for a file that only its owner can read. A command may write in this folder, so a link left here is
+/// never followed.
 fn private() -> std::fs::OpenOptions {
     let mut options = File::options();
     options.mode(0o600).custom_flags((rustix::fs::OFlags::NOFOLLOW | rustix::fs::OFlags::NONBLOCK).bits() as i32);
     options
 }
 
+/// The file's bytes, or `None` if there is no such file.
 pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
     let mut bytes = Vec::new();
     match private().read(true).open(path).and_then(|mut file| file.read_to_end(&mut bytes)) {
@@ -30,14 +33,17 @@ pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
     }
 }
 
+/// Creates an empty private file, in place of whatever was there.
 pub fn create_fresh(path: &Path) -> io::Result<File> {
     _ = std::fs::remove_file(path);
     private().write(true).create_new(true).open(path)
 }
 
+/// The right to use a state, held as a lock on a file beside it. The kernel frees it if we die.
 pub struct Lock(PathBuf, #[expect(dead_code, reason = "closing it releases the lock")] File);
 
 impl Lock {
+    /// Takes the lock. `None` if another process has it.
     pub fn take(state: &Path) -> io::Result<Option<Lock>> {
         let path = beside(state, ".lock");
         loop {

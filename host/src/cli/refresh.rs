@@ -7,9 +7,11 @@ use super::render;
 use super::session::Session;
 use super::state::Entry;
 use crate::error::{Context, Result};
+use crate::inputs::Observations;
+use crate::lifecycle::Record;
 
 impl Session<'_> {
-    /// Returns whether anything has drifted or gone.
+    /// Reads every resource. Returns whether anything has drifted or gone.
     pub async fn refresh(&mut self) -> Result<bool> {
         let current: Vec<usize> =
             self.state.entries.iter().filter(|(_, entry)| !entry.replaced).map(|(id, _)| *id).collect();
@@ -18,12 +20,16 @@ impl Session<'_> {
             let ((kind, record), Entry { name, generated_name, .. }) =
                 (self.record(id)?, self.state.entries[&id].clone());
             let fresh = self.on(&name, kind, async |resource| resource.read(&record).await).await.context(|| &name)?;
-            let finding =
-                fresh.as_ref().map_or("gone", |fresh| if fresh["drift"].is_null() { "unchanged" } else { "drifted" });
-            if fresh
-                .as_ref()
-                .is_some_and(|fresh| !kind.is_copy() && (fresh["observed"].is_secret() || fresh["drift"].is_secret()))
-            {
+            let finding = match &fresh {
+                None => "gone",
+                Some(fresh) if fresh.has_drifted() => "drifted",
+                Some(_) => "unchanged",
+            };
+            let is_unstorable = |fresh: &Record| {
+                let Observations { observed, drift } = fresh.observations();
+                (observed.is_secret() || drift.is_secret()) && !kind.kind.outputs_are_public(fresh)
+            };
+            if fresh.as_ref().is_some_and(is_unstorable) {
                 self.console.warn(format!(
                     "{name}: `read` printed a secret, which the state leaves out, \
                     so its drift isn't tracked. Print a digest"
@@ -36,13 +42,13 @@ impl Session<'_> {
             self.note("resources", || {
                 json!({
                     "name": name,
-                    "type": kind.token(),
+                    "type": kind.schema.token(),
                     "status": finding,
-                    "outputs": fresh.as_ref().map(|fresh| render::outputs_json(kind, fresh)),
+                    "outputs": fresh.as_ref().map(|fresh| render::outputs_json(&kind.schema, fresh)),
                 })
             });
             if fresh.as_ref() != Some(&record) {
-                let entry = fresh.map_or(Ok(None), |fresh| self.entry(&name, kind, &fresh, generated_name))?;
+                let entry = fresh.map(|fresh| self.entry(&name, kind, &fresh, generated_name)).transpose()?;
                 self.state.finish(&name, vec![(id, entry)])?;
             }
         }

@@ -7,12 +7,15 @@ use serde_json::{Value as Json, json};
 use super::console::{BOLD, DIM, GREEN, MAGENTA, RED, YELLOW};
 use super::plan::{Step, Work};
 use crate::decide::script::change_to_json;
-use crate::schema::resources::Kind;
+use crate::inputs::Naming;
+use crate::lifecycle::Record;
+use crate::schema::Schema;
 use crate::value::{Change, Path, Secrecy, Value};
 
 const MAX_VALUE_CHARS: usize = 100;
 const ACTIONS: [&str; 7] = ["create", "save", "update", "replace", "delete-then-create", "delete", "refuse"];
 
+/// The text of a plan: each step that does something or has something to say, then a summary.
 pub fn plan(steps: &[Step]) -> String {
     let count = |action: &str| steps.iter().filter(|step| step.action() == action).count();
     let counts: Vec<String> = ACTIONS
@@ -41,7 +44,7 @@ fn step(step: &Step) -> Option<String> {
         "{style}{sign} {}{style:#} {BOLD}{}{BOLD:#} {DIM}({}){DIM:#}",
         step.action(),
         step.name,
-        step.kind.token()
+        step.kind.schema.token()
     )];
     match &step.work {
         Work::Change { decision, .. } if !decision.is_noteworthy() => return None,
@@ -79,9 +82,9 @@ fn show(value: &Value) -> String {
     }
 }
 
+/// One step in the JSON report.
 pub fn step_json(step: &Step) -> Json {
-    let mut entry =
-        json!({"name": step.name, "type": step.kind.token(), "action": step.action(), "changes": [], "plans": []});
+    let mut entry = json!({"name": step.name, "type": step.kind.schema.token(), "action": step.action(), "changes": [], "plans": []});
     if let Work::Change { decision, .. } = &step.work {
         let plans = decision.verdict.plans.iter();
         entry["plans"] = plans
@@ -99,7 +102,9 @@ pub fn step_json(step: &Step) -> Json {
     entry
 }
 
-pub fn outputs_json(kind: Kind, record: &Value) -> Json {
-    let names = kind.outputs().map(|field| field.name).chain(["name"]);
-    names.filter(|name| !record[name].is_null()).map(|name| (name, record[name].to_json(Secrecy::Hide))).collect()
+/// A resource's outputs and its name in the JSON report, with secrets hidden.
+pub fn outputs_json(schema: &Schema, record: &Record) -> Json {
+    let mut outputs = record.declared_outputs(schema);
+    outputs.set(Naming::NAME, record.inputs[Naming::NAME].clone());
+    outputs.to_json(Secrecy::Hide)
 }

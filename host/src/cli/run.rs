@@ -3,21 +3,24 @@
 use std::io::{IsTerminal, Read, Write};
 use std::process::ExitCode;
 
-use tokio_util::sync::CancellationToken;
-use wasmcmd_sandbox::protocol::{Outcome, Request, Status};
+use wasmcmd_sandbox::protocol::{Outcome, Status};
 
 use super::arguments::Trial;
 use super::console::Console;
 use super::interrupt::interruptible;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, error, list_mistakes};
 use crate::exec::ssh::quote;
-use crate::exec::{Job, Place, Sink, Stdin};
-use crate::lifecycle::{Host, Naming, Resource, Setup, Subject, describe_denial, suggested_grant, write_grants};
+use crate::exec::{Sink, Stdin};
+use crate::inputs::{CommandLimits, Running, Sandbox, Shell};
+use crate::kinds;
+use crate::lifecycle::run::{describe_denial, suggested_grant};
+use crate::lifecycle::{NameSource, Resource, Services, Setup, Subject};
 use crate::policy::Policy;
 use crate::report::{Level, Log};
-use crate::schema::resources::Kind;
+use crate::schema::Role;
 use crate::value::Value;
 
+/// Hands a command's streams to our own.
 struct Passthrough;
 
 impl Sink for Passthrough {
@@ -27,69 +30,69 @@ impl Sink for Passthrough {
     }
 }
 
+/// Runs the command, says what it was refused, and exits as it did.
 pub async fn run(trial: Trial) -> Result<ExitCode> {
-    let list = |items: &[String]| {
-        if items.is_empty() { Value::Null } else { items.iter().map(|item| Value::from(item.as_str())).collect() }
-    };
-    let text = |text: Option<String>| text.map(Value::from).unwrap_or_default();
-    let limits = Value::from_iter([
-        ("memory", text(trial.memory)),
-        ("cpuSeconds", text(trial.cpu_seconds)),
-        ("fileSize", text(trial.file_size)),
-    ]);
-    let lists = [
-        ("read", &trial.read),
-        ("write", &trial.write),
-        ("network", &trial.network),
-        ("sockets", &trial.sockets),
-        ("env", &trial.env),
-    ];
-    let sandbox: Value = lists.into_iter().map(|(key, items)| (key, list(items))).chain([("limits", limits)]).collect();
-
-    let host = Host::new(std::env::current_dir()?, trial.oversight.audit)?;
+    let inputs = inputs_from_flags(&trial);
+    let services = Services::new(std::env::current_dir()?, trial.oversight.audit)?;
     let setup = Setup { policies: Policy::load_all(&trial.oversight.policy)?, ..Setup::default() };
-    let inputs = Value::from_iter([("sandbox", sandbox), ("dir", text(trial.dir))]);
-    let writes = write_grants(&inputs, true);
-    let outcome = confined(&host, &setup, inputs, trial.command, forwarded_stdin(), &mut Passthrough).await?;
+    let outcome =
+        confined(&services, &setup, inputs.clone(), trial.command, forwarded_stdin(), &mut Passthrough).await?;
     for denial in &outcome.denials {
+        let grant = suggested_grant(denial, &inputs, false);
         let flag = |value: &str| format!(" --{} {}", denial.grant, quote(value));
-        let flags: String = suggested_grant(denial, &writes).iter().filter_map(Value::as_str).map(flag).collect();
-        Console { to_stderr: true }.warn(format!("{}\nor here,{flags}", describe_denial(denial, &writes)));
+        let flags: String = grant.iter().filter_map(Value::as_str).map(flag).collect();
+        Console { to_stderr: true }.warn(format!("{}\nor here,{flags}", describe_denial(denial, &grant)));
     }
     match outcome.status {
         Status::Exited(code) => Ok(ExitCode::from(code as u8)),
         Status::Signalled(signal) => Ok(ExitCode::from(128 + signal as u8)),
-        Status::NotStarted(cause) => Err(Error(cause)),
+        Status::NotStarted(cause) => Err(Error::other(cause)),
     }
+}
+
+/// The `sandbox` and `dir` that a resource would write for these flags.
+fn inputs_from_flags(trial: &Trial) -> Value {
+    let list = |items: &[String]| {
+        if items.is_empty() { Value::Null } else { items.iter().map(|item| Value::from(item.as_str())).collect() }
+    };
+    let text = |text: &Option<String>| text.as_deref().map(Value::from).unwrap_or_default();
+    let limits = Value::from_iter([
+        (CommandLimits::MEMORY, text(&trial.memory)),
+        (CommandLimits::CPU_SECONDS, text(&trial.cpu_seconds)),
+        (CommandLimits::FILE_SIZE, text(&trial.file_size)),
+    ]);
+    let sandbox = Value::from_iter([
+        (Sandbox::READ, list(&trial.read)),
+        (Sandbox::WRITE, list(&trial.write)),
+        (Sandbox::NETWORK, list(&trial.network)),
+        (Sandbox::SOCKETS, list(&trial.sockets)),
+        (Sandbox::ENV, list(&trial.env)),
+        (Sandbox::LIMITS, limits),
+    ]);
+    Value::from_iter([(Running::SANDBOX, sandbox), (Shell::DIR, text(&trial.dir))])
 }
 
 /// Runs a program as `local:run` would, with the `sandbox` and `dir` of `inputs`.
 pub async fn confined(
-    host: &Host,
+    services: &Services,
     setup: &Setup,
     mut inputs: Value,
     argv: Vec<String>,
     stdin: Stdin,
     sink: &mut impl Sink,
 ) -> Result<Outcome> {
-    let subject = Subject { kind: Kind::Run, name: "run".into(), project: String::new(), stack: String::new() };
-    let resource = Resource::new(host, setup, subject, Log::open().0);
-    inputs.set("command", "");
-    let checked = resource.check(&Value::Null, inputs, &Naming::default()).await;
-    let inputs =
-        checked.map_err(|failures| Error(failures.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")))?;
-    let (dir, env) = (inputs["dir"].as_str().map(Into::into), resource.passed_variables(&inputs));
-    let request = Request { argv, dir, env, confinement: resource.confinement(&inputs)?, ..Request::default() };
-    let (place, stop) = (Place::Local(host.project.clone()), CancellationToken::new());
-    resource.audit_command("run", "run", &place, &request)?;
-    let outcome =
-        interruptible(|| stop.cancel(), host.executor.run(&place, Job { request, stdin }, sink, &stop, resource.log()))
-            .await?;
-    resource.audit_outcome("run", &outcome);
-    Ok(outcome)
+    let registry = kinds::built_in();
+    let entry = registry.find(Role::Function, kinds::RUN).ok_or_else(|| error!("wasmcmd has no `{}`", kinds::RUN))?;
+    let subject = Subject { kind: kinds::RUN.into(), name: "run".into(), project: String::new(), stack: String::new() };
+    let function = Resource::new(services, setup, entry, subject, Log::open().0);
+    // `argv` takes the place of the script, which is the function's one required argument.
+    entry.schema.inputs.fields.iter().filter(|field| field.is.required).for_each(|field| inputs.set(&field.name, ""));
+    let checked = function.check(&registry, inputs, &NameSource::default()).await;
+    let inputs = checked.map_err(|mistakes| list_mistakes(&mistakes, ToString::to_string))?;
+    interruptible(|| services.cancel(), function.run_program(&inputs, argv, stdin, sink)).await
 }
 
-/// A resource's command never has the terminal, so only a pipe or a file is passed on.
+/// Our own standard input, if it is a pipe or a file. A resource's command never has the terminal.
 fn forwarded_stdin() -> Stdin {
     if std::io::stdin().is_terminal() {
         return Stdin::None;

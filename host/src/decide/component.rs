@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Action, Plan, Situation};
+use super::plan::Plan;
+use super::situation::Situation;
 use crate::error::Result;
+use crate::inputs::Action;
 use crate::plugin::{Allowed, CallLimits, Plugin, Question, wit};
 use crate::report::Log;
 use crate::value::{Secrecy, Value};
@@ -19,16 +21,23 @@ const WIT_ACTIONS: [wit::Action; 7] = [
     wit::Action::Refuse,
 ];
 
+/// A loaded plugin, and the terms on which it is called.
 pub struct PluginDecider {
+    /// The compiled component.
     pub plugin: Arc<Plugin>,
+    /// The decider's `settings`.
     pub settings: Value,
+    /// What it may see of this machine.
     pub allowed: Allowed,
+    /// Whether it sees secrets.
     pub secrecy: Secrecy,
+    /// The time and memory for each call.
     pub limits: CallLimits,
 }
 
 impl PluginDecider {
-    pub async fn ask(&self, situation: &Situation<'_>, proposed: Option<Action>, log: &Log) -> Result<Plan> {
+    /// Calls it once. `proposed` is the verdict of those asked before its owner.
+    pub(super) async fn ask(&self, situation: &Situation<'_>, proposed: Option<Action>, log: &Log) -> Result<Plan> {
         let json = |value: &Value| if value.is_null() { "{}".into() } else { value.to_json(self.secrecy).to_string() };
         let old = wit::Snapshot { inputs: json(situation.old_inputs), outputs: json(situation.old_outputs) };
         let new = wit::Snapshot { inputs: json(situation.new_inputs), outputs: json(&Value::Null) };
@@ -44,7 +53,7 @@ impl PluginDecider {
             proposed: proposed.map(|action| WIT_ACTIONS[action as usize]),
             settings: json(&self.settings),
             subject: wit::Subject {
-                kind: subject.kind.token().into(),
+                kind: subject.kind,
                 name: subject.name,
                 project: subject.project,
                 stack: subject.stack,

@@ -2,33 +2,19 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Action, Plan};
+use super::plan::Plan;
+use super::situation::{Considered, Weight};
 use crate::error::{Result, bail};
-use crate::value::{Change, Path, Step};
+use crate::inputs::Action;
+use crate::value::{Path, Segment};
 
-const DEFAULT_DECIDER: &str = "default";
-const MAX_PATHS_NAMED: usize = 5;
+/// The label on a plan that no decider made.
+pub const DEFAULT_DECIDER: &str = "default";
 
-/// A change, with what happens to it if no plan speaks for it.
-#[derive(Clone, Debug)]
-pub struct Considered {
-    pub change: Change,
-    pub default: Action,
-    pub weight: Weight,
-}
-
-/// Which plans can speak for a change.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Weight {
-    Ordinary,
-    /// Only one that names it.
-    Bookkeeping,
-    /// None: the value has only become secret, which is always saved.
-    Sealing,
-}
-
+/// What will be done about a resource, from all of its plans.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Verdict {
+    /// The most severe action of any plan.
     pub action: Action,
     /// Every plan but the abstentions, and one for each default that applied. Most severe first.
     pub plans: Vec<Plan>,
@@ -36,32 +22,31 @@ pub struct Verdict {
     pub actions: Vec<Action>,
     /// The changes that are not recorded, and so are offered again next time.
     pub held: Vec<Path>,
+    /// The named updates to run, in order.
     pub named_updates: Vec<String>,
     /// Whether `update`, or else `create`, runs after the named updates.
     pub general_update: bool,
+    /// The variables of the plans that update.
     pub variables: BTreeMap<String, String>,
 }
 
+/// The verdict of `plans` on `changes`. A change that none speaks for gets its default.
 pub fn merge(changes: &[Considered], mut plans: Vec<Plan>) -> Result<Verdict> {
     plans.retain(|plan| plan.action != Action::Abstain);
-    let index = Speakers::of(&plans);
-    let spoken: Vec<Vec<Action>> = changes.iter().map(|change| index.actions_for(change)).collect();
-    let actions = changes
-        .iter()
-        .zip(&spoken)
-        .map(|(change, spoken)| spoken.iter().copied().max().unwrap_or(change.default))
-        .collect();
-    // A change that one plan keeps and another's update applies has been applied.
-    let is_kept = |spoken: &[Action]| spoken.contains(&Action::Keep) && !spoken.contains(&Action::Update);
-    let mut held: Vec<Path> = changes
-        .iter()
-        .zip(&spoken)
-        .filter(|(_, spoken)| is_kept(spoken))
-        .map(|(each, _)| each.change.path.clone())
-        .collect();
-    let unspoken: Vec<&Considered> =
-        changes.iter().zip(&spoken).filter(|(_, spoken)| spoken.is_empty()).map(|(each, _)| each).collect();
-    plans.extend(default_plans(&unspoken));
+    let index = PlanIndex::of(&plans);
+    let (mut actions, mut held, mut undecided) = (Vec::new(), Vec::new(), Vec::new());
+    for considered in changes {
+        let asked = index.actions_for(considered);
+        actions.push(asked.iter().copied().max().unwrap_or(considered.default));
+        if asked.is_empty() {
+            undecided.push(considered);
+        }
+        // A change that one plan keeps and another's update applies has been applied.
+        if asked.contains(&Action::Keep) && !asked.contains(&Action::Update) {
+            held.push(considered.change.path.clone());
+        }
+    }
+    plans.extend(default_plans(&undecided));
     plans.sort_by_key(|plan| std::cmp::Reverse(plan.action));
 
     let action = match plans.first().map_or(Action::Keep, |plan| plan.action) {
@@ -71,90 +56,76 @@ pub fn merge(changes: &[Considered], mut plans: Vec<Plan>) -> Result<Verdict> {
     let updates: Vec<&Plan> =
         plans.iter().filter(|plan| action == Action::Update && plan.action == Action::Update).collect();
     let general_update = updates.iter().any(|plan| plan.commands.is_empty());
+    // These commands see all of the new inputs, so nothing can be held back from them.
     if general_update || action.replaces() {
         held.clear();
     }
-    let mut named_updates: Vec<String> = Vec::new();
-    for plan in &updates {
-        let fresh: Vec<String> = plan.commands.iter().filter(|name| !named_updates.contains(name)).cloned().collect();
-        named_updates.extend(fresh);
-    }
-    let variables = merge_variables(&updates)?;
+    let (named_updates, variables) = (merge_commands(&updates), merge_variables(&updates)?);
     Ok(Verdict { action, plans, actions, held, named_updates, general_update, variables })
 }
 
 /// Finds the plans that speak for a change without trying every path of every plan.
-struct Speakers<'a> {
+struct PlanIndex<'a> {
     for_everything: Vec<Action>,
-    exact: HashMap<&'a [Step], Vec<Action>>,
+    exact: HashMap<&'a [Segment], Vec<Action>>,
     patterns: Vec<(&'a Path, Action)>,
     all: &'a [Plan],
 }
 
-impl<'a> Speakers<'a> {
+impl<'a> PlanIndex<'a> {
     fn of(plans: &'a [Plan]) -> Self {
         let for_everything = plans.iter().filter(|plan| plan.paths.is_empty()).map(|plan| plan.action).collect();
-        let mut speakers = Speakers { for_everything, exact: HashMap::new(), patterns: Vec::new(), all: plans };
+        let mut index = PlanIndex { for_everything, exact: HashMap::new(), patterns: Vec::new(), all: plans };
         for (path, action) in plans.iter().flat_map(|plan| plan.paths.iter().map(|path| (path, plan.action))) {
-            if path.steps().contains(&Step::Any) {
-                speakers.patterns.push((path, action));
+            if path.segments().contains(&Segment::Any) {
+                index.patterns.push((path, action));
             } else {
-                speakers.exact.entry(path.steps()).or_default().push(action);
+                index.exact.entry(path.segments()).or_default().push(action);
             }
         }
-        speakers
+        index
     }
 
     fn actions_for(&self, considered: &Considered) -> Vec<Action> {
-        if considered.weight == Weight::Sealing {
+        if considered.weight == Weight::NewlySecret {
             return Vec::new();
         }
-        let path = &considered.change.path;
-        let above = (1..=path.steps().len()).filter_map(|len| self.exact.get(&path.steps()[..len])).flatten().copied();
-        let matched = self.patterns.iter().filter(|(pattern, _)| names(pattern, considered)).map(|(_, action)| *action);
+        let (path, segments) = (&considered.change.path, considered.change.path.segments());
+        let above = (1..=segments.len()).filter_map(|len| self.exact.get(&segments[..len])).flatten().copied();
+        let matched = self.patterns.iter().filter(|(pattern, _)| considered.is_named_by(pattern));
         let general = self.for_everything.iter().copied().filter(|_| considered.weight == Weight::Ordinary);
-        let mut actions: Vec<Action> = above.chain(matched).chain(general).collect();
-        // A replace beneath an unknown map is why the map is marked for it, whatever else it holds.
-        if considered.change.after.as_ref().is_some_and(crate::value::Value::is_unknown) {
-            let beneath = self
-                .all
-                .iter()
-                .filter(|plan| plan.action > considered.default && plan.paths.iter().any(|own| path.covers(own)));
-            actions.extend(beneath.map(|plan| plan.action));
+        let mut actions: Vec<Action> = above.chain(matched.map(|(_, action)| *action)).chain(general).collect();
+        // While a whole map is unknown, any key may change, so plans about its keys apply to the map.
+        if considered.is_unknown() {
+            let beneath = self.all.iter().filter(|plan| plan.paths.iter().any(|own| path.covers(own)));
+            actions.extend(beneath.map(|plan| plan.action).filter(|action| *action > considered.default));
         }
         actions
     }
 }
 
-/// Whether `pattern` speaks for the change.
-pub(super) fn names(pattern: &Path, considered: &Considered) -> bool {
-    pattern.covers(&considered.change.path)
-        && match considered.weight {
-            Weight::Ordinary => true,
-            Weight::Bookkeeping => !pattern.top().is_empty(),
-            Weight::Sealing => false,
-        }
-}
-
-fn default_plans(unspoken: &[&Considered]) -> Vec<Plan> {
+/// A plan for each default action among `undecided`.
+fn default_plans(undecided: &[&Considered]) -> Vec<Plan> {
     let plan = |action: Action| {
         let paths: Vec<Path> =
-            unspoken.iter().filter(|each| each.default == action).map(|each| each.change.path.clone()).collect();
-        let reason = format!("{} changed", name_paths(&paths));
-        (!paths.is_empty()).then(|| Plan { decider: DEFAULT_DECIDER.into(), paths, ..Plan::new(action, reason) })
+            undecided.iter().filter(|each| each.default == action).map(|each| each.change.path.clone()).collect();
+        (!paths.is_empty()).then(|| Plan { decider: DEFAULT_DECIDER.into(), ..Plan::for_changes(action, paths) })
     };
     Action::ALL.into_iter().filter_map(plan).collect()
 }
 
-pub(super) fn name_paths(paths: &[Path]) -> String {
-    let named: Vec<String> = paths.iter().take(MAX_PATHS_NAMED).map(Path::to_string).collect();
-    match paths.len() - named.len() {
-        0 => named.join(", "),
-        more => format!("{} and {more} more", named.join(", ")),
+/// The plans' named updates in order, less those that an earlier plan has named.
+fn merge_commands(updates: &[&Plan]) -> Vec<String> {
+    let mut merged: Vec<String> = Vec::new();
+    for plan in updates {
+        let fresh: Vec<String> = plan.commands.iter().filter(|name| !merged.contains(name)).cloned().collect();
+        merged.extend(fresh);
     }
+    merged
 }
 
-/// Letting one value win would make the outcome depend on the deciders' order.
+/// The plans' variables. Two values for one name are an error: letting one win would make the outcome depend on the
+/// deciders' order.
 fn merge_variables(updates: &[&Plan]) -> Result<BTreeMap<String, String>> {
     let mut merged: BTreeMap<&str, (&str, &str)> = BTreeMap::new();
     for plan in updates {

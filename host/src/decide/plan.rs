@@ -1,77 +1,38 @@
 //! One decider's answer.
 
-use std::fmt;
-use std::str::FromStr;
-
-use super::Situation;
+use super::situation::Situation;
 use crate::error::{Error, Result, bail, suggest};
+use crate::inputs::{Action, NamedUpdates};
+use crate::schema::Declared;
 use crate::value::Path;
 
-/// A reason is one line of a preview.
+/// How many paths a reason lists.
+const MAX_PATHS_NAMED: usize = 5;
+/// The longest reason that is kept, since a reason is one line of a preview.
 const MAX_REASON_LEN: usize = 2000;
-/// Linux refuses to start a process with a variable of 128 KiB.
+/// The longest variable. Linux refuses to start a process with one of 128 KiB.
 const MAX_VARIABLE_LEN: usize = 100 << 10;
 const MAX_COMMANDS: usize = 1000;
 
-/// Mildest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Action {
-    Abstain,
-    Keep,
-    Save,
-    Update,
-    Replace,
-    DeleteThenCreate,
-    Refuse,
-}
-
-impl Action {
-    pub const ALL: [Action; 7] = [
-        Action::Abstain,
-        Action::Keep,
-        Action::Save,
-        Action::Update,
-        Action::Replace,
-        Action::DeleteThenCreate,
-        Action::Refuse,
-    ];
-
-    pub fn name(self) -> &'static str {
-        ["abstain", "keep", "save", "update", "replace", "delete-then-create", "refuse"][self as usize]
-    }
-
-    pub fn replaces(self) -> bool {
-        matches!(self, Action::Replace | Action::DeleteThenCreate)
-    }
-}
-
-impl fmt::Display for Action {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
-
-impl FromStr for Action {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Action, String> {
-        let found = Action::ALL.into_iter().find(|action| action.name() == text);
-        found.ok_or_else(|| format!("`{text}` is not an action. {}", suggest(text, Action::ALL.map(Action::name))))
-    }
-}
-
+/// What one decider wants done about some changes, and why.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
+    /// The label of the decider that made it.
     pub decider: String,
+    /// What to do.
     pub action: Action,
+    /// Why, for the user.
     pub reason: String,
     /// The changes that it speaks for. Empty means all but bookkeeping.
     pub paths: Vec<Path>,
+    /// The named updates to run. Empty means the general one.
     pub commands: Vec<String>,
+    /// Passed to the update, each as `PLAN_NAME`.
     pub variables: Vec<(String, String)>,
 }
 
 impl Plan {
+    /// A plan for all changes.
     pub fn new(action: Action, reason: impl Into<String>) -> Plan {
         Plan {
             decider: String::new(),
@@ -83,28 +44,29 @@ impl Plan {
         }
     }
 
-    /// A path that a decider was given comes back as it is, even one that the syntax can't parse.
+    /// A plan for the changes at `paths`, whose reason lists them.
+    pub(super) fn for_changes(action: Action, paths: Vec<Path>) -> Plan {
+        let named: Vec<String> = paths.iter().take(MAX_PATHS_NAMED).map(Path::to_string).collect();
+        let reason = match paths.len() - named.len() {
+            0 => format!("{} changed", named.join(", ")),
+            more => format!("{} and {more} more changed", named.join(", ")),
+        };
+        Plan { paths, ..Plan::new(action, reason) }
+    }
+
+    /// Parses the paths of a plan. One that the decider was given is taken back as it is, even if the syntax can't
+    /// spell it.
     pub(super) fn parse_paths(texts: &[String], situation: &Situation<'_>) -> Result<Vec<Path>> {
         let unspellable = || situation.offered().map(|change| &change.path).filter(|path| path.spellable() != **path);
         let parse = |text: &String| {
             unspellable().find(|path| path.to_string() == *text).cloned().map_or_else(|| text.parse(), Ok)
         };
-        texts.iter().map(parse).collect::<Result<_, _>>().map_err(Error)
+        texts.iter().map(parse).collect::<Result<_, _>>().map_err(|reason: String| Error::other(reason))
     }
 
     /// Signs the plan, and refuses one that can't be carried out.
     pub(super) fn checked(mut self, decider: &str, situation: &Situation<'_>) -> Result<Plan> {
-        let updates = &situation.new_inputs["updates"];
-        if let Some(name) = self.commands.iter().find(|name| updates[name].is_null() && !updates.is_unknown()) {
-            let known = updates.entries().map(|(name, _)| name.as_str());
-            bail!(
-                "its plan names the update `{name}`, which is not in the resource's `updates`. {}",
-                suggest(name, known)
-            );
-        }
-        if self.commands.len() > MAX_COMMANDS {
-            bail!("its plan names over {MAX_COMMANDS} updates");
-        }
+        self.check_commands(situation)?;
         for (name, value) in &mut self.variables {
             if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
                 bail!("its plan has the variable `{name}`. A name takes only letters, digits and `_`");
@@ -119,5 +81,22 @@ impl Plan {
             self.reason.chars().take(MAX_REASON_LEN).map(|each| if each.is_control() { ' ' } else { each }).collect();
         self.decider = decider.into();
         Ok(self)
+    }
+
+    /// Each update that it names must be one of the resource's.
+    fn check_commands(&self, situation: &Situation<'_>) -> Result<()> {
+        if self.commands.is_empty() {
+            return Ok(());
+        }
+        let NamedUpdates { updates } = NamedUpdates::from_value(situation.new_inputs);
+        let is_missing = |name: &&String| !updates.is_unknown() && !updates.expose().contains_key(*name);
+        if let Some(name) = self.commands.iter().find(is_missing) {
+            let fix = suggest(name, updates.expose().keys().map(String::as_str));
+            bail!("its plan names the update `{name}`, which is not in the resource's `updates`. {fix}");
+        }
+        if self.commands.len() > MAX_COMMANDS {
+            bail!("its plan names over {MAX_COMMANDS} updates");
+        }
+        Ok(())
     }
 }

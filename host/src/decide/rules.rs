@@ -2,41 +2,54 @@
 
 use std::collections::BTreeMap;
 
-use super::merge::{name_paths, names};
-use super::{Action, Considered, Plan};
-use crate::value::{Path, Step, Value};
+use super::plan::Plan;
+use super::situation::Considered;
+use crate::error::{Error, Result};
+use crate::inputs::Action;
+use crate::value::{Path, Segment};
 
-pub fn apply(rules: &Value, changes: &[Considered]) -> Result<Vec<Plan>, String> {
-    let parse =
-        |(pattern, action): (&String, &Value)| Ok((pattern.parse()?, action.as_str().unwrap_or_default().parse()?));
-    let rules: Vec<(Path, Action)> = rules.entries().map(parse).collect::<Result<_, String>>()?;
-    let mut chosen: BTreeMap<Action, Vec<Path>> = BTreeMap::new();
-    for considered in changes {
-        let path = &considered.change.path;
-        // The longer pattern wins, then the one with fewer wildcards, then the more severe.
-        let literals = |pattern: &Path| pattern.steps().iter().filter(|step| **step != Step::Any).count();
-        let matching = rules.iter().filter(|(pattern, _)| names(pattern, considered));
-        let best = matching
-            .max_by_key(|(pattern, action)| (pattern.steps().len(), literals(pattern), *action))
-            .map(|(_, action)| *action);
-        // An unknown map may turn out to hold a key that a longer pattern names.
-        let is_unknown = considered.change.after.as_ref().is_some_and(Value::is_unknown);
-        let beneath = rules
-            .iter()
-            .filter(|(pattern, _)| is_unknown && pattern.steps().len() > path.steps().len() && pattern.overlaps(path));
-        let worst =
-            beneath.map(|(_, action)| *action).filter(|action| *action > best.unwrap_or(considered.default)).max();
-        // A refusal waits for the real value: it would fail every preview.
-        let action =
-            worst.or(best).map(|action| if is_unknown { action.min(Action::DeleteThenCreate) } else { action });
-        if let Some(action) = action {
-            chosen.entry(action).or_default().push(path.clone());
-        }
+/// Path patterns, each with the action for the changes that it matches.
+pub struct Rules(Vec<(Path, Action)>);
+
+impl Rules {
+    /// Parses the patterns of a decider's `rules`.
+    pub fn parse(rules: &BTreeMap<String, Action>) -> Result<Rules> {
+        let parse = |(pattern, action): (&String, &Action)| {
+            Ok((pattern.parse().map_err(|reason: String| Error::other(reason))?, *action))
+        };
+        rules.iter().map(parse).collect::<Result<_>>().map(Rules)
     }
-    let plan = |(action, paths): (Action, Vec<Path>)| Plan {
-        reason: format!("{} changed", name_paths(&paths)),
-        paths,
-        ..Plan::new(action, "")
-    };
-    Ok(chosen.into_iter().map(plan).collect())
+
+    /// A plan for each action that some change gets.
+    pub(super) fn plans(&self, changes: &[Considered]) -> Vec<Plan> {
+        let mut chosen: BTreeMap<Action, Vec<Path>> = BTreeMap::new();
+        for considered in changes {
+            if let Some(action) = self.action_for(considered) {
+                chosen.entry(action).or_default().push(considered.change.path.clone());
+            }
+        }
+        chosen.into_iter().map(|(action, paths)| Plan::for_changes(action, paths)).collect()
+    }
+
+    fn action_for(&self, considered: &Considered) -> Option<Action> {
+        let best = self.most_specific(considered);
+        if !considered.is_unknown() {
+            return best;
+        }
+        // An unknown map may turn out to hold a key that a longer pattern names.
+        let path = &considered.change.path;
+        let is_beneath = |pattern: &Path| pattern.segments().len() > path.segments().len() && pattern.overlaps(path);
+        let beneath = self.0.iter().filter(|(pattern, _)| is_beneath(pattern)).map(|(_, action)| *action);
+        let worst = beneath.filter(|action| *action > best.unwrap_or(considered.default)).max();
+        // A refusal waits for the real value: it would fail every preview.
+        worst.or(best).map(|action| action.min(Action::DeleteThenCreate))
+    }
+
+    /// The longer pattern wins, then the one with fewer wildcards, then the more severe.
+    fn most_specific(&self, considered: &Considered) -> Option<Action> {
+        let literals = |pattern: &Path| pattern.segments().iter().filter(|segment| **segment != Segment::Any).count();
+        let matching = self.0.iter().filter(|(pattern, _)| considered.is_named_by(pattern));
+        let best = matching.max_by_key(|(pattern, action)| (pattern.segments().len(), literals(pattern), *action));
+        best.map(|(_, action)| *action)
+    }
 }

@@ -3,10 +3,13 @@
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-use super::{Action, Plan, Situation};
+use super::plan::Plan;
+use super::situation::Situation;
 use crate::error::{Error, Result, error};
+use crate::inputs::Action;
 use crate::value::{Change, Secrecy, Value};
 
+/// What the script gets on its standard input. Secrets are hidden.
 pub fn question(situation: &Situation<'_>, proposed: Option<Action>) -> String {
     let hidden = |value: &Value| value.to_json(Secrecy::Hide);
     let question = json!({
@@ -18,6 +21,7 @@ pub fn question(situation: &Situation<'_>, proposed: Option<Action>) -> String {
     format!("{question}\n")
 }
 
+/// A change as scripts and `--json` show it.
 pub fn change_to_json(change: &Change) -> Json {
     let side = |value: &Option<Value>| value.as_ref().map(|value| value.to_json(Secrecy::Hide));
     json!({"path": change.path.to_string(), "before": side(&change.before), "after": side(&change.after)})
@@ -25,7 +29,7 @@ pub fn change_to_json(change: &Change) -> Json {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Printed {
+struct PrintedPlan {
     action: String,
     reason: Option<String>,
     paths: Option<Vec<String>>,
@@ -33,8 +37,9 @@ struct Printed {
     variables: Option<serde_json::Map<String, Json>>,
 }
 
+/// Reads what the script printed.
 pub fn parse_plan(text: &str, situation: &Situation<'_>) -> Result<Plan> {
-    let printed: Printed = serde_json::from_str(text).map_err(|cause| {
+    let printed: PrintedPlan = serde_json::from_str(text).map_err(|cause| {
         error!("it must print one plan as JSON, such as {{\"action\": \"update\", \"reason\": \"why\"}}: {cause}")
     })?;
     let as_text =
@@ -43,6 +48,9 @@ pub fn parse_plan(text: &str, situation: &Situation<'_>) -> Result<Plan> {
         paths: Plan::parse_paths(&printed.paths.unwrap_or_default(), situation)?,
         commands: printed.commands.unwrap_or_default(),
         variables: printed.variables.into_iter().flatten().map(as_text).collect(),
-        ..Plan::new(printed.action.parse().map_err(Error)?, printed.reason.unwrap_or_default())
+        ..Plan::new(
+            printed.action.parse().map_err(|reason: String| Error::other(reason))?,
+            printed.reason.unwrap_or_default(),
+        )
     })
 }

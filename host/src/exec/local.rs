@@ -15,7 +15,7 @@ use wasmcmd_sandbox::protocol::Outcome;
 
 use super::job::{Job, Sink};
 use super::supervised;
-use crate::error::{Context, Result, error};
+use crate::error::{Cause, Context, Loss, Result, error};
 use crate::report::lock;
 
 /// The first argument that makes this program a supervisor.
@@ -66,7 +66,7 @@ impl Supervisors {
                 }
             }
         };
-        let outcome = outcome.context(|| "its supervisor was lost, so its outcome is unknown")?;
+        let outcome = outcome.map_err(|error| Cause::OutcomeUnknown(Loss::Supervisor(error.to_string())))?;
         let mut idle = lock(&self.idle);
         if outcome.reusable && idle.len() < MAX_IDLE {
             idle.push(supervisor);

@@ -1,22 +1,23 @@
-//! Time limits and retries, for commands and copies alike.
+//! Time limits and retries, for any step of any kind.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::Resource;
-use crate::error::{Error, Result};
-use crate::schema::units::{self, show_duration};
-use crate::value::Value;
-
-const DEFAULT_DELAY: Duration = Duration::from_secs(1);
+use super::scope::Scope;
+use crate::error::{Cause, Context, Error, Result};
+use crate::inputs::{Attempts, Retry};
+use crate::schema::units::show_duration;
 
 /// Why an attempt was ended from outside.
 #[derive(Clone, Copy)]
 pub enum Stopped {
+    /// Its own `timeout` ran out.
     TimedOut(Duration),
+    /// The engine's `customTimeouts` ran out.
     PastDeadline(Duration),
+    /// The deployment was cancelled.
     Cancelled,
 }
 
@@ -30,81 +31,68 @@ impl std::fmt::Display for Stopped {
     }
 }
 
-pub struct Failed {
-    pub error: Error,
-    /// False when it couldn't start, or when its outcome is unknown.
-    pub may_retry: bool,
-    pub exit_code: Option<i32>,
+/// Runs `work` to its end. If time runs out first, or the deployment is cancelled, it fires `stop`,
+/// which `work` must heed, and also returns why.
+pub async fn within_limits<T>(
+    scope: &Scope<'_>,
+    attempts: &Attempts,
+    stop: &CancellationToken,
+    work: impl Future<Output = T>,
+) -> (T, Option<Stopped>) {
+    let timeout = attempts.timeout.filter(|limit| !limit.is_zero());
+    let own = timeout.map(|limit| (Instant::now() + limit, Stopped::TimedOut(limit)));
+    let engines = scope.deadline.map(|(at, limit)| (at, Stopped::PastDeadline(limit)));
+    let expiry = async {
+        let Some((at, why)) = own.into_iter().chain(engines).min_by_key(|(at, _)| *at) else {
+            return std::future::pending().await;
+        };
+        tokio::time::sleep_until(at).await;
+        why
+    };
+    tokio::pin!(work);
+    let stopped = tokio::select! {
+        biased;
+        () = scope.stop.cancelled() => Stopped::Cancelled,
+        done = &mut work => return (done, None),
+        why = expiry => why,
+    };
+    stop.cancel();
+    (work.await, Some(stopped))
 }
 
-impl From<Error> for Failed {
-    fn from(error: Error) -> Self {
-        Failed { error, may_retry: false, exit_code: None }
-    }
-}
-
-impl Resource<'_> {
-    /// Runs `work` to its end, firing `stop` first if time runs out or the run is cancelled.
-    pub(super) async fn within_limits<T>(
-        &self,
-        inputs: &Value,
-        stop: &CancellationToken,
-        work: impl Future<Output = T>,
-    ) -> (T, Option<Stopped>) {
-        let timeout = if self.is_native() { &inputs["timeout"] } else { &self.setup.defaults["timeout"] };
-        let own = units::duration(timeout)
-            .filter(|limit| !limit.is_zero())
-            .map(|limit| (Instant::now() + limit, Stopped::TimedOut(limit)));
-        let engines = self.deadline.map(|(at, limit)| (at, Stopped::PastDeadline(limit)));
-        let expiry = async {
-            let Some((at, why)) = own.into_iter().chain(engines).min_by_key(|(at, _)| *at) else {
-                return std::future::pending().await;
-            };
-            tokio::time::sleep_until(at).await;
-            why
+/// Calls `attempt` until it succeeds, as far as the resource's `retry` allows. `is_safe` says
+/// whether the work may be done again after a given failure.
+pub async fn retrying<T, F: Future<Output = Result<T>>>(
+    scope: &Scope<'_>,
+    attempts: &Attempts,
+    is_safe: fn(&Error) -> bool,
+    attempt: impl Fn() -> F,
+) -> Result<T> {
+    let Some(retry) = &attempts.retry else { return attempt().await };
+    let mut number = 1;
+    loop {
+        let error = match attempt().await {
+            Ok(done) => return Ok(done),
+            Err(error) => error,
         };
-        tokio::pin!(work);
-        let stopped = tokio::select! {
-            biased;
-            () = self.stop.cancelled() => Stopped::Cancelled,
-            done = &mut work => return (done, None),
-            why = expiry => why,
-        };
-        stop.cancel();
-        (work.await, Some(stopped))
-    }
-
-    pub(super) async fn retrying<T, F: Future<Output = Result<T, Failed>>>(
-        &self,
-        inputs: &Value,
-        attempt: impl Fn() -> F,
-    ) -> Result<T> {
-        let rule = &inputs["retry"];
-        let (attempts, delay) = (
-            rule["attempts"].as_number().unwrap_or(1.0) as u32,
-            units::duration(&rule["delay"]).unwrap_or(DEFAULT_DELAY),
-        );
-        let codes = rule["exitCodes"].items();
-        let mut number = 1;
-        loop {
-            let failed = match attempt().await {
-                Ok(done) => return Ok(done),
-                Err(failed) => failed,
-            };
-            let is_listed =
-                codes.is_empty() || codes.iter().any(|code| code.as_number() == failed.exit_code.map(f64::from));
-            let has_time = !self.stop.is_cancelled() && self.deadline.is_none_or(|(at, _)| Instant::now() + delay < at);
-            if number >= attempts || !failed.may_retry || !is_listed || !has_time {
-                return Err(if number > 1 {
-                    Error(format!("after {number} attempts: {}", failed.error))
-                } else {
-                    failed.error
-                });
-            }
-            let cause = failed.error.0.lines().next().unwrap_or_default();
-            self.log.warn(format!("attempt {number} of {attempts}: {cause}. Trying again in {}", show_duration(delay)));
-            self.stop.run_until_cancelled(tokio::time::sleep(delay)).await;
-            number += 1;
+        let has_time =
+            !scope.stop.is_cancelled() && scope.deadline.is_none_or(|(at, _)| Instant::now() + retry.delay < at);
+        if number >= retry.attempts || !has_time || !is_safe(&error) || !is_listed(retry, &error) {
+            return if number > 1 { Err(error).context(|| format!("after {number} attempts")) } else { Err(error) };
         }
+        let (words, delay) = (error.to_string(), show_duration(retry.delay));
+        let cause = words.lines().next().unwrap_or_default();
+        scope.log.warn(format!("attempt {number} of {}: {cause}. Trying again in {delay}", retry.attempts));
+        scope.stop.run_until_cancelled(tokio::time::sleep(retry.delay)).await;
+        number += 1;
+    }
+}
+
+/// Whether `retry.exitCodes` takes this failure in.
+fn is_listed(retry: &Retry, error: &Error) -> bool {
+    match error.cause() {
+        _ if retry.exit_codes.is_empty() => true,
+        Cause::CommandFailed { exit_code: Some(code), .. } => retry.exit_codes.contains(&i64::from(*code)),
+        _ => false,
     }
 }

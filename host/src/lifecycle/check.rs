@@ -1,99 +1,65 @@
 //! Check: completes a resource's inputs, and finds every mistake before anything runs.
 
-use super::{Resource, defaults};
-use crate::digest::{random_hex, sha256};
-use crate::error::{Failure, suggest};
-use crate::schema::{DEFAULTS_KEY, Strictness, conform, note_default};
+use super::kind::Kind;
+use super::naming::{NameSource, fill_name};
+use super::scope::Scope;
+use super::{deciders, defaults, grants, secrets};
+use crate::error::{Mistake, suggest};
+use crate::inputs::{DeciderInput, Deciding, Observations, Running};
+use crate::schema::{Completeness, Declared, Object, Role, conform_among};
 use crate::value::{Path, Value};
 
-/// How the engine wants names generated.
-#[derive(Default)]
-pub struct Naming {
-    pub seed: Vec<u8>,
-    pub mode: NameMode,
+/// The inputs as they will be used. `siblings` are the inputs of the other kinds of resource.
+pub async fn check(
+    scope: &Scope<'_>,
+    kind: &dyn Kind,
+    siblings: &[&Object],
+    given: Value,
+    name: &NameSource,
+) -> Result<Value, Vec<Mistake>> {
+    let object = &scope.schema.inputs;
+    let mut inputs = defaults::as_given(object, given);
+    defaults::merge(object, &mut inputs, &scope.setup.defaults);
+    let mistakes = conform_among(object, siblings, &mut inputs, Completeness::Whole);
+    secrets::hide(scope, &inputs);
+    if !mistakes.is_empty() {
+        return Err(mistakes);
+    }
+    check_meaning(scope, kind, &mut inputs, name).await.map_err(|mistake| vec![mistake])?;
+    Ok(inputs)
 }
 
-#[derive(Default)]
-pub enum NameMode {
-    #[default]
-    Random,
-    Proposed(String),
-    Disabled,
+/// The checks that need well-typed inputs. They stop at the first mistake.
+async fn check_meaning(
+    scope: &Scope<'_>,
+    kind: &dyn Kind,
+    inputs: &mut Value,
+    name: &NameSource,
+) -> Result<(), Mistake> {
+    fill_name(inputs, &scope.subject.name, name)?;
+    grants::check(scope, &grants::in_force(scope, inputs))?;
+    warn_of_idle_rules(scope, inputs);
+    kind.check(scope, inputs).await?;
+    if scope.schema.role == Role::Resource {
+        // Loading the plugins now finds a broken one before it is needed.
+        deciders::load(scope, inputs).await?;
+    }
+    Ok(())
 }
 
-impl Resource<'_> {
-    /// `olds` is the last checked inputs, and is empty for a create or a replace.
-    pub async fn check(&self, olds: &Value, news: Value, naming: &Naming) -> Result<Value, Vec<Failure>> {
-        let object = self.kind().inputs();
-        let mut inputs = defaults::as_given(news);
-        if self.is_native() {
-            object.fields().filter(|field| field.computed).for_each(|field| _ = inputs.take(field.name));
-            defaults::merge(object, &mut inputs, &self.setup.defaults);
+/// Warns of a rule that names no input, since a typo turns the replace that was meant into an
+/// update. The provider's rules are left alone: they serve every kind of resource.
+fn warn_of_idle_rules(scope: &Scope<'_>, inputs: &Value) {
+    let keys = || scope.schema.inputs.keys().chain([Observations::OBSERVED]);
+    let own = inputs[Deciding::DIFF].items().iter().filter(|item| !DeciderInput::is_inherited(item));
+    for pattern in own.flat_map(|item| DeciderInput::from_value(item).rules.unwrap_or_default().into_keys()) {
+        let path: Path = pattern.parse().unwrap_or_default();
+        if path.top().is_empty() || keys().any(|key| key == path.top()) {
+            continue;
         }
-        let mut failures =
-            conform(object, &mut inputs, if self.is_native() { Strictness::Complete } else { Strictness::Upstream });
-        self.log.secrets().learn(&inputs);
-        if failures.is_empty() {
-            failures.extend(self.check_meaning(olds, &mut inputs, naming).await.err());
-        }
-        failures.iter_mut().for_each(|failure| failure.reason = self.log.mask(&failure.reason));
-        if failures.is_empty() { Ok(inputs) } else { Err(failures) }
+        let is_variable = !inputs[Running::ENVIRONMENT][&pattern].is_null();
+        let fix =
+            if is_variable { format!("Did you mean `environment.{pattern}`?") } else { suggest(path.top(), keys()) };
+        scope.log.warn(format!("the rule `{pattern}` never matches: `{}` is not an input. {fix}", path.top()));
     }
-
-    async fn check_meaning(&self, olds: &Value, inputs: &mut Value, naming: &Naming) -> Result<(), Failure> {
-        self.fill_name(olds, inputs, naming)?;
-        self.check_grants(inputs)?;
-        self.warn_of_idle_rules(inputs);
-        if self.kind().is_copy() {
-            Box::pin(self.check_copy(inputs)).await?;
-        } else if !inputs["watch"].is_null() {
-            let files = self.hash_watched(inputs).await.map_err(|cause| Failure::at("watch", cause))?;
-            inputs.set("files", files);
-        }
-        if self.kind() != crate::schema::resources::Kind::Run {
-            self.seats(inputs).await?;
-        }
-        Ok(())
-    }
-
-    /// A mistyped rule turns the replace that was meant into an update. The provider's serve every kind of resource.
-    fn warn_of_idle_rules(&self, inputs: &Value) {
-        let keys = || self.kind().inputs().fields().map(|field| field.name).chain(["observed"]);
-        let own = inputs["diff"].items().iter().filter(|decider| !defaults::is_providers(decider));
-        for (pattern, _) in own.flat_map(|decider| decider["rules"].entries()) {
-            let path: Path = pattern.parse().unwrap_or_default();
-            if path.top().is_empty() || keys().any(|key| key == path.top()) {
-                continue;
-            }
-            let fix = match inputs["environment"][pattern].is_null() {
-                true => suggest(path.top(), keys()),
-                false => format!("Did you mean `environment.{pattern}`?"),
-            };
-            self.log.warn(format!("the rule `{pattern}` never matches: `{}` is not an input. {fix}", path.top()));
-        }
-    }
-
-    fn fill_name(&self, olds: &Value, inputs: &mut Value, naming: &Naming) -> Result<(), Failure> {
-        if !inputs["name"].is_null() || !(inputs["autoName"].is_true() || inputs["autoName"].is_unknown()) {
-            return Ok(());
-        }
-        let name = match &naming.mode {
-            _ if is_generated(olds) => olds["name"].clone(),
-            NameMode::Disabled => {
-                return Err(Failure::at("name", "this stack turns automatic naming off. Give a `name`"));
-            }
-            NameMode::Proposed(name) => name.as_str().into(),
-            NameMode::Random => {
-                let suffix = if naming.seed.is_empty() { random_hex(4) } else { sha256(&naming.seed) };
-                format!("{}-{}", self.subject.name, &suffix[..7]).into()
-            }
-        };
-        inputs.set("name", name);
-        note_default(inputs, "name");
-        Ok(())
-    }
-}
-
-pub fn is_generated(inputs: &Value) -> bool {
-    inputs[DEFAULTS_KEY].texts().any(|key| key == "name") && inputs["name"].as_str().is_some()
 }

@@ -1,37 +1,35 @@
 //! Merges the provider's defaults into a resource's inputs, key by key.
 
-use crate::schema::settings::DEFAULTS;
-use crate::schema::{DEFAULTS_KEY, Object, note_default, without_default_lists};
+use crate::inputs::{DeciderInput, Deciding, defaults_object};
+use crate::schema::{Object, note_filled, without_filled_lists};
 use crate::value::Value;
 
-/// Whether Check added this decider from the provider's.
-pub fn is_providers(decider: &Value) -> bool {
-    !decider[DEFAULTS_KEY].is_null()
-}
-
-/// What the program gave. `ignoreChanges` copies values from the old inputs, marks and all.
-pub fn as_given(mut inputs: Value) -> Value {
-    if let Value::Map(map) = inputs.plain_mut()
-        && let Some(Value::List(deciders)) = map.get_mut("diff").map(Value::plain_mut)
-    {
-        deciders.retain(|decider| !is_providers(decider));
+/// What the program gave, without anything that an earlier Check added. `ignoreChanges` copies
+/// such things back from the old inputs.
+pub fn as_given(object: &Object, mut inputs: Value) -> Value {
+    for field in object.fields.iter().filter(|field| field.is.computed) {
+        inputs.take(&field.name);
     }
-    without_default_lists(inputs)
+    if let Value::Map(map) = inputs.plain_mut()
+        && let Some(Value::List(deciders)) = map.get_mut(Deciding::DIFF).map(Value::plain_mut)
+    {
+        deciders.retain(|decider| !DeciderInput::is_inherited(decider));
+    }
+    without_filled_lists(inputs)
 }
 
-pub fn merge(object: &'static Object, inputs: &mut Value, defaults: &Value) {
-    for field in DEFAULTS.fields().filter_map(|field| object.field(field.name)) {
-        let default = &defaults[field.name];
-        if field.name == "diff" {
+/// Adds to `inputs` each default that `object` has a field for. What the resource gives wins, but
+/// for deciders, where both apply.
+pub fn merge(object: &Object, inputs: &mut Value, defaults: &Value) {
+    for field in defaults_object().keys().filter_map(|key| object.field(key)) {
+        let default = &defaults[&field.name];
+        let is_empty_map = default.as_map().is_some_and(|map| map.is_empty());
+        if field.name == Deciding::DIFF {
             add_deciders(inputs, default);
-        } else if !default.is_null() && (field.keeps_empty || !is_empty_map(default)) {
-            merge_key(inputs, field.name, default.clone());
+        } else if !default.is_null() && (field.is.keeps_empty || !is_empty_map) {
+            merge_key(inputs, &field.name, default.clone());
         }
     }
-}
-
-fn is_empty_map(value: &Value) -> bool {
-    value.as_map().is_some_and(|map| map.is_empty())
 }
 
 fn merge_key(owner: &mut Value, key: &str, default: Value) {
@@ -49,25 +47,71 @@ fn merge_key(owner: &mut Value, key: &str, default: Value) {
     }
     owner.set(key, own);
     if is_default {
-        note_default(owner, key);
+        note_filled(owner, key);
     }
 }
 
+/// Puts the provider's deciders after the resource's own.
 fn add_deciders(inputs: &mut Value, defaults: &Value) {
-    if defaults.items().is_empty() || !(inputs["diff"].is_null() || matches!(inputs["diff"].plain(), Value::List(_))) {
+    let is_list_or_absent = matches!(inputs[Deciding::DIFF].plain(), Value::Null | Value::List(_));
+    if defaults.items().is_empty() || !is_list_or_absent {
         return;
     }
-    let mut deciders = inputs.take("diff");
+    let mut deciders = inputs.take(Deciding::DIFF);
     if deciders.is_null() {
         deciders = Value::List(Vec::new());
-        note_default(inputs, "diff");
+        note_filled(inputs, Deciding::DIFF);
     }
     if let Value::List(deciders) = deciders.plain_mut() {
-        deciders.extend(defaults.items().iter().map(|default| {
-            let mut decider = default.clone();
-            default.entries().for_each(|(key, _)| note_default(&mut decider, key));
-            decider.secret_if(defaults.is_secret())
-        }));
+        deciders.extend(DeciderInput::inherit(defaults));
     }
-    inputs.set("diff", deciders);
+    inputs.set(Deciding::DIFF, deciders);
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::inputs::{RemoteAccess, Running};
+    use crate::schema::Declared;
+
+    fn object() -> Object {
+        Object::new("test:Thing", "", [Running::fields(), RemoteAccess::fields(), Deciding::fields()].concat())
+    }
+
+    fn merged(inputs: serde_json::Value, defaults: serde_json::Value) -> Value {
+        let mut inputs = inputs.into();
+        merge(&object(), &mut inputs, &defaults.into());
+        inputs
+    }
+
+    #[test]
+    fn the_resource_wins_key_by_key_and_a_list_is_one_value() {
+        let inputs = merged(
+            json!({"environment": {"A": "own"}, "sandbox": {"read": ["own"]}}),
+            json!({"environment": {"A": "x", "B": "x"}, "sandbox": {"read": ["x"], "env": ["X"]}, "dir": "unused"}),
+        );
+        let expected = json!({
+            "environment": {"A": "own", "B": "x", "__defaults": ["B"]},
+            "sandbox": {"read": ["own"], "env": ["X"], "__defaults": ["env"]},
+        });
+        assert_eq!(inputs, expected.into());
+    }
+
+    #[test]
+    fn the_providers_deciders_come_last_and_are_not_taken_for_the_programs() {
+        let own = json!({"diff": [{"script": "own"}]});
+        let inputs = merged(own.clone(), json!({"diff": [{"script": "default"}]}));
+        let inherited: Vec<bool> = inputs["diff"].items().iter().map(DeciderInput::is_inherited).collect();
+        assert_eq!(inherited, [false, true]);
+        assert_eq!(as_given(&object(), inputs), own.into());
+    }
+
+    #[test]
+    fn a_default_from_a_secret_map_is_secret_and_the_resources_own_value_is_not() {
+        let mut inputs = json!({"environment": {"A": "own"}}).into();
+        merge(&object(), &mut inputs, &Value::from(json!({"environment": {"$secret": {"B": "x"}}})).read_markers());
+        assert!(inputs["environment"]["B"].is_secret() && !inputs["environment"]["A"].is_secret());
+    }
 }

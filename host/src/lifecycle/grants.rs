@@ -1,191 +1,195 @@
-//! What a resource's commands, and the host on their behalf, may touch, within the policies.
+//! What a resource's commands, and this process on their behalf, may touch, within the policies.
+//!
+//! The policies are asked at each use and not only in Check, so that stored state can't exceed them.
 
 use std::path::{Path, PathBuf};
 
 use wasmcmd_sandbox::access::Access;
-use wasmcmd_sandbox::grants::{Confinement, Grants, Protected};
+use wasmcmd_sandbox::grants::{Ceiling, Confinement, Grants, Protected};
 use wasmcmd_sandbox::paths;
 
-use super::Resource;
-use crate::error::{Failure, Result};
+use super::scope::Scope;
+use crate::error::{Error, Mistake, Result};
 use crate::exec::Place;
 use crate::exec::ssh::Connection;
+use crate::inputs::{RemoteAccess, Running, Sandbox, Shell};
 use crate::plugin::{cache_folder, default_cache_folder};
-use crate::policy::{grants_of, matches_any};
-use crate::schema::inputs_of;
+use crate::policy::Policy;
+use crate::schema::{Declared, Marked, inputs_of};
 use crate::value::Value;
 
-/// `sandbox.write`, or the default that it would replace.
-pub fn write_grants(inputs: &Value, is_local: bool) -> Vec<Value> {
-    match (&inputs["sandbox"]["write"], &inputs["dir"]) {
-        (given, _) if !given.is_null() => given.items().to_vec(),
-        (_, dir) if dir.as_str().is_some_and(|dir| !dir.is_empty()) => vec![dir.clone()],
-        _ => Vec::from_iter(is_local.then(|| ".".into())),
+/// The inputs as they are recorded. A local resource's always name its sandbox, because a record
+/// without one means unconfined: it is a remote command's, or pulumi-command wrote it.
+pub(super) fn in_force(scope: &Scope<'_>, inputs: &Value) -> Value {
+    let mut inputs = inputs_of(&scope.schema.inputs, inputs);
+    if !scope.is_remote() && scope.schema.declares(Running::SANDBOX) && inputs[Running::SANDBOX].is_null() {
+        inputs.set(Running::SANDBOX, Value::from_iter([(Sandbox::ENABLED, true.into())]));
+    }
+    inputs
+}
+
+/// Checks the connection and the grants, as far as they are known.
+pub(super) fn check(scope: &Scope<'_>, inputs: &Value) -> Result<(), Mistake> {
+    if scope.is_remote() {
+        let remote: RemoteAccess = scope.read(inputs);
+        if !remote.connection.has_unknown() {
+            connection(scope, &remote)?;
+        }
+    }
+    let (Running { sandbox, .. }, Shell { dir, .. }) = (scope.read(inputs), scope.read(inputs));
+    let has_known_paths = sandbox.is_given() && !sandbox.has_unknown() && !dir.is_unknown();
+    match confinement(scope, &sandbox)? {
+        // A remote command's paths can be resolved only on its host.
+        Some(confinement) if has_known_paths && !scope.is_remote() => {
+            Ok(Access::resolve(&confinement, dir.known().map(Path::new)).map(drop)?)
+        }
+        _ => Ok(()),
     }
 }
 
-/// Adds a resource's present grants to the record of its predecessor, whose `delete` may need one.
-pub fn add_grants(record: &mut Value, sandbox: &Value, is_local: bool) {
-    let writes = write_grants(record, is_local);
-    let mut widened = record.take("sandbox");
-    if !widened.is_null() {
-        for key in ["read", "write", "network", "sockets", "env"].into_iter().filter(|key| !sandbox[key].is_null()) {
-            let recorded = if key == "write" { &writes } else { widened[key].items() };
-            widened.set(key, Value::List([recorded, sandbox[key].items()].concat()));
-        }
-        if sandbox["enabled"].as_bool() == Some(false) {
-            widened.set("enabled", false);
-        }
+/// The sandbox for a command of this resource, or `None` if it runs unconfined.
+pub fn confinement(scope: &Scope<'_>, given: &Marked<Sandbox>) -> Result<Option<Confinement>, Mistake> {
+    let (is_remote, sandbox) = (scope.is_remote(), given.expose());
+    let binding: Vec<&Policy> = scope.policies().iter().filter(|policy| policy.confines(is_remote)).collect();
+    if let Some(policy) = binding.first().filter(|_| !sandbox.enabled) {
+        return Err(policy.deny_unconfined());
     }
-    record.set("sandbox", widened);
+    let mut grants = sandbox.grants(|path| path.into());
+    // An unconfined remote command still takes variables from this machine.
+    for policy in scope.policies().iter().filter(|policy| is_remote || policy.confines(false)) {
+        policy.bound_grants(&mut grants, &sandbox.env)?;
+    }
+    if !sandbox.enabled || (!given.is_given() && binding.is_empty()) {
+        return Ok(None);
+    }
+    Ok(Some(Confinement {
+        project: (!is_remote).then(|| scope.services.project.clone()),
+        grants,
+        read_only: false,
+        ceilings: binding.iter().map(|policy| policy.ceiling.clone()).collect(),
+        protected: if is_remote { Vec::new() } else { protected(scope) },
+        max_abi: std::env::var("WASMCMD_MAX_LANDLOCK_ABI").ok().and_then(|abi| abi.parse().ok()),
+    }))
 }
 
-impl Resource<'_> {
-    /// The inputs as they are recorded: a local command's always name its sandbox.
-    pub(super) fn in_force(&self, inputs: &Value) -> Value {
-        let mut inputs = inputs_of(self.kind().inputs(), inputs);
-        if self.is_native() && self.kind().is_local() && inputs["sandbox"].is_null() {
-            inputs.set("sandbox", Value::from_iter([("enabled", true.into())]));
-        }
-        inputs
+/// The local files that this process trusts, and that no write grant may therefore cover.
+fn protected(scope: &Scope<'_>) -> Vec<Protected> {
+    let protect = |path, what: &str, fix: &str| Protected { path, what: what.into(), fix: fix.into() };
+    let mut caches: Vec<PathBuf> = cache_folder().into_iter().chain(default_cache_folder()).collect();
+    caches.dedup();
+    let mut protected = Vec::new();
+    for cache in caches {
+        protected.push(protect(cache, "the compile cache, which holds native code", "keep WASMCMD_CACHE outside it"));
+    }
+    if let Some(audit) = scope.services.audit.as_ref().filter(|_| !scope.policies().is_empty()) {
+        protected.push(protect(audit.path.clone(), "the audit log", "keep the log outside it"));
+    }
+    protected.extend(scope.policies().iter().flat_map(Policy::protected));
+    protected
+}
+
+/// The variables that `sandbox.env` passes, as they are now.
+pub(super) fn passed_variables(sandbox: &Sandbox) -> Vec<(String, String)> {
+    if sandbox.env.0.is_empty() {
+        return Vec::new();
+    }
+    let variables =
+        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    variables.filter(|(name, _)| sandbox.env.matches(name)).collect()
+}
+
+/// `sandbox.write` as it stands in `inputs`, or the default that giving it would replace.
+pub(super) fn write_grants(inputs: &Value, is_remote: bool) -> Vec<Value> {
+    let given = &inputs[Running::SANDBOX][Sandbox::WRITE];
+    match Shell::from_value(inputs).working_dir() {
+        _ if !given.is_null() => given.items().to_vec(),
+        Some(_) => vec![inputs[Shell::DIR].clone()],
+        None if is_remote => Vec::new(),
+        None => vec![".".into()],
+    }
+}
+
+/// Adds the grants of `successor`, the inputs of a replacement, to the `recorded` ones of what it
+/// replaces. A grant that the old `delete` turns out to need can then still be given.
+pub(super) fn add_grants(recorded: &mut Value, successor: &Value, is_remote: bool) {
+    let (writes, added) = (write_grants(recorded, is_remote), &successor[Running::SANDBOX]);
+    let mut widened = recorded.take(Running::SANDBOX);
+    if widened.is_null() {
+        return;
+    }
+    let lists = [Sandbox::READ, Sandbox::WRITE, Sandbox::NETWORK, Sandbox::SOCKETS, Sandbox::ENV];
+    for key in lists.into_iter().filter(|key| !added[key].is_null()) {
+        let own = if key == Sandbox::WRITE { &writes } else { widened[key].items() };
+        widened.set(key, Value::List([own, added[key].items()].concat()));
+    }
+    if !Sandbox::from_value(added).enabled {
+        widened.set(Sandbox::ENABLED, false);
+    }
+    recorded.set(Running::SANDBOX, widened);
+}
+
+/// The real path of something that this process is asked to read. It is refused where a command
+/// with that read grant would be.
+pub fn readable(scope: &Scope<'_>, path: &Path) -> Result<PathBuf> {
+    let path = paths::absolute(&scope.services.project, path);
+    if !(scope.setup.terms.follows_any_link && scope.policies().is_empty()) {
+        let binding = scope.policies().iter().filter(|policy| policy.confines(false));
+        let ceilings: Vec<Ceiling> = binding.map(|policy| policy.ceiling.clone()).collect();
+        let grants = Grants { read: vec![path.clone()], write: Some(Vec::new()), ..Grants::default() };
+        let project = Some(scope.services.project.clone());
+        let reading = Confinement { project, grants, ceilings, ..Confinement::default() };
+        Access::resolve(&reading, None).map_err(|refusal| Error::other(refusal.reason))?;
+    }
+    Ok(paths::real(&path))
+}
+
+/// The way to the resource's host, with the files that it names read, and within the policies.
+pub fn connection(scope: &Scope<'_>, remote: &RemoteAccess) -> Result<Connection, Mistake> {
+    if remote.connection.expose().ssh_config {
+        scope.policies().iter().try_for_each(Policy::check_ssh_config)?;
+    }
+    let locate = |path: &str| match scope.policies() {
+        [] => Ok(paths::absolute(&scope.services.project, path.as_ref())),
+        _ => readable(scope, path.as_ref()),
+    };
+    let mut connection = Connection::resolve(&remote.connection, &locate)?;
+    scope.policies().iter().try_for_each(|policy| policy.bound_connection(&mut connection))?;
+    Ok(connection)
+}
+
+/// Where the resource's commands run.
+pub(super) fn place(scope: &Scope<'_>, remote: &RemoteAccess) -> Result<Place> {
+    if !scope.is_remote() {
+        return Ok(Place::Local(scope.services.project.clone()));
+    }
+    Ok(Place::Remote { connection: Box::new(connection(scope, remote)?), sudo: *remote.sudo.expose() })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value as Json, json};
+
+    use super::*;
+
+    fn widened(recorded: Json, successor: Json) -> Value {
+        let mut recorded = recorded.into();
+        add_grants(&mut recorded, &successor.into(), false);
+        recorded
     }
 
-    /// The `sandbox` that applies, and the folder that a policy's paths start from. A record with
-    /// none is a remote command's, or was written by pulumi-command.
-    fn sandbox_of<'v>(&'v self, inputs: &'v Value) -> (&'v Value, Option<&'v Path>) {
-        let given = if self.is_native() { &inputs["sandbox"] } else { &self.setup.defaults["sandbox"] };
-        // A program for `command` has no way to ask, so it gets what the policy offers.
-        let offering = self.setup.policies.iter().find(|policy| policy.confines(self.kind().is_local()));
-        match offering.filter(|_| !self.is_native() && given.is_null()) {
-            Some(policy) => (&policy.rules["sandbox"], Some(&policy.folder)),
-            None => (given, None),
-        }
+    #[test]
+    fn a_replaced_resource_keeps_its_own_grants_and_gains_its_successors() {
+        let successor = json!({"sandbox": {"read": ["b"], "write": ["out"]}});
+        let expected = json!({"dir": "app", "sandbox": {"read": ["a", "b"], "write": ["app", "out"]}});
+        assert_eq!(widened(json!({"dir": "app", "sandbox": {"read": ["a"]}}), successor), expected.into());
     }
 
-    /// `None` is unconfined. This is checked at each use, so stored state can't exceed a policy.
-    pub fn confinement(&self, inputs: &Value) -> Result<Option<Confinement>, Failure> {
-        let is_local = self.kind().is_local();
-        let (sandbox, base) = self.sandbox_of(inputs);
-        let binding: Vec<_> = self.setup.policies.iter().filter(|policy| policy.confines(is_local)).collect();
-        let mut grants =
-            grants_of(sandbox, |path| base.map_or_else(|| path.into(), |base| paths::absolute(base, path.as_ref())));
-        let is_off = sandbox["enabled"].as_bool() == Some(false);
-        if let Some(policy) = binding.first().filter(|_| is_off) {
-            return Err(policy.refuse_unconfined());
-        }
-        // An unconfined remote command still takes variables from this machine.
-        for policy in self.setup.policies.iter().filter(|policy| !is_local || policy.confines(true)) {
-            policy.bound(&mut grants, &sandbox["env"])?;
-        }
-        if is_off || (sandbox.is_null() && binding.is_empty()) {
-            return Ok(None);
-        }
-        Ok(Some(Confinement {
-            project: is_local.then(|| self.host.project.clone()),
-            grants,
-            read_only: false,
-            ceilings: binding.iter().map(|policy| policy.ceiling.clone()).collect(),
-            protected: if is_local { self.protected() } else { Vec::new() },
-            max_abi: std::env::var("WASMCMD_MAX_LANDLOCK_ABI").ok().and_then(|abi| abi.parse().ok()),
-        }))
-    }
-
-    fn protected(&self) -> Vec<Protected> {
-        let mut caches: Vec<PathBuf> = cache_folder().into_iter().chain(default_cache_folder()).collect();
-        caches.dedup();
-        let cache = |path| Protected {
-            path,
-            what: "the compile cache, which holds native code".into(),
-            fix: "keep WASMCMD_CACHE outside it".into(),
-        };
-        let audit = self.host.audit.as_ref().filter(|_| !self.setup.policies.is_empty());
-        let audit = audit.map(|audit| Protected {
-            path: audit.path.clone(),
-            what: "the audit log".into(),
-            fix: "keep the log outside it".into(),
-        });
-        caches
-            .into_iter()
-            .map(cache)
-            .chain(audit)
-            .chain(self.setup.policies.iter().flat_map(|policy| policy.protected()))
-            .collect()
-    }
-
-    /// The variables that `sandbox.env` passes, as they are now.
-    pub fn passed_variables(&self, inputs: &Value) -> Vec<(String, String)> {
-        let globs = &self.sandbox_of(inputs).0["env"];
-        if globs.items().is_empty() {
-            return Vec::new();
-        }
-        let variables =
-            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-        variables.filter(|(name, _)| matches_any(globs, name)).collect()
-    }
-
-    pub(super) fn check_grants(&self, inputs: &Value) -> Result<(), Failure> {
-        let inputs = self.in_force(inputs);
-        if !self.kind().is_local() && !inputs["connection"].has_unknown() {
-            self.connection(&inputs)?;
-        }
-        if self.kind().is_copy() {
-            return Ok(());
-        }
-        let confinement = self.confinement(&inputs)?;
-        if let Some(confinement) = confinement
-            .filter(|_| self.kind().is_local() && !inputs["dir"].is_unknown() && !inputs["sandbox"].has_unknown())
-        {
-            Access::resolve(&confinement, inputs["dir"].as_str().map(Path::new))?;
-        }
-        Ok(())
-    }
-
-    /// The real path of something that the host is asked to read. It is refused where a command
-    /// with that read grant would be.
-    pub(super) fn readable(&self, path: &Path) -> Result<PathBuf, String> {
-        let path = paths::absolute(&self.host.project, path);
-        if self.is_native() || !self.setup.policies.is_empty() {
-            let confinement = Confinement {
-                project: Some(self.host.project.clone()),
-                grants: Grants { read: vec![path.clone()], write: Some(Vec::new()), ..Grants::default() },
-                ceilings: self
-                    .setup
-                    .policies
-                    .iter()
-                    .filter(|policy| policy.confines(true))
-                    .map(|policy| policy.ceiling.clone())
-                    .collect(),
-                ..Confinement::default()
-            };
-            Access::resolve(&confinement, None).map_err(|refusal| refusal.reason)?;
-        }
-        Ok(paths::real(&path))
-    }
-
-    pub(super) fn connection(&self, inputs: &Value) -> Result<Connection, Failure> {
-        let (given, policies) = (&inputs["connection"], &self.setup.policies);
-        if let Some(policy) = policies.iter().find(|policy| self.kind().is_copy() && policy.confines(false)) {
-            return Err(policy.refuse_copy());
-        }
-        if given["sshConfig"].is_true() {
-            policies.iter().try_for_each(|policy| policy.check_ssh_config())?;
-        }
-        let locate = |path: &str| {
-            if policies.is_empty() {
-                Ok(paths::absolute(&self.host.project, path.as_ref()))
-            } else {
-                self.readable(path.as_ref())
-            }
-        };
-        let mut connection = Connection::parse(given, self.is_native(), &locate)?;
-        policies.iter().try_for_each(|policy| policy.bound_connection(&mut connection))?;
-        Ok(connection)
-    }
-
-    pub(super) fn place(&self, inputs: &Value) -> Result<Place> {
-        if self.kind().is_local() {
-            return Ok(Place::Local(self.host.project.clone()));
-        }
-        Ok(Place::Remote { connection: Box::new(self.connection(inputs)?), sudo: inputs["sudo"].is_true() })
+    #[test]
+    fn an_unconfined_record_stays_so_and_only_a_successor_that_says_so_unconfines() {
+        assert_eq!(widened(json!({}), json!({"sandbox": {"read": ["a"]}})), json!({}).into());
+        let confined = json!({"sandbox": {"enabled": true}});
+        assert_eq!(widened(confined.clone(), json!({})), confined.clone().into());
+        let off = json!({"sandbox": {"enabled": false}});
+        assert_eq!(widened(confined, off.clone()), off.into());
     }
 }

@@ -1,70 +1,67 @@
 //! Runs a decider's script where the resource's commands run, with their grants less `write`.
 
 use std::path::Path;
+use std::time::Duration;
 
-use futures_util::future::BoxFuture;
+use async_trait::async_trait;
 use wasmcmd_sandbox::grants::Confinement;
 
-use super::Resource;
-use super::step::Step;
-use crate::decide::Scripts;
+use super::run::{self, CommandInputs, Invocation, Operation, Target};
+use super::scope::Scope;
+use crate::decide::ScriptRunner;
 use crate::error::Result;
 use crate::exec::Place;
+use crate::inputs::DeciderInput;
 use crate::value::Value;
 
-/// In seconds, for a resource with no `timeout`: a diff that hangs stalls the whole stack.
-const SCRIPT_TIMEOUT: f64 = 60.0;
+/// The time limit for a resource with no `timeout`: a diff that hangs stalls the whole stack.
+const SCRIPT_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub struct ScriptRunner<'a> {
-    pub resource: &'a Resource<'a>,
+/// Runs the scripts among one resource's deciders.
+pub struct DeciderScripts<'a> {
+    /// The resource.
+    pub scope: &'a Scope<'a>,
+    /// Its new inputs.
     pub inputs: &'a Value,
 }
 
-impl Scripts for ScriptRunner<'_> {
-    fn run<'a>(
-        &'a self,
-        script: &'a str,
-        folder: Option<&'a Path>,
-        stdin: String,
-    ) -> BoxFuture<'a, Result<Option<String>>> {
-        Box::pin(self.ask(script, folder, stdin))
+#[async_trait]
+impl ScriptRunner for DeciderScripts<'_> {
+    async fn run(&self, script: &str, policy_folder: Option<&Path>, stdin: String) -> Result<Option<String>> {
+        let (mut given, mut target) = match policy_folder {
+            // A policy's script must not run under the interpreter or the environment of what it judges.
+            Some(folder) => (CommandInputs::default(), in_folder(folder)),
+            None => {
+                let given = self.scope.read(self.inputs);
+                if place_is_unknown(&given) {
+                    return Ok(None);
+                }
+                let target = Target::of(self.scope, &given)?;
+                (given, target)
+            }
+        };
+        given.terminal.pty = false;
+        given.running.attempts.timeout.get_or_insert(SCRIPT_TIMEOUT);
+        if let Some(confinement) = &mut target.confinement {
+            confinement.read_only = true;
+        }
+        let script = script.to_string().into();
+        let invocation =
+            Invocation { label: DeciderInput::SCRIPT, ..Invocation::new(Operation::Diff, &script, self.inputs) };
+        Ok(run::attempt(self.scope, invocation, &given, &target, Some(stdin)).await?.stdout.to_text())
     }
 }
 
-impl ScriptRunner<'_> {
-    async fn ask(&self, script: &str, policy_folder: Option<&Path>, stdin: String) -> Result<Option<String>> {
-        let resource = self.resource;
-        // A policy's script must not run under the interpreter or the environment of what it judges.
-        let mut inputs = if policy_folder.is_some() { Value::empty_map() } else { self.inputs.clone() };
-        if ["connection", "dir", "interpreter", "sandbox", "sudo"].iter().any(|key| inputs[key].has_unknown()) {
-            return Ok(None);
-        }
-        inputs.take("pty");
-        if inputs["timeout"].as_number().is_none() {
-            inputs.set("timeout", SCRIPT_TIMEOUT);
-        }
-        let step = Step {
-            operation: "diff",
-            label: "script",
-            script: &script.into(),
-            inputs: &inputs,
-            old: &Value::Null,
-            verdict: None,
-        };
-        let (place, confinement) = match policy_folder {
-            Some(folder) => (
-                Place::Local(folder.into()),
-                Some(Confinement { project: Some(folder.into()), ..Confinement::default() }),
-            ),
-            None => (resource.place(&inputs)?, resource.confinement(&inputs)?),
-        };
-        let mut request =
-            resource.request(step, confinement.map(|confinement| Confinement { read_only: true, ..confinement }));
-        if policy_folder.is_some() {
-            request.argv = ["/bin/sh", "-c", script].map(String::from).into();
-        }
-        let ran =
-            Box::pin(resource.attempt(step, &place, request, Some(stdin))).await.map_err(|failed| failed.error)?;
-        Ok(ran.stdout.to_text())
-    }
+/// A sandbox on this machine with the default grants, and `folder` as its project.
+fn in_folder(folder: &Path) -> Target {
+    let confinement = Confinement { project: Some(folder.into()), ..Confinement::default() };
+    Target { place: Place::Local(folder.into()), confinement: Some(confinement) }
+}
+
+fn place_is_unknown(given: &CommandInputs) -> bool {
+    given.remote.connection.has_unknown()
+        || given.remote.sudo.has_unknown()
+        || given.shell.dir.has_unknown()
+        || given.shell.interpreter.has_unknown()
+        || given.running.sandbox.has_unknown()
 }

@@ -56,7 +56,10 @@ impl Plugin {
         let said = guest.logged.clone() + &String::from_utf8_lossy(&printed);
         let cause = match answer {
             _ if guest.flooded || printed.len() >= MAX_LOG_LEN => {
-                return Err(Error(format!("it flooded its log with over {}. Log less", show_size(MAX_LOG_LEN as u64))));
+                return Err(Error::other(format!(
+                    "it flooded its log with over {}. Log less",
+                    show_size(MAX_LOG_LEN as u64)
+                )));
             }
             // A guest that was refused memory may have answered without seeing everything.
             _ if guest.memory.refused => {
@@ -78,7 +81,7 @@ impl Plugin {
         let said = log.mask(&said);
         let lines: Vec<&str> = said.lines().collect();
         let shown = lines[lines.len().saturating_sub(MAX_LINES_SHOWN)..].join("\n  ");
-        Err(Error(if shown.is_empty() { cause } else { format!("{cause}\nIt printed:\n  {shown}") }))
+        Err(Error::other(if shown.is_empty() { cause } else { format!("{cause}\nIt printed:\n  {shown}") }))
     }
 }
 

@@ -25,4 +25,4 @@ pub use self::describe::{Description, describe};
 pub use self::download::fetch_to;
 pub use self::loader::Plugins;
 pub use self::question::{Allowed, CallLimits, Question};
-pub use self::source::{Source, normal_digest};
+pub use self::source::Source;

@@ -2,28 +2,25 @@
 
 use std::path::Path;
 
+use super::dialect::Dialect;
 use super::proto::DiffResponse;
 use super::{detailed_diff, wire};
 use crate::decide::Action;
-use crate::error::{Error, Failure, Result};
-use crate::lifecycle::{Dialect, Setup};
+use crate::error::{Mistake, Result, list_mistakes};
+use crate::inputs::{ProviderSettings, provider_object};
+use crate::lifecycle::{Registry, Setup};
 use crate::policy::Policy;
-use crate::schema::settings::PROVIDER;
-use crate::schema::{Strictness, Type, comparable, conform};
+use crate::schema::{Completeness, Declared, Type, comparable, conform};
 use crate::value::{self, Value};
 
-/// The keys that apply under the name `command`, where nothing is merged into a resource.
-const UPSTREAM_KEYS: [&str; 5] = ["diff", "sandbox", "policy", "timeout", "triggers"];
-
-/// Stack config, Node and Python send JSON text where YAML and Go send structures.
+/// Our own keys of the configuration, as structures. Stack config, Node and Python send JSON text
+/// where YAML and Go send structures.
 fn decode(given: &Value, dialect: Dialect) -> Value {
     let is_engines = |key: &str| key.starts_with("__") || ["version", "pluginDownloadURL"].contains(&key);
-    // pulumi-command accepts any key, so a stack that moves over may have some.
-    let ours = given
-        .entries()
-        .filter(|(key, _)| !is_engines(key) && (dialect == Dialect::Native || UPSTREAM_KEYS.contains(&key.as_str())));
+    let ours = given.entries().filter(|(key, _)| !is_engines(key) && dialect.reads_config(key));
     let parse = |(key, value): (&String, &Value)| {
-        let is_structure = PROVIDER.field(key).is_some_and(|field| !matches!(field.ty, Type::Word | Type::Choice(..)));
+        let is_structure =
+            provider_object().field(key).is_some_and(|field| !matches!(field.ty, Type::Word | Type::Choice(..)));
         let json = value
             .as_str()
             .filter(|_| is_structure)
@@ -34,31 +31,32 @@ fn decode(given: &Value, dialect: Dialect) -> Value {
     ours.map(parse).collect()
 }
 
-pub fn check(given: &Value, dialect: Dialect) -> (Value, Vec<Failure>) {
+/// The configuration in its declared form, and the mistakes in it.
+pub fn check(given: &Value, dialect: Dialect) -> (Value, Vec<Mistake>) {
     let mut config = decode(given, dialect);
-    let failures = conform(&PROVIDER, &mut config, Strictness::Partial);
-    (config, failures)
+    let mistakes = conform(provider_object(), &mut config, Completeness::Partial);
+    (config, mistakes)
 }
 
-pub fn setup(given: &Value, dialect: Dialect, project: &Path) -> Result<Setup> {
-    let (defaults, failures) = check(given, dialect);
-    if !failures.is_empty() {
-        return Err(Error(
-            failures.iter().map(|failure| format!("provider configuration: {failure}")).collect::<Vec<_>>().join("\n"),
-        ));
+/// The kinds and the setup that the configuration asks for, with its policies loaded.
+pub fn apply(given: &Value, dialect: Dialect, project: &Path) -> Result<(Registry, Setup)> {
+    let (config, mistakes) = check(given, dialect);
+    if !mistakes.is_empty() {
+        return Err(list_mistakes(&mistakes, |mistake| format!("provider configuration: {mistake}")));
     }
-    let policies = Policy::load_all(&Vec::from_iter(defaults["policy"].as_str().map(|file| project.join(file))))?;
-    Ok(Setup { dialect, defaults, policies, assets_are_hashed: true })
+    let own_policy = ProviderSettings::from_value(&config).policy.map(|file| project.join(file));
+    Ok(dialect.configure(config, Policy::load_all(own_policy.as_slice())?))
 }
 
-/// Only `triggers` replace the provider, since that replaces every resource of it. Any other change
+/// Answers DiffConfig. Only `triggers` replace the provider, since that replaces every resource of it. Any other change
 /// must still be reported, or this run would be configured with the old values.
 pub fn diff(old: &Value, new: &Value, ignored: &[value::Path], dialect: Dialect) -> DiffResponse {
-    let [old, new] = [old, new].map(|given| comparable(&PROVIDER, &check(given, dialect).0));
+    let [old, new] = [old, new].map(|given| comparable(provider_object(), &check(given, dialect).0));
     let new = value::restore(&old, &new, ignored);
     let changes = value::changes(&old, &new);
-    let action =
-        |change: &value::Change| if change.path.top() == "triggers" { Action::Replace } else { Action::Update };
+    let action = |change: &value::Change| {
+        if change.path.top() == ProviderSettings::TRIGGERS { Action::Replace } else { Action::Update }
+    };
     let overall = changes.iter().map(action).max().unwrap_or(Action::Keep);
     detailed_diff::response(overall, changes.iter().map(|change| (change, action(change))), &old, &new)
 }

@@ -6,8 +6,19 @@ use super::proto::diff_response::DiffChanges;
 use super::proto::property_diff::Kind;
 use super::proto::{DiffResponse, PropertyDiff};
 use crate::decide::Action;
-use crate::value::{Change, Value};
+use crate::inputs::{Deciding, Observations};
+use crate::lifecycle::{Decision, Record};
+use crate::value::{Change, Path, Value};
 
+/// The answer to Diff for a resource's decision.
+pub fn of(decision: &Decision, old: &Record, new: &Value) -> DiffResponse {
+    // Drift is the one change at an output, and the engine shows it as added unless there is an old side.
+    let mut before = old.inputs.clone();
+    before.set(Observations::OBSERVED, old.outputs[Observations::OBSERVED].clone());
+    response(decision.verdict.action, decision.applied(), &before, new)
+}
+
+/// The answer for an overall `action`, and the `changes` between `old` and `new`, each with its own.
 pub fn response<'a>(
     action: Action,
     changes: impl Iterator<Item = (&'a Change, Action)>,
@@ -19,10 +30,14 @@ pub fn response<'a>(
     for (change, own) in changes {
         // The engine's display can't look inside an unknown, so the path stops there.
         let whole = change.path.spellable();
-        let mut prefixes = (1..whole.steps().len()).map(|len| whole.steps()[..len].iter().cloned().collect());
+        let mut prefixes = (1..whole.segments().len()).map(|len| whole.segments()[..len].iter().cloned().collect());
         let path = prefixes.find(|above| new.at(above).is_unknown()).unwrap_or(whole);
         let is_replaced = action.replaces() && own.replaces();
-        let kind = match (old.at(&path).is_null(), new.at(&path).is_null() && path.top() != "observed", is_replaced) {
+        let kind = match (
+            old.at(&path).is_null(),
+            new.at(&path).is_null() && path.top() != Observations::OBSERVED,
+            is_replaced,
+        ) {
             (true, false, false) => Kind::Add,
             (true, false, true) => Kind::AddReplace,
             (false, true, false) => Kind::Delete,
@@ -39,7 +54,7 @@ pub fn response<'a>(
     }
     // With nothing in `replaces`, the engine would take it for an update.
     if action.replaces() && replaces.is_empty() {
-        replaces.insert("diff".into());
+        replaces.insert(Deciding::DIFF.into());
     }
     DiffResponse {
         changes: if action == Action::Keep { DiffChanges::DiffNone } else { DiffChanges::DiffSome }.into(),
@@ -53,7 +68,7 @@ pub fn response<'a>(
 
 /// The answer to the Diff that follows a refresh, which only labels the row.
 pub fn drift(has_drifted: bool) -> DiffResponse {
-    let change = Change { path: crate::value::Path::of("drift"), before: None, after: None };
+    let change = Change { path: Path::of(Observations::DRIFT), before: None, after: None };
     let action = if has_drifted { Action::Update } else { Action::Keep };
     response(action, has_drifted.then_some((&change, action)).into_iter(), &Value::Null, &Value::Null)
 }

@@ -12,10 +12,12 @@ use crate::report::{Level, Message};
 const MAX_BATCH_LEN: usize = 1 << 20;
 const LOG_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// A client of the engine's own service, which takes log lines.
 #[derive(Clone)]
 pub struct Engine(EngineClient<Channel>);
 
 impl Engine {
+    /// The engine at `host:port`. Nothing is dialled until there is something to send.
     pub fn at(address: &str) -> Option<Engine> {
         let endpoint = Endpoint::from_shared(format!("http://{address}")).ok()?;
         Some(Engine(EngineClient::new(endpoint.timeout(LOG_TIMEOUT).connect_lazy())))

@@ -9,7 +9,7 @@ const SECRET: &str = "1b47061264138c4ac30d75fd1eb44270";
 const ASSET: &str = "c44067f5952c0a294b673a41bacd8c17";
 const ARCHIVE: &str = "0def7320c3a5731c473e5ecbe6d01bc7";
 
-/// An unset struct is an empty map.
+/// The properties of a request. An unset struct is an empty map.
 pub fn decode(properties: Option<Struct>) -> Result<Value> {
     let properties = plain(Some(Kind::StructValue(properties.unwrap_or_default())), 0)?;
     if !properties[SIGNATURE_KEY].is_null() {
@@ -82,7 +82,8 @@ fn asset(value: &Value) -> Asset {
     }
 }
 
-/// An engine that doesn't accept secrets would store their marks as plain maps.
+/// Properties for a response. Without `with_secrets` the marks are dropped: an engine that doesn't accept them
+/// would store them as plain maps.
 pub fn encode(properties: Value, with_secrets: bool) -> Struct {
     match to_kind(properties, with_secrets) {
         Kind::StructValue(fields) => fields,
@@ -120,6 +121,24 @@ fn to_kind(value: Value, with_secrets: bool) -> Kind {
                     .set("assets", members.into_iter().map(|(name, member)| (name, member.into())).collect::<Value>()),
             }
             to_kind(signed, with_secrets)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::{seeded, values};
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn wire_values_survive_and_secrets_go_only_where_accepted(value in values()) {
+            prop_assert_eq!(&decode(Some(encode(value.clone(), true))).unwrap(), &value);
+            prop_assert!(!decode(Some(encode(value, false))).unwrap().has_secret());
         }
     }
 }

@@ -8,15 +8,18 @@ use std::time::SystemTime;
 
 use serde_json::Value as Json;
 
-use super::Log;
+use super::log::Log;
 use crate::error::{Context, Result};
 
+/// The open log.
 pub struct Audit {
+    /// Where it is.
     pub path: PathBuf,
     file: File,
 }
 
 impl Audit {
+    /// Opens it for appending, and creates it if need be.
     pub fn open(path: &Path) -> Result<Audit> {
         // An earlier command may have left a link here.
         let no_follow = if path.starts_with("/dev") { 0 } else { rustix::fs::OFlags::NOFOLLOW.bits() as i32 };
@@ -27,7 +30,7 @@ impl Audit {
         })
     }
 
-    /// One write for each line, so that processes can share the file.
+    /// Appends an entry, masked as `log` is. It is one write, so that processes can share the file.
     pub fn record(&self, mut entry: Json, log: &Log) -> Result<()> {
         mask(&mut entry, log);
         entry["time"] = SystemTime::UNIX_EPOCH.elapsed().map_or(0.0, |time| time.as_millis() as f64 / 1000.0).into();

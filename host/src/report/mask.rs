@@ -5,19 +5,20 @@ use std::ops::Range;
 
 use memchr::memmem;
 
-use crate::schema::connection::CREDENTIALS;
 use crate::value::Value;
 
 const MASK: &[u8] = b"[secret]";
-/// Masking a shorter value would garble the log.
+/// The shortest secret that is masked. Masking a shorter one would garble the log.
 const MIN_MASKED_LEN: usize = 4;
 /// A line of a longer secret is masked on its own from this length: `fi` and `}` give nothing away.
 const MIN_MASKED_LINE_LEN: usize = 12;
 
+/// The texts that must not be shown.
 #[derive(Clone, Default)]
 pub struct Secrets {
     /// Without line breaks, as is the text that they are looked for in.
     masked: BTreeSet<Vec<u8>>,
+    /// Too short to mask, but output that holds one is still marked secret.
     short: BTreeSet<String>,
 }
 
@@ -26,22 +27,25 @@ fn is_line_break(byte: u8) -> bool {
 }
 
 impl Secrets {
-    /// Learns the secrets in a resource's inputs or outputs.
-    pub fn learn(&mut self, values: &Value) {
-        for (key, value) in values.entries() {
-            match key.as_str() {
-                // A connection is secret as a whole, but its host and user are in every other message.
-                "connection" => {
-                    let credentials = [value, &value["proxy"]]
-                        .into_iter()
-                        .flat_map(|login| CREDENTIALS.iter().map(move |key| &login[key]));
-                    credentials.for_each(|credential| self.learn_leaves(credential, true, true));
-                }
-                // Output is secret for what it holds, which doesn't make its other lines so.
-                "stdout" | "stderr" | "observed" | "drift" => self.learn_leaves(value, false, false),
-                _ => self.learn_leaves(value, false, true),
-            }
-        }
+    /// Learns whatever is marked secret in `value`, and each long line of it.
+    pub fn learn(&mut self, value: &Value) {
+        self.learn_leaves(value, false, true);
+    }
+
+    /// Learns all of `value`, marked or not.
+    pub fn learn_credential(&mut self, value: &Value) {
+        self.learn_leaves(value, true, true);
+    }
+
+    /// Learns a command's secret output only as a whole: one secret in it doesn't make its other lines so.
+    pub fn learn_printed(&mut self, value: &Value) {
+        self.learn_leaves(value, false, false);
+    }
+
+    /// Learns all that `other` knows.
+    pub fn extend(&mut self, other: &Secrets) {
+        self.masked.extend(other.masked.iter().cloned());
+        self.short.extend(other.short.iter().cloned());
     }
 
     fn learn_leaves(&mut self, value: &Value, secret: bool, by_line: bool) {
@@ -75,10 +79,12 @@ impl Secrets {
         }
     }
 
+    /// Whether `text` holds any of them.
     pub fn are_in(&self, text: &str) -> bool {
         self.short.iter().any(|secret| text.contains(secret)) || !self.find(text.as_bytes()).0.is_empty()
     }
 
+    /// `text`, with `[secret]` in place of each.
     pub fn mask(&self, text: &str) -> String {
         String::from_utf8_lossy(&replace(text.as_bytes(), &self.find(text.as_bytes()).0)).into_owned()
     }
@@ -123,6 +129,7 @@ fn replace(text: &[u8], ranges: &[Range<usize>]) -> Vec<u8> {
 pub struct StreamMask {
     secrets: Secrets,
     held: Vec<u8>,
+    /// Whether anything has been masked.
     pub saw_secret: bool,
 }
 
@@ -130,10 +137,12 @@ impl StreamMask {
     /// Bounds what a flood of blank lines after half a secret can make it hold.
     const MAX_HELD_LEN: usize = 4 << 20;
 
+    /// A mask for a stream that has not begun.
     pub fn new(secrets: Secrets) -> Self {
         StreamMask { secrets, held: Vec::new(), saw_secret: false }
     }
 
+    /// Takes the next bytes, and returns those that are now safe to show.
     pub fn push(&mut self, data: &[u8], is_last: bool) -> Vec<u8> {
         self.held.extend_from_slice(data);
         let (mut ranges, undecided) = self.secrets.find(&self.held);
@@ -144,5 +153,29 @@ impl StreamMask {
         let masked = replace(&self.held[..cut], &ranges);
         self.held.drain(..cut);
         masked
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn a_secret_is_masked_however_it_is_split(secret in "[a-c]{4,8}", around in "[a-c \n]{0,9}", newline in 0..8usize, chunk in 1..9usize) {
+            let mut secrets = Secrets::default();
+            secrets.learn(&Value::from(secret.as_str()).into_secret());
+            let (head, tail) = secret.split_at(newline.min(secret.len()));
+            let mut mask = StreamMask::new(secrets);
+            let mut shown: Vec<u8> = format!("{around}{head}\n{tail}{around}!").as_bytes().chunks(chunk).flat_map(|data| mask.push(data, false)).collect();
+            shown.extend(mask.push(&[], true));
+            let shown = String::from_utf8(shown).unwrap();
+            prop_assert!(shown.ends_with('!') && !shown.replace("[secret]", "#").replace('\n', "").contains(&secret), "{shown}");
+        }
     }
 }

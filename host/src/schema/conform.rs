@@ -2,61 +2,66 @@
 //!
 //! A reason names the kind of value found, never the value, which may be secret.
 
-use super::resources::Kind;
-use super::{DEFAULTS_KEY, Field, Object, Type, units};
-use crate::error::{Failure, suggest};
-use crate::value::{Path, Value};
+use super::declaration::{Field, Object, Type};
+use super::filled::{DEFAULTS_KEY, note_filled};
+use super::units;
+use crate::error::{Error, Mistake, suggest};
+use crate::value::{Path, Segment, Value};
 
+/// Whether a value must stand on its own.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Strictness {
-    /// A whole resource.
-    Complete,
-    /// A whole resource under the name `command`: pulumi-command's keys alone, and no lists of defaults.
-    Upstream,
-    /// Defaults, which a resource completes.
+pub enum Completeness {
+    /// A whole resource: required fields must be there, and defaults are filled in.
+    Whole,
+    /// Settings that something else completes, such as the provider's defaults.
     Partial,
 }
 
-pub fn conform(object: &'static Object, value: &mut Value, strictness: Strictness) -> Vec<Failure> {
-    let mut checker = Checker { strictness, failures: Vec::new() };
-    checker.check(Type::Object(object), value, &Path::default(), false);
-    checker.failures
+/// Converts `value` to the types that `object` declares, and returns every mistake in it.
+pub fn conform(object: &Object, value: &mut Value, completeness: Completeness) -> Vec<Mistake> {
+    conform_among(object, &[], value, completeness)
 }
 
-/// Lists `key` among those that Check filled into `object`.
-pub fn note_default(object: &mut Value, key: &str) {
-    let mut keys: Vec<&str> = object[DEFAULTS_KEY].texts().chain([key]).collect();
-    keys.sort_unstable();
-    keys.dedup();
-    let keys: Value = keys.into_iter().map(Value::from).collect();
-    object.set(DEFAULTS_KEY, keys);
+/// Like [`conform`], for one of several types of resource. A key that belongs to one of the
+/// `siblings` is reported as that, since the likely mistake is the resource's `type`.
+pub fn conform_among(
+    object: &Object,
+    siblings: &[&Object],
+    value: &mut Value,
+    completeness: Completeness,
+) -> Vec<Mistake> {
+    let mut checker = Checker { completeness, siblings, mistakes: Vec::new() };
+    let secret = value.is_secret();
+    checker.check_object(object, value.plain_mut(), &Path::default(), secret);
+    checker.mistakes
 }
 
-struct Checker {
-    strictness: Strictness,
-    failures: Vec<Failure>,
+struct Checker<'a> {
+    completeness: Completeness,
+    siblings: &'a [&'a Object],
+    mistakes: Vec<Mistake>,
 }
 
-impl Checker {
-    fn fail(&mut self, path: &Path, reason: String) {
-        self.failures.push(Failure { path: path.clone(), reason });
+impl Checker<'_> {
+    fn fail(&mut self, path: &Path, reason: impl Into<String>) {
+        self.mistakes.push(Mistake { path: path.clone(), error: Error::other(reason) });
     }
 
-    fn check(&mut self, ty: Type, value: &mut Value, path: &Path, under_secret: bool) {
+    fn check(&mut self, ty: &Type, value: &mut Value, path: &Path, under_secret: bool) {
         let secret = under_secret || value.is_secret();
         // The state keeps only a hash of the variable's text, so it can't stand for another type.
-        if matches!(value, Value::Secret(given) if given.origin.is_some())
+        if matches!(value, Value::Secret(given) if given.variable.is_some())
             && matches!(ty.unchecked(), Type::Bool | Type::Integer(..) | Type::Seconds)
         {
-            return self.fail(path, "`$secretEnv` gives text, and this isn't text. Write the value itself".into());
+            return self.fail(path, "`$secretEnv` gives text, and this isn't text. Write the value itself");
         }
         let value = value.plain_mut();
         match (ty, &mut *value) {
             (_, Value::Unknown) | (Type::Any | Type::Trigger, _) => {}
             (Type::Checked(inner, validate), _) => {
-                let known = self.failures.len();
-                self.check(*inner, value, path, secret);
-                if self.failures.len() == known
+                let known = self.mistakes.len();
+                self.check(inner, value, path, secret);
+                if self.mistakes.len() == known
                     && let Err(reason) = validate(value)
                 {
                     let shown = value.as_str().filter(|text| secret && !text.is_empty());
@@ -64,18 +69,18 @@ impl Checker {
                 }
             }
             (Type::List(item), Value::List(items)) => {
-                items.iter_mut().enumerate().for_each(|(at, each)| self.check(*item, each, &path.index(at), secret));
+                items.iter_mut().enumerate().for_each(|(at, each)| self.check(item, each, &path.index(at), secret));
             }
             (Type::Map(_) | Type::Variables, Value::Map(map)) => {
                 map.retain(|_, each| !each.is_null());
                 for (key, each) in map.iter_mut().filter(|(key, _)| *key != DEFAULTS_KEY) {
                     if matches!(ty, Type::Variables) && (key.is_empty() || key.contains(['=', '\0'])) {
-                        self.fail(&path.key(key), "a variable's name can't be empty, or hold `=` or NUL".into());
+                        self.fail(&path.key(key), "a variable's name can't be empty, or hold `=` or NUL");
                     }
-                    self.check(ty.inside(&crate::value::Step::Any), each, &path.key(key), secret);
+                    self.check(ty.inside(&Segment::Any), each, &path.key(key), secret);
                 }
             }
-            (Type::Object(object), Value::Map(_)) => self.check_object(object, value, path, secret),
+            (Type::Object(object), _) => self.check_object(object, value, path, secret),
             _ => match coerce(ty, value, secret) {
                 Ok(Some(coerced)) => *value = coerced,
                 Ok(None) => {}
@@ -84,56 +89,58 @@ impl Checker {
         }
     }
 
-    fn check_object(&mut self, object: &'static Object, value: &mut Value, path: &Path, secret: bool) {
-        let strictness = self.strictness;
-        let fields = object.fields().filter(move |field| field.upstream || strictness != Strictness::Upstream);
-        let Value::Map(map) = value else { return };
+    fn check_object(&mut self, object: &Object, value: &mut Value, path: &Path, secret: bool) {
+        let map = match value {
+            Value::Map(map) => map,
+            Value::Unknown => return,
+            // `sandbox: false` is what people try first.
+            Value::Bool(flag) if object.field("enabled").is_some() => {
+                return self.fail(path, format!("expected a map, as in {{enabled: {flag}}}, found a boolean"));
+            }
+            other => return self.fail(path, format!("expected a map of keys to values, found {}", other.kind_name())),
+        };
         map.retain(|_, each| !each.is_null());
         for (key, each) in map.iter_mut().filter(|(key, _)| *key != DEFAULTS_KEY) {
-            match (fields.clone().find(|field| field.name == key), object.field(key)) {
-                (Some(field), _) => self.check(field.ty, each, &path.key(key), secret),
-                (None, Some(_)) => {
-                    self.fail(&path.key(key), "the `command` package has no such key. Use the `wasmcmd` package".into())
-                }
-                (None, None) => {
-                    let known = fields.clone().filter(|field| !field.computed).map(|field| field.name);
-                    let fix = suggest_type(object, key).unwrap_or_else(|| suggest(key, known));
-                    self.fail(&path.key(key), format!("unknown key. {fix}"));
-                }
+            match object.field(key) {
+                Some(field) => self.check(&field.ty, each, &path.key(key), secret),
+                None => self.fail(&path.key(key), self.explain_unknown_key(object, key, path)),
             }
         }
-        if strictness != Strictness::Partial {
-            fields.for_each(|field| self.complete(field, value, path));
+        if self.completeness == Completeness::Whole {
+            let fills = !object.fields.iter().any(|field| field.is.stops_filling && value[&field.name].is_true());
+            object.fields.iter().for_each(|field| self.complete(field, value, path, fills));
         }
     }
 
-    fn complete(&mut self, field: &Field, object: &mut Value, path: &Path) {
-        if !object[field.name].is_null() {
-            let given = object.take(field.name);
-            return object.set(field.name, given.secret_if(field.secret));
+    fn explain_unknown_key(&self, object: &Object, key: &str, path: &Path) -> String {
+        if let Some((_, reason)) = object.withheld.iter().find(|(withheld, _)| withheld == key) {
+            return reason.to_string();
         }
-        if field.required {
-            self.fail(&path.key(field.name), format!("this is required. {}", field.doc));
+        let fix = match self.siblings.iter().find(|sibling| path.is_root() && sibling.field(key).is_some()) {
+            Some(owner) => format!("It belongs to `{}`, and this resource's `type` is `{}`", owner.token, object.token),
+            None => suggest(key, object.fields.iter().filter(|field| !field.is.computed).map(|field| &*field.name)),
+        };
+        format!("unknown key. {fix}")
+    }
+
+    /// Marks a secret field, demands a required one, and fills in a default.
+    fn complete(&mut self, field: &Field, object: &mut Value, path: &Path, fills: bool) {
+        if !object[&field.name].is_null() {
+            let given = object.take(&field.name);
+            return object.set(&field.name, given.secret_if(field.is.secret));
         }
-        // A filled-in user or port would hide the one in the user's ssh config.
-        if let Some(default) = field.default.filter(|_| field.filled && !object["sshConfig"].is_true()) {
-            object.set(field.name, default);
-            if self.strictness == Strictness::Complete {
-                note_default(object, field.name);
-            }
+        if field.is.required {
+            self.fail(&path.key(&field.name), format!("this is required. {}", field.doc));
+        }
+        if let Some(default) = field.default.as_ref().filter(|_| field.is.filled && fills) {
+            object.set(&field.name, default.clone());
+            note_filled(object, &field.name);
         }
     }
 }
 
-/// For a resource that is given the key of another type.
-fn suggest_type(object: &Object, key: &str) -> Option<String> {
-    let own = Kind::RESOURCES.into_iter().find(|kind| kind.inputs().token == object.token)?;
-    let other = Kind::RESOURCES.into_iter().find(|kind| kind.inputs().field(key).is_some())?;
-    Some(format!("It belongs to `{}`, and this resource's `type` is `{}`", other.token(), own.token()))
-}
-
-/// `Some` is the value to use instead.
-fn coerce(ty: Type, value: &Value, secret: bool) -> Result<Option<Value>, String> {
+/// Converts a value that isn't a container. `Some` is the value to use instead.
+fn coerce(ty: &Type, value: &Value, secret: bool) -> Result<Option<Value>, String> {
     let wrong = |wanted: &str| Err(format!("expected {wanted}, found {}", value.kind_name()));
     match (ty, value) {
         (Type::Word, Value::Text(text)) if text.contains('\0') => Err("this can't hold a NUL byte".into()),
@@ -150,7 +157,7 @@ fn coerce(ty: Type, value: &Value, secret: bool) -> Result<Option<Value>, String
         (Type::Bool, Value::Text(text)) if text == "true" || text == "false" => Ok(Some((text == "true").into())),
         (Type::Bool, _) => wrong("true or false"),
         (Type::Integer(least, most), _) => match value.as_number().or_else(|| value.as_str()?.trim().parse().ok()) {
-            Some(number) if number.fract() == 0.0 && (least as f64..=most as f64).contains(&number) => {
+            Some(number) if number.fract() == 0.0 && (*least as f64..=*most as f64).contains(&number) => {
                 Ok(Some(number.into()))
             }
             Some(_) => Err(format!("expected a whole number from {least} to {most}")),
@@ -165,16 +172,13 @@ fn coerce(ty: Type, value: &Value, secret: bool) -> Result<Option<Value>, String
             (Some(bytes), _) => Ok(Some(bytes.to_string().into())),
             (None, _) => Err("expected bytes, or a size with its unit, such as 64MiB".into()),
         },
-        (Type::Choice(_, choices), Value::Text(text)) if choices.contains(&text.as_str()) => Ok(None),
+        (Type::Choice(_, choices), Value::Text(text)) if choices.contains(text) => Ok(None),
         (Type::Choice(_, choices), Value::Text(text)) if !secret => {
-            Err(format!("`{text}` is not a choice. {}", suggest(text, choices.iter().copied())))
+            Err(format!("`{text}` is not a choice. {}", suggest(text, choices.iter().map(String::as_str))))
         }
         (Type::Choice(_, choices), _) => Err(format!("expected one of: {}", choices.join(", "))),
         (Type::Asset | Type::Archive | Type::AssetOrArchive, Value::Asset(_)) => Ok(None),
         (Type::Asset | Type::Archive | Type::AssetOrArchive, _) => wrong("an asset or an archive"),
-        (Type::Object(object), Value::Bool(flag)) if object.field("enabled").is_some() => {
-            wrong(&format!("a map, as in {{enabled: {flag}}}"))
-        }
         (Type::List(_), _) => wrong("a list, as in [a, b]"),
         _ => wrong("a map of keys to values"),
     }

@@ -2,26 +2,26 @@
 
 use serde_json::{Value as Json, json};
 
-use super::resources::Kind;
-use super::settings::{DEFAULTS, POLICY};
-use super::{Object, Type};
-use crate::value::{Secrecy, Value};
+use super::declaration::{Object, Schema, Type};
+use crate::value::Secrecy;
 
 const DRAFT: &str = "http://json-schema.org/draft-07/schema#";
 
 type Definitions = serde_json::Map<String, Json>;
 
-pub fn resources_file() -> Json {
+/// The schema of `wasmcmd.yaml`. `default_token` is the type of a resource that names none.
+pub fn resources_file(resources: &[&Schema], default_token: &str, defaults: &Object) -> Json {
     let mut definitions = Definitions::new();
-    let resources = Kind::RESOURCES.map(|kind| {
-        let mut resource = object(kind.inputs(), &mut definitions);
+    let resources = resources.iter().map(|kind| {
+        let mut resource = object(&kind.inputs, &mut definitions);
         resource["properties"]["type"] = json!({"enum": [kind.token(), format!("wasmcmd:{}", kind.token())]});
-        if kind != Kind::LocalCommand {
+        if kind.token() != default_token {
             resource["required"] = json!(["type"]);
         }
         resource
     });
-    let defaults = object(&DEFAULTS, &mut definitions);
+    let resources: Vec<Json> = resources.collect();
+    let defaults = object(defaults, &mut definitions);
     let secret = json!({
         "type": "object",
         "description": "A secret, read from this environment variable.",
@@ -45,9 +45,10 @@ pub fn resources_file() -> Json {
     })
 }
 
-pub fn policy_file() -> Json {
+/// The schema of a policy file.
+pub fn policy_file(policy: &Object) -> Json {
     let mut definitions = Definitions::from_iter([("Text".into(), json!({"type": ["string", "number"]}))]);
-    let mut schema = object(&POLICY, &mut definitions);
+    let mut schema = object(policy, &mut definitions);
     schema["$schema"] = json!(DRAFT);
     schema["title"] = json!("wasmcmd policy");
     schema["definitions"] = definitions.into();
@@ -55,12 +56,12 @@ pub fn policy_file() -> Json {
 }
 
 fn object(object: &Object, definitions: &mut Definitions) -> Json {
-    let properties = object.fields().filter(|field| !field.computed).map(|field| {
-        let mut property = json!({"description": field.doc, "allOf": [of_type(field.ty, definitions)]});
-        if let Some(default) = field.default {
-            property["default"] = Value::from(default).to_json(Secrecy::Hide);
+    let properties = object.fields.iter().filter(|field| !field.is.computed).map(|field| {
+        let mut property = json!({"description": field.doc, "allOf": [of_type(&field.ty, definitions)]});
+        if let Some(default) = &field.default {
+            property["default"] = default.to_json(Secrecy::Hide);
         }
-        (field.name, property)
+        (&field.name, property)
     });
     json!({
         "type": "object",
@@ -70,7 +71,7 @@ fn object(object: &Object, definitions: &mut Definitions) -> Json {
     })
 }
 
-fn of_type(ty: Type, definitions: &mut Definitions) -> Json {
+fn of_type(ty: &Type, definitions: &mut Definitions) -> Json {
     match ty {
         Type::Text | Type::Word => json!({"$ref": "#/definitions/Text"}),
         Type::Bool => json!({"type": "boolean"}),
@@ -78,11 +79,11 @@ fn of_type(ty: Type, definitions: &mut Definitions) -> Json {
         Type::Seconds | Type::Size => json!({"type": ["number", "string"]}),
         Type::Any | Type::Trigger => json!({}),
         Type::Choice(_, choices) => json!({"enum": choices}),
-        Type::List(item) => json!({"type": "array", "items": of_type(*item, definitions)}),
-        Type::Map(item) => json!({"type": "object", "additionalProperties": of_type(*item, definitions)}),
-        Type::Variables => of_type(Type::Map(&Type::Word), definitions),
+        Type::List(item) => json!({"type": "array", "items": of_type(item, definitions)}),
+        Type::Map(item) => json!({"type": "object", "additionalProperties": of_type(item, definitions)}),
+        Type::Variables => of_type(&Type::Word.map(), definitions),
         Type::Asset | Type::Archive | Type::AssetOrArchive => json!({"type": ["string", "object"]}),
-        Type::Checked(inner, _) => of_type(*inner, definitions),
+        Type::Checked(inner, _) => of_type(inner, definitions),
         Type::Object(inner) => {
             let definition = object(inner, definitions);
             definitions.insert(inner.name().into(), definition);

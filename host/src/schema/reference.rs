@@ -1,9 +1,7 @@
 //! The reference page: a table for each declaration.
 
-use super::resources::Kind;
-use super::settings::{POLICY, PROVIDER};
-use super::{Field, Object, Type};
-use crate::value::{Secrecy, Value};
+use super::declaration::{Field, Object, Role, Schema, Type};
+use crate::value::Secrecy;
 
 const INTRODUCTION: &str = "\
 # Reference
@@ -14,41 +12,41 @@ Every input is also an output. A change to a key marked *saved* is recorded and 
 pulumi-command's too. Seconds may carry a unit (`500ms`, `5m`); a size is bytes or has a unit (`64MiB`).
 ";
 
-pub fn markdown() -> String {
+/// The page for `kinds` and `settings`, followed by each object that they refer to.
+pub fn markdown<'a>(kinds: &[&'a Schema], settings: &[&'a Object]) -> String {
     let mut page = String::from(INTRODUCTION);
-    let mut objects: Vec<&'static Object> = Vec::new();
-    for kind in Kind::RESOURCES.into_iter().chain([Kind::Run]) {
-        page += &format!("\n## {}\n\n{}\n", kind.token(), kind.inputs().doc);
-        let heading = if kind == Kind::Run { "Argument" } else { "Input" };
-        page += &table(heading, kind.inputs().fields(), &mut objects);
-        page += &table("Output", kind.outputs(), &mut objects);
+    let mut objects: Vec<&Object> = settings.to_vec();
+    for kind in kinds {
+        page += &format!("\n## {}\n\n{}\n", kind.token(), kind.inputs.doc);
+        let heading = if kind.role == Role::Function { "Argument" } else { "Input" };
+        page += &table(heading, &kind.inputs.fields, &mut objects);
+        page += &table("Output", &kind.outputs, &mut objects);
     }
-    objects.splice(..0, [&PROVIDER, &POLICY]);
     let mut next = 0;
     while let Some(&object) = objects.get(next) {
-        page += &format!("\n## {}\n\n{}\n{}", object.name(), object.doc, table("Key", object.fields(), &mut objects));
+        page += &format!("\n## {}\n\n{}\n{}", object.name(), object.doc, table("Key", &object.fields, &mut objects));
         next += 1;
     }
     page
 }
 
-fn table(heading: &str, fields: impl Iterator<Item = &'static Field>, objects: &mut Vec<&'static Object>) -> String {
-    let rows = fields.map(|field| {
-        let default =
-            field.default.map(|default| format!(" Default `{}`.", Value::from(default).to_json(Secrecy::Hide)));
+/// Adds to `objects` those that the table links to.
+fn table<'a>(heading: &str, fields: &'a [Field], objects: &mut Vec<&'a Object>) -> String {
+    let rows = fields.iter().map(|field| {
+        let default = field.default.as_ref().map(|default| format!(" Default `{}`.", default.to_json(Secrecy::Hide)));
         let notes = [
-            (field.required && heading != "Output", " Required."),
-            (field.computed, " Computed."),
-            (field.bookkeeping && heading != "Argument", " *Saved.*"),
+            (field.is.required && heading != "Output", " Required."),
+            (field.is.computed, " Computed."),
+            (field.is.bookkeeping && heading != "Argument", " *Saved.*"),
         ];
         let notes: String = notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect();
-        let (dagger, ty) = (if field.upstream { " †" } else { "" }, type_name(field.ty, objects));
+        let (dagger, ty) = (if field.is.upstream { " †" } else { "" }, type_name(&field.ty, objects));
         format!("| `{}`{dagger} | {ty} | {}{}{notes} |\n", field.name, field.doc, default.unwrap_or_default())
     });
     format!("\n| {heading} | Type | Meaning |\n|---|---|---|\n{}", rows.collect::<String>())
 }
 
-fn type_name(ty: Type, objects: &mut Vec<&'static Object>) -> String {
+fn type_name<'a>(ty: &'a Type, objects: &mut Vec<&'a Object>) -> String {
     match ty {
         Type::Text | Type::Word => "text".into(),
         Type::Bool => "boolean".into(),
@@ -57,13 +55,13 @@ fn type_name(ty: Type, objects: &mut Vec<&'static Object>) -> String {
         Type::Size => "size".into(),
         Type::Any | Type::Trigger => "any".into(),
         Type::Choice(_, choices) => format!("`{}`", choices.join("`, `")),
-        Type::List(item) => format!("list of {}", type_name(*item, objects)),
-        Type::Map(item) => format!("map of {}", type_name(*item, objects)),
+        Type::List(item) => format!("list of {}", type_name(item, objects)),
+        Type::Map(item) => format!("map of {}", type_name(item, objects)),
         Type::Variables => "map of text".into(),
         Type::Asset => "asset".into(),
         Type::Archive => "archive".into(),
         Type::AssetOrArchive => "asset or archive".into(),
-        Type::Checked(inner, _) => type_name(*inner, objects),
+        Type::Checked(inner, _) => type_name(inner, objects),
         Type::Object(object) => {
             if !objects.iter().any(|known| known.token == object.token) {
                 objects.push(object);

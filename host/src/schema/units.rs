@@ -30,6 +30,7 @@ pub fn size(value: &Value) -> Option<u64> {
     scaled(value, &units).map(|bytes| bytes as u64)
 }
 
+/// A size as messages give it, such as `1.5 MiB`.
 pub fn show_size(bytes: u64) -> String {
     match [(30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|(shift, _)| bytes >> shift > 0) {
         Some((shift, unit)) => format!("{} {unit}", (bytes as f64 / (1u64 << shift) as f64 * 10.0).round() / 10.0),
@@ -37,6 +38,7 @@ pub fn show_size(bytes: u64) -> String {
     }
 }
 
+/// A time as messages give it, such as `0.5 s`.
 pub fn show_duration(duration: Duration) -> String {
     format!("{} s", duration.as_secs_f64())
 }

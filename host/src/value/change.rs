@@ -7,8 +7,11 @@ use super::{Path, Value};
 /// A leaf that differs. A side that lies under a secret mark carries the mark.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Change {
+    /// Where the leaf is.
     pub path: Path,
+    /// `None` if it was added.
     pub before: Option<Value>,
+    /// `None` if it was removed.
     pub after: Option<Value>,
 }
 
@@ -37,7 +40,7 @@ impl<'a> Side<'a> {
     }
 
     /// Everything beneath an unknown is unknown.
-    fn step(self, pick: impl FnOnce(&'a Value) -> Option<&'a Value>) -> Self {
+    fn inside(self, pick: impl FnOnce(&'a Value) -> Option<&'a Value>) -> Self {
         Side {
             value: if self.is_unknown() { self.value } else { self.value.and_then(pick) },
             under_secret: self.is_secret(),
@@ -49,6 +52,7 @@ impl<'a> Side<'a> {
     }
 }
 
+/// What two sides at one path hold, paired up.
 enum Children<'a> {
     Keys(Vec<(&'a str, Side<'a>, Side<'a>)>),
     Items(Vec<(Side<'a>, Side<'a>)>),
@@ -62,11 +66,11 @@ fn children<'a>(old: Side<'a>, new: Side<'a>) -> Children<'a> {
         Children::None
     } else if both.clone().all(|value| matches!(value, Value::Map(_))) {
         let keys: BTreeSet<&String> = both.flat_map(Value::entries).map(|(key, _)| key).collect();
-        let at = |side: Side<'a>, key: &String| side.step(|map| Some(&map[key]).filter(|value| !value.is_null()));
+        let at = |side: Side<'a>, key: &String| side.inside(|map| Some(&map[key]).filter(|value| !value.is_null()));
         Children::Keys(keys.into_iter().map(|key| (key.as_str(), at(old, key), at(new, key))).collect())
     } else if both.clone().all(|value| matches!(value, Value::List(_))) {
         let len = both.map(|list| list.items().len()).max().unwrap_or(0);
-        let at = |side: Side<'a>, index: usize| side.step(|list| list.items().get(index));
+        let at = |side: Side<'a>, index: usize| side.inside(|list| list.items().get(index));
         Children::Items((0..len).map(|index| (at(old, index), at(new, index))).collect())
     } else {
         Children::None

@@ -4,14 +4,17 @@ use serde_json::{Value as Json, json};
 
 use super::{Asset, Value};
 
+/// What JSON shows in place of a secret.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Secrecy {
     /// A secret is `{"$secret": true}`.
     Hide,
+    /// A secret is its value.
     Reveal,
 }
 
 impl Value {
+    /// This value as JSON. An unknown is `{"$unknown": true}`, and an asset `{"$asset": HASH}`.
     pub fn to_json(&self, secrecy: Secrecy) -> Json {
         match self {
             _ if self.is_unknown() => json!({"$unknown": true}),

@@ -4,17 +4,20 @@ mod asset;
 mod change;
 mod json;
 mod path;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 
 pub use asset::{Asset, Content};
 pub use change::{Change, changes, newly_secret, restore};
 pub use json::Secrecy;
-pub use path::{Path, Step};
+pub use path::{Path, Segment};
 
+/// The entries of a map, sorted by key.
 pub type Map = BTreeMap<String, Value>;
 
-/// Deep enough for any real input, and shallow enough for every recursive walk.
+/// How deep values may be nested: enough for any real input, and little enough for every recursive walk.
 pub const MAX_DEPTH: usize = 100;
 
 /// On Pulumi's wire, a map with this key is a secret, an asset or the like.
@@ -30,36 +33,49 @@ pub const UNKNOWN_SENTINELS: [&str; 7] = [
     "e48ece36-62e2-4504-bad9-02848725956a",
 ];
 
+/// Data of any shape. It serves the wire, the search for changes and what deciders see; other code reads it into a
+/// [declared](crate::schema::Declared) struct.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Value {
+    /// Nothing. In a map, the same as a missing key.
     #[default]
     Null,
+    /// True or false.
     Bool(bool),
+    /// A number. Pulumi has no other kind.
     Number(f64),
+    /// Text.
     Text(String),
+    /// Values in order.
     List(Vec<Value>),
+    /// Values by key.
     Map(Map),
+    /// A file or an archive.
     Asset(Box<Asset>),
+    /// A value that must not be shown.
     Secret(Box<Secret>),
     /// Not known until the deployment runs.
     Unknown,
 }
 
+/// A value that must not be shown. It has no `Display`, and its `Debug` hides it.
 #[derive(Clone, PartialEq)]
 pub struct Secret {
+    /// The value itself.
     pub value: Value,
     /// The environment variable that `$secretEnv` read it from.
-    pub origin: Option<String>,
+    pub variable: Option<String>,
 }
 
 impl Secret {
     /// Stands for a secret of which only a hash was stored. It equals no value that a variable can hold.
-    pub fn forgotten(origin: &str, hash: &str) -> Secret {
-        Secret { value: Value::Text(format!("\0{hash}")), origin: Some(origin.into()) }
+    pub fn forgotten(variable: &str, hash: &str) -> Secret {
+        Secret { value: Value::Text(format!("\0{hash}")), variable: Some(variable.into()) }
     }
 
+    /// The stored hash, if that is all that is known of it.
     pub fn forgotten_hash(&self) -> Option<&str> {
-        self.origin.as_ref().and(self.value.as_str()?.strip_prefix('\0'))
+        self.variable.as_ref().and(self.value.as_str()?.strip_prefix('\0'))
     }
 }
 
@@ -71,18 +87,22 @@ impl std::fmt::Debug for Secret {
 
 /// The readers below look through secret marks, and take a missing key for null.
 impl Value {
+    /// A map with no entries.
     pub fn empty_map() -> Value {
         Value::Map(Map::new())
     }
 
+    /// This value, marked secret.
     pub fn into_secret(self) -> Value {
-        if self.is_secret() { self } else { Value::Secret(Box::new(Secret { value: self, origin: None })) }
+        if self.is_secret() { self } else { Value::Secret(Box::new(Secret { value: self, variable: None })) }
     }
 
+    /// This value, marked secret if `secret` says so.
     pub fn secret_if(self, secret: bool) -> Value {
         if secret { self.into_secret() } else { self }
     }
 
+    /// The value beneath any secret mark.
     pub fn plain(&self) -> &Value {
         match self {
             Value::Secret(secret) => secret.value.plain(),
@@ -90,6 +110,7 @@ impl Value {
         }
     }
 
+    /// The same, to edit it and keep the mark.
     pub fn plain_mut(&mut self) -> &mut Value {
         match self {
             Value::Secret(secret) => secret.value.plain_mut(),
@@ -97,54 +118,67 @@ impl Value {
         }
     }
 
+    /// Whether it is marked secret as a whole.
     pub fn is_secret(&self) -> bool {
         matches!(self, Value::Secret(_))
     }
 
+    /// Whether it is null.
     pub fn is_null(&self) -> bool {
         matches!(self.plain(), Value::Null)
     }
 
+    /// Whether it is unknown as a whole.
     pub fn is_unknown(&self) -> bool {
         matches!(self.plain(), Value::Unknown)
     }
 
+    /// Whether it is the boolean `true`.
     pub fn is_true(&self) -> bool {
         self.as_bool() == Some(true)
     }
 
+    /// The boolean, if it is one.
     pub fn as_bool(&self) -> Option<bool> {
         if let Value::Bool(flag) = self.plain() { Some(*flag) } else { None }
     }
 
+    /// The number, if it is one.
     pub fn as_number(&self) -> Option<f64> {
         if let Value::Number(number) = self.plain() { Some(*number) } else { None }
     }
 
+    /// The text, if it is text.
     pub fn as_str(&self) -> Option<&str> {
         if let Value::Text(text) = self.plain() { Some(text) } else { None }
     }
 
+    /// The entries, if it is a map.
     pub fn as_map(&self) -> Option<&Map> {
         if let Value::Map(map) = self.plain() { Some(map) } else { None }
     }
 
+    /// The asset, if it is one.
     pub fn as_asset(&self) -> Option<&Asset> {
         if let Value::Asset(asset) = self.plain() { Some(asset) } else { None }
     }
 
+    /// A copy of the text, if it is text.
     pub fn to_text(&self) -> Option<String> {
         self.as_str().map(String::from)
     }
 
+    /// The items of a list. Anything else has none.
     pub fn items(&self) -> &[Value] {
         if let Value::List(items) = self.plain() { items } else { &[] }
     }
 
+    /// The items of a list that are text.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         self.items().iter().filter_map(Value::as_str)
     }
 
+    /// The entries of a map. Anything else has none.
     pub fn entries(&self) -> impl Iterator<Item = (&String, &Value)> {
         self.as_map().into_iter().flatten()
     }
@@ -162,6 +196,7 @@ impl Value {
         }
     }
 
+    /// Removes a key, and returns its value.
     pub fn take(&mut self, key: &str) -> Value {
         if let Value::Map(map) = self.plain_mut() { map.remove(key).unwrap_or_default() } else { Value::Null }
     }
@@ -171,11 +206,12 @@ impl Value {
         self[key].clone().secret_if(self.is_secret() && !self[key].is_null())
     }
 
+    /// The value at `path`, without the marks of what lies around it.
     pub fn at(&self, path: &Path) -> &Value {
-        path.steps().iter().fold(self, |value, step| match step {
-            Step::Key(key) => &value[key],
-            Step::Index(index) => value.items().get(*index).unwrap_or(&Value::Null),
-            Step::Any => &Value::Null,
+        path.segments().iter().fold(self, |value, segment| match segment {
+            Segment::Key(key) => &value[key],
+            Segment::Index(index) => value.items().get(*index).unwrap_or(&Value::Null),
+            Segment::Any => &Value::Null,
         })
     }
 
@@ -190,19 +226,21 @@ impl Value {
             }
     }
 
+    /// Whether it, or anything in it, is unknown.
     pub fn has_unknown(&self) -> bool {
         self.any(&|value| matches!(value, Value::Unknown))
     }
 
+    /// Whether it, or anything in it, is secret.
     pub fn has_secret(&self) -> bool {
         self.any(&Value::is_secret)
     }
 
     /// The variable behind a secret in here whose value is no longer known.
-    pub fn forgotten_origin(&self) -> Option<&str> {
+    pub fn forgotten_variable(&self) -> Option<&str> {
         match self {
-            Value::Secret(secret) if secret.forgotten_hash().is_some() => secret.origin.as_deref(),
-            _ => self.children().find_map(Value::forgotten_origin),
+            Value::Secret(secret) if secret.forgotten_hash().is_some() => secret.variable.as_deref(),
+            _ => self.children().find_map(Value::forgotten_variable),
         }
     }
 

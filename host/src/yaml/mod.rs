@@ -2,18 +2,18 @@
 
 mod reader;
 
-use std::fmt::Display;
 use std::io::Read;
 use std::path::PathBuf;
 
-use crate::error::{Context, Error, Failure, Result, bail, error};
+use crate::error::{Context, Error, Mistake, Result, bail, error, list_mistakes};
 use crate::schema::Type;
-use crate::value::{Path, Step, Value};
+use crate::value::{Path, Segment, Value};
 
 const MAX_FILE_LEN: u64 = 64 << 20;
-/// More would bury the first one.
-const MAX_FAILURES_SHOWN: usize = 10;
+/// How many mistakes one error lists. More would bury the first.
+const MAX_MISTAKES_SHOWN: usize = 10;
 
+/// A value of a file, as it was typed.
 #[derive(Clone, Debug)]
 pub struct Node {
     /// For a map's value, the line of its key.
@@ -30,14 +30,17 @@ enum Shape {
     Map(Vec<(Box<str>, Node)>),
 }
 
+/// A file that has been parsed, and can point at its own lines.
 pub struct Document {
     file: PathBuf,
+    /// Its one top-level value.
     pub root: Node,
     /// Added to each error: its cause may be a character that can't be seen.
     hint: String,
 }
 
 impl Document {
+    /// Reads and parses a file.
     pub fn read(file: &std::path::Path) -> Result<Document> {
         let mut bytes = Vec::new();
         let read = std::fs::File::open(file).and_then(|opened| opened.take(MAX_FILE_LEN + 1).read_to_end(&mut bytes));
@@ -47,6 +50,7 @@ impl Document {
         Document::parse(file, &bytes)
     }
 
+    /// Parses `bytes`. Errors name them as `file`.
     pub fn parse(file: &std::path::Path, bytes: &[u8]) -> Result<Document> {
         let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
         if malformed || text.contains('\0') {
@@ -59,20 +63,31 @@ impl Document {
         Ok(Document { file: file.into(), root, hint })
     }
 
-    /// An error that points at the line of `path`, or of the nearest value above it.
-    pub fn error(&self, path: &Path, reason: impl Display) -> Error {
-        let along = path.steps().iter().scan(&self.root, |node, step| node.step(step).inspect(|inner| *node = inner));
-        let failure = Failure { path: path.clone(), reason: reason.to_string() };
-        error!("{}:{}: {failure}{}", self.file.display(), along.last().unwrap_or(&self.root).line, self.hint)
+    /// An error that points at the line of `path`.
+    pub fn error(&self, path: &Path, reason: impl Into<String>) -> Error {
+        self.blame(path, Error::other(reason))
     }
 
-    /// Fails with the `failures` found in the value at `base`, if there are any.
-    pub fn report(&self, base: &Path, failures: &[Failure]) -> Result<()> {
-        let lines = failures
-            .iter()
-            .take(MAX_FAILURES_SHOWN)
-            .map(|failure| self.error(&base.join(&failure.path), &failure.reason).0);
-        if failures.is_empty() { Ok(()) } else { Err(Error(lines.collect::<Vec<_>>().join("\n"))) }
+    /// Points `error` at the line of `path`, or of the nearest value above it.
+    pub fn blame(&self, path: &Path, error: Error) -> Error {
+        let mut nearest = &self.root;
+        for segment in path.segments() {
+            let Some(inner) = nearest.inside(segment) else { break };
+            nearest = inner;
+        }
+        let named = Error::from(Mistake { path: path.clone(), error });
+        named.reword(|words| format!("{}:{}: {words}{}", self.file.display(), nearest.line, self.hint))
+    }
+
+    /// One error for the `mistakes` that were found in the value at `base`.
+    pub fn blame_all(&self, base: &Path, mistakes: &[Mistake]) -> Error {
+        let line = |mistake: &Mistake| self.blame(&base.join(&mistake.path), mistake.error.clone()).to_string();
+        list_mistakes(&mistakes[..mistakes.len().min(MAX_MISTAKES_SHOWN)], line)
+    }
+
+    /// Fails with the `mistakes` that were found in the value at `base`, if there are any.
+    pub fn report(&self, base: &Path, mistakes: &[Mistake]) -> Result<()> {
+        if mistakes.is_empty() { Ok(()) } else { Err(self.blame_all(base, mistakes)) }
     }
 }
 
@@ -90,7 +105,7 @@ fn no_break_hint(text: &str) -> Option<String> {
 /// so serde_json only recognises the file and decodes each pair.
 fn join_surrogate_escapes(text: &str) -> std::borrow::Cow<'_, str> {
     const PAIR_LEN: usize = r"\ud83e\udd80".len();
-    let has_pair = text.contains("\\ud8") || text.contains("\\uD8");
+    let has_pair = text.contains("\\ud") || text.contains("\\uD");
     if !has_pair || serde_json::from_str::<serde::de::IgnoredAny>(text).is_err() {
         return text.into();
     }
@@ -108,19 +123,20 @@ fn join_surrogate_escapes(text: &str) -> std::borrow::Cow<'_, str> {
 }
 
 impl Node {
-    fn step(&self, step: &Step) -> Option<&Node> {
-        match step {
-            Step::Key(key) => self.get(key),
-            Step::Index(index) => self.items()?.get(*index),
-            Step::Any => None,
+    fn inside(&self, segment: &Segment) -> Option<&Node> {
+        match segment {
+            Segment::Key(key) => self.get(key),
+            Segment::Index(index) => self.items()?.get(*index),
+            Segment::Any => None,
         }
     }
 
+    /// The value of a key, if this is a map.
     pub fn get(&self, key: &str) -> Option<&Node> {
         self.entries()?.find_map(|(name, node)| (name == key).then_some(node))
     }
 
-    /// In the file's order. An empty value counts as an empty map.
+    /// The entries of a map, in the file's order. An empty value counts as an empty map.
     pub fn entries(&self) -> Option<impl Iterator<Item = (&str, &Node)>> {
         let entries = match &self.shape {
             Shape::Map(entries) => &entries[..],
@@ -130,19 +146,20 @@ impl Node {
         Some(entries.iter().map(|(key, node)| (&**key, node)))
     }
 
+    /// The items, if this is a list.
     pub fn items(&self) -> Option<&[Node]> {
         if let Shape::List(items) = &self.shape { Some(items) } else { None }
     }
 
-    /// Where `ty` wants text, an unquoted value stays as it was typed.
-    pub fn to_value(&self, ty: Type) -> Value {
+    /// The value, read as `ty`. Where that wants text, an unquoted value stays as it was typed.
+    pub fn to_value(&self, ty: &Type) -> Value {
         match &self.shape {
             Shape::Quoted(text) => Value::from(&**text),
             Shape::Plain(text) => plain_value(text, ty.unchecked()),
-            Shape::List(items) => items.iter().map(|item| item.to_value(ty.inside(&Step::Any))).collect(),
+            Shape::List(items) => items.iter().map(|item| item.to_value(ty.inside(&Segment::Any))).collect(),
             Shape::Map(entries) => entries
                 .iter()
-                .map(|(key, node)| (&**key, node.to_value(ty.inside(&Step::Key(key.to_string())))))
+                .map(|(key, node)| (&**key, node.to_value(ty.inside(&Segment::Key(key.to_string())))))
                 .collect(),
         }
     }
@@ -152,7 +169,7 @@ fn is_null(text: &str) -> bool {
     matches!(text, "" | "~" | "null" | "Null" | "NULL")
 }
 
-fn plain_value(text: &str, ty: Type) -> Value {
+fn plain_value(text: &str, ty: &Type) -> Value {
     let number = || text.parse::<f64>().ok().filter(|number| number.is_finite());
     match (ty, text.to_ascii_lowercase().as_str()) {
         _ if is_null(text) => Value::Null,

@@ -13,17 +13,18 @@ const MAX_EXPANDED_LEN: usize = 512 << 20;
 /// The error is a line, and what is wrong there.
 type Syntax<T> = Result<T, (usize, String)>;
 
+/// Parses the one document of a file.
 pub fn read(text: &str) -> Syntax<Node> {
-    Reader { parser: Parser::new_from_str(text), anchors: HashMap::new(), expanded: 0 }.document()
+    NodeReader { parser: Parser::new_from_str(text), anchors: HashMap::new(), expanded: 0 }.document()
 }
 
-struct Reader<'a> {
+struct NodeReader<'a> {
     parser: Parser<'a, saphyr_parser::StrInput<'a>>,
     anchors: HashMap<usize, Node>,
     expanded: usize,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> NodeReader<'a> {
     fn next(&mut self) -> Syntax<(Event<'a>, usize)> {
         match self.parser.next_event() {
             Some(Ok((event, span))) => Ok((event, span.start.line())),

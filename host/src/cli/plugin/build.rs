@@ -13,6 +13,7 @@ use crate::cli::console::say;
 use crate::error::{Context, Result, bail, error};
 use crate::schema::units::show_size;
 
+/// Builds the project in `dir`, and writes the component to `output`.
 pub fn build(dir: &Path, output: &Path) -> Result<()> {
     let language = project::prepare(dir)?;
     let (dir, scratch) = (&std::path::absolute(dir)?, tempfile::tempdir()?);

@@ -1,83 +1,102 @@
 //! `plugin test`: runs cases through the same Check and Diff as a deployment.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::cli::console::{Console, GREEN, RED, say};
-use crate::decide::{Action, Verdict};
-use crate::error::{Error, Result, bail};
-use crate::lifecycle::{Host, Resource, Setup, Subject};
-use crate::schema::resources::Kind;
-use crate::schema::sandbox::{ACTIONS, ALLOW, PLUGIN_LIMITS, WORDS};
-use crate::schema::{Object, Strictness, Type, conform, field, note_default};
-use crate::value::{self, Secrecy, Value};
+use crate::decide::{Action, DEFAULT_DECIDER, Plan, Verdict};
+use crate::error::{Context, Result, bail, error};
+use crate::inputs::{DeciderInput, Deciding, PluginGrants, PluginLimits, RemoteAccess};
+use crate::kinds;
+use crate::lifecycle::{Record, Resource, Services, Setup, Subject};
+use crate::schema::{Completeness, Declared, Input, Role, Schema, Type, conform, note_filled};
+use crate::value::{self, Value};
 use crate::yaml::{Document, Node};
 
-static FILE: Object = Object {
-    token: "index:Cases",
-    doc: "A plugin's cases.",
-    groups: &[&[
-        field("plugin", Type::Word, "The component."),
-        field("cases", Type::List(&Type::Object(&CASE)), "List the cases under it.").required(),
-    ]],
-};
+/// A plugin's cases.
+#[derive(Declared)]
+#[declared(token = "index:Cases")]
+struct CaseFile {
+    /// The component.
+    plugin: Option<String>,
+    /// List the cases under it.
+    #[field(required)]
+    cases: Vec<Case>,
+}
 
-static CASE: Object = Object {
-    token: "index:Case",
-    doc: "One change, and what should be decided.",
-    groups: &[&[
-        field("name", Type::Text, "What it shows."),
-        field("type", Type::Word, "The kind of resource."),
-        field("old", Type::Any, "The inputs in force."),
-        field("outputs", Type::Any, "The old outputs."),
-        field("new", Type::Any, "The new inputs."),
-        field("settings", Type::Any, "The decider's settings."),
-        field("allow", Type::Object(&ALLOW), "What the plugin may see."),
-        field("limits", Type::Object(&PLUGIN_LIMITS), "Its limits."),
-        field("asDefault", Type::Bool, "Ask it as a provider's decider, which sees `proposed`."),
-        field("expect", Type::Object(&EXPECTED), "What should be decided."),
-    ]],
-};
+/// One change, and what should be decided.
+#[derive(Declared)]
+#[declared(token = "index:Case")]
+struct Case {
+    /// What it shows.
+    #[field(ty = Type::Text)]
+    name: Option<String>,
+    /// The kind of resource.
+    r#type: Option<String>,
+    /// The inputs in force.
+    old: Value,
+    /// The old outputs.
+    outputs: Value,
+    /// The new inputs.
+    new: Value,
+    /// The decider's settings.
+    settings: Value,
+    /// What the plugin may see.
+    #[field(ty = PluginGrants::ty())]
+    allow: Value,
+    /// Its limits.
+    #[field(ty = PluginLimits::ty())]
+    limits: Value,
+    /// Ask it as a provider's decider, which sees `proposed`.
+    as_default: bool,
+    /// What should be decided.
+    expect: Expected,
+}
 
-static EXPECTED: Object = Object {
-    token: "index:Expected",
-    doc: "What should be decided.",
-    groups: &[&[
-        field("action", Type::Choice("index:Action", ACTIONS), "The verdict, defaults included."),
-        field("paths", WORDS, "The plan's paths."),
-        field("commands", WORDS, "The named updates."),
-        field("variables", Type::Variables, "The plan's variables."),
-        field("reason", Type::Text, "Part of the plan's reason."),
-        field("error", Type::Text, "Part of the error."),
-    ]],
-};
+/// What should be decided.
+#[derive(Declared)]
+#[declared(token = "index:Expected")]
+struct Expected {
+    /// The verdict, defaults included.
+    action: Option<Action>,
+    /// The plan's paths.
+    paths: Option<Vec<String>>,
+    /// The named updates.
+    commands: Option<Vec<String>>,
+    /// The plan's variables.
+    #[field(ty = Type::Variables)]
+    variables: Option<BTreeMap<String, String>>,
+    /// Part of the plan's reason.
+    #[field(ty = Type::Text)]
+    reason: Option<String>,
+    /// Part of the error.
+    #[field(ty = Type::Text)]
+    error: Option<String>,
+}
 
+/// Runs the cases in `targets`, and returns whether there were some and all passed. `plugin` goes
+/// before the one that a file names.
 pub async fn run(targets: &[PathBuf], plugin: Option<&Path>) -> Result<bool> {
+    let chosen = plugin.map(std::path::absolute).transpose()?.map(|path| path.display().to_string());
     let (mut passed, mut failed) = (0, 0);
     for file in targets.iter().map(|target| files_in(target)).collect::<Result<Vec<_>>>()?.concat() {
         let document = Document::read(&file)?;
-        let mut suite = document.root.to_value(Type::Object(&FILE));
-        document.report(&value::Path::default(), &conform(&FILE, &mut suite, Strictness::Complete))?;
-        let host = Host::new(std::path::absolute(&file)?.with_file_name(""), None)?;
-        let source = plugin
-            .map(std::path::absolute)
-            .transpose()?
-            .map(|path| path.display().to_string())
-            .or(suite["plugin"].to_text());
-        let nodes = document.root.get("cases").and_then(Node::items).unwrap_or_default();
-        for (index, (case, node)) in suite["cases"].items().iter().zip(nodes).enumerate() {
-            let name = case["name"].to_text().unwrap_or_else(|| format!("case {}", index + 1));
-            let decided = decide(&host, source.as_deref().unwrap_or("plugin.wasm"), &name, case, node).await;
-            let mismatches = compare(&case["expect"], &decided);
+        let mut given = document.root.to_value(&CaseFile::ty());
+        document.report(&value::Path::default(), &conform(CaseFile::object(), &mut given, Completeness::Whole))?;
+        let CaseFile { plugin: named, cases } = CaseFile::from_value(&given);
+        let source = chosen.as_deref().or(named.as_deref()).unwrap_or("plugin.wasm");
+        let services = Services::new(std::path::absolute(&file)?.with_file_name(""), None)?;
+        let nodes = document.root.get(CaseFile::CASES).and_then(Node::items).unwrap_or_default();
+        for (index, (case, node)) in cases.iter().zip(nodes).enumerate() {
+            let name = case.name.clone().unwrap_or_else(|| format!("case {}", index + 1));
+            let mismatches = compare(&case.expect, &decide(&services, source, &name, case, node).await);
             if mismatches.is_empty() {
                 passed += 1;
                 say!("{GREEN}ok{GREEN:#}    {name}");
             } else {
                 failed += 1;
-                say!(
-                    "{RED}FAIL{RED:#}  {}\n{}",
-                    document.error(&value::Path::of("cases").index(index), &name),
-                    mismatches.join("\n")
-                );
+                let place = document.error(&value::Path::of(CaseFile::CASES).index(index), name);
+                say!("{RED}FAIL{RED:#}  {place}\n{}", mismatches.join("\n"));
             }
         }
     }
@@ -99,74 +118,95 @@ fn files_in(target: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-async fn decide(host: &Host, source: &str, name: &str, case: &Value, node: &Node) -> Result<Verdict> {
-    let kind = case["type"]
-        .as_str()
-        .map_or(Some(Kind::LocalCommand), Kind::from_token)
-        .ok_or(Error("`type` is not a kind of resource".into()))?;
-    let side = |key: &str| {
-        let mut inputs = node
-            .get(key)
-            .map(|node| node.to_value(Type::Object(kind.inputs())).read_markers())
-            .filter(|inputs| !inputs.is_null())
-            .unwrap_or(Value::empty_map());
-        // A saved case has its resource's deciders, and a secret connection, in name only.
-        let connection = inputs.take("connection");
-        inputs.take("diff");
-        let failures = conform(kind.inputs(), &mut inputs, Strictness::Partial);
-        inputs.set("connection", connection);
-        failures.first().map_or(Ok(inputs), |failure| Err(Error(format!("{key}.{failure}"))))
-    };
-    let (mut record, mut inputs) = (side("old")?, side("new")?);
-    let mut decider: Value =
-        ["settings", "allow", "limits"].into_iter().map(|key| (key, case[key].clone().read_markers())).collect();
-    decider.set("plugin", source);
-    if case["asDefault"].is_true() {
-        note_default(&mut decider, "plugin");
+/// The verdict on one case, with the plugin at `source` as its only decider.
+async fn decide(services: &Services, source: &str, name: &str, case: &Case, node: &Node) -> Result<Verdict> {
+    let (registry, token) = (kinds::built_in(), case.r#type.as_deref().unwrap_or(kinds::DEFAULT));
+    let kind = registry.find(Role::Resource, token).or_else(|| registry.find(Role::Function, token));
+    let kind = kind.ok_or_else(|| error!("`type` is not a kind of resource"))?;
+    let (mut stored, mut inputs) = (side(&kind.schema, node, Case::OLD)?, side(&kind.schema, node, Case::NEW)?);
+
+    let mut decider = Value::from_iter([
+        (DeciderInput::PLUGIN, source.into()),
+        (DeciderInput::SETTINGS, case.settings.clone().read_markers()),
+        (DeciderInput::ALLOW, case.allow.clone()),
+        (DeciderInput::LIMITS, case.limits.clone()),
+    ]);
+    if case.as_default {
+        note_filled(&mut decider, DeciderInput::PLUGIN);
     }
-    record.set("diff", Value::List(vec![decider.clone()]));
-    inputs.set("diff", Value::List(vec![decider]));
-    case["outputs"].entries().for_each(|(key, output)| record.set(key, output.clone().read_markers()));
-    let subject = Subject { kind, name: "case".into(), project: "test".into(), stack: "test".into() };
-    let diff = async |log| Resource::new(host, &Setup::default(), subject, log).diff(&record, &inputs, &[]).await;
+    stored.set(Deciding::DIFF, Value::List(vec![decider.clone()]));
+    inputs.set(Deciding::DIFF, Value::List(vec![decider]));
+    case.outputs.entries().for_each(|(key, output)| stored.set(key, output.clone().read_markers()));
+
+    let (record, setup) = (Record::from_stored(&kind.schema, stored), Setup::default());
+    let subject =
+        Subject { kind: kind.schema.token().into(), name: "case".into(), project: "test".into(), stack: "test".into() };
+    let diff = async |log| Resource::new(services, &setup, kind, subject, log).diff(&record, &inputs, &[]).await;
     Ok(Console { to_stderr: false }.follow(name, diff).await?.verdict)
 }
 
-/// A `-` line for what was expected and a `+` line for what came, for each difference.
-fn compare(expected: &Value, decided: &Result<Verdict>) -> Vec<String> {
-    let actual: Value = match decided {
-        Err(cause) => Value::from_iter([("error", cause.0.as_str().into())]),
-        Ok(verdict) => {
-            let own = verdict
-                .plans
-                .iter()
-                .find(|plan| plan.decider != "default")
-                .cloned()
-                .unwrap_or_else(|| crate::decide::Plan::new(Action::Abstain, ""));
-            Value::from_iter([
-                ("action", verdict.action.name().into()),
-                ("paths", own.paths.iter().map(|path| Value::from(path.to_string())).collect()),
-                ("commands", verdict.named_updates.iter().map(|name| Value::from(name.as_str())).collect()),
-                ("variables", verdict.variables.iter().map(|(name, value)| (name, value.as_str().into())).collect()),
-                ("reason", own.reason.into()),
-            ])
+/// The inputs under `key` of a case. They needn't be whole.
+fn side(schema: &Schema, case: &Node, key: &str) -> Result<Value> {
+    let given = case.get(key).map(|node| node.to_value(&schema.input_type()).read_markers());
+    let mut inputs = given.filter(|inputs| !inputs.is_null()).unwrap_or_else(Value::empty_map);
+    // A saved case has its resource's deciders, and a secret connection, in name only.
+    let connection = inputs.take(RemoteAccess::CONNECTION);
+    inputs.take(Deciding::DIFF);
+    if let Some(mistake) = conform(&schema.inputs, &mut inputs, Completeness::Partial).first() {
+        return Err(mistake.error.clone()).context(|| format!("{key}.{}", mistake.path));
+    }
+    inputs.set(RemoteAccess::CONNECTION, connection);
+    Ok(inputs)
+}
+
+impl Expected {
+    /// What a case would have to expect, to pass with this outcome.
+    fn exactly(decided: &Result<Verdict>) -> Expected {
+        let verdict = match decided {
+            Ok(verdict) => verdict,
+            Err(error) => return Expected { error: Some(error.to_string()), ..Expected::default() },
+        };
+        let own = verdict.plans.iter().find(|plan| plan.decider != DEFAULT_DECIDER);
+        let own = own.cloned().unwrap_or_else(|| Plan::new(Action::Abstain, ""));
+        Expected {
+            action: Some(verdict.action),
+            paths: Some(own.paths.iter().map(ToString::to_string).collect()),
+            commands: Some(verdict.named_updates.clone()),
+            variables: Some(verdict.variables.clone()),
+            reason: Some(own.reason),
+            error: None,
         }
-    };
-    let show = |value: &Value| {
-        value.to_text().unwrap_or_else(|| value.to_json(Secrecy::Hide).to_string()).replace('\n', "\n        ")
-    };
-    let agrees = |key: &str| match (expected[key].as_str(), actual[key].as_str()) {
-        (Some(part), Some(whole)) if key != "action" => whole.contains(part),
-        _ => expected[key] == actual[key],
-    };
-    let keys = EXPECTED
-        .fields()
-        .map(|field| field.name)
-        .filter(|key| (*key == "error" || !expected[key].is_null()) && !agrees(key));
-    let lines = keys.flat_map(|key| {
-        [(RED, '-', &expected[key]), (GREEN, '+', &actual[key])].map(|(style, sign, value)| {
-            (!value.is_null()).then(|| format!("      {style}{sign} {key}: {}{style:#}", show(value)))
-        })
-    });
-    lines.flatten().collect()
+    }
+
+    /// Each key, with its value as it is shown.
+    fn shown(&self) -> [(&'static str, Option<String>); 6] {
+        let json = |value: serde_json::Value| (!value.is_null()).then(|| value.to_string());
+        [
+            (Self::ACTION, self.action.map(|action| action.to_string())),
+            (Self::PATHS, json(serde_json::json!(self.paths))),
+            (Self::COMMANDS, json(serde_json::json!(self.commands))),
+            (Self::VARIABLES, json(serde_json::json!(self.variables))),
+            (Self::REASON, self.reason.clone()),
+            (Self::ERROR, self.error.clone()),
+        ]
+    }
+}
+
+/// A `-` line for what was expected and a `+` line for what came, for each difference.
+fn compare(expected: &Expected, decided: &Result<Verdict>) -> Vec<String> {
+    let mut lines = Vec::new();
+    for ((key, wanted), (_, came)) in expected.shown().into_iter().zip(Expected::exactly(decided).shown()) {
+        let agrees = match (key, &wanted, &came) {
+            (Expected::REASON | Expected::ERROR, Some(part), Some(whole)) => whole.contains(part),
+            // What a case leaves out isn't compared, but an error is never taken for granted.
+            (_, None, _) if key != Expected::ERROR => true,
+            _ => wanted == came,
+        };
+        for (style, sign, text) in [(RED, '-', wanted), (GREEN, '+', came)].into_iter().filter(|_| !agrees) {
+            lines.extend(
+                text.map(|text| format!("      {style}{sign} {key}: {}{style:#}", text.replace('\n', "\n        "))),
+            );
+        }
+    }
+    lines
 }

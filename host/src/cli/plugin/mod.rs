@@ -16,6 +16,7 @@ use crate::error::{Context, Result, bail};
 use crate::plugin::{self, Plugins, Source};
 use crate::schema::units::show_size;
 
+/// Runs one of the `plugin` commands.
 pub async fn run(command: PluginCommand) -> Result<ExitCode> {
     let passed = match command {
         PluginCommand::New { lang, dir } => project::create(lang, &dir).map(|()| true),
@@ -41,7 +42,7 @@ async fn inspect(text: &str, as_json: bool) -> Result<bool> {
         .find(|name| name.starts_with("wasmcmd:plugin/"))
         .and_then(|name| name.split_once('@'))
         .map(|(_, version)| version);
-    let problem = found.loads.err().map(|cause| cause.0);
+    let problem = found.loads.err().map(|cause| cause.to_string());
     if as_json {
         say!(
             "{:#}",

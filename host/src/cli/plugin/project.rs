@@ -62,6 +62,7 @@ fn write_missing(dir: &Path, files: Files) -> Result<()> {
     Ok(())
 }
 
+/// Writes a new project into `dir`, which must be empty.
 pub fn create(language: Language, dir: &Path) -> Result<()> {
     if dir.read_dir().is_ok_and(|entries| entries.flatten().any(|entry| entry.file_name() != ".git")) {
         bail!("{} is not empty, so nothing was written. Name a new folder", dir.display());

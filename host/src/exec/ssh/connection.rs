@@ -3,81 +3,61 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::hop::{Agent, Hop, Key};
 use super::{host_key, user_config};
-use crate::error::Failure;
-use crate::schema::units;
-use crate::value::Value;
+use crate::error::{Context, Mistake, Result};
+use crate::inputs::{ConnectionInput, Login};
+use crate::schema::Marked;
 
-/// Equal connections are shared, so this holds everything that could tell two apart.
+/// The way to a host. Equal connections share their logins, so this holds everything that could
+/// tell two apart.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Connection {
     /// The bastions, then the host.
     pub hops: Vec<Hop>,
-    /// Reaches the first hop in place of TCP.
+    /// A command that reaches the first hop, in place of TCP.
     pub proxy_command: Option<String>,
+    /// Whether a login serves more than one command.
     pub reuse: bool,
+    /// The time between keepalives.
     pub keep_alive: Duration,
+    /// Whether the host is expected to have `sh`.
     pub posix_shell: bool,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Hop {
-    pub host: String,
-    pub port: u16,
-    pub user: String,
-    pub password: Option<String>,
-    pub keys: Vec<Key>,
-    pub agent: Option<Agent>,
-    pub host_key: Option<String>,
-    /// The text of `known_hosts`.
-    pub known_hosts: Option<String>,
-    /// Negative is without end.
-    pub retries: i64,
-    pub attempt_timeout: Duration,
-    pub total_timeout: Option<Duration>,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Key {
-    pub text: String,
-    pub passphrase: Option<String>,
-    pub certificate: Option<String>,
-    /// False for one that the ssh config merely offers, which may be unusable.
-    pub was_named: bool,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Agent {
-    pub socket: PathBuf,
-    /// False for the one in `SSH_AUTH_SOCK`.
-    pub was_named: bool,
-}
-
-type Locate<'a> = &'a dyn Fn(&str) -> Result<PathBuf, String>;
+/// Turns a path that the user gave into one that may be read.
+type Locate<'a> = &'a dyn Fn(&str) -> Result<PathBuf>;
 
 impl Connection {
-    pub fn parse(given: &Value, shared_by_default: bool, locate: Locate<'_>) -> Result<Connection, Failure> {
-        let logins = [("connection.proxy", &given["proxy"]), ("connection", given)]
-            .into_iter()
-            .filter(|(_, login)| !login.is_null());
-        let mut connection = Connection {
-            hops: logins.map(|(at, login)| Hop::parse(at, login, locate)).collect::<Result<_, _>>()?,
-            proxy_command: None,
-            reuse: given["reuse"].as_bool().unwrap_or(shared_by_default),
-            keep_alive: units::duration(&given["keepAlive"])
-                .filter(|interval| !interval.is_zero())
-                .unwrap_or(Duration::from_secs(15)),
-            posix_shell: given["posixShell"].as_bool().unwrap_or(true),
-        };
-        if given.is_null() {
-            return Err(Failure::at("connection", "this is required. Give it here, or as the provider's default"));
+    /// Reads the files that `input` names, and applies the user's ssh config if it asks for that.
+    pub fn resolve(input: &Marked<ConnectionInput>, locate: Locate<'_>) -> Result<Connection, Mistake> {
+        if !input.is_given() {
+            return Err(Mistake::at("connection", "this is required. Give it here, or as the provider's default"));
         }
-        if given["sshConfig"].is_true() {
-            user_config::apply(&mut connection, given).map_err(|cause| Failure::at("connection.sshConfig", cause))?;
+        let given = input.expose();
+        let mut hops = Vec::new();
+        if given.proxy.is_given() {
+            refuse_forgotten("connection.proxy", given.proxy.forgotten_variable())?;
+            hops.push(hop("connection.proxy", &given.proxy.expose().login, locate)?);
         }
-        Ok(connection)
+        refuse_forgotten("connection", input.forgotten_variable())?;
+        hops.push(hop("connection", &given.login, locate)?);
+
+        let mut proxy_command = None;
+        if given.ssh_config {
+            let applied = user_config::apply(&mut hops, &given.login);
+            proxy_command = applied.map_err(|reason| Mistake::at("connection.sshConfig", reason))?;
+        }
+        Ok(Connection {
+            hops,
+            proxy_command,
+            reuse: given.reuse.unwrap_or(true),
+            keep_alive: non_zero(given.keep_alive).unwrap_or_else(|| ConnectionInput::default().keep_alive),
+            posix_shell: given.posix_shell.unwrap_or(true),
+        })
     }
 
+    /// The host itself.
     pub fn target(&self) -> &Hop {
         &self.hops[self.hops.len() - 1]
     }
@@ -89,58 +69,60 @@ impl std::fmt::Display for Connection {
     }
 }
 
-impl std::fmt::Display for Hop {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}@{} port {}", self.user, self.host, self.port)
-    }
+fn refuse_forgotten(at: &str, variable: Option<&str>) -> Result<(), Mistake> {
+    let reason = |name| format!("it needs the value that {name} had when it was recorded. Set that variable");
+    variable.map_or(Ok(()), |name| Err(Mistake::at(at, reason(name))))
 }
 
-impl Hop {
-    fn parse(at: &str, given: &Value, locate: Locate<'_>) -> Result<Hop, Failure> {
-        let fail = |key: &str, reason: String| Failure::at(&format!("{at}.{key}"), reason);
-        if let Some(name) = given.forgotten_origin() {
-            return Err(Failure::at(
-                at,
-                format!("it needs the value that {name} had when it was recorded. Set that variable"),
-            ));
-        }
-        let text = |key: &str| given[key].to_text().filter(|text| !text.is_empty());
-        let host = text("host").ok_or_else(|| fail("host", "this is required, and can't be empty".into()))?;
-        if let Some(Err(reason)) = text("hostKey").map(|key| host_key::parse_pinned(&key)) {
-            return Err(fail("hostKey", reason));
-        }
-        let read = |path: &str| {
-            locate(path).and_then(|path| {
-                std::fs::read_to_string(&path).map_err(|cause| format!("can't read {}: {cause}", path.display()))
-            })
-        };
-        let known_hosts =
-            text("knownHosts").map(|given| if given.contains(" AAAA") { Ok(given) } else { read(&given) });
-        let named_agent = text("agentSocketPath").map(|socket| Agent { socket: socket.into(), was_named: true });
-        Ok(Hop {
-            host: host.trim().trim_start_matches('[').trim_end_matches(']').into(),
-            port: given["port"].as_number().map_or(22, |port| port as u16),
-            user: text("user").unwrap_or_else(|| "root".into()),
-            password: text("password"),
-            keys: Vec::from_iter(text("privateKey").map(|key| Key {
-                text: key,
-                passphrase: text("privateKeyPassword"),
-                certificate: text("certificate"),
-                was_named: true,
-            })),
-            agent: named_agent
-                .or_else(|| Some(Agent { socket: std::env::var_os("SSH_AUTH_SOCK")?.into(), was_named: false })),
-            host_key: text("hostKey"),
-            known_hosts: known_hosts.transpose().map_err(|reason| fail("knownHosts", reason))?,
-            retries: given["dialErrorLimit"].as_number().map_or(10, |limit| limit as i64),
-            attempt_timeout: units::duration(&given["perDialTimeout"])
-                .filter(|limit| !limit.is_zero())
-                .unwrap_or(Duration::from_secs(15)),
-            total_timeout: units::duration(&given["dialTimeout"]),
-        })
-    }
+/// Programs pass empty text, or 0, for what they leave to the default.
+fn non_empty(text: &str) -> Option<String> {
+    (!text.is_empty()).then(|| text.into())
+}
 
-    pub fn checks_host(&self) -> bool {
-        self.host_key.is_some() || self.known_hosts.is_some()
+fn non_zero(time: Duration) -> Option<Duration> {
+    (!time.is_zero()).then_some(time)
+}
+
+/// `at` is the path of `login` among the inputs, for errors.
+fn hop(at: &str, login: &Login, locate: Locate<'_>) -> Result<Hop, Mistake> {
+    if login.host.is_empty() {
+        return Err(Mistake::at(&format!("{at}.{}", Login::HOST), "this is required, and can't be empty"));
     }
+    let host_key = non_empty(&login.host_key);
+    if let Some(Err(reason)) = host_key.as_deref().map(host_key::parse_pinned) {
+        return Err(Mistake::at(&format!("{at}.{}", Login::HOST_KEY), reason));
+    }
+    let known_hosts = non_empty(&login.known_hosts).map(|given| known_hosts_text(given, locate)).transpose();
+    let key = login.private_key.clone().map(|text| Key {
+        text,
+        passphrase: login.private_key_password.clone(),
+        certificate: non_empty(&login.certificate),
+        was_named: true,
+    });
+    let agent = match non_empty(&login.agent_socket_path) {
+        Some(socket) => Some(Agent { socket: socket.into(), was_named: true }),
+        None => std::env::var_os("SSH_AUTH_SOCK").map(|socket| Agent { socket: socket.into(), was_named: false }),
+    };
+    Ok(Hop {
+        host: login.host.trim().trim_start_matches('[').trim_end_matches(']').into(),
+        port: *login.port.expose(),
+        user: non_empty(login.user.expose()).unwrap_or_else(|| Login::default().user.expose().clone()),
+        password: login.password.clone(),
+        keys: Vec::from_iter(key),
+        agent,
+        host_key,
+        known_hosts: known_hosts.map_err(|error| error.at(&format!("{at}.{}", Login::KNOWN_HOSTS)))?,
+        retries: login.dial_error_limit,
+        attempt_timeout: non_zero(login.per_dial_timeout).unwrap_or_else(|| Login::default().per_dial_timeout),
+        total_timeout: login.dial_timeout,
+    })
+}
+
+/// `given` is a file's text if it holds a key, whose base64 always starts with `AAAA`, and else its path.
+fn known_hosts_text(given: String, locate: Locate<'_>) -> Result<String> {
+    if given.contains(" AAAA") {
+        return Ok(given);
+    }
+    let path = locate(&given)?;
+    std::fs::read_to_string(&path).context(|| format!("can't read {}", path.display()))
 }

@@ -9,10 +9,12 @@ use russh::keys::agent::client::AgentClient;
 use russh::keys::{Certificate, HashAlg, PrivateKeyWithHashAlg, PublicKeyOrCertificate};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::connection::{Connection, Hop, Key};
+use super::connection::Connection;
+use super::hop::{Hop, Key};
 use super::host_key::{self, ExpectedKeys};
 use super::quick_ack::QuickAck;
 use crate::report::lock;
+use crate::schema::SecretText;
 
 /// The most rounds of keyboard-interactive prompts that are answered, so that a server can't ask for ever.
 const MAX_PROMPT_ROUNDS: usize = 8;
@@ -153,7 +155,7 @@ async fn log_in(
         }
     }
     if let Some(password) = &hop.password {
-        if with_password(&mut handle, &hop.user, password).await? {
+        if with_password(&mut handle, &hop.user, password.expose()).await? {
             return Ok(handle);
         }
         tried.push("the password".into());
@@ -174,9 +176,15 @@ async fn rsa_hash(handle: &Handle<HostKeyChecker>, is_rsa: bool) -> Result<Optio
 /// Tries a private key, with its certificate first if it has one. Returns whether the host accepted it.
 async fn with_key(handle: &mut Handle<HostKeyChecker>, user: &str, key: &Key) -> Result<bool, DialError> {
     // Pasted keys come with CRLF, indentation or no last newline.
-    let text: String =
-        key.text.trim_start_matches('\u{feff}').trim().lines().map(|line| format!("{}\n", line.trim())).collect();
-    let decoded = russh::keys::decode_secret_key(&text, key.passphrase.as_deref())
+    let text: String = key
+        .text
+        .expose()
+        .trim_start_matches('\u{feff}')
+        .trim()
+        .lines()
+        .map(|line| format!("{}\n", line.trim()))
+        .collect();
+    let decoded = russh::keys::decode_secret_key(&text, key.passphrase.as_ref().map(SecretText::expose))
         .or_else(|cause| russh::keys::decode_secret_key(&text, None).map_err(|_| cause));
     let unreadable = |what: &str, cause: String| DialError(Obstacle::Final, format!("{what} can't be read ({cause})"));
     let private = match decoded {

@@ -6,6 +6,7 @@
 mod confined;
 mod connection;
 mod helper;
+mod hop;
 mod host_key;
 mod known_hosts;
 mod login;
@@ -19,7 +20,8 @@ mod sftp;
 mod shell;
 mod user_config;
 
-pub use self::connection::{Connection, Hop};
+pub use self::connection::Connection;
+pub use self::hop::Hop;
 pub use self::pool::Pool;
 pub use self::remote::Remote;
 pub use self::sftp::{FileInfo, FileKind, Sftp};

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::connection::Connection;
 use super::helper::Helper;
 use super::login::{self, DialError, Obstacle, Route};
-use crate::error::{Error, Result, error};
+use crate::error::{Cause, Error, Result};
 use crate::report::{Log, lock};
 
 /// The most sessions that share one login. It is below sshd's `MaxSessions` of 10, because sshd frees a closed
@@ -83,22 +83,15 @@ impl Pool {
         stop: &CancellationToken,
         log: &Log,
     ) -> Result<SessionChannel> {
-        self.reach(connection, stop, log).await.map_err(|DialError(_, cause)| Error(cause))
+        self.reach(connection, stop, log).await.map_err(|DialError(obstacle, account)| match obstacle {
+            Obstacle::Unreachable => Cause::Unreachable { account }.into(),
+            Obstacle::LoginRefused | Obstacle::Final => Error::other(account),
+        })
     }
 
-    /// Tries to reach the host, and says why it can't be, or `None` when it answers. A refused login or a wrong
-    /// host key is an error: the host is there.
-    pub async fn why_unreachable(
-        &self,
-        connection: &Connection,
-        stop: &CancellationToken,
-        log: &Log,
-    ) -> Result<Option<String>> {
-        match self.reach(connection, stop, log).await {
-            Ok(_) => Ok(None),
-            Err(DialError(Obstacle::Unreachable, cause)) => Ok(Some(cause)),
-            Err(DialError(_, cause)) => Err(error!("{cause}")),
-        }
+    /// Logs in, and runs nothing. Fails with [`Cause::Unreachable`] if the host doesn't answer.
+    pub async fn probe(&self, connection: &Connection, stop: &CancellationToken, log: &Log) -> Result<()> {
+        self.session(connection, stop, log).await.map(drop)
     }
 
     /// Repeats [`Pool::attempt`], with growing pauses, until it succeeds or the connection's limits are spent.
@@ -175,6 +168,7 @@ impl Pool {
             .or_insert_with(|| Arc::new(Semaphore::new(LOGINS_AT_ONCE)))
             .clone();
         let _turn = startups.acquire().await;
+        tracing::debug!(to = %connection, hops = connection.hops.len(), "logging in");
         let route = Box::pin(login::dial(connection)).await?;
         for warning in &route.warnings {
             if lock(&self.warned).insert(warning.clone()) {

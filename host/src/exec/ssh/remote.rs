@@ -4,7 +4,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::connection::Connection;
 use super::pool::Pool;
-use crate::error::{Error, error};
+use crate::error::{Cause, Error, Loss};
 use crate::report::Log;
 
 /// A host to work on, with all that the work needs.
@@ -24,8 +24,5 @@ pub struct Remote<'a> {
 
 /// The error for a connection that broke after a command was sent.
 pub(super) fn lost() -> Error {
-    error!(
-        "the connection was lost while it ran, so its outcome is unknown. \
-         It was not sent again: look at the host before you retry"
-    )
+    Cause::OutcomeUnknown(Loss::Connection).into()
 }

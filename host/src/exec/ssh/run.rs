@@ -5,7 +5,7 @@ use std::time::Duration;
 use wasmcmd_sandbox::protocol::Outcome;
 
 use super::remote::Remote;
-use crate::error::{Result, error};
+use crate::error::{Cause, Loss, Result};
 use crate::exec::job::{Job, Sink};
 
 /// How long a host gets to end a command that was stopped.
@@ -27,7 +27,7 @@ impl Remote<'_> {
         };
         tokio::select! {
             outcome = running => outcome,
-            () = overdue => Err(error!("the host did not confirm that it ended, so its outcome is unknown")),
+            () = overdue => Err(Cause::OutcomeUnknown(Loss::Unconfirmed).into()),
         }
     }
 }

@@ -85,7 +85,9 @@ impl Remote<'_> {
             if self.sudo && heard.matches(PASSWORD_PROMPT).count() > prompts {
                 prompts += 1;
                 match &self.connection.target().password {
-                    Some(password) if prompts == 1 => session.writer.data_bytes(format!("{password}\n")).await?,
+                    Some(password) if prompts == 1 => {
+                        session.writer.data_bytes(format!("{}\n", password.expose())).await?
+                    }
                     _ => bail!(
                         "`sudo` on {} wants a password. Set `connection.password` to it, or allow NOPASSWD",
                         self.connection

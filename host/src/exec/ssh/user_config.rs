@@ -5,50 +5,50 @@ use std::path::Path;
 
 use wasmcmd_sandbox::paths;
 
-use super::connection::{Connection, Hop, Key};
-use crate::value::Value;
+use super::hop::{Agent, Hop, Key};
+use crate::inputs::Login;
 
+/// More jump hosts than this can only be a loop.
 const MAX_HOPS: usize = 16;
 
-pub fn apply(connection: &mut Connection, given: &Value) -> Result<(), String> {
-    let Some(mut login) = connection.hops.pop() else { return Ok(()) };
-    let template = Hop { password: None, keys: Vec::new(), host_key: None, known_hosts: None, ..login.clone() };
-    let port = given["port"].as_number().map(|port| port.to_string());
-    let overrides = [("-l", given["user"].to_text()), ("-p", port)]
-        .into_iter()
-        .filter_map(|(flag, value)| Some([flag.into(), value?]));
-    let mut entry = Entry::of(&login.host, &overrides.flatten().collect::<Vec<_>>())?;
-    entry.fill(&mut login);
-    let mut hops = vec![login];
-    // A `proxy` in the program wins over the config's way there. As in ssh, only the first jump
-    // host's own jumps count.
-    while connection.hops.is_empty()
-        && let Some(jumps) = entry.get("proxyjump").map(String::from)
-    {
+/// Completes the last of `hops` from its entry in the config, and puts its jump hosts before it.
+/// `given` is what the user wrote for it. Returns the `ProxyCommand` that reaches the first hop, if any.
+pub fn apply(hops: &mut Vec<Hop>, given: &Login) -> Result<Option<String>, String> {
+    let Some(mut target) = hops.pop() else { return Ok(None) };
+    let template = Hop { password: None, keys: Vec::new(), host_key: None, known_hosts: None, ..target.clone() };
+    let mut overrides = Vec::new();
+    overrides.extend(given.user.known().into_iter().flat_map(|user| ["-l".into(), user.clone()]));
+    overrides.extend(given.port.known().into_iter().flat_map(|port| ["-p".into(), port.to_string()]));
+    let mut entry = HostConfig::of(&target.host, &overrides)?;
+    entry.fill(&mut target);
+    hops.push(target);
+    // A `proxy` in the program wins over the config's way there.
+    if hops.len() > 1 {
+        return Ok(None);
+    }
+    // As in ssh, only the first jump host's own jumps count.
+    while let Some(jumps) = entry.get("proxyjump").map(String::from) {
         for jump in jumps.rsplit(',') {
-            let mut login = template.clone();
-            entry = Entry::of(&format!("ssh://{}", jump.trim_start_matches("ssh://")), &[])?;
-            entry.fill(&mut login);
-            hops.insert(0, login);
+            let mut hop = template.clone();
+            entry = HostConfig::of(&format!("ssh://{}", jump.trim_start_matches("ssh://")), &[])?;
+            entry.fill(&mut hop);
+            hops.insert(0, hop);
         }
         if hops.len() > MAX_HOPS {
             return Err("`ProxyJump` goes round in a circle".into());
         }
     }
-    if connection.hops.is_empty() {
-        connection.proxy_command = entry.get("proxycommand").map(|command| expand(command, &hops[0], &entry));
-    }
-    connection.hops.extend(hops);
-    Ok(())
+    Ok(entry.get("proxycommand").map(|command| expand(command, &hops[0], &entry)))
 }
 
-fn expand(text: &str, login: &Hop, entry: &Entry) -> String {
-    let (port, home) = (login.port.to_string(), paths::home().unwrap_or_default());
+/// Fills in the `%` tokens of a setting.
+fn expand(text: &str, hop: &Hop, entry: &HostConfig) -> String {
+    let (port, home) = (hop.port.to_string(), paths::home().unwrap_or_default());
     let tokens = [
-        ("%h", login.host.as_str()),
+        ("%h", hop.host.as_str()),
         ("%p", &port),
-        ("%r", &login.user),
-        ("%n", entry.get("host").unwrap_or(&login.host)),
+        ("%r", &hop.user),
+        ("%n", entry.get("host").unwrap_or(&hop.host)),
         ("%d", &home.to_string_lossy()),
     ];
     let pieces = text
@@ -57,10 +57,11 @@ fn expand(text: &str, login: &Hop, entry: &Entry) -> String {
     pieces.collect::<Vec<_>>().join("%")
 }
 
-struct Entry(String);
+/// The settings for one host, as `ssh -G` prints them: a lowercase key and a value on each line.
+struct HostConfig(String);
 
-impl Entry {
-    fn of(destination: &str, flags: &[String]) -> Result<Entry, String> {
+impl HostConfig {
+    fn of(destination: &str, flags: &[String]) -> Result<HostConfig, String> {
         // These end up in `ProxyCommand`, which is shell.
         if flags
             .iter()
@@ -75,7 +76,7 @@ impl Entry {
             ssh.arg("-F").arg(config);
         }
         match ssh.arg("-G").args(flags).args(["--", destination]).output() {
-            Ok(done) if done.status.success() => Ok(Entry(String::from_utf8_lossy(&done.stdout).into_owned())),
+            Ok(done) if done.status.success() => Ok(HostConfig(String::from_utf8_lossy(&done.stdout).into_owned())),
             Ok(done) => Err(format!("ssh can't read its config: {}", String::from_utf8_lossy(&done.stderr).trim())),
             Err(cause) => Err(format!("this needs OpenSSH's `ssh` on PATH: {cause}")),
         }
@@ -92,29 +93,35 @@ impl Entry {
         self.all(key).next()
     }
 
-    fn fill(&self, login: &mut Hop) {
-        login.host = self.get("hostname").unwrap_or(&login.host).into();
-        login.user = self.get("user").unwrap_or(&login.user).into();
-        login.port = self.get("port").and_then(|port| port.parse().ok()).unwrap_or(login.port);
-        let named = login.clone();
+    /// Applies these settings to `hop`. Keys and an agent are added; a host key that is checked already stays so.
+    fn fill(&self, hop: &mut Hop) {
+        hop.host = self.get("hostname").unwrap_or(&hop.host).into();
+        hop.user = self.get("user").unwrap_or(&hop.user).into();
+        hop.port = self.get("port").and_then(|port| port.parse().ok()).unwrap_or(hop.port);
+        let named = hop.clone();
         let locate = |path: &str| paths::absolute(Path::new(""), expand(path, &named, self).as_ref());
         let read = |path: &str| std::fs::read_to_string(locate(path)).ok();
         for path in self.all("identityfile") {
             let certificate = self.get("certificatefile").map_or_else(|| read(&format!("{path}-cert.pub")), read);
-            login.keys.extend(read(path).map(|text| Key { text, passphrase: None, certificate, was_named: false }));
+            hop.keys.extend(read(path).map(|text| Key {
+                text: text.into(),
+                passphrase: None,
+                certificate,
+                was_named: false,
+            }));
         }
         if let Some(socket) = self
             .get("identityagent")
-            .filter(|socket| socket.contains('/') && !login.agent.as_ref().is_some_and(|agent| agent.was_named))
+            .filter(|socket| socket.contains('/') && !hop.agent.as_ref().is_some_and(|agent| agent.was_named))
         {
-            login.agent = Some(super::connection::Agent { socket: locate(socket), was_named: false });
+            hop.agent = Some(Agent { socket: locate(socket), was_named: false });
         }
         let files =
             self.all("userknownhostsfile").chain(self.all("globalknownhostsfile")).flat_map(str::split_whitespace);
         let known = files.filter_map(read).collect::<Vec<_>>().join("\n");
         let is_strict = self.get("stricthostkeychecking") == Some("true");
-        if !login.checks_host() && (is_strict || super::known_hosts::lists(&known, &login.host, login.port)) {
-            login.known_hosts = Some(known);
+        if !hop.checks_host() && (is_strict || super::known_hosts::lists(&known, &hop.host, hop.port)) {
+            hop.known_hosts = Some(known);
         }
     }
 }

@@ -1,0 +1,61 @@
+//! Parses the arguments, and hands over to the subcommand.
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+use super::arguments::{Arguments, Command, SchemaName};
+use super::console::say;
+use super::deploy::{self, Goal};
+use super::{doctor, forget, plugin, run};
+use crate::error::Result;
+use crate::inputs::{defaults_object, provider_object};
+use crate::kinds;
+use crate::policy::PolicyFile;
+use crate::schema::pulumi_package::{OWN_PACKAGE, Package};
+use crate::schema::{Declared, Role, json_schema, reference};
+
+/// Runs the subcommand that the process's arguments name.
+pub async fn main() -> Result<ExitCode> {
+    let arguments = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(usage) => {
+            _ = usage.print();
+            // Not clap's 2, which `--detailed-exitcode` gives for changes.
+            return Ok(if usage.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS });
+        }
+    };
+    match arguments.command {
+        Command::Plan { options, detailed_exitcode } => deploy::run(&options, Goal::Plan { detailed_exitcode }).await,
+        Command::Apply(options) => deploy::run(&options, Goal::Apply).await,
+        Command::Refresh(options) => deploy::run(&options, Goal::Refresh).await,
+        Command::Destroy(options) => deploy::run(&options, Goal::Destroy).await,
+        Command::Forget { name, state } => forget::run(&name, &state),
+        Command::Run(options) => run::run(options).await,
+        Command::Doctor { json } => doctor::run(json).await,
+        Command::Probe { name, target } => Ok(doctor::probe(&name, &target)),
+        Command::Plugin(command) => plugin::run(command).await,
+        Command::Schema { of } => {
+            print_schema(of);
+            Ok(ExitCode::SUCCESS)
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "wasmcmd", &mut script);
+            say!("{}", String::from_utf8_lossy(&script));
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}
+
+fn print_schema(name: SchemaName) {
+    let registry = kinds::built_in();
+    let (all, provider, policy) = (registry.schemas(), provider_object(), &**PolicyFile::object());
+    let resources: Vec<_> = all.iter().copied().filter(|schema| schema.role == Role::Resource).collect();
+    match name {
+        SchemaName::File => say!("{:#}", json_schema::resources_file(&resources, kinds::DEFAULT, defaults_object())),
+        SchemaName::Policy => say!("{:#}", json_schema::policy_file(policy)),
+        SchemaName::Pulumi => say!("{:#}", Package { name: OWN_PACKAGE, kinds: &all, provider }.to_json()),
+        SchemaName::Reference => say!("{}", reference::markdown(&all, &[provider, policy]).trim_end()),
+    }
+}

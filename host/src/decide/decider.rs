@@ -1,0 +1,107 @@
+//! Asks each decider in turn, and merges their plans.
+
+use std::path::{Path, PathBuf};
+
+use async_trait::async_trait;
+
+use super::component::PluginDecider;
+use super::merge::{Verdict, merge};
+use super::plan::Plan;
+use super::rules::Rules;
+use super::script;
+use super::situation::Situation;
+use crate::error::{Cause, Result};
+use crate::inputs::Action;
+use crate::report::Log;
+
+/// One item of a `diff` list, ready to be asked.
+pub struct Decider {
+    /// Whose list it is in.
+    pub owner: Owner,
+    /// How errors and reasons name it.
+    pub label: String,
+    /// How it decides.
+    pub method: Method,
+}
+
+/// Who set a decider. They are asked in this order, and the last two see the verdict so far.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Owner {
+    /// The resource's own `diff`.
+    Resource,
+    /// The provider's defaults.
+    Provider,
+    /// An operator's policy.
+    Policy,
+}
+
+/// How a decider comes to its plans.
+pub enum Method {
+    /// It calls a WebAssembly component.
+    Plugin(PluginDecider),
+    /// It looks each change's path up.
+    Rules(Rules),
+    /// It runs a shell command.
+    Script {
+        /// The command.
+        text: String,
+        /// Where a policy's script runs. Any other runs where the resource's commands do.
+        policy_folder: Option<PathBuf>,
+    },
+    /// Its settings aren't known yet, so it might say anything.
+    Unknown,
+}
+
+/// Runs a decider's script, which takes the sandbox and SSH that this module knows nothing of.
+#[async_trait]
+pub trait ScriptRunner: Sync {
+    /// Its stdout, or `None` while the place where it runs is unknown.
+    async fn run(&self, script: &str, policy_folder: Option<&Path>, stdin: String) -> Result<Option<String>>;
+}
+
+/// The verdict of `deciders`. One that fails, fails the decision: falling back to a default could
+/// destroy something.
+pub async fn decide(
+    deciders: &[Decider],
+    situation: &Situation<'_>,
+    scripts: &dyn ScriptRunner,
+    log: &Log,
+) -> Result<Verdict> {
+    let mut plans = Vec::new();
+    for owner in [Owner::Resource, Owner::Provider, Owner::Policy] {
+        let asked: Vec<(usize, &Decider)> =
+            deciders.iter().enumerate().filter(|(_, each)| each.owner == owner).collect();
+        let sees_verdict = owner != Owner::Resource && !asked.is_empty();
+        let proposed = if sees_verdict { Some(merge(situation.changes, plans.clone())?.action) } else { None };
+        for (position, decider) in asked {
+            let blame = |error| Cause::DeciderFailed { position, label: decider.label.clone(), error };
+            for plan in ask(&decider.method, situation, proposed, scripts, log).await.map_err(blame)? {
+                tracing::debug!(resource = situation.subject.name, decider = decider.label, action = %plan.action, "plan");
+                plans.push(plan.checked(&decider.label, situation).map_err(blame)?);
+            }
+        }
+    }
+    merge(situation.changes, plans)
+}
+
+async fn ask(
+    method: &Method,
+    situation: &Situation<'_>,
+    proposed: Option<Action>,
+    scripts: &dyn ScriptRunner,
+    log: &Log,
+) -> Result<Vec<Plan>> {
+    let worst_case =
+        || Plan::new(Action::Replace, "it can't be asked until the deployment runs, so the worst is assumed");
+    Ok(match method {
+        Method::Plugin(plugin) => vec![plugin.ask(situation, proposed, log).await?],
+        Method::Rules(rules) => rules.plans(situation.changes),
+        Method::Script { text, policy_folder } => {
+            match scripts.run(text, policy_folder.as_deref(), script::question(situation, proposed)).await? {
+                Some(printed) => vec![script::parse_plan(&printed, situation)?],
+                None => vec![worst_case()],
+            }
+        }
+        Method::Unknown => vec![worst_case()],
+    })
+}

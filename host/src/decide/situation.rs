@@ -1,0 +1,77 @@
+//! What deciders are asked about.
+
+use crate::inputs::Action;
+use crate::value::{Change, Path, Value};
+
+/// Which resource it is.
+#[derive(Clone, Debug)]
+pub struct Subject {
+    /// The token of its kind, such as `local:Command`.
+    pub kind: String,
+    /// Its name in the program or the file.
+    pub name: String,
+    /// The Pulumi project, or the folder of `wasmcmd.yaml`.
+    pub project: String,
+    /// The Pulumi stack, or `default`.
+    pub stack: String,
+}
+
+/// A change, with what happens to it if no plan speaks for it.
+#[derive(Clone, Debug)]
+pub struct Considered {
+    /// What differs.
+    pub change: Change,
+    /// The action that it gets when no plan speaks for it.
+    pub default: Action,
+    /// Which plans can speak for it.
+    pub weight: Weight,
+}
+
+/// Which plans can speak for a change.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Weight {
+    /// Any that names it, or that names no path.
+    Ordinary,
+    /// Only one that names it.
+    Bookkeeping,
+    /// None: the value has only become secret, which is always saved.
+    NewlySecret,
+}
+
+impl Considered {
+    /// Whether a plan or a rule for `pattern` speaks for this change.
+    pub(super) fn is_named_by(&self, pattern: &Path) -> bool {
+        pattern.covers(&self.change.path)
+            && match self.weight {
+                Weight::Ordinary => true,
+                Weight::Bookkeeping => !pattern.top().is_empty(),
+                Weight::NewlySecret => false,
+            }
+    }
+
+    /// Whether its new value isn't known yet.
+    pub(super) fn is_unknown(&self) -> bool {
+        self.change.after.as_ref().is_some_and(Value::is_unknown)
+    }
+}
+
+/// One resource's old and new state, and what differs between them.
+pub struct Situation<'a> {
+    /// Which resource it is.
+    pub subject: &'a Subject,
+    /// The inputs in force.
+    pub old_inputs: &'a Value,
+    /// The recorded outputs, other than those inputs.
+    pub old_outputs: &'a Value,
+    /// The inputs that are asked for now.
+    pub new_inputs: &'a Value,
+    /// Sorted by path.
+    pub changes: &'a [Considered],
+}
+
+impl Situation<'_> {
+    /// The changes that plugins and scripts are told of.
+    pub(super) fn offered(&self) -> impl Iterator<Item = &Change> {
+        self.changes.iter().filter(|each| each.weight == Weight::Ordinary).map(|each| &each.change)
+    }
+}

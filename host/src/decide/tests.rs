@@ -1,0 +1,88 @@
+//! Rules, and the merge of plans into a verdict.
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::testing::{seeded, value, values};
+use crate::value::{Value, changes, restore};
+
+fn plans() -> impl Strategy<Value = Vec<Plan>> {
+    let paths = prop::collection::vec(r"[abc*](\.[ab*]|\[[01]\]){0,2}".prop_map(|text| text.parse().unwrap()), 0..3);
+    let plan = (prop::sample::select(&Action::ALL[..]), paths, prop::collection::vec("[mn]", 0..2));
+    prop::collection::vec(
+        plan.prop_map(|(action, paths, commands)| Plan { paths, commands, ..Plan::new(action, "") }),
+        0..4,
+    )
+}
+
+fn considered(old: &Value, new: &Value) -> Vec<Considered> {
+    changes(old, new)
+        .into_iter()
+        .map(|change| Considered { change, default: Action::Update, weight: Weight::Ordinary })
+        .collect()
+}
+
+fn by_rules(rules: &[(&str, Action)], old: &Value, new: &Value) -> Verdict {
+    let rules = Rules::parse(&rules.iter().map(|(pattern, action)| (pattern.to_string(), *action)).collect()).unwrap();
+    let changes = considered(old, new);
+    merge(&changes, rules.plans(&changes)).unwrap()
+}
+
+#[test]
+fn the_most_specific_rule_wins_and_an_unmatched_change_gets_its_default() {
+    let rules = [("env", Action::Replace), ("env.*", Action::Keep), ("env.NOTE", Action::Save)];
+    let verdict = by_rules(&rules, &value!({}), &value!({"dir": "a", "env": {"NOTE": "a", "OTHER": "a"}}));
+    assert_eq!(verdict.actions, [Action::Update, Action::Save, Action::Keep]);
+}
+
+#[test]
+fn an_unknown_map_gets_the_worst_rule_for_its_keys_short_of_a_refusal() {
+    let (old, new) = (value!({}), value!({"env": {"$unknown": true}}));
+    assert_eq!(by_rules(&[("env.NAME", Action::Replace)], &old, &new).action, Action::Replace);
+    assert_eq!(by_rules(&[("env.NAME", Action::Refuse)], &old, &new).action, Action::DeleteThenCreate);
+    assert_eq!(by_rules(&[("env.NAME", Action::Keep)], &old, &new).action, Action::Update);
+}
+
+#[test]
+fn a_plan_for_everything_leaves_bookkeeping_to_its_default() {
+    let mut changes = considered(&value!({"timeout": 1}), &value!({"timeout": 2}));
+    (changes[0].weight, changes[0].default) = (Weight::Bookkeeping, Action::Save);
+    let verdict = merge(&changes, vec![Plan::new(Action::Keep, "")]).unwrap();
+    assert_eq!((verdict.action, verdict.held), (Action::Save, vec![]));
+}
+
+#[test]
+fn two_values_for_one_variable_are_an_error_and_one_value_twice_is_not() {
+    let setting =
+        |value: &str| Plan { variables: vec![("SIZE".into(), value.into())], ..Plan::new(Action::Update, "") };
+    assert_eq!(merge(&[], vec![setting("1"), setting("1")]).unwrap().variables["SIZE"], "1");
+    assert!(merge(&[], vec![setting("1"), setting("2")]).unwrap_err().to_string().contains("`SIZE` different values"));
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn the_most_severe_plan_wins_in_any_order(old in values(), new in values(), plans in plans()) {
+        let changes = considered(&old, &new);
+        let (verdict, reversed) = (merge(&changes, plans.clone()).unwrap(), merge(&changes, plans.iter().rev().cloned().collect()).unwrap());
+        prop_assert_eq!((verdict.action, &verdict.held, verdict.general_update), (reversed.action, &reversed.held, reversed.general_update));
+        prop_assert!(plans.iter().all(|plan| plan.action <= verdict.action.max(Action::Save)));
+        if let [plan] = &plans[..] && plan.paths.is_empty() && plan.action != Action::Abstain && !changes.is_empty() {
+            prop_assert_eq!(verdict.action, plan.action);
+        }
+    }
+
+    #[test]
+    fn no_change_is_recorded_that_was_neither_applied_nor_saved(old in values(), new in values(), plans in plans()) {
+        let offered = considered(&old, &new);
+        let verdict = merge(&offered, plans.clone()).unwrap();
+        prop_assume!(verdict.action != Action::Refuse);
+        let everything_ran = verdict.general_update || verdict.action.replaces();
+        let recorded = if verdict.action == Action::Keep { old.clone() } else { restore(&old, &new, &verdict.held) };
+        for change in changes(&old, &recorded) {
+            let said = |action| plans.iter().any(|plan| plan.action == action && (plan.paths.is_empty() || plan.paths.iter().any(|path| path.covers(&change.path))));
+            prop_assert!(everything_ran || said(Action::Update) || (said(Action::Save) && !said(Action::Keep)), "{}", change.path);
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! The inputs that mean the same for every kind of resource, each declared once as a struct.
+//!
+//! A kind builds its schema from the groups that it wants, and the lifecycle acts on a group
+//! wherever it finds one: a kind with [`Deciding`] has deciders, and one with [`RemoteAccess`] is remote.
+
+mod action;
+mod attempts;
+mod connection;
+mod deciding;
+mod globs;
+mod naming;
+mod running;
+mod sandbox;
+mod settings;
+
+pub use self::action::Action;
+pub use self::attempts::{Attempts, Retry};
+pub use self::connection::{ConnectionInput, Login, ProxyInput, RemoteAccess};
+pub use self::deciding::{DeciderInput, Deciding, Digest, NamedUpdates, PluginGrants, PluginLimits};
+pub use self::globs::Globs;
+pub use self::naming::Naming;
+pub use self::running::{Logging, Observations, Running, Shell, Streams, Terminal};
+pub use self::sandbox::{CommandLimits, Sandbox};
+pub use self::settings::{ProviderSettings, defaults_object, provider_object};

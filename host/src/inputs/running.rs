@@ -1,0 +1,140 @@
+//! The inputs and outputs of a kind that runs commands.
+
+use std::collections::BTreeMap;
+
+use super::attempts::Attempts;
+use super::sandbox::Sandbox;
+use crate::schema::{ByteSize, Declared, Field, Given, Input, Marked, Type};
+use crate::value::Value;
+
+/// What a command is given, and what bounds it.
+#[derive(Clone, Declared)]
+pub struct Running {
+    /// Environment variables.
+    #[field(ty = Type::Variables, upstream)]
+    pub environment: Marked<BTreeMap<String, String>>,
+    /// The commands' standard input.
+    #[field(ty = Type::Text, upstream)]
+    pub stdin: Marked<String>,
+    /// Pass the last output as `PULUMI_COMMAND_STDOUT` and `PULUMI_COMMAND_STDERR`.
+    #[field(default = true, bookkeeping, upstream)]
+    pub add_previous_output_in_env: bool,
+    /// What the commands may touch.
+    #[field(bookkeeping, keeps_empty)]
+    pub sandbox: Marked<Sandbox>,
+    /// Its time limit and its retries.
+    #[field(flatten)]
+    pub attempts: Attempts,
+    /// How much of each stream is recorded. The rest is still logged.
+    #[field(default = "16MiB", bookkeeping)]
+    pub max_output: ByteSize,
+}
+
+/// Where and by what a command is run, and what is shown of it.
+#[derive(Clone, Declared)]
+pub struct Shell {
+    /// The working directory. By default the project, or a remote user's home.
+    #[field(upstream)]
+    pub dir: Marked<String>,
+    /// The program and arguments that run each command. By default `/bin/sh -c`, or a remote user's shell.
+    #[field(upstream)]
+    pub interpreter: Marked<Vec<String>>,
+    /// Which streams are shown, in the log and in errors.
+    #[field(default = Logging::default().name(), bookkeeping, upstream)]
+    pub logging: Logging,
+}
+
+impl Shell {
+    /// The fields as a remote kind has them: pulumi-command has only `logging` there, under
+    /// another token.
+    pub fn remote_fields() -> Vec<Field> {
+        let adapt = |mut field: Field| {
+            field.is.upstream = field.name == Shell::LOGGING;
+            if field.is.upstream { field.ty(Logging::choices("remote:Logging")) } else { field }
+        };
+        Shell::fields().into_iter().map(adapt).collect()
+    }
+
+    /// The working directory, if one is given and known.
+    pub fn working_dir(&self) -> Option<&str> {
+        self.dir.known().map(String::as_str).filter(|dir| !dir.is_empty())
+    }
+}
+
+/// The input of a kind whose commands can have a terminal.
+#[derive(Clone, Declared)]
+pub struct Terminal {
+    /// Run in a terminal, which joins stderr to stdout.
+    #[field(default = false)]
+    pub pty: bool,
+}
+
+/// What the last command left.
+#[derive(Declared)]
+pub struct Streams {
+    /// What the last command printed, less one final newline.
+    #[field(ty = Type::Text, required, upstream, printed)]
+    pub stdout: String,
+    /// The same for its standard error.
+    #[field(ty = Type::Text, required, upstream, printed)]
+    pub stderr: String,
+    /// The JSON that a command last wrote to the file `WASMCMD_OUTPUT`.
+    pub result: Value,
+}
+
+/// What is known of the thing itself, as against its inputs.
+#[derive(Declared)]
+pub struct Observations {
+    /// What `read` printed after the last create or update.
+    #[field(ty = Type::Text, printed)]
+    pub observed: Marked<String>,
+    /// What `read` printed at the last refresh, if that differs.
+    #[field(ty = Type::Text, printed)]
+    pub drift: Marked<String>,
+}
+
+/// Which of a command's streams are shown.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Logging {
+    /// Standard output alone.
+    Stdout,
+    /// Standard error alone.
+    Stderr,
+    /// Both.
+    #[default]
+    StdoutAndStderr,
+    /// Neither.
+    None,
+}
+
+impl Logging {
+    const ALL: [Logging; 4] = [Logging::Stdout, Logging::Stderr, Logging::StdoutAndStderr, Logging::None];
+
+    fn name(self) -> &'static str {
+        ["stdout", "stderr", "stdoutAndStderr", "none"][self as usize]
+    }
+
+    fn choices(token: &str) -> Type {
+        Type::choice(token, Logging::ALL.map(Logging::name))
+    }
+
+    /// Whether standard output is shown.
+    pub fn shows_stdout(self) -> bool {
+        matches!(self, Logging::Stdout | Logging::StdoutAndStderr)
+    }
+
+    /// Whether standard error is shown.
+    pub fn shows_stderr(self) -> bool {
+        matches!(self, Logging::Stderr | Logging::StdoutAndStderr)
+    }
+}
+
+impl Input for Logging {
+    fn ty() -> Type {
+        Logging::choices("local:Logging")
+    }
+
+    fn read(given: Given<'_>) -> Option<Self> {
+        Logging::ALL.into_iter().find(|logging| given.value.as_str() == Some(logging.name()))
+    }
+}

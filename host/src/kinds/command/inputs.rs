@@ -1,0 +1,109 @@
+//! The inputs and outputs that only commands have, and the three schemas.
+
+use std::collections::BTreeMap;
+
+use crate::inputs::{
+    Deciding, Globs, NamedUpdates, Naming, Observations, RemoteAccess, Running, Shell, Streams, Terminal,
+};
+use crate::schema::{Declared, Field, Marked, Schema, Type};
+use crate::value::Asset;
+
+/// The token of the resource that runs on this machine.
+pub const LOCAL: &str = "local:Command";
+/// The token of the function.
+pub const RUN: &str = "local:run";
+
+/// The script for each step.
+#[derive(Declared)]
+pub struct Scripts {
+    /// The command that creates the thing.
+    #[field(upstream)]
+    pub create: Marked<String>,
+    /// The command that updates it. Without one, `create` runs again.
+    #[field(upstream)]
+    pub update: Marked<String>,
+    /// The command that deletes it.
+    #[field(bookkeeping, upstream)]
+    pub delete: Marked<String>,
+    /// The updates that a plan can pick by name.
+    #[field(flatten)]
+    pub named: NamedUpdates,
+    /// A command that prints what the thing looks like now, or exits with `$WASMCMD_GONE`.
+    #[field(bookkeeping)]
+    pub read: Marked<String>,
+}
+
+/// The script of the function.
+#[derive(Declared)]
+pub struct FunctionScript {
+    /// The command to run.
+    #[field(required, upstream)]
+    pub command: Marked<String>,
+}
+
+/// Local files whose edits count as changes.
+#[derive(Declared)]
+pub struct Watching {
+    /// Globs of local files, each of which becomes a change at `files["path"]`. `!` excludes.
+    pub watch: Marked<Globs>,
+    /// The SHA-256 of each watched file.
+    #[field(ty = Type::Text.map(), computed)]
+    pub files: BTreeMap<String, String>,
+}
+
+/// Which of the files that a command leaves are returned.
+#[derive(Declared)]
+pub struct ArtifactPaths {
+    /// Globs of files under `dir` to return as `assets`. `!` excludes, and the last match wins.
+    #[field(upstream)]
+    pub asset_paths: Marked<Globs>,
+    /// Globs of files under `dir` to return as `archive`.
+    #[field(upstream)]
+    pub archive_paths: Marked<Globs>,
+}
+
+/// Those files.
+#[derive(Declared)]
+pub struct Artifacts {
+    /// The files that match `assetPaths`.
+    #[field(ty = Type::Asset.map(), upstream)]
+    pub assets: BTreeMap<String, Asset>,
+    /// The files that match `archivePaths`.
+    #[field(ty = Type::Archive, upstream)]
+    pub archive: Option<Asset>,
+}
+
+/// The inputs that come first in both resources.
+fn resource_inputs() -> Vec<Field> {
+    [Scripts::fields(), Deciding::fields(), Watching::fields(), Naming::fields(), Running::fields()].concat()
+}
+
+/// The schema of `local:Command`.
+pub fn local_schema() -> Schema {
+    Schema::resource(
+        LOCAL,
+        "Commands with a lifecycle, run on this machine in a sandbox.",
+        [resource_inputs(), Shell::fields(), ArtifactPaths::fields()].concat(),
+        [Streams::fields(), Artifacts::fields(), Observations::fields()].concat(),
+    )
+}
+
+/// The schema of `remote:Command`.
+pub fn remote_schema() -> Schema {
+    Schema::resource(
+        "remote:Command",
+        "Commands with a lifecycle, run on a host over SSH.",
+        [resource_inputs(), RemoteAccess::fields(), Shell::remote_fields(), Terminal::fields()].concat(),
+        [Streams::fields(), Observations::fields()].concat(),
+    )
+}
+
+/// The schema of `local:run`.
+pub fn function_schema() -> Schema {
+    Schema::function(
+        RUN,
+        "Runs a command on this machine in a sandbox, at every preview and update.",
+        [FunctionScript::fields(), Running::fields(), Shell::fields(), ArtifactPaths::fields()].concat(),
+        [Streams::fields(), Artifacts::fields()].concat(),
+    )
+}

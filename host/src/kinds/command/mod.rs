@@ -1,0 +1,15 @@
+//! `local:Command`, `remote:Command` and the function `local:run`: the user's own scripts, one for each step.
+
+mod archive_hash;
+mod files;
+mod inputs;
+mod steps;
+
+pub use self::inputs::{LOCAL, RUN};
+use self::steps::{Commands, RunFunction};
+use crate::lifecycle::Kind;
+
+/// This folder's kinds.
+pub fn kinds() -> Vec<Box<dyn Kind>> {
+    vec![Box::new(Commands(inputs::local_schema)), Box::new(Commands(inputs::remote_schema)), Box::new(RunFunction)]
+}

@@ -1,0 +1,102 @@
+//! The inputs and outputs that only copies have, and the two schemas.
+
+use std::collections::BTreeMap;
+
+use crate::inputs::{Attempts, Deciding, RemoteAccess};
+use crate::schema::{Declared, Field, Given, Input, Marked, Schema, Type};
+use crate::value::{Asset, Value};
+
+/// What `CopyToRemote` sends.
+#[derive(Declared)]
+pub struct AssetSource {
+    /// What to copy. In `wasmcmd.yaml`, a path, `{text: ...}` or `{uri: ...}`.
+    #[field(required, upstream)]
+    pub source: Marked<Option<Asset>>,
+}
+
+/// What `CopyFile` sends.
+#[derive(Declared)]
+pub struct FileSource {
+    /// The file to copy.
+    #[field(required, upstream)]
+    pub local_path: Option<String>,
+    /// The file's SHA-256.
+    ///
+    /// pulumi-command's records lack it, and so does one whose file an earlier resource has yet to make.
+    #[field(ty = Type::Text, computed, best_effort)]
+    pub local_hash: Option<String>,
+}
+
+/// Where a copy goes, and how.
+#[derive(Declared)]
+pub struct Placement {
+    /// Where the copy goes on the host.
+    #[field(required, upstream)]
+    pub remote_path: Marked<String>,
+    /// The files' mode in octal, as text: `"0640"`. By default each keeps its own.
+    pub mode: Option<FileMode>,
+    /// `user` or `user:group`, for the files and the folders that the copy makes.
+    pub owner: Option<String>,
+    /// Remove files that this resource copied earlier and that have left the source.
+    #[field(default = false)]
+    pub prune: bool,
+    /// Remove what this resource copied when it is deleted.
+    #[field(default = false, bookkeeping)]
+    pub delete_on_destroy: bool,
+}
+
+/// What a copy knows of the host.
+#[derive(Declared)]
+pub struct CopyOutputs {
+    /// Each path that this resource put on the host, and what it holds.
+    #[field(ty = Type::Text.map())]
+    pub copied: Marked<BTreeMap<String, String>>,
+    /// The copied files that the last refresh found changed or missing.
+    #[field(ty = Type::Text, printed)]
+    pub drift: String,
+}
+
+/// A file's permission bits.
+#[derive(Clone, Copy)]
+pub struct FileMode(pub u32);
+
+impl FileMode {
+    fn parse(text: &str) -> Option<FileMode> {
+        u32::from_str_radix(text.strip_prefix("0o").unwrap_or(text), 8)
+            .ok()
+            .filter(|mode| *mode <= 0o7777)
+            .map(FileMode)
+    }
+
+    /// YAML reads an unquoted 0644 as 420, which is a valid mode too, so the leading zero is the proof.
+    fn check(value: &Value) -> Result<(), String> {
+        let spelled_out = value.as_str().filter(|text| text.starts_with('0') || text.len() == 4);
+        let fix = || "expected four octal digits in quotes, such as \"0644\"".into();
+        spelled_out.and_then(FileMode::parse).map(drop).ok_or_else(fix)
+    }
+}
+
+impl Input for FileMode {
+    fn ty() -> Type {
+        Type::Word.checked(FileMode::check)
+    }
+
+    fn read(given: Given<'_>) -> Option<Self> {
+        FileMode::parse(given.value.as_str()?)
+    }
+}
+
+fn schema(token: &str, doc: &str, source: Vec<Field>) -> Schema {
+    let inputs = [source, Placement::fields(), Deciding::fields(), Attempts::fields(), RemoteAccess::fields()];
+    Schema::resource(token, doc, inputs.concat(), CopyOutputs::fields())
+}
+
+/// The schema of `remote:CopyToRemote`.
+pub fn asset_schema() -> Schema {
+    schema("remote:CopyToRemote", "Copies an asset or an archive to a host over SSH.", AssetSource::fields())
+}
+
+/// The schema of `remote:CopyFile`.
+pub fn file_schema() -> Schema {
+    schema("remote:CopyFile", "Copies one file to a host over SSH, to exactly `remotePath`.", FileSource::fields())
+}

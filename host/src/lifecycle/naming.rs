@@ -1,0 +1,74 @@
+//! Names that are generated, for `autoName`.
+
+use crate::digest::{random_hex, sha256};
+use crate::error::Mistake;
+use crate::inputs::Naming;
+use crate::schema::{Declared, filled_keys, note_filled};
+use crate::value::Value;
+
+/// Where Check gets a name for a resource that wants one generated.
+pub enum NameSource {
+    /// The resource's own name and a suffix, drawn from this seed. An empty seed draws afresh.
+    Random(Vec<u8>),
+    /// This one: what the thing is called already, or what the engine proposes.
+    Exactly(Value),
+    /// Nowhere: the stack turns automatic naming off.
+    Disabled,
+}
+
+impl Default for NameSource {
+    fn default() -> Self {
+        NameSource::Random(Vec::new())
+    }
+}
+
+impl NameSource {
+    /// The name that was generated into a resource's last checked inputs, or else this source.
+    pub fn unless_generated_in(self, old_inputs: &Value) -> NameSource {
+        generated_name(old_inputs).cloned().map_or(self, NameSource::Exactly)
+    }
+
+    /// The name in recorded inputs, for a resource whose name is known to have been generated.
+    pub fn recorded_in(inputs: &Value) -> NameSource {
+        let name = Some(&inputs[Naming::NAME]).filter(|name| name.as_str().is_some());
+        name.cloned().map_or_else(NameSource::default, NameSource::Exactly)
+    }
+}
+
+/// The name that Check generated into these inputs, if it did.
+pub fn generated_name(checked_inputs: &Value) -> Option<&Value> {
+    let was_filled = filled_keys(checked_inputs).any(|key| key == Naming::NAME);
+    Some(&checked_inputs[Naming::NAME]).filter(|name| was_filled && name.as_str().is_some())
+}
+
+/// Sets `name` as a generated one.
+pub(super) fn set_generated_name(inputs: &mut Value, name: Value) {
+    inputs.set(Naming::NAME, name);
+    note_filled(inputs, Naming::NAME);
+}
+
+/// Generates `name`, if the inputs ask for that. `resource` is the name in the program.
+pub(super) fn fill_name(inputs: &mut Value, resource: &str, source: &NameSource) -> Result<(), Mistake> {
+    let Naming { name, auto_name } = Naming::from_value(inputs);
+    if name.is_given() || !(*auto_name.expose() || auto_name.is_unknown()) {
+        return Ok(());
+    }
+    let name = match source {
+        NameSource::Exactly(name) => name.clone(),
+        NameSource::Disabled => {
+            return Err(Mistake::at(Naming::NAME, "this stack turns automatic naming off. Give a `name`"));
+        }
+        NameSource::Random(seed) => {
+            let suffix = if seed.is_empty() { random_hex(4) } else { sha256(seed) };
+            format!("{resource}-{}", &suffix[..7]).into()
+        }
+    };
+    set_generated_name(inputs, name);
+    Ok(())
+}
+
+/// Whether both name the same thing. Two things can't have one name, whatever their kinds.
+pub(super) fn share_a_name(old: &Value, new: &Value) -> bool {
+    let (old, new) = (Naming::from_value(old).name, Naming::from_value(new).name);
+    new.known().is_some() && old.known() == new.known()
+}

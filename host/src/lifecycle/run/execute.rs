@@ -1,0 +1,165 @@
+//! Runs a command to its end, and reads what it left.
+
+use tokio_util::sync::CancellationToken;
+use wasmcmd_sandbox::grants::Confinement;
+use wasmcmd_sandbox::protocol::{Outcome, Request, Status};
+
+use super::failure::{describe_status, explain_denial, failure};
+use super::invocation::{CommandInputs, Invocation, Operation};
+use super::request::{GONE, request};
+use crate::error::{Cause, Context, Error, Result};
+use crate::exec::{Capture, Captured, Job, Place, Shown, Sink, Stdin};
+use crate::inputs::Streams;
+use crate::lifecycle::attempt::{Stopped, retrying, within_limits};
+use crate::lifecycle::scope::Scope;
+use crate::lifecycle::{audit, grants};
+use crate::value::{Secrecy, Value};
+
+/// What a command that succeeded left. Each part is marked secret if it holds one.
+pub struct Ran {
+    /// Its standard output.
+    pub stdout: Value,
+    /// Its standard error.
+    pub stderr: Value,
+    /// What it wrote to `WASMCMD_OUTPUT`.
+    pub result: Option<Value>,
+}
+
+impl Ran {
+    /// Sets the outputs of [`Streams`]. A command that wrote no result leaves the last one.
+    pub fn record_in(self, outputs: &mut Value) {
+        outputs.set(Streams::STDOUT, self.stdout);
+        outputs.set(Streams::STDERR, self.stderr);
+        if let Some(result) = self.result {
+            outputs.set(Streams::RESULT, result);
+        }
+    }
+}
+
+/// Where a command runs, and in what sandbox.
+pub struct Target {
+    /// This machine, or a host.
+    pub place: Place,
+    /// `None` is unconfined.
+    pub confinement: Option<Confinement>,
+}
+
+impl Target {
+    /// The target of the resource's own commands, within the policies.
+    pub fn of(scope: &Scope<'_>, given: &CommandInputs) -> Result<Target> {
+        let place = grants::place(scope, &given.remote)?;
+        Ok(Target { place, confinement: grants::confinement(scope, &given.running.sandbox)? })
+    }
+}
+
+/// Runs a script with the resource's grants, time limit and retries. A `read` that exits with
+/// `$WASMCMD_GONE` fails with [`Cause::Gone`].
+pub async fn execute(scope: &Scope<'_>, invocation: Invocation<'_>) -> Result<Ran> {
+    let given: CommandInputs = scope.read(invocation.inputs);
+    invocation.refuse_forgotten(&given)?;
+    let target = Target::of(scope, &given)?;
+    // One that never started would fail the same way, and one that was lost may have done its work.
+    let is_safe = |error: &Error| matches!(error.cause(), Cause::CommandFailed { .. });
+    let once = || attempt(scope, invocation, &given, &target, given.running.stdin.known().cloned());
+    retrying(scope, &given.running.attempts, is_safe, once).await
+}
+
+/// Runs a script once.
+pub async fn attempt(
+    scope: &Scope<'_>,
+    invocation: Invocation<'_>,
+    given: &CommandInputs,
+    target: &Target,
+    stdin: Option<String>,
+) -> Result<Ran> {
+    let (label, operation, logging) = (invocation.label, invocation.operation, given.shell.logging);
+    let is_remote = matches!(target.place, Place::Remote { .. });
+    let request = request(scope, invocation, given, is_remote, target.confinement.clone());
+    audit::command(scope, operation.name(), label, &target.place, &request)?;
+
+    // What `read` and a decider's script print is their answer, not progress.
+    let is_answer = matches!(operation, Operation::Read | Operation::Diff);
+    let shown = Shown { stdout: logging.shows_stdout() && !is_answer, stderr: logging.shows_stderr() };
+    let mut capture = Capture::new(shown, given.running.max_output.0, &scope.log);
+    let job = Job { request, stdin: stdin.map_or(Stdin::None, Stdin::Text) };
+    let (outcome, stopped) = supervise(scope, label, given, &target.place, job, &mut capture).await;
+    let ([stdout, stderr], tail) = capture.finish().await;
+    let outcome =
+        outcome.context(|| format!("`{label}` {}", stopped.map_or("failed".into(), |why| why.to_string())))?;
+
+    let is_gone = operation == Operation::Read && outcome.status == Status::Exited(GONE);
+    if !is_gone && outcome.status != Status::Exited(0) {
+        return Err(failure(scope, invocation, logging, &outcome, stopped, &tail));
+    }
+    for denial in outcome.denials.iter().filter(|denial| !denial.guessed) {
+        scope.log.warn(explain_denial(scope, invocation, denial));
+    }
+    if is_gone {
+        return Err(Cause::Gone.into());
+    }
+    // A secret script is one with a secret somewhere inside, which its output may repeat.
+    let marked = |stream: Captured| {
+        let is_secret = stream.holds_secret || (invocation.script.is_secret() && !stream.text.is_empty());
+        Value::from(stream.text).secret_if(is_secret)
+    };
+    let written = outcome.result.filter(|_| scope.schema.declares(Streams::RESULT));
+    let result = written.and_then(|written| read_result(scope, invocation, written));
+    Ok(Ran { stdout: marked(stdout), stderr: marked(stderr), result })
+}
+
+/// Runs a program with the grants of `inputs`, and passes its streams through untouched.
+pub async fn run_program(
+    scope: &Scope<'_>,
+    inputs: &Value,
+    argv: Vec<String>,
+    stdin: Stdin,
+    sink: &mut impl Sink,
+) -> Result<Outcome> {
+    let (given, label): (CommandInputs, _) = (scope.read(inputs), Operation::Run.name());
+    let Target { place, confinement } = Target::of(scope, &given)?;
+    let (dir, env) =
+        (given.shell.working_dir().map(Into::into), grants::passed_variables(given.running.sandbox.expose()));
+    let request = Request { argv, dir, env, confinement, ..Request::default() };
+    audit::command(scope, label, label, &place, &request)?;
+    supervise(scope, label, &given, &place, Job { request, stdin }, sink).await.0
+}
+
+/// Hands a job to the executor, ends it when its time is up, and records how it ended.
+async fn supervise(
+    scope: &Scope<'_>,
+    label: &str,
+    given: &CommandInputs,
+    place: &Place,
+    job: Job,
+    sink: &mut impl Sink,
+) -> (Result<Outcome>, Option<Stopped>) {
+    let (resource, request) = (&scope.subject.name, &job.request);
+    tracing::debug!(resource, label, confined = request.confinement.is_some(), "command starts");
+    tracing::trace!(resource, label, argv = request.argv.join(" "));
+    let stop = CancellationToken::new();
+    let running = scope.services.executor.run(place, job, sink, &stop, &scope.log);
+    let (outcome, stopped) = within_limits(scope, &given.running.attempts, &stop, running).await;
+    if let Ok(outcome) = &outcome {
+        let status = describe_status(&outcome.status);
+        tracing::debug!(resource, label, status, denials = outcome.denials.len(), "command ended");
+        audit::outcome(scope, label, outcome, &status);
+    }
+    (outcome, stopped)
+}
+
+/// Parses the file `WASMCMD_OUTPUT`. The command has done its work, so a bad file is only a warning.
+fn read_result(scope: &Scope<'_>, invocation: Invocation<'_>, written: Result<String, String>) -> Option<Value> {
+    if written.as_ref().is_ok_and(|text| text.trim().is_empty()) {
+        return None;
+    }
+    let parse = |text: String| {
+        let json: serde_json::Value =
+            serde_json::from_str(&text).map_err(|cause| format!("it is not JSON: {cause}"))?;
+        let result = Value::from(json);
+        result.check_portable().map(|()| result)
+    };
+    let warn = |cause: &String| scope.log.warn(format!("WASMCMD_OUTPUT of `{}` is ignored: {cause}", invocation.label));
+    let result = written.and_then(parse).inspect_err(warn).ok()?;
+    let holds_secret = scope.log.secrets().are_in(&result.to_json(Secrecy::Reveal).to_string());
+    Some(result.secret_if(holds_secret || invocation.script.is_secret()))
+}

@@ -1,0 +1,12 @@
+//! Runs a command for a resource, here or over SSH. Every command goes this way: a kind's steps,
+//! a decider's script, and `wasmcmd run`.
+
+mod execute;
+mod failure;
+mod invocation;
+mod request;
+
+pub use self::execute::{Ran, execute};
+pub(super) use self::execute::{Target, attempt, run_program};
+pub use self::failure::{describe_denial, describe_status, suggested_grant};
+pub use self::invocation::{CommandInputs, Invocation, Operation};

@@ -1,0 +1,81 @@
+//! What a kind may use while it works on one resource.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::services::Services;
+use super::setup::Setup;
+use crate::decide::Subject;
+use crate::error::Result;
+use crate::inputs::RemoteAccess;
+use crate::policy::Policy;
+use crate::report::Log;
+use crate::schema::{Declared, Schema};
+use crate::value::Value;
+
+/// One call about one resource: who it is, where its messages go, and when it must stop.
+pub struct Scope<'a> {
+    /// What the whole process shares.
+    pub services: &'a Services,
+    /// The defaults and the policies.
+    pub setup: &'a Setup,
+    /// The inputs and outputs that this resource can have.
+    pub schema: &'a Schema,
+    /// Which resource it is.
+    pub subject: Subject,
+    /// Its messages, which are masked on the way in.
+    pub log: Log,
+    /// Fires when the deployment is cancelled.
+    pub(super) stop: CancellationToken,
+    /// The engine's `customTimeouts`: when it ends, and how long it was.
+    pub(super) deadline: Option<(Instant, Duration)>,
+}
+
+impl Scope<'_> {
+    /// Reads a group of inputs, with those that the schema implies.
+    pub fn read<Group: Declared>(&self, inputs: &Value) -> Group {
+        if self.schema.implied.is_null() {
+            return Group::from_value(inputs);
+        }
+        let mut all = inputs.clone();
+        overlay(&mut all, &self.schema.implied);
+        Group::from_value(&all)
+    }
+
+    /// Whether the resource is on another machine.
+    pub fn is_remote(&self) -> bool {
+        self.schema.declares(RemoteAccess::CONNECTION)
+    }
+
+    /// The policies, all of which apply.
+    pub fn policies(&self) -> &[Policy] {
+        &self.setup.policies
+    }
+
+    /// Appends an `event` about this resource to the audit log, if there is one. `details` gives a JSON object.
+    pub fn audit(&self, event: &str, details: impl FnOnce() -> serde_json::Value) -> Result<()> {
+        let Some(audit) = &self.services.audit else { return Ok(()) };
+        let Subject { kind, name, project, stack } = &self.subject;
+        let mut entry = details();
+        entry["event"] = event.into();
+        for (key, value) in [("resource", name), ("type", kind), ("project", project), ("stack", stack)] {
+            entry[key] = value.as_str().into();
+        }
+        audit.record(entry, &self.log)
+    }
+}
+
+/// Sets each of `implied` in `values`, key by key where both hold a map.
+fn overlay(values: &mut Value, implied: &Value) {
+    for (key, value) in implied.entries() {
+        let mut own = values.take(key);
+        match (own.plain(), value.plain()) {
+            (Value::Map(_), Value::Map(_)) => overlay(&mut own, value),
+            (Value::Unknown, _) => {}
+            _ => own = value.clone(),
+        }
+        values.set(key, own);
+    }
+}

@@ -1,0 +1,82 @@
+//! What all the resources of one process share.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::error::Result;
+use crate::exec::Executor;
+use crate::plugin::Plugins;
+use crate::report::audit::Audit;
+use crate::report::lock;
+
+/// The project, the caches and pools, and the settings that come from the environment.
+#[derive(Default)]
+pub struct Services {
+    /// The folder that relative paths start from.
+    pub project: PathBuf,
+    /// The plugins that have been compiled.
+    pub plugins: Plugins,
+    /// The supervisors and the SSH logins.
+    pub executor: Executor,
+    /// The audit log, if one was asked for.
+    pub audit: Option<Audit>,
+    /// Where to save a diff that fails, as a case for `plugin test`.
+    pub case_folder: Option<PathBuf>,
+    /// Whether every resource counts as having `deleteUnreachable`.
+    pub delete_unreachable: bool,
+    stop: Mutex<CancellationToken>,
+    /// What this deployment has written, as a machine and a path.
+    written: Mutex<HashSet<(String, String)>>,
+}
+
+impl Services {
+    /// The services for a project. `audit` goes before `WASMCMD_AUDIT`.
+    pub fn new(project: PathBuf, audit: Option<PathBuf>) -> Result<Services> {
+        let path = |name: &str| std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
+        Ok(Services {
+            project,
+            audit: audit.or_else(|| path("WASMCMD_AUDIT")).map(|path| Audit::open(&path)).transpose()?,
+            case_folder: path("WASMCMD_SAVE_CASES"),
+            delete_unreachable: std::env::var("WASMCMD_DELETE_UNREACHABLE")
+                .is_ok_and(|value| value == "true" || value == "1"),
+            ..Services::default()
+        })
+    }
+
+    /// Ends every command, and starts no more until [`Services::resume`].
+    pub fn cancel(&self) {
+        lock(&self.stop).cancel();
+    }
+
+    /// Whether this deployment has been cancelled.
+    pub fn is_cancelled(&self) -> bool {
+        lock(&self.stop).is_cancelled()
+    }
+
+    /// Begins another deployment in the same process.
+    pub fn resume(&self) {
+        if self.is_cancelled() {
+            *lock(&self.stop) = CancellationToken::new();
+            lock(&self.written).clear();
+        }
+    }
+
+    /// Fires when this deployment is cancelled.
+    pub(super) fn stop_token(&self) -> CancellationToken {
+        lock(&self.stop).clone()
+    }
+
+    /// Notes paths that a resource has just written. On a replace the old resource is deleted
+    /// afterwards, and must leave them alone.
+    pub fn note_written(&self, machine: &str, paths: impl Iterator<Item = String>) {
+        lock(&self.written).extend(paths.map(|path| (machine.to_string(), path)));
+    }
+
+    /// Whether this deployment has [written](Services::note_written) the path.
+    pub fn has_written(&self, machine: &str, path: &str) -> bool {
+        lock(&self.written).contains(&(machine.to_string(), path.to_string()))
+    }
+}

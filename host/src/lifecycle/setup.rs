@@ -1,0 +1,24 @@
+//! What a front end settles before it asks about any resource.
+
+use crate::policy::Policy;
+use crate::value::Value;
+
+/// The provider's configuration, or the `defaults` of `wasmcmd.yaml`, and the policies.
+#[derive(Default)]
+pub struct Setup {
+    /// Merged into each resource's inputs by Check.
+    pub defaults: Value,
+    /// Every one of them applies.
+    pub policies: Vec<Policy>,
+    /// What the front end promises, and asks for.
+    pub terms: Terms,
+}
+
+/// The ways in which front ends differ.
+#[derive(Clone, Copy, Default)]
+pub struct Terms {
+    /// Assets arrive with Pulumi's hashes, which for a file is its SHA-256.
+    pub assets_are_hashed: bool,
+    /// Without a policy, a file is read through any link, even one that a command could have planted.
+    pub follows_any_link: bool,
+}

@@ -1,0 +1,183 @@
+//! The provider under the name `command`, where it stands in for pulumi-command.
+//!
+//! A stack must be able to move back, so only pulumi-command's keys are taken and recorded, and a
+//! change means what it means there. All of that is done here, on the way in and on the way out:
+//! nothing beneath knows which name the provider has.
+
+use std::sync::Arc;
+
+use crate::decide::{Action, Considered, Verdict, Weight};
+use crate::error::{Mistake, Result};
+use crate::inputs::{
+    Attempts, ConnectionInput, DeciderInput, Deciding, ProviderSettings, RemoteAccess, Running, provider_object,
+};
+use crate::kinds;
+use crate::lifecycle::{Kind, Pass, Record, Registered, Registry, Scope, Setup, Terms, async_trait};
+use crate::policy::Policy;
+use crate::schema::pulumi_package::{OWN_PACKAGE, Package, UPSTREAM_PACKAGE};
+use crate::schema::{Field, Object, Schema, Type, without_filled_lists};
+use crate::value::Value;
+
+/// The keys of the provider's configuration that apply under the name `command`.
+const UPSTREAM_CONFIG: [&str; 5] =
+    [Deciding::DIFF, Running::SANDBOX, Attempts::TIMEOUT, ProviderSettings::POLICY, ProviderSettings::TRIGGERS];
+/// The one resource that pulumi-command replaces at any change.
+const ALWAYS_REPLACED: &str = "remote:CopyFile";
+
+/// Which package the provider serves.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Dialect {
+    /// `wasmcmd`.
+    Native,
+    /// `command`.
+    Upstream,
+}
+
+impl Dialect {
+    /// The dialect of a provider that was started as `program`.
+    pub fn of_program(program: &str) -> Dialect {
+        if program.ends_with("pulumi-resource-command") { Dialect::Upstream } else { Dialect::Native }
+    }
+
+    /// The version to report. The engine warns about one below what the official SDK asks for, and
+    /// not about none.
+    pub fn version(self) -> &'static str {
+        if self == Dialect::Native { crate::VERSION } else { "" }
+    }
+
+    /// The Pulumi schema of the package.
+    pub fn package_schema(self) -> serde_json::Value {
+        let (registry, _) = self.configure(Value::Null, Vec::new());
+        let (name, provider) = match self {
+            Dialect::Native => (OWN_PACKAGE, provider_object().clone()),
+            Dialect::Upstream => (UPSTREAM_PACKAGE, Object { fields: Vec::new(), ..provider_object().clone() }),
+        };
+        Package { name, kinds: &registry.schemas(), provider: &provider }.to_json()
+    }
+
+    /// Whether a key of the configuration is read. pulumi-command accepts any key, so a stack that
+    /// moves over may have some that mean nothing to us.
+    pub fn reads_config(self, key: &str) -> bool {
+        self == Dialect::Native || UPSTREAM_CONFIG.contains(&key)
+    }
+
+    /// The kinds and the setup for a checked configuration.
+    pub fn configure(self, config: Value, policies: Vec<Policy>) -> (Registry, Setup) {
+        let terms = Terms { assets_are_hashed: true, follows_any_link: self == Dialect::Upstream };
+        if self == Dialect::Native {
+            return (kinds::built_in(), Setup { defaults: config, policies, terms });
+        }
+        let mut registry = Registry::default();
+        for Registered { schema, kind } in kinds::built_in().into_entries() {
+            if schema.inputs.fields.iter().any(|field| field.is.upstream) {
+                registry.add(Box::new(AsUpstream { kind, schema: upstream_schema(&schema, &config, &policies) }));
+            }
+        }
+        (registry, Setup { defaults: Value::Null, policies, terms })
+    }
+
+    /// Checked inputs, as the engine will store them.
+    pub fn store_inputs(self, inputs: Value) -> Value {
+        if self == Dialect::Native { inputs } else { without_filled_lists(inputs) }
+    }
+
+    /// What a create or an update leaves, as the engine will store it. pulumi-command marks no
+    /// output secret: that is for the program's `additionalSecretOutputs`.
+    pub fn store_record(self, schema: &Schema, mut record: Record, old: Option<&Record>) -> Value {
+        if let (Dialect::Upstream, Value::Map(outputs)) = (self, &mut record.outputs) {
+            let was_stored = |key: &str, value: &Value| old.is_some_and(|old| old.outputs[key] == *value);
+            outputs.retain(|key, value| schema.declares(key) || was_stored(key, value));
+            for (_, value) in outputs.iter_mut().filter(|(key, value)| value.is_secret() && !was_stored(key, value)) {
+                *value = value.plain().clone();
+            }
+        }
+        record.into_stored()
+    }
+}
+
+/// `native` with only pulumi-command's fields. What a program can't ask for is implied instead.
+fn upstream_schema(native: &Schema, config: &Value, policies: &[Policy]) -> Schema {
+    let is_remote = native.declares(RemoteAccess::CONNECTION);
+    let mut implied = Value::empty_map();
+    implied.set(Deciding::DIFF, DeciderInput::inherit(&config[Deciding::DIFF]).collect::<Value>());
+    implied.set(Attempts::TIMEOUT, config[Attempts::TIMEOUT].clone());
+    if native.declares(Running::SANDBOX) {
+        // With no grants configured, a command gets all that the policy offers.
+        let offered = policies.iter().find(|policy| policy.confines(is_remote)).map(|policy| &policy.offered_sandbox);
+        let configured = Some(&config[Running::SANDBOX]).filter(|sandbox| !sandbox.is_null());
+        implied.set(Running::SANDBOX, configured.or(offered).cloned().unwrap_or_default());
+    }
+    if is_remote {
+        // pulumi-command logs in for each command, so a changed group or shell takes effect at once.
+        implied.set(RemoteAccess::CONNECTION, Value::from_iter([(ConnectionInput::REUSE, false.into())]));
+    }
+    let (inputs, outputs) = (upstream_object(&native.inputs), upstream_fields(&native.outputs));
+    Schema { role: native.role, inputs, outputs, implied }
+}
+
+fn upstream_object(native: &Object) -> Arc<Object> {
+    const ADVICE: &str = "the `command` package has no such key. Use the `wasmcmd` package";
+    let withheld = native.fields.iter().filter(|field| !field.is.upstream).map(|field| (field.name.clone(), ADVICE));
+    Object { withheld: withheld.collect(), ..Object::new(&native.token, &native.doc, upstream_fields(&native.fields)) }
+        .into()
+}
+
+fn upstream_fields(native: &[Field]) -> Vec<Field> {
+    let narrow = |field: &Field| match field.ty.as_object() {
+        Some(object) => field.clone().ty(Type::Object(upstream_object(object))),
+        None => field.clone(),
+    };
+    native.iter().filter(|field| field.is.upstream).map(narrow).collect()
+}
+
+/// One of our kinds, with pulumi-command's schema and its idea of what a change means.
+struct AsUpstream {
+    kind: Box<dyn Kind>,
+    schema: Schema,
+}
+
+#[async_trait]
+impl Kind for AsUpstream {
+    fn schema(&self) -> Schema {
+        self.schema.clone()
+    }
+
+    /// There, no change is only saved, and a value that becomes secret is no change.
+    fn weigh(&self, changes: &mut Vec<Considered>) {
+        changes.retain(|each| each.weight != Weight::NewlySecret);
+        let least = if self.schema.token() == ALWAYS_REPLACED { Action::Replace } else { Action::Update };
+        changes.iter_mut().for_each(|each| each.default = each.default.max(least));
+    }
+
+    /// The mark of an import is a key that pulumi-command doesn't know.
+    fn import(&self) -> Record {
+        Record { is_imported: false, ..self.kind.import() }
+    }
+
+    async fn check(&self, scope: &Scope<'_>, inputs: &mut Value) -> Result<(), Mistake> {
+        self.kind.check(scope, inputs).await
+    }
+
+    async fn create(&self, scope: &Scope<'_>, record: &mut Record, pass: Pass) -> Result<()> {
+        self.kind.create(scope, record, pass).await
+    }
+
+    async fn update(
+        &self,
+        scope: &Scope<'_>,
+        old: &Record,
+        record: &mut Record,
+        verdict: &Verdict,
+        pass: Pass,
+    ) -> Result<()> {
+        self.kind.update(scope, old, record, verdict, pass).await
+    }
+
+    fn has_delete(&self, record: &Record) -> bool {
+        self.kind.has_delete(record)
+    }
+
+    async fn delete(&self, scope: &Scope<'_>, record: &Record) -> Result<()> {
+        self.kind.delete(scope, record).await
+    }
+}

@@ -1,0 +1,292 @@
+//! What the provider remembers between the engine's calls, and each call about a resource.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::dialect::Dialect;
+use super::engine::{self, Engine};
+use super::proto::check_request::autonaming_options::Mode;
+use super::proto::*;
+use super::{config, detailed_diff, wire};
+use crate::decide::Action;
+use crate::digest::{random_hex, sha256};
+use crate::error::{Mistake, Result, bail, error};
+use crate::lifecycle::{Decision, NameSource, Pass, Record, Registry, Resource, Services, Setup, Subject};
+use crate::report::{Log, lock};
+use crate::schema::Role;
+use crate::value::{Path, Secrecy, Value};
+
+/// How long running steps get at shutdown. The engine kills a provider five seconds after it asks it to end.
+const SHUTDOWN_GRACE: Duration = Duration::from_millis(4500);
+
+/// What was last asked about a resource. Nothing else tells the engine's three kinds of Diff apart.
+enum LastCall {
+    Check,
+    Read,
+    /// With the fingerprint of the two sides, since Update is not told what Diff decided.
+    Diff(String, Box<Decision>),
+}
+
+/// One provider process.
+pub struct Provider {
+    /// Which package it serves.
+    pub dialect: Dialect,
+    services: Services,
+    engine: Mutex<Option<Engine>>,
+    /// `None` until the engine has called Configure.
+    configured: Mutex<Option<Arc<(Registry, Setup)>>>,
+    accepts_secrets: AtomicBool,
+    /// By URN.
+    last_calls: Mutex<HashMap<String, LastCall>>,
+    /// Each call in progress holds it for reading, so that shutting down can wait for them.
+    working: tokio::sync::RwLock<()>,
+}
+
+/// What a call is about.
+struct Addressee<'a> {
+    role: Role,
+    /// With the kind's token as the engine spells it.
+    subject: Subject,
+    /// Where its log lines appear. Empty for a function.
+    urn: &'a str,
+    /// The engine's `customTimeouts`, in seconds. 0 is none.
+    timeout: f64,
+}
+
+impl<'a> Addressee<'a> {
+    fn resource(urn: &'a str, timeout: f64) -> Result<Self> {
+        let parts: Vec<&str> = urn.trim_start_matches("urn:pulumi:").splitn(4, "::").collect();
+        let [stack, project, types, name] = parts[..] else { bail!("`{urn}` is not a URN") };
+        // The types of its parents come first.
+        let kind = types.rsplit('$').next().unwrap_or(types);
+        let subject = Subject { kind: kind.into(), name: name.into(), project: project.into(), stack: stack.into() };
+        Ok(Addressee { role: Role::Resource, subject, urn, timeout })
+    }
+
+    fn function(token: String) -> Self {
+        let [project, stack] = ["PULUMI_PROJECT", "PULUMI_STACK"].map(|name| std::env::var(name).unwrap_or_default());
+        let name = token.rsplit(':').next().unwrap_or_default().into();
+        Addressee {
+            role: Role::Function,
+            subject: Subject { kind: token, name, project, stack },
+            urn: "",
+            timeout: 0.0,
+        }
+    }
+}
+
+impl Provider {
+    /// A provider that logs to the `engine` at this address, or to whichever attaches later.
+    pub fn new(services: Services, dialect: Dialect, engine: Option<String>) -> Provider {
+        Provider {
+            dialect,
+            services,
+            engine: Mutex::new(engine.as_deref().and_then(Engine::at)),
+            configured: Mutex::default(),
+            accepts_secrets: AtomicBool::new(false),
+            last_calls: Mutex::default(),
+            working: Default::default(),
+        }
+    }
+
+    /// Ends every command that is running.
+    pub fn stop_commands(&self) {
+        self.services.cancel();
+    }
+
+    /// Ends every command, and waits a little for the calls in progress to answer.
+    pub async fn shut_down(&self) {
+        self.stop_commands();
+        _ = tokio::time::timeout(SHUTDOWN_GRACE, self.working.write()).await;
+    }
+
+    /// Starts afresh. An attached provider outlives many deployments, each of which ends with a Cancel.
+    pub fn begin_deployment(&self, engine: &str) {
+        if !engine.is_empty() {
+            *lock(&self.engine) = Engine::at(engine);
+        }
+        self.services.resume();
+        lock(&self.last_calls).clear();
+    }
+
+    /// Takes the configuration, and loads the policies.
+    pub fn take_config(&self, request: ConfigureRequest) -> Result<()> {
+        self.accepts_secrets.store(request.accept_secrets, Ordering::Relaxed);
+        let configured = config::apply(&wire::decode(request.args)?, self.dialect, &self.services.project)?;
+        *lock(&self.configured) = Some(Arc::new(configured));
+        Ok(())
+    }
+
+    fn encode(&self, properties: Value) -> Option<Struct> {
+        Some(wire::encode(properties, self.accepts_secrets.load(Ordering::Relaxed)))
+    }
+
+    /// Runs `work` on a resource, and returns once the engine has had all of its log.
+    async fn with<T>(
+        &self,
+        Addressee { role, mut subject, urn, timeout }: Addressee<'_>,
+        work: impl AsyncFnOnce(Resource<'_>, &Registry) -> Result<T>,
+    ) -> Result<T> {
+        let configured =
+            lock(&self.configured).clone().ok_or_else(|| error!("the provider has not been configured"))?;
+        let (registry, setup) = &*configured;
+        let Some(entry) = registry.find(role, &subject.kind) else {
+            bail!("wasmcmd has no {}`{}`", if role == Role::Function { "function " } else { "" }, subject.kind)
+        };
+        subject.kind = entry.schema.token().into();
+
+        let _working = self.working.read().await;
+        let ((log, messages), engine) = (Log::open(), lock(&self.engine).clone());
+        let timeout = Duration::try_from_secs_f64(timeout.min(1e9)).ok().filter(|timeout| !timeout.is_zero());
+        let resource = Resource::new(&self.services, setup, entry, subject, log).with_timeout(timeout);
+        tokio::join!(work(resource, registry), engine::forward(engine, urn, messages)).0
+    }
+
+    /// Checks a function's arguments, and calls it.
+    pub async fn call_function(&self, InvokeRequest { tok, args }: InvokeRequest) -> Result<InvokeResponse> {
+        let work = async |function: Resource<'_>, registry: &Registry| {
+            let arguments = match function.check(registry, wire::decode(args)?, &NameSource::default()).await {
+                Ok(arguments) => arguments,
+                Err(mistakes) => return Ok(InvokeResponse { r#return: None, failures: check_failures(&mistakes) }),
+            };
+            let answer = function.create(&arguments, Pass::Real).await?;
+            let answer = self.dialect.store_record(function.schema(), answer, None);
+            Ok(InvokeResponse { r#return: self.encode(answer), failures: Vec::new() })
+        };
+        self.with(Addressee::function(tok), work).await
+    }
+
+    /// Answers Check.
+    pub async fn check_resource(&self, request: CheckRequest) -> Result<CheckResponse> {
+        let CheckRequest { urn, olds, news, random_seed, autonaming } = request;
+        let wanted = match autonaming {
+            Some(options) if options.mode() == Mode::Disable => NameSource::Disabled,
+            Some(options) if !options.proposed_name.is_empty() => NameSource::Exactly(options.proposed_name.into()),
+            _ => NameSource::Random(random_seed),
+        };
+        // The engine sends no old inputs for a create or a replace.
+        let name = wanted.unless_generated_in(&wire::decode(olds)?);
+        let work = async |resource: Resource<'_>, registry: &Registry| {
+            Ok(resource.check(registry, wire::decode(news)?, &name).await)
+        };
+        let checked = self.with(Addressee::resource(&urn, 0.0)?, work).await?;
+        lock(&self.last_calls).insert(urn, LastCall::Check);
+        Ok(match checked {
+            Ok(inputs) => {
+                CheckResponse { inputs: self.encode(self.dialect.store_inputs(inputs)), failures: Vec::new() }
+            }
+            Err(mistakes) => CheckResponse { inputs: None, failures: check_failures(&mistakes) },
+        })
+    }
+
+    /// Answers Diff, in whichever of its three senses the last call implies.
+    pub async fn diff_resource(&self, request: DiffRequest) -> Result<DiffResponse> {
+        let DiffRequest { urn, olds, old_inputs, news, ignore_changes, .. } = request;
+        let work = async |resource: Resource<'_>, _: &Registry| {
+            let (old, new) = (old_record(&resource, olds, old_inputs)?, wire::decode(news)?);
+            let (last, ignored) = (lock(&self.last_calls).remove(&urn), ignored_paths(&ignore_changes)?);
+            let decision = match last {
+                Some(LastCall::Read) => return Ok(detailed_diff::drift(old.has_drifted())),
+                None | Some(LastCall::Diff(..)) if new.has_unknown() => {
+                    return Ok(detailed_diff::of(&resource.diff_speculatively(&old, &new, &ignored)?, &old, &new));
+                }
+                _ => resource.diff(&old, &new, &ignored).await?,
+            };
+            decision.unless_refused()?;
+            if decision.is_noteworthy() {
+                resource.log().info(decision.verdict.explain());
+            }
+            let response = detailed_diff::of(&decision, &old, &new);
+            if matches!(decision.verdict.action, Action::Save | Action::Update) {
+                lock(&self.last_calls).insert(urn.clone(), LastCall::Diff(fingerprint(&old, &new), Box::new(decision)));
+            }
+            Ok(response)
+        };
+        self.with(Addressee::resource(&urn, 0.0)?, work).await
+    }
+
+    /// Answers Create.
+    pub async fn create_resource(&self, request: CreateRequest) -> Result<CreateResponse> {
+        let CreateRequest { urn, properties, timeout, preview } = request;
+        lock(&self.last_calls).remove(&urn);
+        let addressee = Addressee::resource(&urn, timeout)?;
+        let id = if preview { String::new() } else { format!("{}{}", addressee.subject.name, random_hex(4)) };
+        let work = async |resource: Resource<'_>, _: &Registry| {
+            let record = resource.create(&wire::decode(properties)?, pass(preview)).await?;
+            Ok(self.dialect.store_record(resource.schema(), record, None))
+        };
+        Ok(CreateResponse { id, properties: self.encode(self.with(addressee, work).await?) })
+    }
+
+    /// Answers Update, with the decision of the Diff before it if that saw the same two sides.
+    pub async fn update_resource(&self, request: UpdateRequest) -> Result<UpdateResponse> {
+        let UpdateRequest { urn, olds, old_inputs, news, ignore_changes, timeout, preview, .. } = request;
+        let work = async |resource: Resource<'_>, _: &Registry| {
+            let (old, new) = (old_record(&resource, olds, old_inputs)?, wire::decode(news)?);
+            let last = lock(&self.last_calls).remove(&urn);
+            let decision = match last {
+                Some(LastCall::Diff(decided, decision)) if decided == fingerprint(&old, &new) => *decision,
+                _ => resource.diff(&old, &new, &ignored_paths(&ignore_changes)?).await?,
+            };
+            let record = resource.update(&old, &new, &decision, pass(preview)).await?;
+            Ok(self.dialect.store_record(resource.schema(), record, Some(&old)))
+        };
+        Ok(UpdateResponse { properties: self.encode(self.with(Addressee::resource(&urn, timeout)?, work).await?) })
+    }
+
+    /// Answers Read: a refresh or a `.get`, or an import when the engine has nothing stored.
+    pub async fn read_resource(&self, request: ReadRequest) -> Result<ReadResponse> {
+        let ReadRequest { urn, id, properties, inputs, timeout, .. } = request;
+        let work = async |resource: Resource<'_>, _: &Registry| {
+            let (stored, inputs) = (wire::decode(properties)?, wire::decode(inputs)?);
+            if stored.entries().chain(inputs.entries()).next().is_none() {
+                return Ok(Some(resource.import(&id)));
+            }
+            let fresh = resource.read(&Record::from_stored(resource.schema(), stored)).await?;
+            Ok(fresh.map(|record| (inputs, record)))
+        };
+        // An empty response is how the engine is told that the thing is gone.
+        let Some((inputs, record)) = self.with(Addressee::resource(&urn, timeout)?, work).await? else {
+            return Ok(ReadResponse::default());
+        };
+        lock(&self.last_calls).insert(urn, LastCall::Read);
+        Ok(ReadResponse { id, properties: self.encode(record.into_stored()), inputs: self.encode(inputs) })
+    }
+
+    /// Answers Delete. The engine doesn't say what replaces the resource.
+    pub async fn delete_resource(&self, request: DeleteRequest) -> Result<()> {
+        let DeleteRequest { urn, properties, timeout, .. } = request;
+        let work = async |resource: Resource<'_>, _: &Registry| {
+            resource.delete(&Record::from_stored(resource.schema(), wire::decode(properties)?), None).await
+        };
+        self.with(Addressee::resource(&urn, timeout)?, work).await
+    }
+}
+
+/// Mistakes as the engine takes them. It prints the value of a failure's property, so the path
+/// goes into the reason instead.
+pub fn check_failures(mistakes: &[Mistake]) -> Vec<CheckFailure> {
+    mistakes.iter().map(|mistake| CheckFailure { property: String::new(), reason: mistake.to_string() }).collect()
+}
+
+/// Parses a request's `ignoreChanges`.
+pub fn ignored_paths(paths: &[String]) -> Result<Vec<Path>> {
+    paths.iter().map(|path| path.parse().map_err(|cause| error!("ignoreChanges: {cause}"))).collect()
+}
+
+fn pass(preview: bool) -> Pass {
+    if preview { Pass::Preview } else { Pass::Real }
+}
+
+fn old_record(resource: &Resource<'_>, outputs: Option<Struct>, inputs: Option<Struct>) -> Result<Record> {
+    let schema = resource.schema();
+    Ok(Record::from_stored(schema, wire::decode(outputs)?).completed(schema, &wire::decode(inputs)?))
+}
+
+/// Tells whether Update has the same two sides as a Diff, without keeping them.
+fn fingerprint(old: &Record, new: &Value) -> String {
+    let [inputs, outputs, new] = [&old.inputs, &old.outputs, new].map(|side| side.to_json(Secrecy::Reveal));
+    sha256(format!("{}{inputs}{outputs}{new}", old.is_imported))
+}

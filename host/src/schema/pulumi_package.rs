@@ -1,0 +1,147 @@
+//! The Pulumi package schema, from which SDKs are generated.
+
+use serde_json::{Value as Json, json};
+
+use super::declaration::{Field, Object, Role, Schema, Type};
+use crate::value::Secrecy;
+
+/// A package as Pulumi sees it.
+pub struct Package<'a> {
+    /// The first part of each of its tokens.
+    pub name: &'a str,
+    /// Its resources and functions.
+    pub kinds: &'a [&'a Schema],
+    /// The provider's configuration.
+    pub provider: &'a Object,
+}
+
+/// The name of our own package.
+pub const OWN_PACKAGE: &str = "wasmcmd";
+/// The package whose resources move to ours without being replaced.
+pub const UPSTREAM_PACKAGE: &str = "command";
+
+impl Package<'_> {
+    /// The schema, as `GetSchema` returns it.
+    pub fn to_json(&self) -> Json {
+        let mut writer = PackageWriter { name: self.name, types: serde_json::Map::new() };
+        let (mut resources, mut functions) = (serde_json::Map::new(), serde_json::Map::new());
+        for kind in self.kinds {
+            match kind.role {
+                Role::Resource => resources.insert(writer.token(kind.token()), writer.resource(kind)),
+                Role::Function => functions.insert(writer.token(kind.token()), writer.function(kind)),
+            };
+        }
+        let config = writer.properties(&self.provider.fields);
+        json!({
+            "name": self.name,
+            "version": crate::VERSION,
+            "description": env!("CARGO_PKG_DESCRIPTION"),
+            "license": env!("CARGO_PKG_LICENSE"),
+            "config": {"variables": config},
+            "provider": {"description": self.provider.doc, "inputProperties": config},
+            "resources": resources,
+            "functions": functions,
+            "types": writer.types,
+            "language": {
+                "nodejs": {"respectSchemaVersion": true},
+                "python": {"respectSchemaVersion": true, "pyproject": {"enabled": true}},
+            },
+        })
+    }
+}
+
+/// Collects the named types that a package's resources refer to.
+struct PackageWriter<'a> {
+    name: &'a str,
+    types: serde_json::Map<String, Json>,
+}
+
+impl PackageWriter<'_> {
+    fn token(&self, token: &str) -> String {
+        format!("{}:{token}", self.name)
+    }
+
+    /// There is no `replaceOnChanges` here: the engine would apply it over a decider's plan.
+    fn resource(&mut self, kind: &Schema) -> Json {
+        let inputs = kind.inputs.fields.iter().filter(|field| !field.is.computed);
+        let mut resource = self.outputs(kind);
+        resource["description"] = kind.inputs.doc.as_str().into();
+        resource["inputProperties"] = self.properties(inputs.clone());
+        resource["requiredInputs"] = required(inputs);
+        if self.name != UPSTREAM_PACKAGE && kind.inputs.fields.iter().any(|field| field.is.upstream) {
+            resource["aliases"] = json!([{"type": format!("{UPSTREAM_PACKAGE}:{}", kind.token())}]);
+        }
+        resource
+    }
+
+    fn function(&mut self, kind: &Schema) -> Json {
+        let arguments = &kind.inputs.fields;
+        json!({
+            "description": kind.inputs.doc,
+            "inputs": {"type": "object", "properties": self.properties(arguments), "required": required(arguments)},
+            "outputs": self.outputs(kind),
+        })
+    }
+
+    fn outputs(&mut self, kind: &Schema) -> Json {
+        let fields = kind.inputs.fields.iter().chain(&kind.outputs);
+        json!({"type": "object", "properties": self.properties(fields.clone()), "required": required(fields)})
+    }
+
+    /// Defaults are only described: an SDK would send one as the resource's own value, over the provider's.
+    fn properties<'a>(&mut self, fields: impl IntoIterator<Item = &'a Field>) -> Json {
+        let describe = |field: &'a Field| {
+            let mut property = self.of_type(&field.ty);
+            let default =
+                field.default.as_ref().map(|value| format!(" Defaults to `{}`.", value.to_json(Secrecy::Hide)));
+            property["description"] = format!("{}{}", field.doc, default.unwrap_or_default()).into();
+            if field.is.secret {
+                property["secret"] = true.into();
+            }
+            (&field.name, property)
+        };
+        fields.into_iter().map(describe).collect()
+    }
+
+    fn of_type(&mut self, ty: &Type) -> Json {
+        match ty {
+            Type::Text | Type::Word | Type::Size => json!({"type": "string"}),
+            Type::Bool => json!({"type": "boolean"}),
+            Type::Integer(..) => json!({"type": "integer"}),
+            Type::Seconds => json!({"type": "number"}),
+            Type::Any | Type::Trigger => json!({"$ref": "pulumi.json#/Any"}),
+            Type::Asset | Type::AssetOrArchive => json!({"$ref": "pulumi.json#/Asset"}),
+            Type::Archive => json!({"$ref": "pulumi.json#/Archive"}),
+            Type::List(item) => json!({"type": "array", "items": self.of_type(item)}),
+            Type::Map(item) => json!({"type": "object", "additionalProperties": self.of_type(item)}),
+            Type::Variables => self.of_type(&Type::Word.map()),
+            Type::Checked(inner, _) => self.of_type(inner),
+            Type::Choice(token, choices) => {
+                let cases = choices.iter().map(|choice| json!({"name": choice.replace('-', "_"), "value": choice}));
+                self.define(token, json!({"type": "string", "enum": cases.collect::<Json>()}))
+            }
+            Type::Object(object) => {
+                let properties = self.properties(&object.fields);
+                self.define(
+                    &object.token,
+                    json!({
+                        "type": "object",
+                        "description": object.doc,
+                        "properties": properties,
+                        "required": required(&object.fields),
+                    }),
+                )
+            }
+        }
+    }
+
+    fn define(&mut self, token: &str, definition: Json) -> Json {
+        self.types.insert(self.token(token), definition);
+        json!({"$ref": format!("#/types/{}", self.token(token))})
+    }
+}
+
+/// The keys that an SDK demands.
+fn required<'a>(fields: impl IntoIterator<Item = &'a Field>) -> Json {
+    fields.into_iter().filter(|field| field.is.required && !field.is.inherited).map(|field| &*field.name).collect()
+}
