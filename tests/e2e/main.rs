@@ -2,6 +2,7 @@
 
 mod copies;
 mod deciding;
+mod diagnostics;
 mod distribution;
 mod endurance;
 mod files;
