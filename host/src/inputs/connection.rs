@@ -8,7 +8,7 @@ use crate::schema::{Declared, Marked, SecretText, Type};
 #[derive(Clone, Declared)]
 pub struct RemoteAccess {
     /// How to reach the host.
-    #[field(required, inherited, secret, upstream)]
+    #[field(required, defaultable, secret, upstream)]
     pub connection: Marked<ConnectionInput>,
     /// Work as root, through `sudo`.
     #[field(default = false)]
@@ -57,7 +57,7 @@ pub struct ProxyInput {
 #[derive(Clone, Declared)]
 pub struct Login {
     /// The host's name or address.
-    #[field(required, inherited, upstream)]
+    #[field(required, defaultable, upstream)]
     pub host: String,
     /// The SSH port.
     #[field(filled = 22.0, upstream)]

@@ -37,9 +37,9 @@ async fn check_meaning(
     name: &NameSource,
 ) -> Result<(), Mistake> {
     fill_name(inputs, &scope.subject.name, name)?;
+    kind.check(scope, inputs).await?;
     grants::check(scope, &grants::in_force(scope, inputs))?;
     warn_of_idle_rules(scope, inputs);
-    kind.check(scope, inputs).await?;
     if scope.schema.role == Role::Resource {
         // Loading the plugins now finds a broken one before it is needed.
         deciders::load(scope, inputs).await?;

@@ -59,7 +59,9 @@ pub fn confinement(scope: &Scope<'_>, given: &Marked<Sandbox>) -> Result<Option<
     for policy in scope.policies().iter().filter(|policy| is_remote || policy.confines(false)) {
         policy.bound_grants(&mut grants, &sandbox.env)?;
     }
-    if !sandbox.enabled || (!given.is_given() && binding.is_empty()) {
+    // A local kind with no `sandbox` input still runs its deciders' scripts, which get the default one.
+    let is_optional = binding.is_empty() && (is_remote || scope.schema.declares(Running::SANDBOX));
+    if !sandbox.enabled || (!given.is_given() && is_optional) {
         return Ok(None);
     }
     Ok(Some(Confinement {

@@ -24,6 +24,8 @@ mod script_runner;
 mod secrets;
 mod services;
 mod setup;
+#[cfg(test)]
+mod tests;
 
 pub use async_trait::async_trait;
 

@@ -9,12 +9,13 @@ use std::sync::Arc;
 use crate::decide::{Action, Considered, Verdict, Weight};
 use crate::error::{Mistake, Result};
 use crate::inputs::{
-    Attempts, ConnectionInput, DeciderInput, Deciding, ProviderSettings, RemoteAccess, Running, provider_object,
+    Attempts, ConnectionInput, DeciderInput, Deciding, ProviderSettings, RemoteAccess, Running, Sandbox,
+    provider_object,
 };
 use crate::kinds;
 use crate::lifecycle::{Kind, Pass, Record, Registered, Registry, Scope, Setup, Terms, async_trait};
 use crate::policy::Policy;
-use crate::schema::pulumi_package::{OWN_PACKAGE, Package, UPSTREAM_PACKAGE};
+use crate::schema::pulumi_package::{OWN_PACKAGE, Package, UPSTREAM_PACKAGE, UPSTREAM_TOKENS};
 use crate::schema::{Field, Object, Schema, Type, without_filled_lists};
 use crate::value::Value;
 
@@ -69,7 +70,7 @@ impl Dialect {
         }
         let mut registry = Registry::default();
         for Registered { schema, kind } in kinds::built_in().into_entries() {
-            if schema.inputs.fields.iter().any(|field| field.is.upstream) {
+            if UPSTREAM_TOKENS.contains(&schema.token()) {
                 registry.add(Box::new(AsUpstream { kind, schema: upstream_schema(&schema, &config, &policies) }));
             }
         }
@@ -82,10 +83,11 @@ impl Dialect {
     }
 
     /// What a create or an update leaves, as the engine will store it. pulumi-command marks no
-    /// output secret: that is for the program's `additionalSecretOutputs`.
-    pub fn store_record(self, schema: &Schema, mut record: Record, old: Option<&Record>) -> Value {
+    /// output secret: that is for the program's `additionalSecretOutputs`. `kept` is the old record
+    /// if nothing was run, whose outputs stay as the engine stored them.
+    pub fn store_record(self, schema: &Schema, mut record: Record, kept: Option<&Record>) -> Value {
         if let (Dialect::Upstream, Value::Map(outputs)) = (self, &mut record.outputs) {
-            let was_stored = |key: &str, value: &Value| old.is_some_and(|old| old.outputs[key] == *value);
+            let was_stored = |key: &str, value: &Value| kept.is_some_and(|old| old.outputs[key] == *value);
             outputs.retain(|key, value| schema.declares(key) || was_stored(key, value));
             for (_, value) in outputs.iter_mut().filter(|(key, value)| value.is_secret() && !was_stored(key, value)) {
                 *value = value.plain().clone();
@@ -102,10 +104,11 @@ fn upstream_schema(native: &Schema, config: &Value, policies: &[Policy]) -> Sche
     implied.set(Deciding::DIFF, DeciderInput::inherit(&config[Deciding::DIFF]).collect::<Value>());
     implied.set(Attempts::TIMEOUT, config[Attempts::TIMEOUT].clone());
     if native.declares(Running::SANDBOX) {
-        // With no grants configured, a command gets all that the policy offers.
+        // With no grants configured, a command gets all that a policy offers, or else no sandbox.
+        let unconfined = || Value::from_iter([(Sandbox::ENABLED, false.into())]);
         let offered = policies.iter().find(|policy| policy.confines(is_remote)).map(|policy| &policy.offered_sandbox);
         let configured = Some(&config[Running::SANDBOX]).filter(|sandbox| !sandbox.is_null());
-        implied.set(Running::SANDBOX, configured.or(offered).cloned().unwrap_or_default());
+        implied.set(Running::SANDBOX, configured.or(offered).cloned().unwrap_or_else(unconfined));
     }
     if is_remote {
         // pulumi-command logs in for each command, so a changed group or shell takes effect at once.
@@ -130,7 +133,8 @@ fn upstream_fields(native: &[Field]) -> Vec<Field> {
     native.iter().filter(|field| field.is.upstream).map(narrow).collect()
 }
 
-/// One of our kinds, with pulumi-command's schema and its idea of what a change means.
+/// One of our kinds, with pulumi-command's schema and its idea of what a change means. The methods
+/// that aren't passed on serve inputs that it lacks, such as `read`.
 struct AsUpstream {
     kind: Box<dyn Kind>,
     schema: Schema,
@@ -142,7 +146,7 @@ impl Kind for AsUpstream {
         self.schema.clone()
     }
 
-    /// There, no change is only saved, and a value that becomes secret is no change.
+    /// pulumi-command runs the update for every change, and sees none in a value that becomes secret.
     fn weigh(&self, changes: &mut Vec<Considered>) {
         changes.retain(|each| each.weight != Weight::NewlySecret);
         let least = if self.schema.token() == ALWAYS_REPLACED { Action::Replace } else { Action::Update };

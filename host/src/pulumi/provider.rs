@@ -231,7 +231,8 @@ impl Provider {
                 _ => resource.diff(&old, &new, &ignored_paths(&ignore_changes)?).await?,
             };
             let record = resource.update(&old, &new, &decision, pass(preview)).await?;
-            Ok(self.dialect.store_record(resource.schema(), record, Some(&old)))
+            let kept = (decision.verdict.action != Action::Update).then_some(&old);
+            Ok(self.dialect.store_record(resource.schema(), record, kept))
         };
         Ok(UpdateResponse { properties: self.encode(self.with(Addressee::resource(&urn, timeout)?, work).await?) })
     }

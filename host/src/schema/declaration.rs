@@ -110,7 +110,7 @@ pub struct Flags {
     /// It can't be left out.
     pub required: bool,
     /// The provider's defaults may supply it, so an SDK must not demand it though it is required.
-    pub inherited: bool,
+    pub defaultable: bool,
     /// A change to it alone is saved, and runs nothing.
     pub bookkeeping: bool,
     /// It is secret however it was given. Of a secret object, only the secret fields are masked:
@@ -165,7 +165,7 @@ impl Field {
         self.default(default)
     }
 
-    flag_setters!(required, inherited, bookkeeping, secret, upstream, stops_filling, keeps_empty);
+    flag_setters!(required, defaultable, bookkeeping, secret, upstream, stops_filling, keeps_empty);
     flag_setters!(computed, best_effort, printed);
 }
 

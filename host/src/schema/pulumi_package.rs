@@ -19,6 +19,9 @@ pub struct Package<'a> {
 pub const OWN_PACKAGE: &str = "wasmcmd";
 /// The package whose resources move to ours without being replaced.
 pub const UPSTREAM_PACKAGE: &str = "command";
+/// The resources and the function that it has.
+pub const UPSTREAM_TOKENS: [&str; 5] =
+    ["local:Command", "remote:Command", "remote:CopyToRemote", "remote:CopyFile", "local:run"];
 
 impl Package<'_> {
     /// The schema, as `GetSchema` returns it.
@@ -68,7 +71,7 @@ impl PackageWriter<'_> {
         resource["description"] = kind.inputs.doc.as_str().into();
         resource["inputProperties"] = self.properties(inputs.clone());
         resource["requiredInputs"] = required(inputs);
-        if self.name != UPSTREAM_PACKAGE && kind.inputs.fields.iter().any(|field| field.is.upstream) {
+        if self.name != UPSTREAM_PACKAGE && UPSTREAM_TOKENS.contains(&kind.token()) {
             resource["aliases"] = json!([{"type": format!("{UPSTREAM_PACKAGE}:{}", kind.token())}]);
         }
         resource
@@ -143,5 +146,5 @@ impl PackageWriter<'_> {
 
 /// The keys that an SDK demands.
 fn required<'a>(fields: impl IntoIterator<Item = &'a Field>) -> Json {
-    fields.into_iter().filter(|field| field.is.required && !field.is.inherited).map(|field| &*field.name).collect()
+    fields.into_iter().filter(|field| field.is.required && !field.is.defaultable).map(|field| &*field.name).collect()
 }
