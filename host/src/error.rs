@@ -47,6 +47,8 @@ pub enum Cause {
     CommandFailed {
         /// `None` when a signal or a time limit ended it.
         exit_code: Option<i32>,
+        /// The script, unless it is secret.
+        script: Option<String>,
         /// How it ended, its last lines, and what the sandbox refused it.
         report: String,
     },
@@ -72,6 +74,8 @@ pub enum Loss {
     Supervisor(String),
     /// It was told to stop, and the host never said that it had.
     Unconfirmed,
+    /// It failed after part of its work was done.
+    Partway,
 }
 
 impl Display for Cause {
@@ -91,6 +95,7 @@ impl Display for Cause {
             Cause::OutcomeUnknown(Loss::Unconfirmed) => {
                 f.write_str("the host did not confirm that it ended, so its outcome is unknown")
             }
+            Cause::OutcomeUnknown(Loss::Partway) => f.write_str("it failed partway"),
             Cause::Gone => f.write_str("`read` says that the thing is gone"),
             Cause::Denied { policy, what, key } => write!(
                 f,
@@ -116,6 +121,16 @@ impl Error {
     /// The same failure in other words, made from its present ones.
     pub fn reword(self, edit: impl FnOnce(&str) -> String) -> Error {
         Error { wording: Some(edit(&self.to_string())), ..self }
+    }
+
+    /// The same words, for a step that had done part of its work when it failed.
+    pub fn partway(self) -> Error {
+        Error::from(Cause::OutcomeUnknown(Loss::Partway)).reword(|_| self.to_string())
+    }
+
+    /// The same failure, with `advice` on a line of its own.
+    pub fn advise(self, advice: impl Display) -> Error {
+        self.reword(|words| format!("{words}\n{advice}"))
     }
 
     /// The same failure, blamed on the input at `path`, such as `sandbox.network`.

@@ -116,6 +116,17 @@ fn no_two_types_have_one_name() {
 }
 
 #[test]
+fn nothing_prints_but_through_the_door() {
+    let prints = |code: &str| {
+        let code = code.replace("std::io::stderr().is_terminal()", "").replace("std::io::stdout().is_terminal()", "");
+        ["print!(", "println!(", "stdout()", "stderr()"].iter().any(|word| code.replace("shows_std", "").contains(word))
+    };
+    let printing = modules_of("src").into_iter().filter(|(_, code)| prints(code)).map(|(module, _)| module.join("::"));
+    // `wasmcmd run` is a pipe, and the server's first line is its port.
+    assert_eq!(printing.collect::<Vec<_>>(), ["cli::run", "pulumi::server", "report::door"]);
+}
+
+#[test]
 fn the_lower_layers_name_nothing_of_those_above() {
     let mentions = |source: &str, top: &str, word: &str| {
         let modules = modules_of(source).into_iter().filter(|(module, _)| module.join("::").starts_with(top));

@@ -72,9 +72,8 @@ fn run(front_end: impl AsyncFnOnce() -> error::Result<ExitCode> + Send + 'static
     let serving = std::thread::Builder::new().stack_size(STACK_LEN).spawn(serve).map_err(Into::into);
     let outcome = serving.and_then(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
     outcome.unwrap_or_else(|cause| {
-        use std::io::Write;
         let style = anstyle::AnsiColor::Red.on_default().bold();
-        _ = writeln!(anstream::stderr(), "{style}error:{style:#} {cause}");
+        report::door::print(report::door::Outlet::Stderr, &format!("{style}error:{style:#} {cause}\n"));
         ExitCode::FAILURE
     })
 }

@@ -1,12 +1,16 @@
 //! End-to-end tests, in one binary so that wasmtime is linked once.
 
+mod changes;
+mod chaos;
 mod copies;
+mod credentials;
 mod deciding;
 mod diagnostics;
 mod distribution;
 mod endurance;
 mod files;
 mod languages;
+mod leaks;
 mod lifecycle;
 mod limits;
 mod manual;
@@ -17,12 +21,15 @@ mod processes;
 mod properties;
 mod provider;
 mod released;
+mod removals;
 mod sandbox;
+mod scripts;
 mod sdks;
 mod ssh;
 mod state;
 mod story;
 mod takeover;
+mod unsettled;
 
 use serde_json::{Value, json};
 
@@ -43,6 +50,20 @@ fn with(base: &Value, changes: Value) -> Value {
 fn logging() -> Value {
     let note = |step: &str| format!("echo {step} $V >> log");
     json!({"create": note("create"), "update": note("update"), "delete": note("delete"), "environment": {"V": "1"}})
+}
+
+/// A resource of a Pulumi YAML program.
+fn command(properties: Value, options: Value) -> Value {
+    json!({"type": "wasmcmd:local:Command", "properties": properties, "options": options})
+}
+
+fn secret_env(name: &str) -> Value {
+    json!({"$secretEnv": name})
+}
+
+/// The format of the project's state.
+fn state_format(project: &wasmcmd_tests::Project) -> Value {
+    serde_json::from_str::<Value>(&project.read("wasmcmd.state.json")).unwrap()["version"].clone()
 }
 
 fn puppet(settings: Value) -> Value {

@@ -39,7 +39,7 @@ fn resource_with(lines: &str) -> String {
 
 #[test]
 fn no_other_page_has_an_example_and_every_link_leads_somewhere() {
-    let run_here = ["deciding", "getting-started", "migrating", "plugins", "sandbox", "ssh"];
+    let run_here = ["deciding", "getting-started", "migrating", "plugins", "sandbox", "secrets", "ssh"];
     let files = repo("docs").read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let names: Vec<String> = files.filter_map(|file| Some(file.strip_suffix(".md")?.into())).collect();
     for name in names.iter().filter(|name| !run_here.contains(&name.as_str())) {
@@ -125,6 +125,18 @@ fn deciding() {
         project.write("wasmcmd.yaml", resource_with(&format!("environment: {{{environment}}}\n{deciders}")));
         project.wasmcmd("apply").ok().says(plan);
     }
+}
+
+#[test]
+fn secrets() {
+    let (project, [file]) = (Project::default(), examples("docs/secrets.md"));
+    project.write("wasmcmd.yaml", file);
+    project.write("role.sh", "echo $1 $PGPASSWORD $ROLE_PASSWORD >> log");
+    project.sh("chmod +x role.sh").ok();
+    project
+        .sh("export APP_PASSWORD=apps; ADMIN_PASSWORD=first wasmcmd apply; ADMIN_PASSWORD=second wasmcmd destroy")
+        .ok();
+    assert_eq!(project.ran(), ["create first apps", "delete second apps"]);
 }
 
 #[test]

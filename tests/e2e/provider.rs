@@ -8,11 +8,7 @@ use serde_json::{Value, json};
 use wasmcmd_tests::sshd::{Sshd, USER};
 use wasmcmd_tests::{Stack, Started, eventually, is_running, signal};
 
-use crate::{NOTHING, logging, puppet, with};
-
-fn command(properties: Value, options: Value) -> Value {
-    json!({"type": "wasmcmd:local:Command", "properties": properties, "options": options})
-}
+use crate::{NOTHING, command, logging, puppet, with};
 
 fn changed_paths(stack: &Stack) -> Vec<String> {
     let events = stack.events();

@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use serde_json::json;
 use wasmcmd_tests::{Project, eventually, is_running, repo, signal};
 
-use crate::{NOTHING, logging, with};
+use crate::{NOTHING, logging, secret_env, with};
 
 #[test]
 fn a_second_run_is_refused_and_a_killed_one_reported() {
@@ -21,6 +21,57 @@ fn a_second_run_is_refused_and_a_killed_one_reported() {
     project.wasmcmd("apply").ok().says("interrupted during the create of b").says("1 to create, 1 unchanged");
     project.wasmcmd("apply").ok().never_says("interrupted");
     assert_eq!(project.sh("stat -c '%a %n' wasmcmd.state*").stdout, "600 wasmcmd.state.json\n");
+}
+
+#[test]
+fn no_tidying_by_a_command_frees_the_lock_or_loses_a_step() {
+    // The larger state is written through the journal.
+    for (padding, state, tidy) in [
+        (1, "wasmcmd.state.json", "rm -f *.lock"),
+        (100_000, "wasmcmd.state.json", "rm -f *.lock *.journal"),
+        (100_000, "wasmcmd.state.json", "rm -f wasmcmd.state*"),
+        (100_000, "kept/state", "rm -r kept"),
+    ] {
+        let (project, apply) = (Project::default(), format!("apply --state {state}"));
+        let tidying =
+            json!({"create": format!("{tidy}; echo tidy >> log; touch tidied; until [ -e go ]; do sleep 0.05; done")});
+        project.declare(
+            &json!({"a": with(&logging(), json!({"stdin": "x".repeat(padding)})), "b": tidying, "c": logging()}),
+        );
+        project.sh("mkdir kept").ok();
+        let mut first = project.start(&apply);
+        eventually("it has tidied", || project.has("tidied"));
+        project.wasmcmd(&apply).fails(if project.has("kept") { "another wasmcmd is using" } else { "can't lock" });
+        project.write("go", "");
+        assert!(first.0.wait().unwrap().success());
+        project.wasmcmd(&apply).ok().says("No changes.");
+        assert_eq!(project.ran(), ["create 1", "tidy", "create 1"], "{tidy}");
+    }
+}
+
+#[test]
+fn a_link_in_place_of_the_states_folder_is_not_followed() {
+    let project = Project::default();
+    project.sh("mkdir kept").ok();
+    project.declare(&json!({"it": {"create": "rm -r kept; ln -s ../outside kept"}}));
+    project.wasmcmd("apply --state kept/state").fails("a command removed or changed").says("can't write");
+    assert_eq!(project.sh("ls -A ../outside").stdout, "");
+}
+
+#[test]
+fn a_thousand_rotated_secrets_are_each_seen_and_renamed_ones_are_found_again() {
+    let mut project = Project::default();
+    let mut deploy = |prefix: &str, value: &str, command: &str| {
+        (0..1000).for_each(|number| project.set(&format!("{prefix}{number}"), format!("{value}-{number}")));
+        let resource = |number| (format!("r{number}"), json!({"stdin": secret_env(&format!("{prefix}{number}"))}));
+        project.declare(&(0..1000).map(resource).collect());
+        let run = project.wasmcmd(command).ok();
+        project.env.retain(|name, _| !name.starts_with(prefix));
+        run
+    };
+    deploy("OLD_", "first", "apply");
+    deploy("OLD_", "second", "plan").says("1000 to update").never_says("second");
+    deploy("NEW_", "first", "plan").says("No changes.");
 }
 
 #[test]
@@ -82,7 +133,7 @@ fn a_secret_is_never_stored_and_a_rotated_one_deletes_nothing() {
     assert!(!project.read("wasmcmd.state.json").contains("hunter2") && project.record()["stdout"].is_null());
     project.apply(&inputs).ok().says("No changes.");
     project.set("API", "hunter2-new");
-    project.wasmcmd("destroy").fails("belongs in `sandbox.env`");
+    project.wasmcmd("destroy").fails("belongs in `credentials`");
     project.apply(&with(&inputs, json!({"triggers": [1]}))).fails("API no longer has the value");
     assert_eq!(project.ran(), NOTHING);
     project.apply(&inputs).ok().says("[secret] -> [secret]");

@@ -29,6 +29,10 @@ pub struct Http {
 
 impl Http {
     pub fn on(address: &str) -> Http {
+        Http::answering(address, "200 OK")
+    }
+
+    pub fn answering(address: &str, status: &'static str) -> Http {
         let requests = Arc::new(Mutex::new(Vec::new()));
         let seen = requests.clone();
         let port = serve(address, move |stream| {
@@ -37,7 +41,8 @@ impl Http {
                 lines.find(String::is_empty);
                 seen.lock().unwrap().push(first.clone());
                 if !first.starts_with("CONNECT") {
-                    _ = (&stream).write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\nConnection: close\r\n\r\nhello");
+                    let answer = format!("HTTP/1.1 {status}\r\nContent-Length: 5\r\nConnection: close\r\n\r\nhello");
+                    _ = (&stream).write_all(answer.as_bytes());
                     return;
                 }
                 _ = (&stream).write_all(b"HTTP/1.1 200 OK\r\n\r\n");

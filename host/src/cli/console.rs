@@ -1,12 +1,13 @@
 //! Shows a step's log as it comes, and how long the step has been running.
 
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use tokio::time::Instant;
 
-use crate::report::{Level, Log};
+use crate::report::door::{self, Outlet};
+use crate::report::{Level, Log, inert_name};
 
 /// For what is of less interest.
 pub const DIM: Style = Style::new().dimmed();
@@ -24,48 +25,39 @@ pub const MAGENTA: Style = AnsiColor::Magenta.on_default();
 /// How often a CI log, which can't be redrawn, is told that a quiet step is still running.
 const PLAIN_INTERVAL: Duration = Duration::from_secs(10);
 
-/// `println!`, without colour off a terminal, and without a panic when the reader has gone.
+/// `println!`, through the [door](crate::report::door).
 macro_rules! say {
-    ($($text:tt)*) => {{
-        use std::io::Write as _;
-        _ = writeln!(anstream::stdout(), $($text)*);
-    }};
+    ($($text:tt)*) => {
+        $crate::cli::console::Console($crate::report::door::Outlet::Stdout).line(format!($($text)*))
+    };
 }
 
 pub(super) use say;
 
+/// Prints a warning, always on stderr.
+pub fn warn(text: impl std::fmt::Display) {
+    Console(Outlet::Stderr).line(format!("{YELLOW}warning:{YELLOW:#} {text}"));
+}
+
 /// Where text for a person goes: stderr, when stdout is for JSON.
 #[derive(Clone, Copy)]
-pub struct Console {
-    /// Whether it goes to stderr.
-    pub to_stderr: bool,
-}
+pub struct Console(pub Outlet);
 
 impl Console {
     /// Prints a line.
     pub fn line(self, text: impl AsRef<str>) {
-        self.write(&format!("{}\n", text.as_ref()));
-    }
-
-    /// Prints a warning, always on stderr.
-    pub fn warn(self, text: impl std::fmt::Display) {
-        Console { to_stderr: true }.line(format!("{YELLOW}warning:{YELLOW:#} {text}"));
-    }
-
-    fn write(self, text: &str) {
-        let send = |out: &mut dyn Write| out.write_all(text.as_bytes()).and_then(|()| out.flush());
-        _ = if self.to_stderr { send(&mut anstream::stderr()) } else { send(&mut anstream::stdout()) };
+        door::print(self.0, &format!("{}\n", text.as_ref()));
     }
 
     fn redraws(self) -> bool {
         let is_terminal =
-            if self.to_stderr { std::io::stderr().is_terminal() } else { std::io::stdout().is_terminal() };
+            if self.0 == Outlet::Stderr { std::io::stderr().is_terminal() } else { std::io::stdout().is_terminal() };
         is_terminal && std::env::var_os("NO_COLOR").is_none() && std::env::var("TERM").is_ok_and(|term| term != "dumb")
     }
 
     /// Runs `work`, showing its log under `name`.
     pub async fn follow<T>(self, name: &str, work: impl AsyncFnOnce(Log) -> T) -> T {
-        let (log, mut messages) = Log::open();
+        let ((log, mut messages), name) = (Log::open(), inert_name(name));
         let show = async {
             let (started, redraws) = (Instant::now(), self.redraws());
             let mut has_timer = false;
@@ -76,27 +68,26 @@ impl Console {
                 )
                 .await;
                 if std::mem::take(&mut has_timer) {
-                    self.write("\r\x1b[2K");
+                    door::print_own(self.0, "\r\x1b[2K");
                 }
                 match next {
                     Ok(None) => return,
-                    Ok(Some(message)) if message.level == Level::Warning => {
-                        self.warn(format!("{name}: {}", message.text))
+                    Ok(Some(message)) if message.level == Level::Warning => warn(format!("{name}: {}", message.text)),
+                    Ok(Some(message)) => {
+                        // A secret may span lines, so it is masked before each gets the name.
+                        let named = |line| format!("  {DIM}{name} |{DIM:#} {line}\n");
+                        door::print(self.0, &door::text(&message.text).split('\n').map(named).collect::<String>());
                     }
-                    Ok(Some(message)) => self.write(
-                        &message
-                            .text
-                            .split('\n')
-                            .map(|line| format!("  {DIM}{name} |{DIM:#} {line}\n"))
-                            .collect::<String>(),
-                    ),
                     Err(_) => {
                         has_timer = redraws;
-                        self.write(&format!(
-                            "  {DIM}{name}: still running, {} s{DIM:#}{}",
-                            started.elapsed().as_secs(),
-                            if redraws { "" } else { "\n" }
-                        ));
+                        door::print(
+                            self.0,
+                            &format!(
+                                "  {DIM}{name}: still running, {} s{DIM:#}{}",
+                                started.elapsed().as_secs(),
+                                if redraws { "" } else { "\n" }
+                            ),
+                        );
                     }
                 }
             }

@@ -1,23 +1,28 @@
 //! `plan`, `apply`, `refresh` and `destroy`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::process::ExitCode;
 
 use serde_json::{Value as Json, json};
 
 use super::arguments::Deployment;
-use super::console::{Console, say};
+use super::console::Console;
+use super::doubts::{Moment, warn_of_unknown_thing};
 use super::file::ResourceFile;
 use super::interrupt::interruptible;
-use super::plan::Work;
 use super::record_codec::RecordCodec;
 use super::render;
 use super::session::Session;
-use super::state::State;
-use crate::error::{Context, Result};
+use super::state::{self, Entry, State};
+use super::step::{Step, Work};
+use crate::error::{Result, bail};
 use crate::kinds;
-use crate::lifecycle::{Services, Setup};
+use crate::lifecycle::{Services, Setup, Terms, credentials_in};
 use crate::policy::Policy;
+use crate::report::door::{self, Outlet};
+
+/// The state's name, beside the file, unless `--state` gives another.
+const DEFAULT_STATE: &str = "wasmcmd.state.json";
 
 /// Which of the four commands it is.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,10 +42,10 @@ pub async fn run(options: &Deployment, goal: Goal) -> Result<ExitCode> {
     let mut report = json!({"version": 1, "ok": true, "changes": false, "interrupted": [], "resources": []});
     let outcome = deploy(options, goal, options.json.then_some(&mut report)).await;
     if let Err(cause) = &outcome {
-        (report["ok"], report["error"]) = (false.into(), cause.to_string().into());
+        (report["ok"], report["error"]) = (false.into(), door::data(cause.to_string().into()));
     }
     if options.json {
-        say!("{report:#}");
+        door::print_json(&report);
     }
     Ok(ExitCode::from(if outcome? && goal == (Goal::Plan { detailed_exitcode: true }) { 2 } else { 0 }))
 }
@@ -51,69 +56,83 @@ async fn deploy(options: &Deployment, goal: Goal, report: Option<&mut Json>) -> 
     let registry = kinds::built_in();
     let path = std::path::absolute(&options.file)?;
     let project = wasmcmd_sandbox::paths::real(path.parent().unwrap_or(&path));
-    let state_path =
-        options.state.as_ref().map_or_else(|| Ok(project.join("wasmcmd.state.json")), std::path::absolute)?;
+    let state_path = options.state.as_ref().map_or_else(|| Ok(project.join(DEFAULT_STATE)), std::path::absolute)?;
     // These two work from the state alone, so a broken or missing file doesn't stand in their way.
     let mut file = match ResourceFile::read(&options.file, &registry, &policies) {
         Err(_) if matches!(goal, Goal::Destroy | Goal::Refresh) && state_path.exists() => None,
         read => Some(read?),
     };
     let defaults = file.as_mut().map(|file| std::mem::take(&mut file.defaults)).unwrap_or_default();
-    let setup = Setup { defaults, policies, ..Setup::default() };
+    let setup =
+        Setup { defaults, policies, terms: Terms { forget_command: "wasmcmd forget NAME", ..Terms::default() } };
     let mut services = Services::new(project, options.oversight.audit.clone())?;
     services.case_folder = options.save_cases.clone().or(services.case_folder.take());
+    services.own_files =
+        [state::paths_of(&state_path), state::paths_of(&services.project.join(DEFAULT_STATE))].concat();
     services.delete_unreachable |= options.delete_unreachable;
 
     let mut state = State::open(state_path, !matches!(goal, Goal::Plan { .. }))?;
     state.claim(&path.file_name().unwrap_or_default().to_string_lossy(), options.state.is_some())?;
-    let other_names = file.as_ref().map(|file| file.secret_names.clone()).unwrap_or_default();
-    let codec = RecordCodec { salt: state.salt.clone(), other_names: &other_names, policies: &setup.policies };
+    let secret_names = file.as_ref().map(|file| file.secret_names.clone()).unwrap_or_default();
+    let codec = RecordCodec::new(state.salt.clone(), &secret_names, &setup.policies);
+    let resources = file.iter().flat_map(|file| &file.resources);
+    let credentials = resources.filter_map(|each| Some((each.name.clone(), credentials_in(&each.inputs)?))).collect();
     let mut session = Session {
         services: &services,
         setup: &setup,
         registry: &registry,
         state,
         codec,
-        console: Console { to_stderr: options.json },
+        credentials,
+        console: Console(if options.json { Outlet::Stderr } else { Outlet::Stdout }),
         report,
     };
     interruptible(|| services.cancel(), session.pursue(goal, file)).await
 }
 
 impl<'a> Session<'a> {
-    async fn pursue(&mut self, goal: Goal, file: Option<ResourceFile<'a>>) -> Result<bool> {
-        for pending in self.state.pending.clone() {
-            let (operation, name) = (&pending.operation, &pending.name);
-            self.console.warn(format!(
-                "an earlier run was interrupted during the {operation} of {name}, \
-                which may be partly done and is not recorded"
-            ));
-            self.note("interrupted", || json!(pending));
-        }
-        let steps = match (goal, file) {
+    async fn pursue(&mut self, goal: Goal, mut file: Option<ResourceFile<'a>>) -> Result<bool> {
+        let old_names = file.as_ref().map(|file| self.follow_aliases(file)).transpose()?.unwrap_or_default();
+        self.report_interruptions();
+        self.absorb_strays(Moment::BeforeSteps)?;
+        let steps = match (goal, &mut file) {
             (Goal::Refresh, _) => return self.refresh().await,
-            (Goal::Plan { .. } | Goal::Apply, Some(mut file)) => self.plan(&mut file).await?,
-            _ => self.deletions(|_, _| true)?,
+            (Goal::Plan { .. } | Goal::Apply, Some(file)) => self.plan(file, &old_names).await?,
+            (_, file) => self.plan_destroy(file.as_ref())?,
         };
-        let has_changes = steps.iter().any(|step| step.action() != "keep");
-        self.console.line(render::plan(&steps));
-        if let Some(report) = &mut self.report {
-            (report["changes"], report["resources"]) =
-                (has_changes.into(), steps.iter().map(render::step_json).collect());
-        }
-        for step in &steps {
-            if let Work::Change { decision, .. } = &step.work {
-                let accepted = decision.unless_refused().context(|| &step.name);
-                accepted.map_err(|refusal| refusal.reword(|words| format!("{words}\nNothing was run")))?;
-            }
-        }
+        let has_changes = self.show(&steps)?;
+        steps.iter().try_for_each(Step::unless_refused).map_err(|refusal| refusal.advise("Nothing was run"))?;
         if matches!(goal, Goal::Plan { .. }) {
             return Ok(has_changes);
         }
-        let performed = self.perform_all(&steps).await;
+        let performed = self.perform_all(&steps, file.as_ref().map(|file| &file.document)).await;
         let declared = steps.iter().filter(|step| !matches!(step.work, Work::Delete { .. }));
         let order: HashMap<&str, usize> = declared.map(|step| step.name.as_str()).zip(0..).collect();
         let closed = self.state.close(|entry| order.get(entry.name.as_str()).copied().unwrap_or(usize::MAX));
         performed.and(closed).map(|()| has_changes)
+    }
+
+    /// The steps that delete everything. A `protect` in the file counts though it hasn't been applied yet.
+    fn plan_destroy(&self, file: Option<&ResourceFile<'_>>) -> Result<Vec<Step<'a>>> {
+        let steps = self.deletions(|_, _| true)?;
+        let protected = file.iter().flat_map(|file| &file.resources).filter(|each| each.options.protect);
+        let protected: HashSet<&String> = protected.map(|each| &each.name).collect();
+        let is_made = |entry: &&Entry| !entry.replaced && entry.unsettled.is_none();
+        if let Some(entry) = self.state.entries.values().filter(is_made).find(|entry| protected.contains(&entry.name)) {
+            bail!("{} is protected, so nothing was run. To delete it, remove its `protect`", entry.name);
+        }
+        Ok(steps)
+    }
+
+    /// Prints the plan, and puts it in the report. Returns whether there are changes.
+    fn show(&mut self, steps: &[Step<'_>]) -> Result<bool> {
+        let (in_doubt, has_changes) = (self.left_in_doubt(steps)?, steps.iter().any(|step| step.action() != "keep"));
+        in_doubt.iter().for_each(|name| warn_of_unknown_thing(name));
+        self.console.line(render::plan(steps, in_doubt.len()));
+        if let Some(report) = &mut self.report {
+            (report["changes"], report["resources"]) =
+                (has_changes.into(), steps.iter().map(render::step_json).collect());
+        }
+        Ok(has_changes)
     }
 }

@@ -5,13 +5,14 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use super::arguments::{Arguments, Command, SchemaName};
-use super::console::say;
 use super::deploy::{self, Goal};
+use super::file::ResourceOptions;
 use super::{doctor, forget, plugin, run};
 use crate::error::Result;
 use crate::inputs::{defaults_object, provider_object};
 use crate::kinds;
 use crate::policy::PolicyFile;
+use crate::report::door::{self, Outlet};
 use crate::schema::pulumi_package::{OWN_PACKAGE, Package};
 use crate::schema::{Declared, Role, json_schema, reference};
 
@@ -42,7 +43,7 @@ pub async fn main() -> Result<ExitCode> {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "wasmcmd", &mut script);
-            say!("{}", String::from_utf8_lossy(&script));
+            door::print_own(Outlet::Stdout, &format!("{}\n", String::from_utf8_lossy(&script)));
             Ok(ExitCode::SUCCESS)
         }
     }
@@ -52,10 +53,14 @@ fn print_schema(name: SchemaName) {
     let registry = kinds::built_in();
     let (all, provider, policy) = (registry.schemas(), provider_object(), &**PolicyFile::object());
     let resources: Vec<_> = all.iter().copied().filter(|schema| schema.role == Role::Resource).collect();
-    match name {
-        SchemaName::File => say!("{:#}", json_schema::resources_file(&resources, kinds::DEFAULT, defaults_object())),
-        SchemaName::Policy => say!("{:#}", json_schema::policy_file(policy)),
-        SchemaName::Pulumi => say!("{:#}", Package { name: OWN_PACKAGE, kinds: &all, provider }.to_json()),
-        SchemaName::Reference => say!("{}", reference::markdown(&all, &[provider, policy]).trim_end()),
-    }
+    let options = &**ResourceOptions::object();
+    let text = match name {
+        SchemaName::File => {
+            format!("{:#}", json_schema::resources_file(&resources, kinds::DEFAULT, defaults_object(), options))
+        }
+        SchemaName::Policy => format!("{:#}", json_schema::policy_file(policy)),
+        SchemaName::Pulumi => format!("{:#}", Package { name: OWN_PACKAGE, kinds: &all, provider }.to_json()),
+        SchemaName::Reference => reference::markdown(&all, &[provider, options, policy]),
+    };
+    door::print_own(Outlet::Stdout, &format!("{}\n", text.trim_end()));
 }

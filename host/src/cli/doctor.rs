@@ -121,17 +121,14 @@ pub async fn run(as_json: bool) -> Result<ExitCode> {
                 "problem": problem,
             })
         });
-        say!(
-            "{:#}",
-            json!({
-                "version": 1,
-                "kernel": kernel,
-                "landlockAbi": abi,
-                "enforced": is_enforced,
-                "probes": probes.collect::<Vec<_>>(),
-                "open": OPEN,
-            })
-        );
+        crate::report::door::print_json(&json!({
+            "version": 1,
+            "kernel": kernel,
+            "landlockAbi": abi,
+            "enforced": is_enforced,
+            "probes": probes.collect::<Vec<_>>(),
+            "open": OPEN,
+        }));
     } else {
         say!("{} {kernel}, Landlock ABI {abi}\n", std::env::consts::OS);
         for (_, what, problem) in &findings {

@@ -1,18 +1,32 @@
 //! Reads `wasmcmd.yaml`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
-use crate::error::{Result, error, suggest};
+use wasmcmd_sandbox::paths;
+
+use crate::error::{Result, bail, error, suggest};
 use crate::inputs::defaults_object;
 use crate::kinds;
 use crate::lifecycle::{Registered, Registry};
 use crate::policy::Policy;
-use crate::schema::{Completeness, Role, Type, conform};
+use crate::report::door;
+use crate::schema::{Completeness, Declared, Input, Role, Type, conform};
 use crate::value::{Asset, Content, Path, Secret, Value};
 use crate::yaml::{Document, Node};
 
 /// The key of a map that stands for the secret in a variable.
 pub const SECRET_KEY: &str = "$secretEnv";
+
+/// What a resource in `wasmcmd.yaml` takes beside its inputs. Pulumi has options of the same names.
+#[derive(Clone, Declared)]
+#[declared(token = "index:Options")]
+pub struct ResourceOptions {
+    /// The keys that it had before. It takes over the resource that the state has under one, and nothing runs.
+    pub aliases: Vec<String>,
+    /// Refuse to delete or replace it. To delete it after all, first apply it without this.
+    #[field(default = false)]
+    pub protect: bool,
+}
 
 /// One resource of the file.
 pub struct FileResource<'a> {
@@ -22,6 +36,8 @@ pub struct FileResource<'a> {
     pub kind: &'a Registered,
     /// With secrets read, and not yet checked.
     pub inputs: Value,
+    /// Its `aliases` and `protect`.
+    pub options: ResourceOptions,
 }
 
 /// The whole file.
@@ -44,6 +60,9 @@ pub fn resource_path(name: &str) -> Path {
 impl<'a> ResourceFile<'a> {
     /// Reads the file, and the variables that its `$secretEnv` name, as far as the policies allow.
     pub fn read(path: &std::path::Path, registry: &'a Registry, policies: &[Policy]) -> Result<Self> {
+        if !policies.is_empty() {
+            refuse_link_out(path)?;
+        }
         let document = Document::read(path)?;
         let root = Path::default();
         let keys =
@@ -61,6 +80,11 @@ impl<'a> ResourceFile<'a> {
             .root
             .get("resources")
             .ok_or_else(|| document.error(&root, "`resources` is missing. For none, write `resources: {}`"))?;
+        if resources.is_blank() {
+            let reason =
+                "there is nothing here, as in a file that was cut short. For no resources, write `resources: {}`";
+            return Err(document.error(&root.key("resources"), reason));
+        }
         let resources = resources
             .entries()
             .ok_or_else(|| document.error(&root.key("resources"), "expected a map from names to resources"))?;
@@ -76,9 +100,42 @@ impl<'a> ResourceFile<'a> {
             reader.read_secrets(&mut defaults, &at)?;
             document.report(&at, &conform(defaults_object(), &mut defaults, Completeness::Partial))?;
         }
-        let resources = resources.map(|(name, node)| reader.resource(name, node, registry)).collect::<Result<_>>()?;
+        let resources =
+            resources.map(|(name, node)| reader.resource(name, node, registry)).collect::<Result<Vec<_>>>()?;
+        check_aliases(&document, &resources)?;
         Ok(ResourceFile { secret_names: reader.secret_names, defaults, resources, document })
     }
+}
+
+/// Refuses a file that is reached through a link out of its folder, or out of the working directory. An earlier
+/// command could have left one, to have us read, and quote in errors, a file that it may not.
+fn refuse_link_out(path: &std::path::Path) -> Result<()> {
+    let path = std::path::absolute(path)?;
+    let (file, working_dir) = (paths::resolve(&path), std::env::current_dir()?);
+    let leaves = |folder: &std::path::Path| {
+        !file.real.starts_with(folder) && file.links.iter().any(|link| link.starts_with(folder))
+    };
+    if leaves(&paths::real(path.parent().unwrap_or(&path))) || leaves(&working_dir) {
+        bail!(
+            "{} is a link that leaves the project, which a policy doesn't allow. Name its target with --file",
+            path.display()
+        );
+    }
+    Ok(())
+}
+
+/// Each alias must be no other resource's name or alias, or two would own one thing.
+fn check_aliases(document: &Document, resources: &[FileResource<'_>]) -> Result<()> {
+    let mut owners: HashMap<&str, &str> = resources.iter().map(|each| (&*each.name, &*each.name)).collect();
+    for FileResource { name, options, .. } in resources {
+        for alias in &options.aliases {
+            if let Some(other) = owners.insert(alias, name).filter(|other| other != name) {
+                let reason = format!("`{alias}` is also the name or an alias of {other}. Only one can take it over");
+                return Err(document.error(&resource_path(name).key(ResourceOptions::ALIASES), reason));
+            }
+        }
+    }
+    Ok(())
 }
 
 struct FileReader<'a> {
@@ -101,13 +158,17 @@ impl FileReader<'_> {
             return Err(self.document.error(&at, "expected its inputs, such as `create`, indented beneath it"));
         }
         inputs.take("type");
+        let typed = node.to_value(&ResourceOptions::ty());
+        let mut options: Value = ResourceOptions::object().keys().map(|key| (key, typed[key].clone())).collect();
+        self.document.report(&at, &conform(ResourceOptions::object(), &mut options, Completeness::Whole))?;
+        ResourceOptions::object().keys().for_each(|key| _ = inputs.take(key));
         self.read_secrets(&mut inputs, &at)?;
         for field in kind.schema.inputs.fields.iter().filter(|field| matches!(field.ty, Type::AssetOrArchive)) {
             if let Some(asset) = read_asset(&inputs[&field.name]) {
                 inputs.set(&field.name, asset);
             }
         }
-        Ok(FileResource { name: name.into(), kind, inputs })
+        Ok(FileResource { name: name.into(), kind, inputs, options: ResourceOptions::from_value(&options) })
     }
 
     /// Replaces each `$secretEnv` in `value`, which is at `at`, by its secret.
@@ -133,7 +194,9 @@ impl FileReader<'_> {
         let text = std::env::var(name)
             .map_err(|_| error!("the variable {name} is not set. Export it before you run wasmcmd"))?;
         self.secret_names.insert(name.into());
-        Ok(Value::Secret(Box::new(Secret { value: text.into(), variable: Some(name.into()) })))
+        let secret = Value::Secret(Box::new(Secret { value: text.into(), variable: Some(name.into()) }));
+        door::hide(&secret);
+        Ok(secret)
     }
 }
 

@@ -18,7 +18,7 @@ pub fn run(name: &str, path: &Path) -> Result<ExitCode> {
     else {
         bail!("the state has no `{name}`. {}", suggest(name, state.entries.values().map(|entry| entry.name.as_str())));
     };
-    state.finish(name, vec![(id, None)])?;
+    state.finish(vec![(id, None)])?;
     state.close(|_| 0)?;
     say!("Forgot {}{name}. Nothing was deleted.", if was_replaced { "the replaced " } else { "" });
     Ok(ExitCode::SUCCESS)

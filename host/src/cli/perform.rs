@@ -1,22 +1,41 @@
 //! Carries out a plan's steps, storing the state before and after each.
 
+use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use super::console::{BOLD, DIM};
-use super::plan::{Step, Work};
+use super::doubts::{Moment, warn_of_unknown_thing};
 use super::render;
-use super::session::Session;
-use super::state::Entry;
+use super::session::{Labels, Session};
+use super::state::{Entry, Pending};
+use super::step::{Step, Work};
 use crate::decide::Action;
 use crate::error::{Context, Result, bail};
-use crate::lifecycle::{Pass, Record, Registered, Resource, generated_name};
+use crate::lifecycle::{Decision, Deleted, Pass, Record, Registered, Resource, Unsettled, generated_name};
+use crate::report::{Log, inert_name};
 use crate::value::Value;
+use crate::yaml::Document;
 
-impl Session<'_> {
+/// The inputs of what takes a replaced resource's place, by its name and the token of its kind.
+type Successors<'s> = HashMap<(&'s str, &'s str), &'s Value>;
+
+impl<'a> Session<'a> {
     /// Runs the steps in order, and stops at the first that fails. What they replaced is deleted last.
-    pub async fn perform_all(&mut self, steps: &[Step<'_>]) -> Result<()> {
+    /// `document` is the file that they came from.
+    pub async fn perform_all(&mut self, steps: &[Step<'a>], document: Option<&Document>) -> Result<()> {
+        let successors: Successors<'_> =
+            steps.iter().filter_map(|step| Some(((&*step.name, step.kind.schema.token()), step.inputs()?))).collect();
+        let replaced_before: HashSet<usize> =
+            self.state.entries.iter().filter(|(_, entry)| entry.replaced).map(|(id, _)| *id).collect();
         for (index, step) in steps.iter().enumerate() {
-            let performed = self.perform(step, steps).await;
+            let performed = async {
+                let late = self.plan_again(step, document).await?;
+                if let (Some(late), Some(report)) = (&late, &mut self.report) {
+                    report["resources"][index] = render::step_json(late);
+                }
+                self.perform(late.as_ref().unwrap_or(step), &successors).await
+            };
+            let performed = performed.await;
             if let Some(report) = &mut self.report {
                 report["resources"][index]["status"] = if performed.is_ok() { "done" } else { "failed" }.into();
             }
@@ -24,19 +43,33 @@ impl Session<'_> {
                 report["resources"][index]["outputs"] = render::outputs_json(&step.kind.schema, &record);
             }
         }
-        for step in self.deletions(|_, entry| entry.replaced)? {
-            self.perform(&step, steps).await?;
+        self.absorb_strays(Moment::AfterSteps)?;
+        // An older one that is still here is in doubt, and has had its turn.
+        let is_due =
+            |id: usize, entry: &Entry| entry.replaced && !(replaced_before.contains(&id) && entry.unsettled.is_some());
+        for step in self.deletions(is_due)? {
+            self.perform(&step, &successors).await?;
         }
-        // What is still noted belongs to a resource that has left the file, and has been reported.
-        self.state.pending.clone().iter().try_for_each(|pending| self.state.finish(&pending.name, Vec::new()))
+        Ok(())
     }
 
-    /// Runs one of `all` the steps, and returns the record that results.
-    async fn perform(&mut self, step: &Step<'_>, all: &[Step<'_>]) -> Result<Option<Record>> {
-        let Step { name, kind, work } = step;
-        let (inputs, replaced) = match work {
+    /// The step as it stands now that the earlier ones have written their files, if it was provisional.
+    async fn plan_again(&self, step: &Step<'a>, document: Option<&Document>) -> Result<Option<Step<'a>>> {
+        let (Some(wanted), Some(document)) = (&step.provisional, document) else { return Ok(None) };
+        let late = self.plan_one(document, wanted, step.predecessor(), false).await?;
+        let late = Step { relabelled: step.relabelled.clone(), ..late };
+        if let Some(text) = render::step(&late).filter(|text| Some(text) != render::step(step).as_ref()) {
+            self.console.line(text);
+        }
+        late.unless_refused().map(|()| Some(late))
+    }
+
+    /// Runs one step, and returns the record that results.
+    async fn perform(&mut self, step: &Step<'_>, successors: &Successors<'_>) -> Result<Option<Record>> {
+        let (inputs, replaced) = match &step.work {
             Work::Delete { id } if self.state.entries[id].replaced => {
-                return self.delete_replaced(*id, step, all).await.map(|()| None);
+                let successor = successors.get(&(&*step.name, step.kind.schema.token())).copied();
+                return self.delete_replaced(*id, &step.name, successor).await.map(|()| None);
             }
             Work::Delete { id } => return self.delete(*id, None).await.map(|()| None),
             Work::Create { inputs, displaced: Some(old) } if old.goes_first => {
@@ -44,77 +77,107 @@ impl Session<'_> {
             }
             Work::Create { inputs, displaced } => (inputs, displaced.map(|old| old.id)),
             Work::Change { id, inputs, decision } => match decision.verdict.action {
-                Action::Keep => return self.restate(*id).map(Some),
+                Action::Keep => return self.restate(*id, step.protect).map(Some),
                 Action::Replace => (inputs, Some(*id)),
                 Action::DeleteThenCreate => self.delete(*id, Some(inputs)).await.map(|()| (inputs, None))?,
-                action => {
-                    let (_, old) = self.record(*id)?;
-                    let update =
-                        async |resource: Resource<'_>| resource.update(&old, inputs, decision, Pass::Real).await;
-                    let record = self.step(name, kind, action.name(), update).await?;
-                    let entry = self.entry(name, kind, &record, generated_name(inputs).is_some())?;
-                    self.state.finish(name, vec![(*id, Some(entry))])?;
-                    return Ok(Some(record));
-                }
+                _ => return self.update(step, *id, inputs, decision).await.map(Some),
             },
         };
-        let record =
-            self.step(name, kind, "create", async |resource| resource.create(inputs, Pass::Real).await).await?;
-        let old = replaced.map(|id| (id, Some(Entry { replaced: true, ..self.state.entries[&id].clone() })));
-        let new = (self.state.next_id(), Some(self.entry(name, kind, &record, generated_name(inputs).is_some())?));
-        self.state.finish(name, old.into_iter().chain([new]).collect())?;
-        Ok(Some(record))
+        self.create(step, inputs, replaced).await.map(Some)
     }
 
-    /// Stores an unchanged resource again if it now reads a secret from another variable, or a
-    /// rotated credential.
-    fn restate(&mut self, id: usize) -> Result<Record> {
+    /// Makes the thing. `replaced` is the entry of the one whose place it takes.
+    async fn create(&mut self, step: &Step<'_>, inputs: &Value, replaced: Option<usize>) -> Result<Record> {
+        let (name, kind, labels) = (&step.name, step.kind, labels(step, inputs));
+        let mut left = self.resource(name, kind, Log::open().0).doubt_of_create(inputs);
+        let doubt = left.unsettled.take();
+        // Until the new thing is known to exist, the old one stays the resource, and nothing is protected.
+        let attempt = Entry { replaced: replaced.is_some(), protect: false, ..self.entry(labels, kind, &left)? };
+        let noted = Pending { attempt: Some(attempt), ..pending(name, "create") };
+        let record = self.run(noted, doubt, kind, async |resource| resource.create(inputs, Pass::Real).await).await?;
+
+        let old = replaced.map(|id| (id, Some(self.as_replaced(id))));
+        let new = (self.state.next_id(), Some(self.entry(labels, kind, &record)?));
+        self.state.finish(old.into_iter().chain([new]).collect()).map(|()| record)
+    }
+
+    async fn update(&mut self, step: &Step<'_>, id: usize, inputs: &Value, decision: &Decision) -> Result<Record> {
+        let (name, (kind, old)) = (&step.name, self.record(id)?);
+        let doubt = self.resource(name, kind, Log::open().0).doubt_of_update(&old, inputs, decision);
+        let update = async |resource: Resource<'_>| resource.update(&old, inputs, decision, Pass::Real).await;
+        let record = self.run(pending(name, decision.name()), doubt, kind, update).await?;
+        self.state.finish(vec![(id, Some(self.entry(labels(step, inputs), kind, &record)?))]).map(|()| record)
+    }
+
+    /// Stores an unchanged resource again if its `protect` has changed, or it now reads a secret from
+    /// another variable, or a rotated credential.
+    fn restate(&mut self, id: usize, protect: bool) -> Result<Record> {
         let ((kind, record), stored) = (self.record(id)?, &self.state.entries[&id]);
-        let entry = self.entry(&stored.name, kind, &record, stored.generated_name)?;
-        if entry.outputs.get() != stored.outputs.get() {
-            self.state.finish(&entry.name.clone(), vec![(id, Some(entry))])?;
+        let entry = self.entry(Labels { protect, ..Labels::of(stored) }, kind, &record)?;
+        if entry.outputs.get() != stored.outputs.get() || protect != stored.protect {
+            self.state.finish(vec![(id, Some(entry))])?;
         }
         Ok(record)
     }
 
-    /// Deletes what an earlier step or run replaced. Its successor is among `all` the steps, if it is still wanted.
-    async fn delete_replaced(&mut self, id: usize, step: &Step<'_>, all: &[Step<'_>]) -> Result<()> {
-        let name = &step.name;
-        let same =
-            all.iter().filter(|other| other.name == *name && other.kind.schema.token() == step.kind.schema.token());
+    fn as_replaced(&self, id: usize) -> Entry {
+        Entry { replaced: true, protect: false, ..self.state.entries[&id].clone() }
+    }
+
+    /// Deletes what an earlier step or run replaced.
+    async fn delete_replaced(&mut self, id: usize, name: &str, successor: Option<&Value>) -> Result<()> {
         let advice =
             format!("This is the {name} that was replaced. If you delete it by hand, run: wasmcmd forget {name}");
-        let deleted = self.delete(id, same.filter_map(Step::inputs).next()).await;
-        deleted.map_err(|error| error.reword(|words| format!("{words}\n{advice}")))
+        self.delete(id, successor).await.map_err(|error| error.advise(advice))
     }
 
     /// Deletes the entry `id`. `successor` is the inputs of what takes its place.
     async fn delete(&mut self, id: usize, successor: Option<&Value>) -> Result<()> {
-        let ((kind, record), name) = (self.record(id)?, self.state.entries[&id].name.clone());
-        self.step(&name, kind, "delete", async |resource| resource.delete(&record, successor).await).await?;
-        self.state.finish(&name, vec![(id, None)])
+        let ((kind, record), Entry { name, replaced, .. }) = (self.record_to_use(id)?, self.state.entries[&id].clone());
+        let doubt = self.resource(&name, kind, Log::open().0).doubt_of_delete(&record);
+        let noted = Pending { replaced, ..pending(&name, "delete") };
+        match self.run(noted, doubt, kind, async |resource| resource.delete(&record, successor).await).await? {
+            Deleted::Yes => self.state.finish(vec![(id, None)]),
+            Deleted::Unknown => {
+                warn_of_unknown_thing(&name);
+                self.state.finish(vec![(id, Some(self.as_replaced(id)))])
+            }
+        }
     }
 
-    /// Runs one operation. It stays noted as pending until its caller stores the result, or it plainly fails.
-    async fn step<T>(
+    /// Runs one operation. If it could leave a `doubt`, that is stored first, and stays until the
+    /// caller stores the result or the operation plainly fails.
+    async fn run<T>(
         &mut self,
-        name: &str,
+        noted: Pending,
+        doubt: Option<Unsettled>,
         kind: &Registered,
-        operation: &str,
         work: impl AsyncFnOnce(Resource<'_>) -> Result<T>,
     ) -> Result<T> {
+        let (name, operation) = (noted.name.clone(), noted.operation.clone());
+        let shown = inert_name(&name);
         if self.services.is_cancelled() {
-            bail!("interrupted before the {operation} of {name}");
+            bail!("interrupted before the {operation} of {shown}");
         }
-        self.state.begin(name, operation)?;
-        self.console.line(format!("{BOLD}{name}{BOLD:#}: {operation}"));
+        if let Some(doubt) = &doubt {
+            self.state.begin(Pending { unsettled: Some(doubt.to_string()), ..noted })?;
+        }
+        self.console.line(format!("{BOLD}{shown}{BOLD:#}: {operation}"));
         let started = Instant::now();
-        let outcome = self.on(name, kind, work).await.context(|| name);
-        match &outcome {
-            Ok(_) => self.console.line(format!("  {DIM}done in {:.1} s{DIM:#}", started.elapsed().as_secs_f64())),
-            Err(_) if !self.services.is_cancelled() => self.state.finish(name, Vec::new())?,
-            Err(_) => {}
+        let outcome = self.on(&name, kind, work).await.context(|| shown);
+        match (&outcome, doubt) {
+            (Ok(_), _) => self.console.line(format!("  {DIM}done in {:.1} s{DIM:#}", started.elapsed().as_secs_f64())),
+            (Err(error), Some(doubt)) => self.state.give_up(doubt.after(error).map(|left| left.to_string()))?,
+            (Err(_), None) => {}
         }
         outcome
     }
+}
+
+fn pending(name: &str, operation: &str) -> Pending {
+    Pending { name: name.into(), operation: operation.into(), unsettled: None, replaced: false, attempt: None }
+}
+
+fn labels<'s>(step: &'s Step<'_>, inputs: &Value) -> Labels<'s> {
+    Labels { name: &step.name, generated_name: generated_name(inputs).is_some(), protect: step.protect }
 }

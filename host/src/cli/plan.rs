@@ -2,113 +2,114 @@
 
 use std::collections::HashMap;
 
-use super::file::{FileResource, ResourceFile, resource_path};
+use super::file::{FileResource, ResourceFile, ResourceOptions, resource_path};
 use super::session::Session;
 use super::state::Entry;
+use super::step::{Displaced, Step, Work};
 use crate::decide::Action;
 use crate::error::{Context, Result, bail};
 use crate::inputs::Running;
-use crate::lifecycle::{Decision, NameSource, Registered, Resource};
-use crate::value::Value;
-
-/// What will be done about one resource.
-pub struct Step<'a> {
-    /// The resource's name.
-    pub name: String,
-    /// Its kind.
-    pub kind: &'a Registered,
-    /// What will be done.
-    pub work: Work,
-}
-
-/// The work of a [`Step`]. `inputs` are checked, and `id` names the resource's entry in the state.
-pub enum Work {
-    /// It is new, or has another type than before.
-    Create { inputs: Value, displaced: Option<Displaced> },
-    /// It is in the file and in the state. The decision may be to do nothing.
-    Change { id: usize, inputs: Value, decision: Box<Decision> },
-    /// It has left the file, or has been replaced.
-    Delete { id: usize },
-}
-
-/// A resource that had this one's place in the file, and another type.
-#[derive(Clone, Copy)]
-pub struct Displaced {
-    /// Its entry in the state.
-    pub id: usize,
-    /// Whether it is deleted before the new one is created.
-    pub goes_first: bool,
-}
-
-impl Step<'_> {
-    /// The inputs that will be in force. A step that changes nothing holds only its `sandbox`.
-    pub fn inputs(&self) -> Option<&Value> {
-        match &self.work {
-            Work::Create { inputs, .. } | Work::Change { inputs, .. } => Some(inputs),
-            Work::Delete { .. } => None,
-        }
-    }
-
-    /// The word for it in a plan.
-    pub fn action(&self) -> &'static str {
-        match &self.work {
-            Work::Create { .. } => "create",
-            Work::Change { decision, .. } => decision.verdict.action.name(),
-            Work::Delete { .. } => "delete",
-        }
-    }
-}
+use crate::lifecycle::{NameSource, Resource};
+use crate::value::{Change, Path, Value};
+use crate::yaml::Document;
 
 impl<'a> Session<'a> {
+    /// Gives the state's entries the names of the resources whose `aliases` have theirs. Returns
+    /// each old name by the new.
+    pub fn follow_aliases(&mut self, file: &ResourceFile<'_>) -> Result<HashMap<String, String>> {
+        let aliases =
+            file.resources.iter().flat_map(|each| each.options.aliases.iter().map(|alias| (alias, &each.name)));
+        let new_names: HashMap<&String, &String> = aliases.collect();
+        let (mut old_names, mut renamed) = (HashMap::new(), Vec::new());
+        for (id, entry) in &self.state.entries {
+            let name = *new_names.get(&entry.name).unwrap_or(&&entry.name);
+            if *name != entry.name {
+                renamed.push((*id, Some(Entry { name: name.clone(), ..entry.clone() })));
+            }
+            if let Some(other) = (!entry.replaced).then(|| old_names.insert(name.clone(), entry.name.clone())).flatten()
+            {
+                let reason = format!(
+                    "the state has both {other} and {}, and this can be only one. Remove the alias, \
+                     or run `wasmcmd forget` for the other",
+                    entry.name
+                );
+                return Err(file.document.error(&resource_path(name).key(ResourceOptions::ALIASES), reason));
+            }
+        }
+        if !renamed.is_empty() {
+            self.state.edit(renamed);
+        }
+        old_names.retain(|new, old| new != old);
+        Ok(old_names)
+    }
+
     /// The steps that bring the state to `file`, in the order in which they will run.
-    pub async fn plan(&self, file: &mut ResourceFile<'a>) -> Result<Vec<Step<'a>>> {
+    pub async fn plan(
+        &self,
+        file: &mut ResourceFile<'a>,
+        old_names: &HashMap<String, String>,
+    ) -> Result<Vec<Step<'a>>> {
         let current = self.state.entries.iter().filter(|(_, entry)| !entry.replaced);
         let mut current: HashMap<&str, usize> = current.map(|(id, entry)| (entry.name.as_str(), *id)).collect();
-        let mut steps = Vec::with_capacity(file.resources.len());
+        // What an earlier run replaced is deleted first: it may have the name of what is made next.
+        let mut steps = self.deletions(|_, entry| entry.replaced)?;
+        let mut files_may_come = !steps.is_empty();
         for wanted in std::mem::take(&mut file.resources) {
             if self.services.is_cancelled() {
                 bail!("interrupted; nothing was run");
             }
             let id = current.remove(wanted.name.as_str());
-            let planning = async |resource: Resource<'_>| self.plan_work(&resource, file, &wanted, id).await;
-            let work = self.on(&wanted.name, wanted.kind, planning).await?;
-            steps.push(Step { name: wanted.name, kind: wanted.kind, work });
+            let is_provisional = files_may_come && wanted.kind.kind.reads_local_files(&wanted.inputs);
+            let mut step = self.plan_one(&file.document, &wanted, id, is_provisional).await?;
+            if let Some(old_name) = old_names.get(&wanted.name) {
+                step.relabelled.push(relabelling("key", old_name.as_str(), wanted.name.as_str()));
+            }
+            step.provisional = is_provisional.then(|| Box::new(wanted));
+            files_may_come |= step.may_run();
+            steps.push(step);
         }
-        // What an earlier run replaced is deleted first: it may have the name of what is made next.
-        let mut leftovers = self.deletions(|_, entry| entry.replaced)?;
-        leftovers.extend(steps);
-        leftovers.extend(self.deletions(|id, entry| current.get(entry.name.as_str()) == Some(&id))?);
-        Ok(leftovers)
+        let removals = self.deletions(|id, entry| current.get(entry.name.as_str()) == Some(&id))?;
+        self.check_for_twins(&file.document, &steps, &removals)?;
+        steps.extend(removals);
+        Ok(steps)
     }
 
-    /// The steps that delete the `chosen` entries, last first.
-    pub fn deletions(&self, chosen: impl Fn(usize, &Entry) -> bool) -> Result<Vec<Step<'a>>> {
-        let step = |(id, entry): (&usize, &Entry)| {
-            let (kind, record) = self.record(*id)?;
-            kind.check_deletable(&entry.name, &record)?;
-            Ok(Step { name: entry.name.clone(), kind, work: Work::Delete { id: *id } })
+    /// The step for one resource of the file. `id` is its entry in the state, if it has one.
+    pub async fn plan_one(
+        &self,
+        document: &Document,
+        wanted: &FileResource<'a>,
+        id: Option<usize>,
+        is_provisional: bool,
+    ) -> Result<Step<'a>> {
+        let planning = async |resource: Resource<'_>| {
+            self.plan_work(&resource.with_files_to_come(is_provisional), document, wanted, id).await
         };
-        self.state.entries.iter().rev().filter(|(id, entry)| chosen(**id, entry)).map(step).collect()
+        let work = self.on(&wanted.name, wanted.kind, planning).await?;
+        let mut step = Step { protect: wanted.options.protect, ..Step::new(&wanted.name, wanted.kind, work) };
+        if id.is_some_and(|id| self.state.entries[&id].protect != step.protect) {
+            step.relabelled.push(relabelling(ResourceOptions::PROTECT, !step.protect, step.protect));
+        }
+        Ok(step)
     }
 
-    /// The work for one resource of the file. `id` is its entry in the state, if it has one.
     async fn plan_work(
         &self,
         resource: &Resource<'_>,
-        file: &ResourceFile<'_>,
-        FileResource { name, kind, inputs: given }: &FileResource<'_>,
+        document: &Document,
+        wanted @ FileResource { name, kind, inputs: given, .. }: &FileResource<'_>,
         id: Option<usize>,
     ) -> Result<Work> {
         let check = async |source: NameSource| {
             let checked = resource.check(self.registry, given.clone(), &source).await;
-            checked.map_err(|mistakes| file.document.blame_all(&resource_path(name), &mistakes))
+            checked.map_err(|mistakes| document.blame_all(&resource_path(name), &mistakes))
         };
         let Some(id) = id else {
             return Ok(Work::Create { inputs: check(NameSource::default()).await?, displaced: None });
         };
         let (old_kind, record) = self.record(id)?;
         if old_kind.schema.token() != kind.schema.token() {
-            old_kind.check_deletable(name, &record)?;
+            self.check_replaceable(document, wanted, id)?;
             let inputs = check(NameSource::default()).await?;
             let displaced = Displaced { id, goes_first: resource.collides_with(&record, &inputs) };
             return Ok(Work::Create { inputs, displaced: Some(displaced) });
@@ -118,7 +119,10 @@ impl<'a> Session<'a> {
             check(if was_generated { NameSource::recorded_in(&record.inputs) } else { NameSource::default() }).await?;
         let decision = resource.diff(&record, &inputs, &[]).await.context(|| name)?;
         if decision.verdict.action.replaces() {
-            kind.check_deletable(name, &record)?;
+            // A worst case for files that have yet to be written is no reason to stop.
+            if !inputs.has_unknown() {
+                self.check_replaceable(document, wanted, id)?;
+            }
             // As the engine does, check again with nothing old, which draws a new name.
             inputs = check(NameSource::default()).await?;
         } else if decision.verdict.action == Action::Keep {
@@ -127,4 +131,8 @@ impl<'a> Session<'a> {
         }
         Ok(Work::Change { id, inputs, decision: Box::new(decision) })
     }
+}
+
+fn relabelling<T: Into<Value>>(label: &str, before: T, after: T) -> Change {
+    Change { path: Path::of(label), before: Some(before.into()), after: Some(after.into()) }
 }

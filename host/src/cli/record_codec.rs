@@ -1,36 +1,114 @@
 //! A record as the state file holds it: a secret's variable and salted hash, never its value.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Value as Json, json};
 
 use super::file::SECRET_KEY;
 use crate::digest::sha256;
+use crate::inputs::{Observations, Running, Stability};
+use crate::lifecycle::observation::{fingerprint, fingerprint_key};
 use crate::lifecycle::{Record, Registered};
 use crate::policy::Policy;
 use crate::schema::{Field, Object, Schema};
 use crate::value::{Asset, Secrecy, Secret, Value};
 
+/// The outputs that are kept as a keyed hash when they hold a secret, each with the key that it is stored under.
+const HASHED_OUTPUTS: [(&str, &str); 2] =
+    [(Observations::OBSERVED, "observedHash"), (Observations::DRIFT, "driftHash")];
+/// The inputs that a reader of the first format doesn't know.
+const LATER_INPUTS: [&str; 2] = [Running::CREDENTIALS, Stability::STABLE_OUTPUTS];
+/// In a file's name, `NAME=HASH` between two of these stands for a secret. No real name holds one.
+const GAP: char = '\0';
+/// A shorter secret is not looked for in names, as it isn't masked either.
+const MIN_SOUGHT_LEN: usize = 4;
+
 /// Writes records for one state, and reads them back.
 pub struct RecordCodec<'a> {
     /// The state's own salt, so that equal secrets in two states hash differently.
-    pub salt: String,
-    /// The file's variables, among which a secret is looked for after its own was renamed.
-    pub other_names: &'a BTreeSet<String>,
+    salt: String,
+    /// The file's variables and their values, by hash. A secret is looked for here after its own was renamed.
+    variables: HashMap<String, (String, String)>,
     /// These bound which variables are read.
-    pub policies: &'a [Policy],
+    policies: &'a [Policy],
 }
 
-impl RecordCodec<'_> {
+/// A record, ready to be stored.
+pub struct Encoded {
+    /// What the state holds.
+    pub json: Json,
+    /// Whether a reader of the first format would misread it.
+    pub is_extended: bool,
+}
+
+/// The part of a secret that would show in a file's name.
+fn as_in_a_name(secret: &str) -> &str {
+    secret.trim().trim_start_matches(['.', '/', '~']).trim_end_matches('/')
+}
+
+impl<'a> RecordCodec<'a> {
+    /// The codec for a state with this `salt`, and a file whose secrets come from the variables `names`.
+    pub fn new(salt: String, names: &BTreeSet<String>, policies: &'a [Policy]) -> Self {
+        let mut codec = RecordCodec { salt, variables: HashMap::new(), policies };
+        let values = names.iter().rev().filter_map(|name| Some((name.clone(), codec.variable(name)?)));
+        codec.variables = values.map(|(name, text)| (codec.hash(&text), (name, text))).collect();
+        codec
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        std::env::var(name).ok().filter(|_| self.policies.iter().all(|policy| policy.check_secret_env(name).is_ok()))
+    }
+
     fn hash(&self, text: &str) -> String {
         sha256(format!("{}{text}", self.salt))
     }
 
-    /// The JSON for `record`. An output that holds a secret is left out.
-    pub fn encode(&self, kind: &Registered, record: &Record) -> Json {
-        let is_public = kind.kind.outputs_are_public(record);
-        let outputs = record.outputs.entries().filter(|(_, value)| is_public || !value.has_secret());
-        record.inputs.entries().chain(outputs).map(|(key, value)| (key, self.encode_value(value))).collect()
+    /// Encodes `record`. An output that holds a secret is left out, or kept as a hash.
+    pub fn encode(&self, kind: &Registered, record: &Record) -> Encoded {
+        let (is_public, mut kept) =
+            (kind.kind.outputs_are_public(record), Record { unsettled: None, ..record.clone() });
+        for (key, stored_key) in HASHED_OUTPUTS.into_iter().filter(|(key, _)| record.outputs[key].is_secret()) {
+            let printed = kept.outputs.take(key);
+            let text = printed.as_str().unwrap_or_default();
+            let is_hash = fingerprint_key(&printed).is_some();
+            kept.outputs.set(stored_key, if is_hash { text.into() } else { fingerprint(&self.salt, text) });
+        }
+        if let Value::Map(outputs) = &mut kept.outputs {
+            outputs.retain(|_, value| is_public || !value.has_secret());
+        }
+        let mut stored = kept.into_stored();
+        let has_gaps = self.take_secrets_out_of_names(&kind.schema, &mut stored);
+        let is_extended = has_gaps || LATER_INPUTS.iter().any(|key| !record.inputs[key].is_null());
+        Encoded { json: self.encode_value(&stored), is_extended }
+    }
+
+    /// Puts gaps for secrets into the keys that are files' names. Returns whether there were any.
+    fn take_secrets_out_of_names(&self, schema: &Schema, stored: &mut Value) -> bool {
+        let mut has_gaps = false;
+        edit_names(schema, stored, |mut name| {
+            let sought = self.variables.iter().map(|(hash, (variable, text))| (hash, variable, as_in_a_name(text)));
+            for (hash, variable, text) in sought.filter(|(.., text)| text.len() >= MIN_SOUGHT_LEN) {
+                let gap = || format!("{GAP}{variable}={hash}{GAP}");
+                if name.split(GAP).step_by(2).any(|part| part.contains(text)) {
+                    let parts = name.split(GAP).enumerate();
+                    let filled =
+                        parts.map(|(at, part)| if at % 2 == 0 { part.replace(text, &gap()) } else { part.into() });
+                    (name, has_gaps) = (filled.collect::<Vec<_>>().join(&GAP.to_string()), true);
+                }
+            }
+            Some(name)
+        });
+        has_gaps
+    }
+
+    /// A file's name with the secrets in its gaps. `None` if one of them has changed since.
+    fn fill_gaps(&self, name: &str) -> Option<String> {
+        let fill = |(at, part): (usize, &str)| {
+            let Some((variable, hash)) = part.split_once('=').filter(|_| at % 2 == 1) else { return Some(part.into()) };
+            let secret = Some(self.recall(variable, hash, false)).filter(|secret| secret.forgotten_hash().is_none())?;
+            secret.value.as_str().map(|text| as_in_a_name(text).to_string())
+        };
+        name.split(GAP).enumerate().map(fill).collect()
     }
 
     fn encode_value(&self, value: &Value) -> Json {
@@ -60,47 +138,70 @@ impl RecordCodec<'_> {
 
     /// The record in `stored`, with each secret read from its variable again.
     pub fn decode(&self, schema: &Schema, stored: &Json) -> Record {
-        let entries = stored.as_object().map(|map| self.decode_map(map, Some(&schema.inputs)));
-        Record::from_stored(schema, entries.unwrap_or_default())
+        let mut all =
+            stored.as_object().map(|map| self.decode_map(map, Some(&schema.inputs), false)).unwrap_or_default();
+        edit_names(schema, &mut all, |name| self.fill_gaps(&name));
+        for (key, stored_key) in HASHED_OUTPUTS {
+            let hash = all.take(stored_key);
+            if !hash.is_null() && all[key].is_null() {
+                all.set(key, hash.into_secret());
+            }
+        }
+        Record::from_stored(schema, all)
     }
 
-    fn decode_map(&self, map: &serde_json::Map<String, Json>, declared: Option<&Object>) -> Value {
-        let decode = |key: &str, item| self.decode_value(item, declared.and_then(|object| object.field(key)));
+    fn decode_map(
+        &self,
+        map: &serde_json::Map<String, Json>,
+        declared: Option<&Object>,
+        are_credentials: bool,
+    ) -> Value {
+        let decode = |key: &str, item| {
+            let field = declared.and_then(|object| object.field(key));
+            // Of a secret object, such as a connection, only the secret fields are credentials.
+            let is_credential =
+                field.map_or(are_credentials, |field| field.is.secret && field.ty.as_object().is_none());
+            self.decode_value(item, field, is_credential)
+        };
         map.iter().map(|(key, item)| (key.strip_prefix('$').unwrap_or(key), decode(key, item))).collect()
     }
 
     /// `field` is the declaration of this value, if it has one of its own.
-    fn decode_value(&self, stored: &Json, field: Option<&Field>) -> Value {
+    fn decode_value(&self, stored: &Json, field: Option<&Field>, is_credential: bool) -> Value {
         match stored {
-            Json::Array(items) => items.iter().map(|item| self.decode_value(item, None)).collect(),
+            Json::Array(items) => items.iter().map(|item| self.decode_value(item, None, false)).collect(),
             Json::Object(map) => match (stored[SECRET_KEY].as_str(), map.get("$secret"), stored["$asset"].as_str()) {
                 (Some(name), ..) => {
-                    let is_credential = field.is_some_and(|field| field.is.secret);
-                    Value::Secret(Box::new(self.recall(
-                        name,
-                        stored["hash"].as_str().unwrap_or_default(),
-                        is_credential,
-                    )))
+                    let hash = stored["hash"].as_str().unwrap_or_default();
+                    Value::Secret(Box::new(self.recall(name, hash, is_credential)))
                 }
-                (_, Some(inner), _) => self.decode_value(inner, field).into_secret(),
+                (_, Some(inner), _) => self.decode_value(inner, field, is_credential).into_secret(),
                 (.., Some(hash)) => Asset::hash_only(hash.into()).into(),
-                _ => self.decode_map(map, field.and_then(|field| field.ty.as_object())),
+                _ => self.decode_map(map, field.and_then(|field| field.ty.as_object()), is_credential),
             },
             plain => plain.clone().into(),
         }
     }
 
-    /// The secret with this hash, from whichever variable has it now. A login credential is taken
+    /// The secret with this hash, from whichever variable has it now. A credential is taken
     /// from its variable whatever that holds: a new password reaches the same host.
     fn recall(&self, name: &str, hash: &str, is_credential: bool) -> Secret {
-        let allowed = |name: &&str| self.policies.iter().all(|policy| policy.check_secret_env(name).is_ok());
-        let names = [name].into_iter().chain(self.other_names.iter().map(String::as_str)).filter(allowed);
-        let mut values = names.filter_map(|name| Some((name, std::env::var(name).ok()?)));
-        let found = values.find(|(found, text)| self.hash(text) == hash || (is_credential && *found == name));
-        found.map_or_else(
-            || Secret::forgotten(name, hash),
-            |(name, text)| Secret { value: text.into(), variable: Some(name.into()) },
-        )
+        let own = self.variable(name).filter(|text| is_credential || self.hash(text) == hash);
+        match own.map(|text| (name.to_string(), text)).or_else(|| self.variables.get(hash).cloned()) {
+            Some((name, text)) => Secret { value: text.into(), variable: Some(name) },
+            None => Secret::forgotten(name, hash),
+        }
+    }
+}
+
+/// Passes through `edit` the keys of each secret map that we, not the user, filled. `None` drops an entry.
+fn edit_names(schema: &Schema, stored: &mut Value, mut edit: impl FnMut(String) -> Option<String>) {
+    let Value::Map(all) = stored else { return };
+    let is_ours = |key: &str| schema.inputs.field(key).is_none_or(|field| field.is.computed);
+    for (_, value) in all.iter_mut().filter(|(key, value)| value.is_secret() && is_ours(key)) {
+        if let Value::Map(map) = value.plain_mut() {
+            *map = std::mem::take(map).into_iter().filter_map(|(name, item)| Some((edit(name)?, item))).collect();
+        }
     }
 }
 
@@ -115,10 +216,10 @@ mod tests {
 
     /// The JSON that stores `record`, and the record that is read back from it.
     fn through_the_state(token: &str, record: &Record) -> (Json, Record) {
-        let (registry, other_names) = (kinds::built_in(), BTreeSet::new());
+        let registry = kinds::built_in();
         let kind = registry.find(Role::Resource, token).unwrap();
-        let codec = RecordCodec { salt: "salt".into(), other_names: &other_names, policies: &[] };
-        let stored = codec.encode(kind, record);
+        let codec = RecordCodec::new("salt".into(), &[VARIABLE.into()].into(), &[]);
+        let stored = codec.encode(kind, record).json;
         (stored.clone(), codec.decode(&kind.schema, &stored))
     }
 
@@ -153,6 +254,14 @@ mod tests {
     fn a_secret_output_is_left_out() {
         let record = Record { outputs: value!({"stdout": {"$secret": "a"}, "stderr": "b"}), ..Record::new(value!({})) };
         assert_eq!(through_the_state(kinds::DEFAULT, &record).0, json!({"stderr": "b"}));
+    }
+
+    #[test]
+    fn a_file_that_is_named_after_a_secret_comes_back_from_a_state_that_lacks_it() {
+        let files = Value::from_iter([(format!("a/{0}-{0}.key", env!("CARGO_PKG_NAME")), "hash".into())]);
+        let record = Record::new(Value::from_iter([("files", files.into_secret())]));
+        let (stored, back) = through_the_state(kinds::DEFAULT, &record);
+        assert!(!stored.to_string().contains(env!("CARGO_PKG_NAME")) && back == record, "{stored}");
     }
 
     proptest! {

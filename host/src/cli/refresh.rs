@@ -4,11 +4,9 @@ use serde_json::json;
 
 use super::console::BOLD;
 use super::render;
-use super::session::Session;
-use super::state::Entry;
+use super::session::{Labels, Session};
 use crate::error::{Context, Result};
-use crate::inputs::Observations;
-use crate::lifecycle::Record;
+use crate::report::inert_name;
 
 impl Session<'_> {
     /// Reads every resource. Returns whether anything has drifted or gone.
@@ -17,27 +15,18 @@ impl Session<'_> {
             self.state.entries.iter().filter(|(_, entry)| !entry.replaced).map(|(id, _)| *id).collect();
         let mut changed = 0;
         for &id in &current {
-            let ((kind, record), Entry { name, generated_name, .. }) =
-                (self.record(id)?, self.state.entries[&id].clone());
-            let fresh = self.on(&name, kind, async |resource| resource.read(&record).await).await.context(|| &name)?;
+            let ((kind, record), stored) = (self.record_to_use(id)?, self.state.entries[&id].clone());
+            let name = &stored.name;
+            let fresh = self.on(name, kind, async |resource| resource.read(&record).await).await.context(|| name)?;
             let finding = match &fresh {
                 None => "gone",
                 Some(fresh) if fresh.has_drifted() => "drifted",
+                Some(fresh) if fresh.unsettled.is_some() => "unsettled",
                 Some(_) => "unchanged",
             };
-            let is_unstorable = |fresh: &Record| {
-                let Observations { observed, drift } = fresh.observations();
-                (observed.is_secret() || drift.is_secret()) && !kind.kind.outputs_are_public(fresh)
-            };
-            if fresh.as_ref().is_some_and(is_unstorable) {
-                self.console.warn(format!(
-                    "{name}: `read` printed a secret, which the state leaves out, \
-                    so its drift isn't tracked. Print a digest"
-                ));
-            }
             if finding != "unchanged" {
-                changed += 1;
-                self.console.line(format!("{BOLD}{name}{BOLD:#}: {finding}"));
+                changed += usize::from(finding != "unsettled");
+                self.console.line(format!("{BOLD}{}{BOLD:#}: {finding}", inert_name(name)));
             }
             self.note("resources", || {
                 json!({
@@ -48,8 +37,8 @@ impl Session<'_> {
                 })
             });
             if fresh.as_ref() != Some(&record) {
-                let entry = fresh.map(|fresh| self.entry(&name, kind, &fresh, generated_name)).transpose()?;
-                self.state.finish(&name, vec![(id, entry)])?;
+                let entry = fresh.map(|fresh| self.entry(Labels::of(&stored), kind, &fresh)).transpose()?;
+                self.state.finish(vec![(id, entry)])?;
             }
         }
         self.console.line(format!("Refreshed {}: {changed} drifted or gone.", current.len()));

@@ -1,37 +1,43 @@
 //! A plan, as a readable diff and as JSON.
 
-use std::collections::HashSet;
-
 use serde_json::{Value as Json, json};
 
 use super::console::{BOLD, DIM, GREEN, MAGENTA, RED, YELLOW};
-use super::plan::{Step, Work};
+use super::step::{Step, Work};
+use crate::decide::Plan;
 use crate::decide::script::change_to_json;
 use crate::inputs::Naming;
 use crate::lifecycle::Record;
+use crate::report::difference::{self, Difference, show};
+use crate::report::{door, inert_name};
 use crate::schema::Schema;
-use crate::value::{Change, Path, Secrecy, Value};
+use crate::value::{Change, Secrecy, Value};
 
-const MAX_VALUE_CHARS: usize = 100;
 const ACTIONS: [&str; 7] = ["create", "save", "update", "replace", "delete-then-create", "delete", "refuse"];
 
 /// The text of a plan: each step that does something or has something to say, then a summary.
-pub fn plan(steps: &[Step]) -> String {
+/// `in_doubt` is how many things may exist that it does nothing about.
+pub fn plan(steps: &[Step], in_doubt: usize) -> String {
     let count = |action: &str| steps.iter().filter(|step| step.action() == action).count();
     let counts: Vec<String> = ACTIONS
         .iter()
         .filter(|action| count(action) > 0)
         .map(|action| format!("{} to {action}", count(action)))
         .collect();
-    let summary = if counts.is_empty() {
-        "No changes.".into()
-    } else {
-        format!("Plan: {}, {} unchanged.", counts.join(", "), count("keep"))
+    let summary = match (&counts[..], in_doubt) {
+        ([], 0) => "No changes.".into(),
+        ([], _) => format!("Nothing to run, but {in_doubt} may have been left by an interrupted create."),
+        _ => format!("Plan: {}, {} unchanged.", counts.join(", "), count("keep")),
     };
-    steps.iter().filter_map(step).chain([format!("{BOLD}{summary}{BOLD:#}")]).collect::<Vec<_>>().join("\n")
+    let provisional = steps.iter().filter(|step| step.provisional.is_some()).count();
+    let note = (provisional > 0).then(|| {
+        format!("{DIM}{provisional} will be decided again in turn, since an earlier step may write their files.{DIM:#}")
+    });
+    steps.iter().filter_map(step).chain(note).chain([format!("{BOLD}{summary}{BOLD:#}")]).collect::<Vec<_>>().join("\n")
 }
 
-fn step(step: &Step) -> Option<String> {
+/// The text of one step, unless there is nothing to say of it.
+pub fn step(step: &Step) -> Option<String> {
     let (sign, style) = match step.action() {
         "create" => ("+", GREEN),
         "delete" => ("-", RED),
@@ -40,17 +46,14 @@ fn step(step: &Step) -> Option<String> {
         "save" | "update" => ("~", YELLOW),
         _ => ("±", MAGENTA),
     };
-    let mut lines = vec![format!(
-        "{style}{sign} {}{style:#} {BOLD}{}{BOLD:#} {DIM}({}){DIM:#}",
-        step.action(),
-        step.name,
-        step.kind.schema.token()
-    )];
+    let (action, name, kind) = (step.action(), inert_name(&step.name), step.kind.schema.token());
+    let mut lines = vec![format!("{style}{sign} {action}{style:#} {BOLD}{name}{BOLD:#} {DIM}({kind}){DIM:#}")];
+    lines.extend(step.relabelled.iter().map(|each| change(each, true)));
     match &step.work {
-        Work::Change { decision, .. } if !decision.is_noteworthy() => return None,
+        Work::Change { decision, .. } if !decision.is_noteworthy() && step.relabelled.is_empty() => return None,
         Work::Change { decision, .. } => {
-            let applied: HashSet<&Path> = decision.applied().map(|(change, _)| &change.path).collect();
-            lines.extend(decision.changes.iter().map(|each| change(&each.change, applied.contains(&each.change.path))));
+            let changes = decision.changes.iter().enumerate();
+            lines.extend(changes.map(|(position, each)| change(&each.change, decision.applies(position))));
             lines.extend(decision.verdict.explain().lines().map(|reason| format!("    {DIM}{reason}{DIM:#}")));
         }
         Work::Create { displaced: Some(old), .. } => {
@@ -63,48 +66,66 @@ fn step(step: &Step) -> Option<String> {
 }
 
 fn change(change: &Change, is_applied: bool) -> String {
-    let (path, note) = (&change.path, if is_applied { "" } else { " (kept back)" });
-    match (change.before.as_ref().map(show), change.after.as_ref().map(show)) {
-        (None, after) => format!("    {GREEN}+ {path}: {}{GREEN:#}{note}", after.unwrap_or_default()),
-        (Some(before), None) => format!("    {RED}- {path}: {before}{RED:#}{note}"),
+    let (path, note) = (inert_name(&change.path.to_string()), if is_applied { "" } else { " (kept back)" });
+    // A long value is cut, and half a secret could no longer be masked.
+    let [before, after] = [&change.before, &change.after].map(|side| match side {
+        Some(Value::Text(text)) => Some(door::data(text.as_str().into()).into()),
+        other => other.clone(),
+    });
+    match (before, after) {
+        (None, after) => {
+            format!("    {GREEN}+ {path}: {}{GREEN:#}{note}", after.as_ref().map(show).unwrap_or_default())
+        }
+        (Some(before), None) => format!("    {RED}- {path}: {}{RED:#}{note}", show(&before)),
         (Some(before), Some(after)) => {
-            format!("    {YELLOW}~{YELLOW:#} {path}: {RED}{before}{RED:#} -> {GREEN}{after}{GREEN:#}{note}")
+            let sides = match difference::between(&before, &after) {
+                Difference::Inline(before, after) => format!(" {RED}{before}{RED:#} -> {GREEN}{after}{GREEN:#}{note}"),
+                Difference::Lines(lines) => {
+                    [note.to_string()].into_iter().chain(lines.iter().map(|line| diff_line(line))).collect()
+                }
+            };
+            format!("    {YELLOW}~{YELLOW:#} {path}:{sides}")
         }
     }
 }
 
-fn show(value: &Value) -> String {
-    let text = if value.is_secret() { "[secret]".into() } else { value.to_json(Secrecy::Hide).to_string() };
-    if text.chars().count() > MAX_VALUE_CHARS {
-        text.chars().take(MAX_VALUE_CHARS).chain(['…']).collect()
-    } else {
-        text
-    }
+fn diff_line(line: &str) -> String {
+    let style = match line.chars().next() {
+        Some('-') => RED,
+        Some('+') => GREEN,
+        Some('~') => YELLOW,
+        _ => DIM,
+    };
+    format!("\n        {style}{}{style:#}", inert_name(line))
 }
 
 /// One step in the JSON report.
 pub fn step_json(step: &Step) -> Json {
-    let mut entry = json!({"name": step.name, "type": step.kind.schema.token(), "action": step.action(), "changes": [], "plans": []});
-    if let Work::Change { decision, .. } = &step.work {
-        let plans = decision.verdict.plans.iter();
-        entry["plans"] = plans
-            .map(|plan| {
-                json!({
-                    "decider": plan.decider,
-                    "action": plan.action.name(),
-                    "reason": plan.reason,
-                    "commands": plan.commands,
-                })
-            })
-            .collect();
-        entry["changes"] = decision.changes.iter().map(|each| change_to_json(&each.change)).collect();
-    }
-    entry
+    let (considered, plans) = match &step.work {
+        Work::Change { decision, .. } => (&decision.changes[..], &decision.verdict.plans[..]),
+        _ => Default::default(),
+    };
+    let changes = step.relabelled.iter().chain(considered.iter().map(|each| &each.change));
+    let plan = |plan: &Plan| {
+        json!({
+            "decider": door::data(json!(plan.decider)),
+            "action": plan.action.name(),
+            "reason": door::data(json!(plan.reason)),
+            "commands": plan.commands,
+        })
+    };
+    json!({
+        "name": step.name,
+        "type": step.kind.schema.token(),
+        "action": step.action(),
+        "changes": changes.map(|change| door::fields(change_to_json(change))).collect::<Json>(),
+        "plans": plans.iter().map(plan).collect::<Json>(),
+    })
 }
 
 /// A resource's outputs and its name in the JSON report, with secrets hidden.
 pub fn outputs_json(schema: &Schema, record: &Record) -> Json {
     let mut outputs = record.declared_outputs(schema);
     outputs.set(Naming::NAME, record.inputs[Naming::NAME].clone());
-    outputs.to_json(Secrecy::Hide)
+    door::fields(outputs.to_json(Secrecy::Hide))
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use wasmcmd_sandbox::protocol::{Outcome, Status};
 
 use super::arguments::Trial;
-use super::console::Console;
+use super::console;
 use super::interrupt::interruptible;
 use crate::error::{Error, Result, error, list_mistakes};
 use crate::exec::ssh::quote;
@@ -41,7 +41,7 @@ pub async fn run(trial: Trial) -> Result<ExitCode> {
         let grant = suggested_grant(denial, &inputs, false);
         let flag = |value: &str| format!(" --{} {}", denial.grant, quote(value));
         let flags: String = grant.iter().filter_map(Value::as_str).map(flag).collect();
-        Console { to_stderr: true }.warn(format!("{}\nor here,{flags}", describe_denial(denial, &grant)));
+        console::warn(format!("{}\nor here,{flags}", describe_denial(denial, &grant)));
     }
     match outcome.status {
         Status::Exited(code) => Ok(ExitCode::from(code as u8)),

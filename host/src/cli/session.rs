@@ -1,13 +1,17 @@
 //! What the steps of one run share: the state, its records, and the report.
 
+use std::collections::HashMap;
+
 use serde_json::Value as Json;
 
 use super::console::Console;
 use super::record_codec::RecordCodec;
 use super::state::{Entry, State};
 use crate::error::{Result, error};
-use crate::lifecycle::{Record, Registered, Registry, Resource, Services, Setup, Subject};
+use crate::lifecycle::{Record, Registered, Registry, Resource, Services, Setup, Subject, Unsettled};
+use crate::report::Log;
 use crate::schema::Role;
+use crate::value::Value;
 
 /// One run of `plan`, `apply`, `refresh` or `destroy`.
 pub struct Session<'a> {
@@ -21,10 +25,30 @@ pub struct Session<'a> {
     pub state: State,
     /// Turns its entries into records and back.
     pub codec: RecordCodec<'a>,
+    /// The credentials that the file gives each resource now, by its name.
+    pub credentials: HashMap<String, Value>,
     /// Where text for a person goes.
     pub console: Console,
     /// What `--json` prints.
     pub report: Option<&'a mut Json>,
+}
+
+/// What the state keeps of a resource beside its record.
+#[derive(Clone, Copy)]
+pub struct Labels<'a> {
+    /// Its key in the file.
+    pub name: &'a str,
+    /// Whether its `name` input was generated.
+    pub generated_name: bool,
+    /// Whether it may not be deleted.
+    pub protect: bool,
+}
+
+impl<'a> Labels<'a> {
+    /// The labels that `entry` has.
+    pub fn of(entry: &'a Entry) -> Self {
+        Labels { name: &entry.name, generated_name: entry.generated_name, protect: entry.protect }
+    }
 }
 
 impl<'a> Session<'a> {
@@ -35,12 +59,19 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Runs `work` on a resource, and shows its log meanwhile.
-    pub async fn on<T>(&self, name: &str, kind: &Registered, work: impl AsyncFnOnce(Resource<'_>) -> T) -> T {
+    /// The resource `name`, whose messages go to `log`.
+    pub fn resource<'r>(&self, name: &str, kind: &'r Registered, log: Log) -> Resource<'r>
+    where
+        'a: 'r,
+    {
         let project = self.services.project.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let subject = Subject { kind: kind.schema.token().into(), name: name.into(), project, stack: "default".into() };
-        let resource = |log| Resource::new(self.services, self.setup, kind, subject, log);
-        self.console.follow(name, async |log| work(resource(log)).await).await
+        Resource::new(self.services, self.setup, kind, subject, log)
+    }
+
+    /// Runs `work` on a resource, and shows its log meanwhile.
+    pub async fn on<T>(&self, name: &str, kind: &Registered, work: impl AsyncFnOnce(Resource<'_>) -> T) -> T {
+        self.console.follow(name, async |log| work(self.resource(name, kind, log)).await).await
     }
 
     /// The kind and the record of the state's entry `id`.
@@ -49,12 +80,29 @@ impl<'a> Session<'a> {
         let kind = self.registry.find(Role::Resource, &entry.kind).ok_or_else(|| {
             error!("the state gives {} the unknown type `{}`. Upgrade wasmcmd", entry.name, entry.kind)
         })?;
-        Ok((kind, self.codec.decode(&kind.schema, &serde_json::from_str(entry.outputs.get())?)))
+        let record = self.codec.decode(&kind.schema, &serde_json::from_str(entry.outputs.get())?);
+        Ok((kind, Record { unsettled: entry.unsettled.as_deref().map(Unsettled::parse), ..record }))
+    }
+
+    /// The same, with the newest credentials, for a `read` or a `delete`.
+    pub fn record_to_use(&self, id: usize) -> Result<(&'a Registered, Record)> {
+        let ((kind, record), name) = (self.record(id)?, &self.state.entries[&id].name);
+        let current = self.credentials.get(name).unwrap_or(&Value::Null);
+        Ok((kind, self.resource(name, kind, Log::open().0).with_newest_credentials(&record, current, &Value::Null)))
     }
 
     /// The entry that stores `record`.
-    pub fn entry(&self, name: &str, kind: &Registered, record: &Record, generated_name: bool) -> Result<Entry> {
-        let outputs = serde_json::value::to_raw_value(&self.codec.encode(kind, record))?;
-        Ok(Entry { name: name.into(), kind: kind.schema.token().into(), replaced: false, generated_name, outputs })
+    pub fn entry(&self, labels: Labels<'_>, kind: &Registered, record: &Record) -> Result<Entry> {
+        let encoded = self.codec.encode(kind, record);
+        Ok(Entry {
+            name: labels.name.into(),
+            kind: kind.schema.token().into(),
+            replaced: false,
+            generated_name: labels.generated_name,
+            protect: labels.protect,
+            unsettled: record.unsettled.as_ref().map(ToString::to_string),
+            extended: encoded.is_extended,
+            outputs: serde_json::value::to_raw_value(&encoded.json)?,
+        })
     }
 }

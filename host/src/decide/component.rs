@@ -64,7 +64,7 @@ impl PluginDecider {
             paths: Plan::parse_paths(&plan.paths, situation)?,
             commands: plan.commands,
             variables: plan.variables,
-            ..Plan::new(Action::ALL[plan.action as usize], log.mask(&plan.reason))
+            ..Plan::new(Action::ALL[plan.action as usize], plan.reason)
         })
     }
 

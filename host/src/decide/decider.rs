@@ -75,7 +75,9 @@ pub async fn decide(
         let proposed = if sees_verdict { Some(merge(situation.changes, plans.clone())?.action) } else { None };
         for (position, decider) in asked {
             let blame = |error| Cause::DeciderFailed { position, label: decider.label.clone(), error };
-            for plan in ask(&decider.method, situation, proposed, scripts, log).await.map_err(blame)? {
+            for mut plan in ask(&decider.method, situation, proposed, scripts, log).await.map_err(blame)? {
+                // A long reason is cut, and half a secret could no longer be masked.
+                plan.reason = log.mask(&plan.reason);
                 tracing::debug!(resource = situation.subject.name, decider = decider.label, action = %plan.action, "plan");
                 plans.push(plan.checked(&decider.label, situation).map_err(blame)?);
             }

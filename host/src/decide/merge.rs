@@ -87,7 +87,7 @@ impl<'a> PlanIndex<'a> {
     }
 
     fn actions_for(&self, considered: &Considered) -> Vec<Action> {
-        if considered.weight == Weight::NewlySecret {
+        if considered.weight == Weight::Unoffered {
             return Vec::new();
         }
         let (path, segments) = (&considered.change.path, considered.change.path.segments());

@@ -34,8 +34,8 @@ pub enum Weight {
     Ordinary,
     /// Only one that names it.
     Bookkeeping,
-    /// None: the value has only become secret, which is always saved.
-    NewlySecret,
+    /// None: it is a credential, or has only become secret, and is always saved.
+    Unoffered,
 }
 
 impl Considered {
@@ -45,7 +45,7 @@ impl Considered {
             && match self.weight {
                 Weight::Ordinary => true,
                 Weight::Bookkeeping => !pattern.top().is_empty(),
-                Weight::NewlySecret => false,
+                Weight::Unoffered => false,
             }
     }
 

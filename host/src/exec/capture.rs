@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::job::Sink;
-use crate::report::mask::StreamMask;
+use crate::report::mask::{Secrets, StreamMask};
 use crate::report::{Level, Log};
 use crate::schema::units::show_size;
 
@@ -64,9 +64,9 @@ impl Sink for Capture {
 
 impl Capture {
     /// Makes a capture that keeps up to `cap` bytes of each stream, and logs those that are `shown`.
-    pub fn new(shown: Shown, cap: u64, log: &Log) -> Capture {
+    pub fn new(shown: Shown, cap: u64, secrets: &Secrets, log: &Log) -> Capture {
         let stream = |level, shown| {
-            let mask = StreamMask::new(log.secrets().clone());
+            let mask = StreamMask::new(secrets.clone());
             Stream { level, shown, kept: Vec::new(), is_whole: true, mask, unfinished_line: Vec::new() }
         };
         let streams = [stream(Level::Stdout, shown.stdout), stream(Level::Stderr, shown.stderr)];

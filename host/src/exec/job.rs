@@ -11,6 +11,8 @@ pub struct Job {
     pub request: Request,
     /// What it reads.
     pub stdin: Stdin,
+    /// The script alone, where `argv` wraps it, for a server with no shell to run the wrapper.
+    pub as_typed: Option<String>,
 }
 
 /// A command's standard input.

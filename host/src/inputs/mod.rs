@@ -19,6 +19,6 @@ pub use self::connection::{ConnectionInput, Login, ProxyInput, RemoteAccess};
 pub use self::deciding::{DeciderInput, Deciding, Digest, NamedUpdates, PluginGrants, PluginLimits};
 pub use self::globs::Globs;
 pub use self::naming::Naming;
-pub use self::running::{Logging, Observations, Running, Shell, Streams, Terminal};
+pub use self::running::{Logging, Observations, Running, Shell, Stability, Streams, Terminal};
 pub use self::sandbox::{CommandLimits, Sandbox};
 pub use self::settings::{ProviderSettings, defaults_object, provider_object};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::attempts::Attempts;
 use super::sandbox::Sandbox;
 use crate::schema::{ByteSize, Declared, Field, Given, Input, Marked, Type};
-use crate::value::Value;
+use crate::value::{Path, Value};
 
 /// What a command is given, and what bounds it.
 #[derive(Clone, Declared)]
@@ -13,6 +13,10 @@ pub struct Running {
     /// Environment variables.
     #[field(ty = Type::Variables, upstream)]
     pub environment: Marked<BTreeMap<String, String>>,
+    /// Variables that let a command log in, and say nothing of the thing. They are always masked. A change runs
+    /// nothing, and `read` and `delete` get the newest values.
+    #[field(ty = Type::Variables, secret, bookkeeping)]
+    pub credentials: Marked<BTreeMap<String, String>>,
     /// The commands' standard input.
     #[field(ty = Type::Text, upstream)]
     pub stdin: Marked<String>,
@@ -80,6 +84,18 @@ pub struct Streams {
     pub stderr: String,
     /// The JSON that a command last wrote to the file `WASMCMD_OUTPUT`.
     pub result: Value,
+}
+
+/// The input of a kind whose updates leave some outputs as they are.
+#[derive(Declared)]
+pub struct Stability {
+    /// Paths of outputs that an update doesn't change, such as `result.id`. They stay known in a preview.
+    #[field(ty = Type::Word.checked(is_path).list(), bookkeeping)]
+    pub stable_outputs: Vec<String>,
+}
+
+fn is_path(value: &Value) -> Result<(), String> {
+    value.as_str().unwrap_or_default().parse::<Path>().map(drop)
 }
 
 /// What is known of the thing itself, as against its inputs.

@@ -10,8 +10,9 @@ use crate::schema::{Declared, Field, Object, Type};
 use crate::value::Value;
 
 /// The inputs that can be given once for all resources.
-const DEFAULTABLE: [&str; 8] = [
+const DEFAULTABLE: [&str; 9] = [
     Running::ENVIRONMENT,
+    Running::CREDENTIALS,
     Shell::INTERPRETER,
     Shell::DIR,
     RemoteAccess::CONNECTION,

@@ -3,7 +3,7 @@
 use super::kind::Kind;
 use super::naming::{NameSource, fill_name};
 use super::scope::Scope;
-use super::{deciders, defaults, grants, secrets};
+use super::{deciders, defaults, grants, secrets, stable_outputs};
 use crate::error::{Mistake, suggest};
 use crate::inputs::{DeciderInput, Deciding, Observations, Running};
 use crate::schema::{Completeness, Declared, Object, Role, conform_among};
@@ -26,6 +26,7 @@ pub async fn check(
         return Err(mistakes);
     }
     check_meaning(scope, kind, &mut inputs, name).await.map_err(|mistake| vec![mistake])?;
+    secrets::mark_computed(scope, &mut inputs);
     Ok(inputs)
 }
 
@@ -39,6 +40,7 @@ async fn check_meaning(
     fill_name(inputs, &scope.subject.name, name)?;
     kind.check(scope, inputs).await?;
     grants::check(scope, &grants::in_force(scope, inputs))?;
+    stable_outputs::check(scope, inputs)?;
     warn_of_idle_rules(scope, inputs);
     if scope.schema.role == Role::Resource {
         // Loading the plugins now finds a broken one before it is needed.

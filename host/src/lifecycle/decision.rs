@@ -16,14 +16,36 @@ pub struct Decision {
     pub changes: Vec<Considered>,
     /// The paths of the request's `ignoreChanges`.
     pub(super) ignored: Vec<Path>,
+    /// For each change, whether it is held back.
+    is_held: Vec<bool>,
+    /// The deciders' own verdict, where an unsettled step has called for more.
+    pub(super) if_unharmed: Option<Verdict>,
+    /// Whether the update is really a create, because the thing may not exist.
+    pub(super) may_create: bool,
 }
 
 impl Decision {
+    /// The decision to carry out `verdict`.
+    pub(super) fn new(verdict: Verdict, changes: Vec<Considered>, ignored: &[Path]) -> Decision {
+        let held: HashSet<&Path> = verdict.held.iter().collect();
+        let is_held = changes.iter().map(|each| held.contains(&each.change.path)).collect();
+        Decision { verdict, changes, ignored: ignored.to_vec(), is_held, if_unharmed: None, may_create: false }
+    }
+
+    /// The word for it in a plan.
+    pub fn name(&self) -> &'static str {
+        if self.may_create { "create" } else { self.verdict.action.name() }
+    }
+
+    /// Whether the change at this position of `changes` will be recorded.
+    pub fn applies(&self, position: usize) -> bool {
+        self.verdict.action != Action::Keep && !self.is_held[position]
+    }
+
     /// The changes that will be recorded, each with the action asked for it.
     pub fn applied(&self) -> impl Iterator<Item = (&Change, Action)> {
-        let held: HashSet<&Path> = self.verdict.held.iter().collect();
         let all = self.changes.iter().map(|each| &each.change).zip(self.verdict.actions.iter().copied());
-        all.filter(move |(change, _)| self.verdict.action != Action::Keep && !held.contains(&change.path))
+        all.enumerate().filter(|(position, _)| self.applies(*position)).map(|(_, applied)| applied)
     }
 
     /// Whether there is anything to tell. For most resources on most runs, nothing changed and nothing happens.

@@ -27,7 +27,8 @@ pub fn merge(object: &Object, inputs: &mut Value, defaults: &Value) {
         if field.name == Deciding::DIFF {
             add_deciders(inputs, default);
         } else if !default.is_null() && (field.is.keeps_empty || !is_empty_map) {
-            merge_key(inputs, &field.name, default.clone());
+            // Check marks a secret field as a whole. Marking each default in it would make even a port secret.
+            merge_key(inputs, &field.name, if field.is.secret { default.plain() } else { default }.clone());
         }
     }
 }

@@ -7,13 +7,17 @@ use super::record::Record;
 use super::saved_case::save_case;
 use super::scope::Scope;
 use super::script_runner::DeciderScripts;
+use super::unsettled::Unsettled;
 use super::{audit, deciders, grants};
-use crate::decide::{self, Action, Considered, Plan, Situation, Weight};
-use crate::error::Result;
-use crate::inputs::{Deciding, Naming, Observations};
+use crate::decide::{self, Action, Considered, Plan, Situation, Verdict, Weight};
+use crate::error::{Cause, Result};
+use crate::inputs::{Deciding, Naming, Observations, Running};
 use crate::report::Log;
 use crate::schema::{Object, comparable};
-use crate::value::{self, Change, Path, Value};
+use crate::value::{self, Change, Path, Segment, Value};
+
+/// The label on a plan that an unsettled step calls for.
+const UNSETTLED_LABEL: &str = "unsettled step";
 
 /// The two sides of a diff as they would be recorded, and what differs.
 struct Comparison {
@@ -34,6 +38,10 @@ pub async fn diff(
     if record.is_imported {
         return adopt(changes, ignored);
     }
+    if record.unsettled.as_ref().is_some_and(Unsettled::is_surely_ours) {
+        return start_over(changes, ignored);
+    }
+    refuse_emptied_secrets(&changes)?;
     let deciders = deciders::load(scope, inputs).await?;
     let situation = Situation {
         subject: &scope.subject,
@@ -45,13 +53,73 @@ pub async fn diff(
     let decided = decide::decide(&deciders, &situation, &DeciderScripts { scope, inputs: &new }, &scope.log).await;
     let mut verdict = decided.map_err(|error| save_case(scope, error, &situation, inputs))?;
 
-    // A generated name is drawn afresh for the replacement, so it is no obstacle.
-    let keeps_name = share_a_name(&old, &new) && generated_name(inputs).is_none();
-    if verdict.action == Action::Replace && (keeps_name || kind.is_exclusive(record)) {
-        verdict.action = Action::DeleteThenCreate;
+    // A generated name is drawn afresh for the replacement, so it tells the two apart.
+    if verdict.action.replaces() {
+        let is_renamed = generated_name(inputs).is_some();
+        if (share_a_name(&old, &new) && !is_renamed) || kind.is_exclusive(record) {
+            verdict.action = Action::DeleteThenCreate;
+        }
+        warn_of_lossy_replace(scope, kind, record, &new, verdict.action == Action::Replace && !is_renamed);
     }
-    audit::verdict(scope, &verdict, &changes, &deciders)?;
-    Ok(Decision { verdict, changes, ignored: ignored.to_vec() })
+    let mut decision = Decision::new(verdict, changes, ignored);
+    if let Some(unsettled) = &record.unsettled {
+        insist_on_settling(&mut decision, unsettled, &new);
+    }
+    audit::verdict(scope, &decision.verdict, &decision.changes, &deciders)?;
+    Ok(decision)
+}
+
+/// Refuses a secret that has become empty. That is how CI passes one that it doesn't have.
+fn refuse_emptied_secrets(changes: &[Considered]) -> Result<()> {
+    let Some(emptied) = changes.iter().find(|each| each.default == Action::Refuse) else { return Ok(()) };
+    let explanation = format!(
+        "{}: this secret has become empty, as a missing one does in CI, so nothing was run. \
+         Give it its value. If you mean to empty it, write a plain \"\" in its place",
+        emptied.change.path
+    );
+    Err(Cause::Refused { explanation }.into())
+}
+
+/// Warns of a replace that would leave nothing. `may_collide` is whether the old thing is deleted
+/// after the new one is made, with no fresh name between them.
+fn warn_of_lossy_replace(scope: &Scope<'_>, kind: &dyn Kind, old: &Record, new: &Value, may_collide: bool) {
+    let footprint = |inputs: &Value| kind.footprint(inputs).map(|found| found.likely);
+    if kind.has_delete(old) && !kind.has_create(new) {
+        scope.log.warn(
+            "this replace runs the old `delete`, and there is no `create` to make the thing again. \
+             Add one, with `delete-then-create`, or decide this change as a `save`",
+        );
+    } else if may_collide && footprint(new).is_some_and(|new| footprint(&old.inputs) == Some(new)) {
+        scope.log.warn(
+            "nothing tells the old thing from the new one, so the old `delete` may remove what `create` has just made. \
+             Decide this change as `delete-then-create`, or use `autoName`",
+        );
+    }
+}
+
+/// Makes sure that something runs for a resource whose last step is in doubt, even if nothing changed.
+/// It never calls for a replace: that would destroy the thing on a guess.
+fn insist_on_settling(decision: &mut Decision, unsettled: &Unsettled, new: &Value) {
+    let verdict = &mut decision.verdict;
+    let is_repeated = *unsettled == Unsettled::update_to(new) && verdict.action == Action::Update;
+    if verdict.action > Action::Update || is_repeated {
+        return;
+    }
+    decision.if_unharmed = Some(verdict.clone());
+    decision.may_create = !matches!(unsettled, Unsettled::Update(_));
+    let reason = match unsettled {
+        Unsettled::Update(_) => "an earlier step may have been left half done",
+        _ => "it may not exist, so `create` runs, unless `read` finds it",
+    };
+    (verdict.action, verdict.general_update) = (Action::Update, true);
+    verdict.plans.insert(0, Plan { decider: UNSETTLED_LABEL.into(), ..Plan::new(Action::Update, reason) });
+}
+
+/// The decision on what a create left under a generated name. It never was the resource, so no decider is asked.
+fn start_over(changes: Vec<Considered>, ignored: &[Path]) -> Result<Decision> {
+    let plan = Plan::new(Action::DeleteThenCreate, "its create did not finish");
+    let verdict = decide::merge(&changes, vec![Plan { decider: UNSETTLED_LABEL.into(), ..plan }])?;
+    Ok(Decision::new(Verdict { action: Action::DeleteThenCreate, ..verdict }, changes, ignored))
 }
 
 /// Finds the changes, and gives each its default without asking anyone.
@@ -63,19 +131,29 @@ pub fn diff_by_defaults(
     ignored: &[Path],
 ) -> Result<Decision> {
     let changes = compare(scope, kind, record, inputs, ignored).changes;
-    Ok(Decision { verdict: decide::merge(&changes, Vec::new())?, changes, ignored: ignored.to_vec() })
+    Ok(Decision::new(decide::merge(&changes, Vec::new())?, changes, ignored))
 }
 
-/// Masks a decision's reasons and changes. A value that is secret now may stand in clear in an old input.
+/// Masks a decision's reasons and changes. A value that is secret now may stand in clear in an old
+/// input, or in the name of a watched file.
 pub fn mask(decision: &mut Decision, log: &Log) {
-    decision.verdict.plans.iter_mut().for_each(|plan| plan.reason = log.mask(&plan.reason));
-    let sides = decision.changes.iter_mut().flat_map(|each| [&mut each.change.before, &mut each.change.after]);
-    for side in sides.flatten() {
-        side.edit_all(&mut |value| {
-            if let Value::Text(text) = value {
-                *text = log.mask(text);
-            }
-        });
+    for plan in &mut decision.verdict.plans {
+        (plan.reason, plan.decider) = (log.mask(&plan.reason), log.mask(&plan.decider));
+    }
+    for Considered { change, .. } in &mut decision.changes {
+        // The first key is an input's own name, which the engine must recognise.
+        let mask_key = |(position, segment): (usize, &Segment)| match segment {
+            Segment::Key(key) if position > 0 => Segment::Key(log.mask(key)),
+            other => other.clone(),
+        };
+        change.path = change.path.segments().iter().enumerate().map(mask_key).collect();
+        for side in [&mut change.before, &mut change.after].into_iter().flatten() {
+            side.edit_all(&mut |value| {
+                if let Value::Text(text) = value {
+                    *text = log.mask(text);
+                }
+            });
+        }
     }
 }
 
@@ -92,27 +170,47 @@ fn compare(scope: &Scope<'_>, kind: &dyn Kind, record: &Record, inputs: &Value, 
         }
     }
     let mut changes: Vec<Considered> =
-        value::changes(&before, &after).into_iter().map(|change| consider(object, change)).collect();
+        value::changes(&before, &after).into_iter().map(|change| consider(object, change, &after)).collect();
     changes.extend(drift(record).filter(|drift| !ignored.iter().any(|path| path.covers(&drift.change.path))));
     for path in value::newly_secret(&before, &after).into_iter().filter(|path| !old.at(path).is_null()) {
         let hidden = Some(after.at(&path).clone().into_secret());
         let change = Change { path, before: hidden.clone(), after: hidden };
-        changes.push(Considered { change, default: Action::Save, weight: Weight::NewlySecret });
+        changes.push(Considered { change, default: Action::Save, weight: Weight::Unoffered });
     }
     changes.sort_by(|a, b| a.change.path.cmp(&b.change.path));
     kind.weigh(&mut changes);
     Comparison { old, new, changes }
 }
 
-/// Gives a changed input its default action.
-fn consider(object: &Object, change: Change) -> Considered {
+/// Gives a changed input its default action. `new` is all of the new inputs.
+fn consider(object: &Object, change: Change, new: &Value) -> Considered {
+    // A variable that moves to `credentials` is still passed, so the move is only saved too.
+    let is_credential = match change.path.segments() {
+        [Segment::Key(top), Segment::Key(name)] if top == Running::ENVIRONMENT => {
+            change.after.is_none() && !new[Running::CREDENTIALS][name].is_null()
+        }
+        _ => change.path.top() == Running::CREDENTIALS,
+    };
+    if is_credential {
+        let hide = |side: Option<Value>| side.map(Value::into_secret);
+        let change = Change { path: change.path, before: hide(change.before), after: hide(change.after) };
+        return Considered { change, default: Action::Save, weight: Weight::Unoffered };
+    }
     let weight = if object.is_bookkeeping(&change.path) { Weight::Bookkeeping } else { Weight::Ordinary };
     let default = match change.path.top() {
+        _ if is_emptied_secret(object, &change) => Action::Refuse,
         Deciding::TRIGGERS | Naming::NAME => Action::Replace,
         _ if weight == Weight::Bookkeeping => Action::Save,
         _ => Action::Update,
     };
     Considered { change, default, weight }
+}
+
+/// A field that is always secret doesn't count: there, a plain `""` couldn't be told from an empty secret.
+fn is_emptied_secret(object: &Object, change: &Change) -> bool {
+    let was_text = change.before.as_ref().and_then(Value::as_str).is_some_and(|text| !text.is_empty());
+    let is_empty_secret = change.after.as_ref().is_some_and(|after| after.is_secret() && after.as_str() == Some(""));
+    was_text && is_empty_secret && !object.fields_along(&change.path).any(|field| field.is.secret)
 }
 
 /// What the last refresh found, as a change at `observed`.
@@ -130,7 +228,10 @@ fn adopt(mut changes: Vec<Considered>, ignored: &[Path]) -> Result<Decision> {
     verdict.action = Action::Save;
     verdict.plans = vec![Plan {
         decider: "import".into(),
-        ..Plan::new(Action::Save, "the thing exists, so its inputs are only recorded")
+        ..Plan::new(
+            Action::Save,
+            "the thing exists, so its inputs are only recorded. They were not compared with it: if it may differ, change an input so that `update` runs",
+        )
     }];
-    Ok(Decision { verdict, changes, ignored: ignored.to_vec() })
+    Ok(Decision::new(verdict, changes, ignored))
 }

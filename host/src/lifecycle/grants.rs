@@ -22,6 +22,13 @@ use crate::value::Value;
 /// without one means unconfined: it is a remote command's, or pulumi-command wrote it.
 pub(super) fn in_force(scope: &Scope<'_>, inputs: &Value) -> Value {
     let mut inputs = inputs_of(&scope.schema.inputs, inputs);
+    // A computed input is marked only for its storage: deciders must still see which file changed.
+    for field in scope.schema.inputs.fields.iter().filter(|field| field.is.computed) {
+        if inputs[&field.name].is_secret() {
+            let computed = inputs.take(&field.name);
+            inputs.set(&field.name, computed.plain().clone());
+        }
+    }
     if !scope.is_remote() && scope.schema.declares(Running::SANDBOX) && inputs[Running::SANDBOX].is_null() {
         inputs.set(Running::SANDBOX, Value::from_iter([(Sandbox::ENABLED, true.into())]));
     }

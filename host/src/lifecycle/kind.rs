@@ -18,6 +18,14 @@ pub enum Pass {
     Real,
 }
 
+/// Digests of what a resource's delete acts on, by which two resources are seen to be one thing.
+pub struct Footprint {
+    /// Equal for two resources that nothing tells apart.
+    pub exact: String,
+    /// Equal for two whose deletes seem to do the same, though other inputs differ.
+    pub likely: String,
+}
+
 /// What is particular to one kind of resource. Only [`Kind::schema`] and [`Kind::create`] must be written.
 ///
 /// By the time that a method is called, the inputs fit the schema and have their defaults. Whatever
@@ -52,6 +60,27 @@ pub trait Kind: Send + Sync {
     /// [`Cause::Gone`](crate::error::Cause::Gone) if it no longer exists.
     async fn read(&self, _scope: &Scope<'_>, _record: &mut Record) -> Result<()> {
         Ok(())
+    }
+
+    /// Whether [`Kind::read`] would find out if this resource's thing exists.
+    fn can_tell_existence(&self, _record: &Record) -> bool {
+        false
+    }
+
+    /// What a delete with these inputs would act on. `None` if it does nothing, or if more than the
+    /// inputs decides that.
+    fn footprint(&self, _inputs: &Value) -> Option<Footprint> {
+        None
+    }
+
+    /// Whether a create with these inputs makes anything.
+    fn has_create(&self, _inputs: &Value) -> bool {
+        true
+    }
+
+    /// Whether [`Kind::check`] reads local files for these inputs, so that an earlier step can change its result.
+    fn reads_local_files(&self, _inputs: &Value) -> bool {
+        false
     }
 
     /// Whether deleting this resource does anything. If not, [`Kind::delete`] isn't called.

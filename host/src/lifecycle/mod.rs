@@ -7,6 +7,7 @@
 pub mod attempt;
 mod audit;
 mod check;
+mod credentials;
 mod deciders;
 mod decision;
 mod defaults;
@@ -14,6 +15,7 @@ mod diff;
 pub mod grants;
 mod kind;
 mod naming;
+pub mod observation;
 mod record;
 mod registry;
 mod resource;
@@ -23,19 +25,25 @@ mod scope;
 mod script_runner;
 mod secrets;
 mod services;
+mod settle;
 mod setup;
+mod stable_outputs;
 #[cfg(test)]
 mod tests;
+mod unsettled;
 
 pub use async_trait::async_trait;
 
+pub use self::credentials::credentials_in;
 pub use self::decision::Decision;
-pub use self::kind::{Kind, Pass};
+pub use self::kind::{Footprint, Kind, Pass};
 pub use self::naming::{NameSource, generated_name};
 pub use self::record::Record;
 pub use self::registry::{Registered, Registry};
 pub use self::resource::Resource;
 pub use self::scope::Scope;
 pub use self::services::Services;
+pub use self::settle::Deleted;
 pub use self::setup::{Setup, Terms};
+pub use self::unsettled::Unsettled;
 pub use crate::decide::Subject;

@@ -1,11 +1,16 @@
 //! What is stored of a resource between deployments.
 
+use super::unsettled::Unsettled;
 use crate::inputs::Observations;
 use crate::schema::{Declared, Schema};
 use crate::value::{Map, Value};
 
 /// The key that stores [`Record::is_imported`].
 const IMPORTED_KEY: &str = "__imported";
+/// The key that stores [`Record::unsettled`].
+const UNSETTLED_KEY: &str = "__unsettled";
+/// The key that stores [`Record::inherited_credentials`].
+const INHERITED_KEY: &str = "__inherited";
 
 /// A resource as its last step left it. Diff, read and delete take their settings from here, and
 /// not from the program, which may have changed or gone since.
@@ -17,20 +22,38 @@ pub struct Record {
     pub outputs: Value,
     /// It was adopted, and has no inputs yet. Its next diff saves them, and runs nothing.
     pub is_imported: bool,
+    /// A step on it whose outcome isn't known. Until that is settled, the rest may not be true.
+    pub unsettled: Option<Unsettled>,
+    /// Those of its `credentials` that came from the provider's defaults, and so follow them.
+    pub inherited_credentials: Vec<String>,
 }
 
 impl Record {
     /// A record with no outputs yet.
     pub fn new(inputs: Value) -> Record {
-        Record { inputs, outputs: Value::empty_map(), is_imported: false }
+        Record {
+            inputs,
+            outputs: Value::empty_map(),
+            is_imported: false,
+            unsettled: None,
+            inherited_credentials: Vec::new(),
+        }
     }
 
     /// Splits the one map that Pulumi and the state file store.
     pub fn from_stored(schema: &Schema, mut stored: Value) -> Record {
         let is_imported = stored.take(IMPORTED_KEY).is_true();
+        let unsettled = stored.take(UNSETTLED_KEY).as_str().map(Unsettled::parse);
+        let inherited_credentials = stored.take(INHERITED_KEY).texts().map(String::from).collect();
         let all = if let Value::Map(all) = stored { all } else { Map::new() };
         let (inputs, outputs) = all.into_iter().partition(|(key, _)| schema.inputs.field(key).is_some());
-        Record { inputs: Value::Map(inputs), outputs: Value::Map(outputs), is_imported }
+        Record {
+            inputs: Value::Map(inputs),
+            outputs: Value::Map(outputs),
+            is_imported,
+            unsettled,
+            inherited_credentials,
+        }
     }
 
     /// Takes the best-effort inputs that it lacks from the inputs that Pulumi stores beside it.
@@ -50,6 +73,10 @@ impl Record {
         let mut stored: Value = entries(self.inputs).into_iter().chain(entries(self.outputs)).collect();
         if self.is_imported {
             stored.set(IMPORTED_KEY, true);
+        }
+        stored.set(UNSETTLED_KEY, self.unsettled.map(|step| Value::from(step.to_string())).unwrap_or_default());
+        if !self.inherited_credentials.is_empty() {
+            stored.set(INHERITED_KEY, self.inherited_credentials.into_iter().map(Value::from).collect::<Value>());
         }
         stored
     }

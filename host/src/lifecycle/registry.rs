@@ -1,9 +1,12 @@
 //! The kinds that a provider offers, found by their tokens.
 
 use super::kind::Kind;
+use super::naming::share_a_name;
 use super::record::Record;
+use super::unsettled::Unsettled;
 use crate::error::{Result, bail};
 use crate::schema::{Role, Schema};
+use crate::value::Value;
 
 /// A kind, with the schema that it gave.
 pub struct Registered {
@@ -17,14 +20,32 @@ impl Registered {
     /// Fails if the resource `name` couldn't be deleted as it was recorded, because a secret in it
     /// has changed since. With the new one, `delete` could remove the wrong thing.
     pub fn check_deletable(&self, name: &str, record: &Record) -> Result<()> {
-        if let Some(variable) = record.inputs.forgotten_variable().filter(|_| self.kind.has_delete(record)) {
+        let must_delete = self.kind.has_delete(record) && !record.unsettled.as_ref().is_some_and(Unsettled::is_create);
+        if let Some(variable) = record.inputs.forgotten_variable().filter(|_| must_delete) {
             bail!(
                 "{name} would be deleted, but {variable} no longer has the value that it was recorded with, \
                  so nothing was run. Set the old value for this run, or first apply the new one on its own. \
-                 A token that rotates belongs in `sandbox.env`"
+                 A password or a token that rotates belongs in `credentials`"
             );
         }
         Ok(())
+    }
+
+    /// Whether this is a thing that may have been made, and that no step of ours can find or safely delete.
+    pub fn is_beyond_reach(&self, record: &Record) -> bool {
+        let lacks_secret = record.inputs.forgotten_variable().is_some();
+        self.kind.has_delete(record)
+            && match &record.unsettled {
+                Some(Unsettled::Create) => lacks_secret || !self.kind.can_tell_existence(record),
+                Some(step) => step.is_create() && lacks_secret,
+                None => false,
+            }
+    }
+
+    /// Whether the two seem to stand for one thing, so that deleting either would delete both.
+    pub fn is_one_thing(&self, first: &Value, second: &Value) -> bool {
+        let [ours, theirs] = [first, second].map(|inputs| self.kind.footprint(inputs).map(|found| found.likely));
+        share_a_name(first, second) || (ours.is_some() && ours == theirs)
     }
 }
 

@@ -3,27 +3,29 @@
 use std::time::Duration;
 
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 use wasmcmd_sandbox::protocol::Outcome;
 
+use super::attempt::within_limits;
 use super::decision::Decision;
-use super::kind::{Kind, Pass};
-use super::naming::{NameSource, set_generated_name, share_a_name};
+use super::kind::{Footprint, Kind, Pass};
+use super::naming::{NameSource, generated_name, set_generated_name, share_a_name};
 use super::record::Record;
 use super::registry::{Registered, Registry};
 use super::scope::Scope;
 use super::services::Services;
+use super::settle::{self, Deleted, Existence};
 use super::setup::Setup;
-use super::{check, diff, grants, run, secrets};
-use crate::decide::{Action, Subject};
+use super::unsettled::Unsettled;
+use super::{check, credentials, defaults, diff, grants, run, secrets, stable_outputs};
+use crate::decide::{Action, Subject, Verdict};
 use crate::error::{Cause, Error, Mistake, Result, bail};
 use crate::exec::{Sink, Stdin};
 use crate::inputs::{Logging, Naming, Observations, RemoteAccess, Shell};
 use crate::report::Log;
+use crate::report::difference::{self, Difference};
 use crate::schema::{Object, Role, Schema};
 use crate::value::{Path, Value};
-
-/// How much of what a refresh found is logged.
-const MAX_DRIFT_SHOWN: usize = 2000;
 
 /// One resource, for the length of one call. Every error that it returns is masked.
 pub struct Resource<'a> {
@@ -35,12 +37,21 @@ impl<'a> Resource<'a> {
     /// The resource `subject`, whose messages go to `log`.
     pub fn new(services: &'a Services, setup: &'a Setup, entry: &'a Registered, subject: Subject, log: Log) -> Self {
         let (schema, stop) = (&entry.schema, services.stop_token());
-        Resource { scope: Scope { services, setup, schema, subject, log, stop, deadline: None }, kind: &*entry.kind }
+        Resource {
+            scope: Scope { services, setup, schema, subject, log, stop, deadline: None, files_may_come: false },
+            kind: &*entry.kind,
+        }
     }
 
     /// Bounds the whole call, retries included.
     pub fn with_timeout(mut self, timeout: Option<Duration>) -> Self {
         self.scope.deadline = timeout.map(|timeout| (Instant::now() + timeout, timeout));
+        self
+    }
+
+    /// Says whether a step that has yet to run may write this resource's local files.
+    pub fn with_files_to_come(mut self, files_may_come: bool) -> Self {
+        self.scope.files_may_come = files_may_come;
         self
     }
 
@@ -88,34 +99,120 @@ impl<'a> Resource<'a> {
         share_a_name(&old.inputs, inputs)
     }
 
+    /// What a delete with these inputs would act on, if the inputs say.
+    pub fn footprint(&self, inputs: &Value) -> Option<Footprint> {
+        self.kind.footprint(inputs)
+    }
+
     /// Makes the thing, or calls the function.
     pub async fn create(&self, inputs: &Value, pass: Pass) -> Result<Record> {
-        let mut record = Record::new(grants::in_force(&self.scope, inputs));
-        self.step("create", &[inputs], self.kind.create(&self.scope, &mut record, pass)).await?;
+        self.step("create", &[inputs], self.make(inputs, pass)).await
+    }
+
+    async fn make(&self, inputs: &Value, pass: Pass) -> Result<Record> {
+        let mut record = self.new_record(inputs);
+        self.kind.create(&self.scope, &mut record, pass).await?;
+        secrets::mark_derived(&self.scope, &mut record);
         Ok(record)
+    }
+
+    fn new_record(&self, inputs: &Value) -> Record {
+        let inherited_credentials = credentials::inherited(inputs);
+        Record { inherited_credentials, ..Record::new(grants::in_force(&self.scope, inputs)) }
+    }
+
+    /// The record to keep if a create with `inputs` isn't seen to its end.
+    pub fn doubt_of_create(&self, inputs: &Value) -> Record {
+        let unsettled = if generated_name(inputs).is_some() { Unsettled::GeneratedCreate } else { Unsettled::Create };
+        let mut record =
+            Record { outputs: self.kind.import().outputs, unsettled: Some(unsettled), ..self.new_record(inputs) };
+        secrets::hide(&self.scope, inputs);
+        secrets::mark_computed(&self.scope, &mut record.inputs);
+        record
+    }
+
+    /// What is in doubt about `old` if this update isn't seen to its end. `None` if it runs nothing.
+    pub fn doubt_of_update(&self, old: &Record, inputs: &Value, decision: &Decision) -> Option<Unsettled> {
+        let would_update = decision.if_unharmed.as_ref().is_some_and(|verdict| verdict.action == Action::Update);
+        match &old.unsettled {
+            _ if decision.verdict.action != Action::Update => None,
+            None => Some(Unsettled::update_to(&grants::in_force(&self.scope, inputs))),
+            // Finding it without drift would no longer show that it is as recorded.
+            Some(Unsettled::Delete) if would_update => Some(Unsettled::Create),
+            // Two updates are in doubt now, so repeating either isn't enough.
+            Some(Unsettled::Update(_)) if decision.if_unharmed.is_some() => Some(Unsettled::Update(String::new())),
+            Some(earlier) => Some(earlier.clone()),
+        }
+    }
+
+    /// What is in doubt about `record` if its delete isn't seen to its end. `None` if that runs nothing.
+    pub fn doubt_of_delete(&self, record: &Record) -> Option<Unsettled> {
+        let never_made = record.unsettled.clone().filter(Unsettled::is_create);
+        self.kind.has_delete(record).then(|| never_made.unwrap_or(Unsettled::Delete))
     }
 
     /// Carries out a decision of `keep`, `save` or `update`, and returns the new record.
     pub async fn update(&self, old: &Record, inputs: &Value, decision: &Decision, pass: Pass) -> Result<Record> {
-        let verdict = &decision.verdict;
         let updating = async {
-            match verdict.action {
-                Action::Abstain | Action::Keep => Ok(old.clone()),
-                Action::Save if old.is_imported && pass == Pass::Real => {
-                    self.confirm_import(self.carry_over(old, inputs, decision)).await
-                }
-                Action::Save => Ok(self.carry_over(old, inputs, decision)),
-                Action::Update => {
-                    let mut record = self.carry_over(old, inputs, decision);
-                    self.kind.update(&self.scope, old, &mut record, verdict, pass).await.map(|()| record)
-                }
-                action => bail!(
-                    "an update was planned, but the deciders now say {action}, so nothing was run. Preview again\n{}",
-                    verdict.explain()
-                ),
-            }
+            let updated = match decision.may_create {
+                true => Box::pin(self.make_unless_found(old, inputs, decision, pass)).await,
+                false => self.apply(old, inputs, decision, &decision.verdict, pass).await,
+            };
+            updated.map_err(|error| match &old.unsettled {
+                Some(unsettled) => error.advise(format!(
+                    "An earlier {} was interrupted, and it can't be known how much of it was done. Remove what is left \
+                     of the thing by hand, or give it a `read` and an `update` that can finish the job, and run again",
+                    unsettled.operation()
+                )),
+                None => error,
+            })
         };
         self.step("update", &[&old.inputs, &old.outputs, inputs], updating).await
+    }
+
+    /// The update of a thing that may not exist, because its create or its delete was cut off.
+    async fn make_unless_found(&self, old: &Record, inputs: &Value, decision: &Decision, pass: Pass) -> Result<Record> {
+        if pass == Pass::Preview {
+            return self.make(inputs, pass).await;
+        }
+        // A create that never finished has no outputs to go by, and the newest `read` is as good as its own.
+        let sought = match old.unsettled {
+            Some(Unsettled::Create) if !self.kind.can_tell_existence(old) => self.doubt_of_create(inputs),
+            _ => self.with_newest_credentials(old, inputs, &Value::Null),
+        };
+        let Existence::Present(found) = settle::look(&self.scope, self.kind, &sought).await? else {
+            return self.make(inputs, pass).await;
+        };
+        let found = Record { unsettled: None, ..*found };
+        let is_unharmed = old.unsettled == Some(Unsettled::Delete) && !found.has_drifted();
+        let verdict = decision.if_unharmed.as_ref().filter(|_| is_unharmed).unwrap_or(&decision.verdict);
+        self.apply(&found, inputs, decision, verdict, pass).await
+    }
+
+    async fn apply(
+        &self,
+        old: &Record,
+        inputs: &Value,
+        decision: &Decision,
+        verdict: &Verdict,
+        pass: Pass,
+    ) -> Result<Record> {
+        let mut record = match verdict.action {
+            Action::Abstain | Action::Keep => return Ok(old.clone()),
+            Action::Save | Action::Update => self.carry_over(old, inputs, decision),
+            action => bail!(
+                "an update was planned, but the deciders now say {action}, so nothing was run. Preview again\n{}",
+                verdict.explain()
+            ),
+        };
+        if verdict.action == Action::Update {
+            self.kind.update(&self.scope, old, &mut record, verdict, pass).await?;
+            stable_outputs::apply(&self.scope, old, &mut record, pass);
+        } else if old.is_imported && pass == Pass::Real {
+            record = self.confirm_import(record).await?;
+        }
+        secrets::mark_derived(&self.scope, &mut record);
+        Ok(record)
     }
 
     /// The record that an update starts from: the inputs that the decision applies, and the old outputs.
@@ -123,11 +220,7 @@ impl<'a> Resource<'a> {
         let (scope, schema) = (&self.scope, self.schema());
         let (before, after) = (grants::in_force(scope, &old.inputs), grants::in_force(scope, inputs));
         let mut record = Record::new(decision.recorded_inputs(&before, &after));
-        for field in &schema.outputs {
-            // What is secret now may stand in output that was stored in clear.
-            let stored = &old.outputs[&field.name];
-            record.outputs.set(&field.name, stored.clone().secret_if(secrets::are_in(scope, stored)));
-        }
+        (record.outputs, record.inherited_credentials) = (old.declared_outputs(schema), credentials::inherited(inputs));
         if !decision.holds_drift() {
             // An update undoes drift. A save accepts it, as the new baseline.
             let drift = record.outputs.take(Observations::DRIFT);
@@ -149,38 +242,94 @@ impl<'a> Resource<'a> {
         }
     }
 
+    /// `record`, with the newest credentials to be had: those of the provider's defaults, and of the
+    /// resource's `current` inputs. `checked` is the inputs that it was recorded from. Either may be null.
+    pub fn with_newest_credentials(&self, record: &Record, current: &Value, checked: &Value) -> Record {
+        let mut record = record.clone();
+        secrets::hide(&self.scope, &record.inputs);
+        credentials::freshen(&self.scope, &mut record, current, checked);
+        record
+    }
+
+    /// The record to read for a thing that the program only refers to, as with Pulumi's `get`. It
+    /// has had no Check, so it gets the defaults here.
+    pub fn referred_to(&self, mut given: Record) -> Record {
+        defaults::merge(&self.schema().inputs, &mut given.inputs, &self.scope.setup.defaults);
+        for field in self.schema().inputs.fields.iter().filter(|field| field.is.secret) {
+            let value = given.inputs.take(&field.name);
+            given.inputs.set(&field.name, value.clone().secret_if(!value.is_null()));
+        }
+        Record { inputs: grants::in_force(&self.scope, &given.inputs), ..given }
+    }
+
     /// The record with any drift in it, or `None` if the thing is gone.
     pub async fn read(&self, record: &Record) -> Result<Option<Record>> {
-        let mut fresh = record.clone();
-        match self.step("read", &[&record.inputs, &record.outputs], self.kind.read(&self.scope, &mut fresh)).await {
-            Err(error) if matches!(error.cause(), Cause::Gone) => return Ok(None),
-            read => read?,
-        }
-        let (drift, Shell { logging, .. }) = (fresh.observations().drift, self.scope.read(&record.inputs));
-        match drift.known() {
-            Some(_) if drift.is_secret() || logging == Logging::None => self.log().info("it has drifted"),
-            Some(now) => {
-                self.log().info(format!("it has drifted: {}", &now[..now.floor_char_boundary(MAX_DRIFT_SHOWN)]))
+        let reading = async {
+            if let Some(unsettled) = record.unsettled.as_ref().filter(|step| !matches!(step, Unsettled::Update(_))) {
+                return Ok(match Box::pin(settle::look(&self.scope, self.kind, record)).await? {
+                    Existence::Present(found) => {
+                        Some(Record { unsettled: settle::doubt_once_found(unsettled), ..*found })
+                    }
+                    // Half a thing may not answer `read`, and its `delete` is safe to run.
+                    Existence::Absent if !unsettled.is_surely_ours() => None,
+                    Existence::Absent | Existence::Unknown => Some(record.clone()),
+                });
             }
-            None => {}
+            let mut fresh = record.clone();
+            match self.kind.read(&self.scope, &mut fresh).await {
+                Err(error) if matches!(error.cause(), Cause::Gone) => Ok(None),
+                read => read.map(|()| Some(fresh)),
+            }
+        };
+        let fresh = self.step("read", &[&record.inputs, &record.outputs], reading).await?;
+        fresh.iter().filter(|fresh| fresh.has_drifted()).for_each(|fresh| self.log().info(self.describe_drift(fresh)));
+        Ok(fresh)
+    }
+
+    /// What a refresh found, beside what was there before.
+    fn describe_drift(&self, record: &Record) -> String {
+        let (Observations { observed, drift }, Shell { logging, .. }) =
+            (record.observations(), self.scope.read(&record.inputs));
+        if drift.is_secret() || observed.is_secret() || logging == Logging::None {
+            return "it has drifted".into();
         }
-        Ok(Some(fresh))
+        let [before, now] = [&observed, &drift].map(|side| self.log().mask(side.expose()));
+        match difference::between(&before.into(), &now.as_str().into()) {
+            _ if !observed.is_given() => format!("it has drifted: {now}"),
+            Difference::Inline(before, now) => {
+                format!("it has drifted: {}, and was {}", now.trim_matches('"'), before.trim_matches('"'))
+            }
+            Difference::Lines(lines) => format!("it has drifted:\n{}", lines.join("\n")),
+        }
     }
 
     /// Removes the thing. `successor` is the checked inputs of what replaces it, if the front end
     /// knows them; the delete then has those grants too.
-    pub async fn delete(&self, record: &Record, successor: Option<&Value>) -> Result<()> {
+    pub async fn delete(&self, record: &Record, successor: Option<&Value>) -> Result<Deleted> {
         let mut record = record.clone();
         if let Some(successor) = successor {
             grants::add_grants(&mut record.inputs, successor, self.scope.is_remote());
         }
         let deleting = async {
-            if self.kind.has_delete(&record) && !Box::pin(self.gives_up_on_host(&record)).await? {
-                self.kind.delete(&self.scope, &record).await?;
+            if !self.kind.has_delete(&record) || Box::pin(self.gives_up_on_host(&record)).await? {
+                return Ok(Deleted::Yes);
             }
-            Ok(())
+            settle::delete(&self.scope, self.kind, &record).await
         };
         self.step("delete", &[&record.inputs, &record.outputs], deleting).await
+    }
+
+    /// Deletes what a create `left` when it ended in `error`, for a front end that can't record that.
+    /// Returns the error, with what the user must still do.
+    pub async fn clear_away(&self, left: &Record, error: Error) -> Error {
+        let is_ours = left.unsettled == Some(Unsettled::FailedCreate);
+        if is_ours && matches!(self.delete(left, None).await, Ok(Deleted::Yes)) {
+            return error;
+        }
+        let name = left.inputs[Naming::NAME].as_str().unwrap_or("the new thing");
+        self.mask(error.advise(format!(
+            "It can't be known whether {name} was made. The old thing is kept; look for the new one by hand"
+        )))
     }
 
     /// Whether the host is unreachable, and the user has said to forget the resource then. A host
@@ -191,7 +340,9 @@ impl<'a> Resource<'a> {
         if !scope.is_remote() || !(scope.services.delete_unreachable || remote.delete_unreachable) {
             return Ok(false);
         }
-        match scope.services.executor.ssh.probe(&grants::connection(scope, &remote)?, &scope.stop, &scope.log).await {
+        let (connection, stop) = (grants::connection(scope, &remote)?, CancellationToken::new());
+        let probing = scope.services.executor.ssh.probe(&connection, &stop, &scope.log);
+        match within_limits(scope, &scope.read(&record.inputs), &stop, probing).await.0 {
             Err(error) if matches!(error.cause(), Cause::Unreachable { .. }) => {
                 scope.log.warn(format!("nothing was deleted on the host, and the resource is forgotten: {error}"));
                 Ok(true)

@@ -4,11 +4,14 @@ use std::io::Write;
 use std::path::Path;
 
 use serde_json::json;
+use wasmcmd_sandbox::paths;
 
 use super::scope::Scope;
 use crate::decide::Situation;
 use crate::error::{Cause, Error};
+use crate::folder::Folder;
 use crate::inputs::{DeciderInput, Deciding};
+use crate::report::door;
 use crate::schema::without_filled_lists;
 use crate::value::{Secrecy, Value};
 
@@ -21,11 +24,11 @@ pub fn save_case(scope: &Scope<'_>, error: Error, situation: &Situation<'_>, inp
         _ => Value::Null,
     };
     let case = case(situation, &without_filled_lists(failed));
-    let text = scope.log.mask(&format!("{:#}\n", json!({"cases": [case.to_json(Secrecy::Hide)]})));
+    let text = door::text(&scope.log.mask(&format!("{:#}\n", json!({"cases": [case.to_json(Secrecy::Hide)]}))));
 
     let name: String = scope.subject.name.chars().map(|each| if each.is_alphanumeric() { each } else { '-' }).collect();
     let file = folder.join(format!("{name}.cases.yaml"));
-    let note = match write_afresh(folder, &file, &text) {
+    let note = match write_afresh(&scope.services.project, &file, &text) {
         Ok(()) => format!("Saved for `wasmcmd plugin test` as {}", file.display()),
         Err(cause) => format!("It could not be saved as {}: {cause}", file.display()),
     };
@@ -57,9 +60,16 @@ fn number_secrets(case: &mut Value) {
     });
 }
 
-/// Writes a new file, so that a link which a command left there isn't followed.
-fn write_afresh(folder: &Path, file: &Path, text: &str) -> std::io::Result<()> {
-    _ = std::fs::remove_file(file);
-    std::fs::create_dir_all(folder)?;
-    std::fs::File::create_new(file)?.write_all(text.as_bytes())
+/// Writes a new file. A link that a command may have left in the project isn't followed, be it the
+/// file or a folder above it.
+fn write_afresh(project: &Path, file: &Path, text: &str) -> std::io::Result<()> {
+    let (file, project) = (std::path::absolute(file)?, paths::real(project));
+    let (place, name) = (paths::resolve(&file.with_file_name("")), file.file_name().unwrap_or_default());
+    if !place.real.starts_with(&project) && place.links.iter().any(|link| link.starts_with(&project)) {
+        return Err(std::io::Error::other("its folder is a link that leaves the project"));
+    }
+    std::fs::create_dir_all(&place.real)?;
+    let folder = Folder::open(place.real)?;
+    _ = folder.dir.remove_file(name);
+    folder.dir.open_with(name, cap_std::fs::OpenOptions::new().write(true).create_new(true))?.write_all(text.as_bytes())
 }

@@ -31,6 +31,9 @@ pub struct Scope<'a> {
     pub(super) stop: CancellationToken,
     /// The engine's `customTimeouts`: when it ends, and how long it was.
     pub(super) deadline: Option<(Instant, Duration)>,
+    /// Whether a step that has yet to run may write this resource's local files, so that a missing
+    /// one is only unknown.
+    pub files_may_come: bool,
 }
 
 impl Scope<'_> {
@@ -47,6 +50,11 @@ impl Scope<'_> {
     /// Whether the resource is on another machine.
     pub fn is_remote(&self) -> bool {
         self.schema.declares(RemoteAccess::CONNECTION)
+    }
+
+    /// The command that takes this resource out of the state, for advice.
+    pub fn forget_command(&self) -> String {
+        self.setup.terms.forget_command.replace("NAME", &self.subject.name)
     }
 
     /// The policies, all of which apply.

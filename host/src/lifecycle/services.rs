@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::error::Result;
 use crate::exec::Executor;
-use crate::plugin::Plugins;
+use crate::plugin::{Plugins, cache_folder};
 use crate::report::audit::Audit;
 use crate::report::lock;
 
@@ -27,6 +27,9 @@ pub struct Services {
     pub case_folder: Option<PathBuf>,
     /// Whether every resource counts as having `deleteUnreachable`.
     pub delete_unreachable: bool,
+    /// The real paths of the files and folders that we write ourselves, such as the state. They change
+    /// at every run, so they are never a resource's input.
+    pub own_files: Vec<PathBuf>,
     stop: Mutex<CancellationToken>,
     /// What this deployment has written, as a machine and a path.
     written: Mutex<HashSet<(String, String)>>,
@@ -44,6 +47,14 @@ impl Services {
                 .is_ok_and(|value| value == "true" || value == "1"),
             ..Services::default()
         })
+    }
+
+    /// The paths that no search for a resource's files may return.
+    pub fn never_inputs(&self) -> Vec<PathBuf> {
+        let audit = self.audit.as_ref().map(|audit| audit.path.clone());
+        let others = [audit, self.case_folder.clone(), cache_folder()].into_iter().flatten();
+        let real = others.filter_map(|path| Some(wasmcmd_sandbox::paths::real(&std::path::absolute(path).ok()?)));
+        real.chain(self.own_files.iter().cloned()).collect()
     }
 
     /// Ends every command, and starts no more until [`Services::resume`].

@@ -21,4 +21,8 @@ pub struct Terms {
     pub assets_are_hashed: bool,
     /// Without a policy, a file is read through any link, even one that a command could have planted.
     pub follows_any_link: bool,
+    /// A script's first line doesn't pick its interpreter.
+    pub ignores_shebangs: bool,
+    /// The command with which the user takes a resource out of the state, with `NAME` for its name.
+    pub forget_command: &'static str,
 }

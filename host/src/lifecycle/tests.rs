@@ -55,7 +55,15 @@ async fn a_kind_with_only_a_schema_and_create_is_checked_decided_and_updated() {
 fn a_local_kind_with_no_sandbox_input_runs_scripts_confined() {
     let (services, setup, schema) = (Services::default(), Setup::default(), Echo("word".into()).schema());
     let (log, stop) = (Log::open().0, services.stop_token());
-    let scope =
-        Scope { services: &services, setup: &setup, schema: &schema, subject: subject(), log, stop, deadline: None };
+    let scope = Scope {
+        services: &services,
+        setup: &setup,
+        schema: &schema,
+        subject: subject(),
+        log,
+        stop,
+        deadline: None,
+        files_may_come: false,
+    };
     assert!(grants::confinement(&scope, &Running::default().sandbox).unwrap().is_some());
 }

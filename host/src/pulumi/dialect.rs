@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use crate::decide::{Action, Considered, Verdict, Weight};
-use crate::error::{Mistake, Result};
+use crate::error::{Cause, Error, Mistake, Result};
 use crate::inputs::{
     Attempts, ConnectionInput, DeciderInput, Deciding, ProviderSettings, RemoteAccess, Running, Sandbox,
     provider_object,
@@ -24,6 +24,8 @@ const UPSTREAM_CONFIG: [&str; 5] =
     [Deciding::DIFF, Running::SANDBOX, Attempts::TIMEOUT, ProviderSettings::POLICY, ProviderSettings::TRIGGERS];
 /// The one resource that pulumi-command replaces at any change.
 const ALWAYS_REPLACED: &str = "remote:CopyFile";
+/// How much of a failed script an error quotes.
+const MAX_SCRIPT_QUOTED: usize = 4096;
 
 /// Which package the provider serves.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,7 +66,13 @@ impl Dialect {
 
     /// The kinds and the setup for a checked configuration.
     pub fn configure(self, config: Value, policies: Vec<Policy>) -> (Registry, Setup) {
-        let terms = Terms { assets_are_hashed: true, follows_any_link: self == Dialect::Upstream };
+        let is_upstream = self == Dialect::Upstream;
+        let terms = Terms {
+            assets_are_hashed: true,
+            follows_any_link: is_upstream,
+            ignores_shebangs: is_upstream,
+            forget_command: "pulumi state delete, with the URN of NAME",
+        };
         if self == Dialect::Native {
             return (kinds::built_in(), Setup { defaults: config, policies, terms });
         }
@@ -75,6 +83,11 @@ impl Dialect {
             }
         }
         (registry, Setup { defaults: Value::Null, policies, terms })
+    }
+
+    /// Whether a step whose outcome is unknown is noted in the record. pulumi-command couldn't read that.
+    pub fn records_doubt(self) -> bool {
+        self == Dialect::Native
     }
 
     /// Checked inputs, as the engine will store them.
@@ -148,9 +161,13 @@ impl Kind for AsUpstream {
 
     /// pulumi-command runs the update for every change, and sees none in a value that becomes secret.
     fn weigh(&self, changes: &mut Vec<Considered>) {
-        changes.retain(|each| each.weight != Weight::NewlySecret);
+        changes.retain(|each| each.weight != Weight::Unoffered);
         let least = if self.schema.token() == ALWAYS_REPLACED { Action::Replace } else { Action::Update };
-        changes.iter_mut().for_each(|each| each.default = each.default.max(least));
+        for each in changes {
+            // It also lets a secret become empty.
+            let is_trigger = each.change.path.top() == Deciding::TRIGGERS;
+            each.default = if is_trigger { Action::Replace } else { least };
+        }
     }
 
     /// The mark of an import is a key that pulumi-command doesn't know.
@@ -163,7 +180,7 @@ impl Kind for AsUpstream {
     }
 
     async fn create(&self, scope: &Scope<'_>, record: &mut Record, pass: Pass) -> Result<()> {
-        self.kind.create(scope, record, pass).await
+        self.kind.create(scope, record, pass).await.map_err(|error| in_upstreams_words(scope, error))
     }
 
     async fn update(
@@ -174,7 +191,7 @@ impl Kind for AsUpstream {
         verdict: &Verdict,
         pass: Pass,
     ) -> Result<()> {
-        self.kind.update(scope, old, record, verdict, pass).await
+        self.kind.update(scope, old, record, verdict, pass).await.map_err(|error| in_upstreams_words(scope, error))
     }
 
     fn has_delete(&self, record: &Record) -> bool {
@@ -182,6 +199,19 @@ impl Kind for AsUpstream {
     }
 
     async fn delete(&self, scope: &Scope<'_>, record: &Record) -> Result<()> {
-        self.kind.delete(scope, record).await
+        self.kind.delete(scope, record).await.map_err(|error| in_upstreams_words(scope, error))
     }
+}
+
+/// Starts a command's failure as pulumi-command does, since people's scripts match that.
+fn in_upstreams_words(scope: &Scope<'_>, error: Error) -> Error {
+    let Cause::CommandFailed { exit_code, script, .. } = error.cause() else { return error };
+    let status = match exit_code {
+        Some(code) if scope.is_remote() => format!("Process exited with status {code}"),
+        Some(code) => format!("exit status {code}"),
+        None => "signal: killed".into(),
+    };
+    let mut script = script.as_ref().map_or("[secret]".into(), |script| scope.log.mask(script));
+    script.truncate(script.floor_char_boundary(MAX_SCRIPT_QUOTED));
+    error.reword(|words| format!("{status}: running {script:?}:\n{words}"))
 }

@@ -7,7 +7,7 @@ use tonic::transport::{Channel, Endpoint};
 
 use super::proto::engine_client::EngineClient;
 use super::proto::{LogRequest, LogSeverity};
-use crate::report::{Level, Message};
+use crate::report::{Level, Message, door};
 
 const MAX_BATCH_LEN: usize = 1 << 20;
 const LOG_TIMEOUT: Duration = Duration::from_secs(120);
@@ -42,9 +42,7 @@ pub async fn forward(mut engine: Option<Engine>, urn: &str, mut messages: Unboun
         let severity = if is_warning { LogSeverity::Warning } else { LogSeverity::Info }.into();
         if let Some(Engine(client)) = &mut engine {
             // A log that can't be delivered must not fail a step that has done its work.
-            _ = client
-                .log(LogRequest { severity, message: std::mem::take(&mut batch.text), urn: urn.into(), ephemeral })
-                .await;
+            _ = client.log(LogRequest { severity, message: door::text(&batch.text), urn: urn.into(), ephemeral }).await;
         }
     }
 }

@@ -4,6 +4,8 @@ mod config;
 mod detailed_diff;
 mod dialect;
 mod engine;
+mod failure;
+mod memory;
 mod peer;
 mod provider;
 mod server;

@@ -1,33 +1,27 @@
 //! What the provider remembers between the engine's calls, and each call about a resource.
 
-use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tonic::Status;
+
 use super::dialect::Dialect;
 use super::engine::{self, Engine};
+use super::memory::{LastCall, Memory};
 use super::proto::check_request::autonaming_options::Mode;
 use super::proto::*;
-use super::{config, detailed_diff, wire};
+use super::{config, detailed_diff, failure, wire};
 use crate::decide::Action;
 use crate::digest::{random_hex, sha256};
-use crate::error::{Mistake, Result, bail, error};
-use crate::lifecycle::{Decision, NameSource, Pass, Record, Registry, Resource, Services, Setup, Subject};
-use crate::report::{Log, lock};
+use crate::error::{Error, Mistake, Result, bail, error};
+use crate::lifecycle::{Deleted, NameSource, Pass, Record, Registry, Resource, Services, Setup, Subject, Unsettled};
+use crate::report::{Log, door, lock};
 use crate::schema::Role;
 use crate::value::{Path, Secrecy, Value};
 
 /// How long running steps get at shutdown. The engine kills a provider five seconds after it asks it to end.
 const SHUTDOWN_GRACE: Duration = Duration::from_millis(4500);
-
-/// What was last asked about a resource. Nothing else tells the engine's three kinds of Diff apart.
-enum LastCall {
-    Check,
-    Read,
-    /// With the fingerprint of the two sides, since Update is not told what Diff decided.
-    Diff(String, Box<Decision>),
-}
 
 /// One provider process.
 pub struct Provider {
@@ -38,8 +32,7 @@ pub struct Provider {
     /// `None` until the engine has called Configure.
     configured: Mutex<Option<Arc<(Registry, Setup)>>>,
     accepts_secrets: AtomicBool,
-    /// By URN.
-    last_calls: Mutex<HashMap<String, LastCall>>,
+    memory: Mutex<Memory>,
     /// Each call in progress holds it for reading, so that shutting down can wait for them.
     working: tokio::sync::RwLock<()>,
 }
@@ -86,7 +79,7 @@ impl Provider {
             engine: Mutex::new(engine.as_deref().and_then(Engine::at)),
             configured: Mutex::default(),
             accepts_secrets: AtomicBool::new(false),
-            last_calls: Mutex::default(),
+            memory: Mutex::default(),
             working: Default::default(),
         }
     }
@@ -108,7 +101,7 @@ impl Provider {
             *lock(&self.engine) = Engine::at(engine);
         }
         self.services.resume();
-        lock(&self.last_calls).clear();
+        *lock(&self.memory) = Memory::default();
     }
 
     /// Takes the configuration, and loads the policies.
@@ -167,14 +160,19 @@ impl Provider {
             _ => NameSource::Random(random_seed),
         };
         // The engine sends no old inputs for a create or a replace.
-        let name = wanted.unless_generated_in(&wire::decode(olds)?);
+        let olds = wire::decode(olds)?;
+        if olds.entries().next().is_some() {
+            lock(&self.memory).still_standing.insert(urn.clone());
+        }
+        let name = wanted.unless_generated_in(&olds);
         let work = async |resource: Resource<'_>, registry: &Registry| {
             Ok(resource.check(registry, wire::decode(news)?, &name).await)
         };
         let checked = self.with(Addressee::resource(&urn, 0.0)?, work).await?;
-        lock(&self.last_calls).insert(urn, LastCall::Check);
+        lock(&self.memory).last_calls.insert(urn.clone(), LastCall::Check);
         Ok(match checked {
             Ok(inputs) => {
+                lock(&self.memory).note_checked(&urn, &inputs);
                 CheckResponse { inputs: self.encode(self.dialect.store_inputs(inputs)), failures: Vec::new() }
             }
             Err(mistakes) => CheckResponse { inputs: None, failures: check_failures(&mistakes) },
@@ -186,7 +184,7 @@ impl Provider {
         let DiffRequest { urn, olds, old_inputs, news, ignore_changes, .. } = request;
         let work = async |resource: Resource<'_>, _: &Registry| {
             let (old, new) = (old_record(&resource, olds, old_inputs)?, wire::decode(news)?);
-            let (last, ignored) = (lock(&self.last_calls).remove(&urn), ignored_paths(&ignore_changes)?);
+            let (last, ignored) = (lock(&self.memory).last_calls.remove(&urn), ignored_paths(&ignore_changes)?);
             let decision = match last {
                 Some(LastCall::Read) => return Ok(detailed_diff::drift(old.has_drifted())),
                 None | Some(LastCall::Diff(..)) if new.has_unknown() => {
@@ -200,7 +198,8 @@ impl Provider {
             }
             let response = detailed_diff::of(&decision, &old, &new);
             if matches!(decision.verdict.action, Action::Save | Action::Update) {
-                lock(&self.last_calls).insert(urn.clone(), LastCall::Diff(fingerprint(&old, &new), Box::new(decision)));
+                let call = LastCall::Diff(fingerprint(&old, &new), Box::new(decision));
+                lock(&self.memory).last_calls.insert(urn.clone(), call);
             }
             Ok(response)
         };
@@ -208,33 +207,69 @@ impl Provider {
     }
 
     /// Answers Create.
-    pub async fn create_resource(&self, request: CreateRequest) -> Result<CreateResponse> {
+    pub async fn create_resource(&self, request: CreateRequest) -> Result<CreateResponse, Status> {
         let CreateRequest { urn, properties, timeout, preview } = request;
-        lock(&self.last_calls).remove(&urn);
+        lock(&self.memory).last_calls.remove(&urn);
         let addressee = Addressee::resource(&urn, timeout)?;
         let id = if preview { String::new() } else { format!("{}{}", addressee.subject.name, random_hex(4)) };
         let work = async |resource: Resource<'_>, _: &Registry| {
-            let record = resource.create(&wire::decode(properties)?, pass(preview)).await?;
-            Ok(self.dialect.store_record(resource.schema(), record, None))
+            let inputs = wire::decode(properties)?;
+            let record = match resource.create(&inputs, pass(preview)).await {
+                Ok(record) => record,
+                Err(error) => return Ok(Err(Box::pin(self.failed_create(&resource, &urn, &id, &inputs, error)).await)),
+            };
+            lock(&self.memory).note_created(&urn, resource.footprint(&record.inputs));
+            Ok(Ok(self.dialect.store_record(resource.schema(), record, None)))
         };
-        Ok(CreateResponse { id, properties: self.encode(self.with(addressee, work).await?) })
+        let properties = self.encode(self.with(addressee, work).await??);
+        Ok(CreateResponse { id, properties })
+    }
+
+    /// The error of a create, with a record of what it may have left.
+    async fn failed_create(
+        &self,
+        resource: &Resource<'_>,
+        urn: &str,
+        id: &str,
+        inputs: &Value,
+        error: Error,
+    ) -> Status {
+        let mut left = resource.doubt_of_create(inputs);
+        left.unsettled = left.unsettled.and_then(|doubt| doubt.after(&error));
+        if left.unsettled.is_none() || !self.dialect.records_doubt() {
+            return error.into();
+        }
+        if !lock(&self.memory).still_standing.contains(urn) {
+            return failure::partial(error, id.into(), self.encode(left.into_stored()));
+        }
+        // The engine would take a recorded replacement for the resource, and doom the old thing.
+        resource.clear_away(&left, error).await.into()
     }
 
     /// Answers Update, with the decision of the Diff before it if that saw the same two sides.
-    pub async fn update_resource(&self, request: UpdateRequest) -> Result<UpdateResponse> {
-        let UpdateRequest { urn, olds, old_inputs, news, ignore_changes, timeout, preview, .. } = request;
+    pub async fn update_resource(&self, request: UpdateRequest) -> Result<UpdateResponse, Status> {
+        let UpdateRequest { urn, id, olds, old_inputs, news, ignore_changes, timeout, preview } = request;
         let work = async |resource: Resource<'_>, _: &Registry| {
             let (old, new) = (old_record(&resource, olds, old_inputs)?, wire::decode(news)?);
-            let last = lock(&self.last_calls).remove(&urn);
+            let last = lock(&self.memory).last_calls.remove(&urn);
             let decision = match last {
                 Some(LastCall::Diff(decided, decision)) if decided == fingerprint(&old, &new) => *decision,
                 _ => resource.diff(&old, &new, &ignored_paths(&ignore_changes)?).await?,
             };
-            let record = resource.update(&old, &new, &decision, pass(preview)).await?;
             let kept = (decision.verdict.action != Action::Update).then_some(&old);
-            Ok(self.dialect.store_record(resource.schema(), record, kept))
+            let error = match resource.update(&old, &new, &decision, pass(preview)).await {
+                Ok(record) => return Ok(Ok(self.dialect.store_record(resource.schema(), record, kept))),
+                Err(error) => error,
+            };
+            let doubt = resource.doubt_of_update(&old, &new, &decision).filter(|_| self.dialect.records_doubt());
+            match doubt.and_then(|doubt| doubt.after(&error)) {
+                None => Err(error),
+                unsettled => {
+                    Ok(Err(failure::partial(error, id, self.encode(Record { unsettled, ..old }.into_stored()))))
+                }
+            }
         };
-        Ok(UpdateResponse { properties: self.encode(self.with(Addressee::resource(&urn, timeout)?, work).await?) })
+        Ok(UpdateResponse { properties: self.encode(self.with(Addressee::resource(&urn, timeout)?, work).await??) })
     }
 
     /// Answers Read: a refresh or a `.get`, or an import when the engine has nothing stored.
@@ -245,31 +280,67 @@ impl Provider {
             if stored.entries().chain(inputs.entries()).next().is_none() {
                 return Ok(Some(resource.import(&id)));
             }
-            let fresh = resource.read(&Record::from_stored(resource.schema(), stored)).await?;
-            Ok(fresh.map(|record| (inputs, record)))
+            // A `.get` sends what the program gave as both.
+            let is_reference = stored == inputs;
+            let (record, current) =
+                (Record::from_stored(resource.schema(), stored), lock(&self.memory).credentials(&urn));
+            let record = match is_reference {
+                true => resource.referred_to(record),
+                false => resource.with_newest_credentials(&record, &current, &inputs),
+            };
+            Ok(resource.read(&record).await?.map(|fresh| (inputs, fresh)))
         };
         // An empty response is how the engine is told that the thing is gone.
         let Some((inputs, record)) = self.with(Addressee::resource(&urn, timeout)?, work).await? else {
             return Ok(ReadResponse::default());
         };
-        lock(&self.last_calls).insert(urn, LastCall::Read);
+        lock(&self.memory).last_calls.insert(urn, LastCall::Read);
         Ok(ReadResponse { id, properties: self.encode(record.into_stored()), inputs: self.encode(inputs) })
     }
 
     /// Answers Delete. The engine doesn't say what replaces the resource.
     pub async fn delete_resource(&self, request: DeleteRequest) -> Result<()> {
-        let DeleteRequest { urn, properties, timeout, .. } = request;
+        let DeleteRequest { urn, properties, old_inputs, timeout, .. } = request;
         let work = async |resource: Resource<'_>, _: &Registry| {
-            resource.delete(&Record::from_stored(resource.schema(), wire::decode(properties)?), None).await
+            let record = Record::from_stored(resource.schema(), wire::decode(properties)?);
+            // The twin exists by now. An error would leave both in the stack, and the next try would delete the thing.
+            if let Some(twin) = lock(&self.memory).twin_of(&urn, resource.footprint(&record.inputs)) {
+                resource.log().warn(format!(
+                    "`delete` was not run: it would remove the thing of {}, which was just created with the same \
+                     commands, environment and name. To rename a resource, use the option `aliases`",
+                    Addressee::resource(&twin, 0.0)?.subject.name
+                ));
+                return Ok(());
+            }
+            let current = lock(&self.memory).credentials(&urn);
+            let record = resource.with_newest_credentials(&record, &current, &wire::decode(old_inputs)?);
+            match resource.delete(&record, None).await {
+                Ok(Deleted::Yes) => Ok(()),
+                Ok(Deleted::Unknown) => {
+                    resource.log().warn(Deleted::UNKNOWN_ADVICE);
+                    Ok(())
+                }
+                // The engine stores nothing from a failed Delete.
+                Err(error) if Unsettled::Delete.after(&error).is_some() => Err(error.advise(
+                    "The thing may be gone, and the stack can't note that. If you mean to keep it after all, \
+                     run `pulumi refresh` or replace it",
+                )),
+                Err(error) => Err(error),
+            }
         };
-        self.with(Addressee::resource(&urn, timeout)?, work).await
+        self.with(Addressee::resource(&urn, timeout)?, work).await?;
+        lock(&self.memory).still_standing.remove(&urn);
+        Ok(())
     }
 }
 
 /// Mistakes as the engine takes them. It prints the value of a failure's property, so the path
 /// goes into the reason instead.
 pub fn check_failures(mistakes: &[Mistake]) -> Vec<CheckFailure> {
-    mistakes.iter().map(|mistake| CheckFailure { property: String::new(), reason: mistake.to_string() }).collect()
+    mistakes
+        .iter()
+        .map(|mistake| CheckFailure { property: String::new(), reason: door::text(&mistake.to_string()) })
+        .collect()
 }
 
 /// Parses a request's `ignoreChanges`.
@@ -289,5 +360,5 @@ fn old_record(resource: &Resource<'_>, outputs: Option<Struct>, inputs: Option<S
 /// Tells whether Update has the same two sides as a Diff, without keeping them.
 fn fingerprint(old: &Record, new: &Value) -> String {
     let [inputs, outputs, new] = [&old.inputs, &old.outputs, new].map(|side| side.to_json(Secrecy::Reveal));
-    sha256(format!("{}{inputs}{outputs}{new}", old.is_imported))
+    sha256(format!("{}{:?}{inputs}{outputs}{new}", old.is_imported, old.unsettled))
 }

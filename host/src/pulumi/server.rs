@@ -33,7 +33,9 @@ pub async fn main() -> Result<ExitCode> {
         .map(|pair| pair[1].clone());
     let is_attached = engine.is_none();
 
-    let services = Services::new(std::env::current_dir()?, None)?;
+    let mut services = Services::new(std::env::current_dir()?, None)?;
+    // Where `pulumi login file://.` keeps the stack.
+    services.own_files.push(services.project.join(".pulumi"));
     let provider = Arc::new(Provider::new(services, dialect, engine));
     let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into())?.with_nodelay(Some(true));
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);

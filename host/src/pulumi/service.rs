@@ -6,19 +6,8 @@ use super::proto::resource_provider_server::ResourceProvider;
 use super::proto::*;
 use super::provider::{Provider, check_failures, ignored_paths};
 use super::{config, wire};
-use crate::error::Error;
-
-/// The longest error that is sent. It travels in a header, whose size the engine limits.
-const MAX_ERROR_LEN: usize = 64 << 10;
 
 type Reply<T> = Result<Response<T>, Status>;
-
-impl From<Error> for Status {
-    fn from(error: Error) -> Status {
-        let words = error.to_string();
-        Status::unknown(&words[..words.floor_char_boundary(MAX_ERROR_LEN)])
-    }
-}
 
 #[tonic::async_trait]
 impl ResourceProvider for Provider {

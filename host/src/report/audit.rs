@@ -8,6 +8,8 @@ use std::time::SystemTime;
 
 use serde_json::Value as Json;
 
+use super::door;
+use super::inert::inert_json;
 use super::log::Log;
 use crate::error::{Context, Result};
 
@@ -32,18 +34,13 @@ impl Audit {
 
     /// Appends an entry, masked as `log` is. It is one write, so that processes can share the file.
     pub fn record(&self, mut entry: Json, log: &Log) -> Result<()> {
-        mask(&mut entry, log);
+        // The keys are ours, and stay readable to scripts even if a secret happens to spell one.
+        for value in entry.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
+            log.secrets().mask_json(value);
+            *value = door::data(value.take());
+        }
         entry["time"] = SystemTime::UNIX_EPOCH.elapsed().map_or(0.0, |time| time.as_millis() as f64 / 1000.0).into();
-        let line = format!("{entry}\n");
+        let line = inert_json(&entry.to_string()) + "\n";
         (&self.file).write_all(line.as_bytes()).context(|| format!("can't write the audit log {}", self.path.display()))
-    }
-}
-
-fn mask(entry: &mut Json, log: &Log) {
-    match entry {
-        Json::String(text) => *text = log.mask(text),
-        Json::Array(items) => items.iter_mut().for_each(|item| mask(item, log)),
-        Json::Object(map) => map.values_mut().for_each(|item| mask(item, log)),
-        _ => {}
     }
 }

@@ -6,6 +6,7 @@ use std::sync::{Mutex, OnceLock};
 use tracing_subscriber::filter::{Targets, filter_fn};
 use tracing_subscriber::prelude::*;
 
+use super::door::{self, Outlet};
 use super::mask::Secrets;
 use crate::background::lock;
 use crate::error::{Result, bail};
@@ -46,7 +47,8 @@ struct MaskedStderr;
 impl Write for MaskedStderr {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         let masked = lock(ALL_SECRETS.get_or_init(Mutex::default)).mask(&String::from_utf8_lossy(line));
-        io::stderr().write_all(masked.as_bytes()).map(|()| line.len())
+        door::print(Outlet::Stderr, &masked);
+        Ok(line.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

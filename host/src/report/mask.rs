@@ -2,11 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::OnceLock;
 
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use memchr::memmem;
+use serde_json::Value as Json;
 
-use crate::value::Value;
+use super::inert::control_sequence_len;
+use crate::value::{Asset, Content, Value};
 
+/// From this many secrets, one search for them all is quicker than a search for each.
+const INDEXED_FROM: usize = 16;
 const MASK: &[u8] = b"[secret]";
 /// The shortest secret that is masked. Masking a shorter one would garble the log.
 const MIN_MASKED_LEN: usize = 4;
@@ -16,14 +22,27 @@ const MIN_MASKED_LINE_LEN: usize = 12;
 /// The texts that must not be shown.
 #[derive(Clone, Default)]
 pub struct Secrets {
-    /// Without line breaks, as is the text that they are looked for in.
+    /// Only their [`visible`] bytes, as is the text that they are looked for in.
     masked: BTreeSet<Vec<u8>>,
     /// Too short to mask, but output that holds one is still marked secret.
     short: BTreeSet<String>,
+    /// Finds all of `masked` at once. It is built when it is first needed.
+    index: OnceLock<Option<AhoCorasick>>,
 }
 
-fn is_line_break(byte: u8) -> bool {
-    byte == b'\n' || byte == b'\r'
+/// The bytes of `text` that a reader sees, and where each stands in it. Neither a line break nor a
+/// colour in the middle of a secret hides it.
+fn visible(text: &[u8]) -> (Vec<u8>, Vec<usize>) {
+    let (mut bytes, mut positions, mut at) = (Vec::with_capacity(text.len()), Vec::with_capacity(text.len()), 0);
+    while let Some(&byte) = text.get(at) {
+        let skipped = if byte == 0x1b { control_sequence_len(&text[at..]) } else { None };
+        if skipped.is_none() && byte != b'\n' && byte != b'\r' {
+            bytes.push(byte);
+            positions.push(at);
+        }
+        at += skipped.unwrap_or(1);
+    }
+    (bytes, positions)
 }
 
 impl Secrets {
@@ -42,10 +61,24 @@ impl Secrets {
         self.learn_leaves(value, false, false);
     }
 
+    /// Learns each word of a secret script, since a shell quotes single words of it in its errors.
+    pub fn learn_words(&mut self, script: &str) {
+        let words = script.split(|each: char| each.is_whitespace() || "\"'`;|&<>()=".contains(each));
+        words.filter(|word| word.len() >= MIN_MASKED_LEN).for_each(|word| self.add(word));
+    }
+
+    /// Learns the texts that are marked secret in `value` and are long enough to mask.
+    pub fn learn_maskable(&mut self, value: &Value) {
+        let mut found = Secrets::default();
+        found.learn(value);
+        self.extend(&Secrets { short: BTreeSet::new(), ..found });
+    }
+
     /// Learns all that `other` knows.
     pub fn extend(&mut self, other: &Secrets) {
         self.masked.extend(other.masked.iter().cloned());
         self.short.extend(other.short.iter().cloned());
+        self.index.take();
     }
 
     fn learn_leaves(&mut self, value: &Value, secret: bool, by_line: bool) {
@@ -56,63 +89,119 @@ impl Secrets {
                 let items = map.iter().filter(|(key, _)| *key != crate::schema::DEFAULTS_KEY);
                 items.for_each(|(_, item)| self.learn_leaves(item, secret, by_line));
             }
-            Value::Text(text) if secret => {
-                self.add(text);
-                // As it stands in the state file, or in any JSON that a command prints.
-                let quoted = serde_json::Value::from(text.as_str()).to_string();
-                self.add(&quoted[1..quoted.len() - 1]);
-                text.lines()
-                    .filter(|line| by_line && line.trim().len() >= MIN_MASKED_LINE_LEN)
-                    .for_each(|line| self.add(line));
-            }
+            Value::Text(text) if secret => self.learn_text(text, by_line),
             Value::Number(number) if secret => self.add(&number.to_string()),
+            Value::Asset(asset) if secret && by_line => self.learn_asset(asset),
             _ => {}
         }
     }
 
-    fn add(&mut self, secret: &str) {
-        let flat: Vec<u8> = secret.trim().bytes().filter(|byte| !is_line_break(*byte)).collect();
-        match flat.len() {
-            0 => {}
-            1..MIN_MASKED_LEN => _ = self.short.insert(secret.trim().into()),
-            _ => _ = self.masked.insert(flat),
+    /// Learns `text` in each form in which we would pass it on.
+    fn learn_text(&mut self, text: &str, by_line: bool) {
+        self.add(text);
+        // As it stands in the state file, or in any JSON that a command prints.
+        let quoted = Json::from(text).to_string();
+        self.add(&quoted[1..quoted.len() - 1]);
+        if !by_line {
+            return;
+        }
+        text.lines().filter(|line| line.trim().len() >= MIN_MASKED_LINE_LEN).for_each(|line| self.add(line));
+        if !text.contains(char::is_whitespace) && text.contains(['/', '.', ':']) {
+            // As a path once it is absolute, and as a host's name once it is parsed.
+            let path = text.trim_start_matches(['.', '/', '~']).trim_end_matches('/');
+            [path, &text.to_lowercase()]
+                .iter()
+                .filter(|form| form.len() >= MIN_MASKED_LEN)
+                .for_each(|form| self.add(form));
         }
     }
 
-    /// Whether `text` holds any of them.
+    fn learn_asset(&mut self, asset: &Asset) {
+        match &asset.content {
+            Content::Omitted => {}
+            Content::Text(text) => self.learn_text(text, true),
+            Content::Path(place) | Content::Uri(place) => {
+                self.learn_text(place.strip_prefix("file://").unwrap_or(place), true);
+            }
+            Content::Members(members) => members.values().for_each(|member| self.learn_asset(member)),
+        }
+    }
+
+    fn add(&mut self, secret: &str) {
+        let (flat, _) = visible(secret.trim().as_bytes());
+        match flat.len() {
+            0 => {}
+            1..MIN_MASKED_LEN => _ = self.short.insert(secret.trim().into()),
+            _ if self.masked.insert(flat) => _ = self.index.take(),
+            _ => {}
+        }
+    }
+
+    /// Whether `text` holds any of them, even one that is too short to mask.
     pub fn are_in(&self, text: &str) -> bool {
-        self.short.iter().any(|secret| text.contains(secret)) || !self.find(text.as_bytes()).0.is_empty()
+        self.short.iter().any(|secret| text.contains(secret)) || self.would_mask(text)
+    }
+
+    /// Whether masking would change `text`.
+    pub fn would_mask(&self, text: &str) -> bool {
+        !self.find(text.as_bytes(), false).0.is_empty()
     }
 
     /// `text`, with `[secret]` in place of each.
     pub fn mask(&self, text: &str) -> String {
-        String::from_utf8_lossy(&replace(text.as_bytes(), &self.find(text.as_bytes()).0)).into_owned()
+        String::from_utf8_lossy(&replace(text.as_bytes(), &self.find(text.as_bytes(), false).0)).into_owned()
     }
 
-    /// The merged ranges of `text` that hold a secret, and where one may begin that runs past the end.
-    fn find(&self, text: &[u8]) -> (Vec<Range<usize>>, usize) {
+    /// Masks each text in `json`, and each key.
+    pub fn mask_json(&self, json: &mut Json) {
+        match json {
+            Json::String(text) => *text = self.mask(text),
+            Json::Array(items) => items.iter_mut().for_each(|item| self.mask_json(item)),
+            Json::Object(map) => {
+                map.values_mut().for_each(|item| self.mask_json(item));
+                *map = std::mem::take(map).into_iter().map(|(key, item)| (self.mask(&key), item)).collect();
+            }
+            _ => {}
+        }
+    }
+
+    /// The merged ranges of `text` that hold a secret. If `has_more` is to come, also where a secret
+    /// may begin that runs past the end.
+    fn find(&self, text: &[u8], has_more: bool) -> (Vec<Range<usize>>, usize) {
         if self.masked.is_empty() {
             return (Vec::new(), text.len());
         }
-        let (positions, flat): (Vec<usize>, Vec<u8>) =
-            text.iter().copied().enumerate().filter(|(_, byte)| !is_line_break(*byte)).unzip();
-        let (mut ranges, mut undecided) = (Vec::new(), text.len());
-        for secret in &self.masked {
-            ranges
-                .extend(memmem::find_iter(&flat, secret).map(|at| positions[at]..positions[at + secret.len() - 1] + 1));
-            let tail = flat.len().saturating_sub(secret.len() - 1);
-            let mut starts = memchr::memchr_iter(secret[0], &flat[tail..]).map(|at| tail + at);
-            undecided =
-                starts.find(|&at| secret.starts_with(&flat[at..])).map_or(undecided, |at| undecided.min(positions[at]));
-        }
+        let (flat, positions) = visible(text);
+        let in_text = |found: Range<usize>| positions[found.start]..positions[found.end - 1] + 1;
+        let mut ranges: Vec<Range<usize>> = self.occurrences(&flat).into_iter().map(in_text).collect();
         ranges.sort_by_key(|range| range.start);
         ranges.dedup_by(|next, kept| {
             let overlaps = next.start < kept.end;
             kept.end = if overlaps { kept.end.max(next.end) } else { kept.end };
             overlaps
         });
-        (ranges, undecided)
+        let begun = self.masked.iter().filter(|_| has_more).filter_map(|secret| start_at_end(&flat, secret)).min();
+        (ranges, begun.map_or(text.len(), |at| positions[at]))
     }
+
+    fn occurrences(&self, flat: &[u8]) -> Vec<Range<usize>> {
+        let build = || {
+            let many = Some(&self.masked).filter(|masked| masked.len() >= INDEXED_FROM)?;
+            AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(many).ok()
+        };
+        let each =
+            |secret: &Vec<u8>| memmem::find_iter(flat, secret).map(|at| at..at + secret.len()).collect::<Vec<_>>();
+        match self.index.get_or_init(build) {
+            Some(index) => index.find_overlapping_iter(flat).map(|found| found.range()).collect(),
+            None => self.masked.iter().flat_map(each).collect(),
+        }
+    }
+}
+
+/// Where the end of `flat` is the start of `secret`, if anywhere.
+fn start_at_end(flat: &[u8], secret: &[u8]) -> Option<usize> {
+    let tail = flat.len().saturating_sub(secret.len() - 1);
+    memchr::memchr_iter(secret[0], &flat[tail..]).map(|at| tail + at).find(|&at| secret.starts_with(&flat[at..]))
 }
 
 fn replace(text: &[u8], ranges: &[Range<usize>]) -> Vec<u8> {
@@ -145,7 +234,7 @@ impl StreamMask {
     /// Takes the next bytes, and returns those that are now safe to show.
     pub fn push(&mut self, data: &[u8], is_last: bool) -> Vec<u8> {
         self.held.extend_from_slice(data);
-        let (mut ranges, undecided) = self.secrets.find(&self.held);
+        let (mut ranges, undecided) = self.secrets.find(&self.held, true);
         self.saw_secret |= !ranges.is_empty();
         let mut cut = if is_last || self.held.len() > Self::MAX_HELD_LEN { self.held.len() } else { undecided };
         cut = ranges.iter().find(|range| range.contains(&cut)).map_or(cut, |range| range.start);
@@ -167,15 +256,16 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn a_secret_is_masked_however_it_is_split(secret in "[a-c]{4,8}", around in "[a-c \n]{0,9}", newline in 0..8usize, chunk in 1..9usize) {
+        fn a_secret_is_masked_however_it_is_split(secret in "[a-c]{4,8}", around in "[a-c \n]{0,9}", newline in 0..8usize, split in "\n|\x1b\\[1;31m", others in 0..2 * INDEXED_FROM, chunk in 1..9usize) {
             let mut secrets = Secrets::default();
             secrets.learn(&Value::from(secret.as_str()).into_secret());
+            (0..others).for_each(|other| secrets.add(&format!("other-{other}")));
             let (head, tail) = secret.split_at(newline.min(secret.len()));
             let mut mask = StreamMask::new(secrets);
-            let mut shown: Vec<u8> = format!("{around}{head}\n{tail}{around}!").as_bytes().chunks(chunk).flat_map(|data| mask.push(data, false)).collect();
+            let mut shown: Vec<u8> = format!("{around}{head}{split}{tail}{around}!").as_bytes().chunks(chunk).flat_map(|data| mask.push(data, false)).collect();
             shown.extend(mask.push(&[], true));
             let shown = String::from_utf8(shown).unwrap();
-            prop_assert!(shown.ends_with('!') && !shown.replace("[secret]", "#").replace('\n', "").contains(&secret), "{shown}");
+            prop_assert!(shown.ends_with('!') && !shown.replace("[secret]", "#").replace(&split, "").replace('\n', "").contains(&secret), "{shown}");
         }
     }
 }

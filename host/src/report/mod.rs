@@ -3,8 +3,12 @@
 
 pub mod audit;
 pub mod diagnostics;
+pub mod difference;
+pub mod door;
+mod inert;
 mod log;
 pub mod mask;
 
+pub use self::inert::inert_name;
 pub use self::log::{Level, Log, Message};
 pub use crate::background::lock;

@@ -8,6 +8,10 @@ use super::units;
 use crate::error::{Error, Mistake, suggest};
 use crate::value::{Path, Segment, Value};
 
+/// The longest argument, or variable with its name, that Linux lets a process start with.
+const MAX_WORD_LEN: usize = (128 << 10) - 1;
+const TOO_LONG: &str = "this is over 128 KiB, which no command can be started with. Pass it through `stdin` or a file";
+
 /// Whether a value must stand on its own.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Completeness {
@@ -77,6 +81,10 @@ impl Checker<'_> {
                     if matches!(ty, Type::Variables) && (key.is_empty() || key.contains(['=', '\0'])) {
                         self.fail(&path.key(key), "a variable's name can't be empty, or hold `=` or NUL");
                     }
+                    let len = each.as_str().map_or(0, str::len);
+                    if matches!(ty, Type::Variables) && len <= MAX_WORD_LEN && key.len() + 1 + len > MAX_WORD_LEN {
+                        self.fail(&path.key(key), TOO_LONG);
+                    }
                     self.check(ty.inside(&Segment::Any), each, &path.key(key), secret);
                 }
             }
@@ -144,6 +152,7 @@ fn coerce(ty: &Type, value: &Value, secret: bool) -> Result<Option<Value>, Strin
     let wrong = |wanted: &str| Err(format!("expected {wanted}, found {}", value.kind_name()));
     match (ty, value) {
         (Type::Word, Value::Text(text)) if text.contains('\0') => Err("this can't hold a NUL byte".into()),
+        (Type::Word, Value::Text(text)) if text.len() > MAX_WORD_LEN => Err(TOO_LONG.into()),
         (Type::Text | Type::Word, Value::Text(_)) | (Type::Bool, Value::Bool(_)) => Ok(None),
         (Type::Text | Type::Word, Value::Bool(flag)) => Ok(Some(flag.to_string().into())),
         (Type::Text | Type::Word, Value::Number(number)) if number.fract() == 0.0 && number.abs() < 9e15 => {

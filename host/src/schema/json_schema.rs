@@ -9,11 +9,13 @@ const DRAFT: &str = "http://json-schema.org/draft-07/schema#";
 
 type Definitions = serde_json::Map<String, Json>;
 
-/// The schema of `wasmcmd.yaml`. `default_token` is the type of a resource that names none.
-pub fn resources_file(resources: &[&Schema], default_token: &str, defaults: &Object) -> Json {
+/// The schema of `wasmcmd.yaml`. `default_token` is the type of a resource that names none, and
+/// `options` are the keys that any resource takes beside its inputs.
+pub fn resources_file(resources: &[&Schema], default_token: &str, defaults: &Object, options: &Object) -> Json {
     let mut definitions = Definitions::new();
     let resources = resources.iter().map(|kind| {
-        let mut resource = object(&kind.inputs, &mut definitions);
+        let fields = [&kind.inputs.fields[..], &options.fields].concat();
+        let mut resource = object(&Object { fields, ..(*kind.inputs).clone() }, &mut definitions);
         resource["properties"]["type"] = json!({"enum": [kind.token(), format!("wasmcmd:{}", kind.token())]});
         if kind.token() != default_token {
             resource["required"] = json!(["type"]);

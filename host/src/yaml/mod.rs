@@ -146,6 +146,11 @@ impl Node {
         Some(entries.iter().map(|(key, node)| (&**key, node)))
     }
 
+    /// Whether nothing was written here, as after a bare `key:`.
+    pub fn is_blank(&self) -> bool {
+        matches!(&self.shape, Shape::Plain(text) if is_null(text))
+    }
+
     /// The items, if this is a list.
     pub fn items(&self) -> Option<&[Node]> {
         if let Shape::List(items) = &self.shape { Some(items) } else { None }

@@ -9,6 +9,7 @@ use crate::error::{Context, Result, bail, error};
 use crate::inputs::{DeciderInput, Deciding, PluginGrants, PluginLimits, RemoteAccess};
 use crate::kinds;
 use crate::lifecycle::{Record, Resource, Services, Setup, Subject};
+use crate::report::door::Outlet;
 use crate::schema::{Completeness, Declared, Input, Role, Schema, Type, conform, note_filled};
 use crate::value::{self, Value};
 use crate::yaml::{Document, Node};
@@ -142,7 +143,7 @@ async fn decide(services: &Services, source: &str, name: &str, case: &Case, node
     let subject =
         Subject { kind: kind.schema.token().into(), name: "case".into(), project: "test".into(), stack: "test".into() };
     let diff = async |log| Resource::new(services, &setup, kind, subject, log).diff(&record, &inputs, &[]).await;
-    Ok(Console { to_stderr: false }.follow(name, diff).await?.verdict)
+    Ok(Console(Outlet::Stdout).follow(name, diff).await?.verdict)
 }
 
 /// The inputs under `key` of a case. They needn't be whole.

@@ -14,6 +14,7 @@ use crate::background::blocking;
 use crate::digest::sha256;
 use crate::error::{Context, Result, bail};
 use crate::plugin::{self, Plugins, Source};
+use crate::report::door::{self, Outlet};
 use crate::schema::units::show_size;
 
 /// Runs one of the `plugin` commands.
@@ -44,17 +45,14 @@ async fn inspect(text: &str, as_json: bool) -> Result<bool> {
         .map(|(_, version)| version);
     let problem = found.loads.err().map(|cause| cause.to_string());
     if as_json {
-        say!(
-            "{:#}",
-            json!({
-                "sha256": sha256(&bytes),
-                "size": bytes.len(),
-                "interface": interface,
-                "imports": found.imports,
-                "loads": problem.is_none(),
-                "problem": problem,
-            })
-        );
+        door::print_json(&json!({
+            "sha256": sha256(&bytes),
+            "size": bytes.len(),
+            "interface": interface,
+            "imports": found.imports,
+            "loads": problem.is_none(),
+            "problem": problem,
+        }));
     } else {
         say!("sha256:    {}\nsize:      {}", sha256(&bytes), show_size(bytes.len() as u64));
         say!("interface: {}", interface.map_or("none".into(), |version| format!("wasmcmd:plugin@{version}")));
@@ -74,7 +72,7 @@ async fn precompile(sources: &[String], digests: &[String]) -> Result<()> {
     for (index, text) in sources.iter().enumerate() {
         let (source, digest) = (Source::parse(text, &here)?, digests.get(index).map(String::as_str));
         let loading =
-            Console { to_stderr: true }.follow(text, async |log| plugins.load(&source, digest, |_| Ok(()), &log).await);
+            Console(Outlet::Stderr).follow(text, async |log| plugins.load(&source, digest, |_| Ok(()), &log).await);
         say!("{}  {text}", loading.await.context(|| text)?.digest);
     }
     Ok(())

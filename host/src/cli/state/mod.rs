@@ -3,152 +3,160 @@
 //! Each step replaces the file. Once it is large, steps are appended to a journal beside it and
 //! folded in now and then, so that a step costs the same however many resources there are.
 
+mod files;
+mod format;
+mod lock;
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde::Deserialize;
 
-use super::private_file::{Lock, beside, create_fresh, read_if_present};
-use crate::error::{Context, Result, bail, error};
+pub use self::files::paths_of;
+use self::files::{JOURNAL, SNAPSHOT, StateFiles};
+use self::format::{Edit, FIRST_VERSION, LATEST_VERSION, Snapshot};
+pub use self::format::{Entry, Pending};
+use self::lock::Lock;
+use super::console;
+use crate::error::{Context, Error, Result, bail, error};
 
-const VERSION: u32 = 1;
 /// The size of state from which steps go to the journal.
 const JOURNAL_FROM_LEN: usize = 64 << 10;
 
-/// One resource in the state.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Entry {
-    /// Its name in the file.
-    pub name: String,
-    /// The token of its kind.
-    #[serde(rename = "type")]
-    pub kind: String,
-    /// It has been replaced, and its `delete` has yet to run.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub replaced: bool,
-    /// Its `name` input was generated, and so is kept until it is replaced.
-    #[serde(default, rename = "generatedName", skip_serializing_if = "std::ops::Not::not")]
-    pub generated_name: bool,
-    /// Its record. It stays text until it is needed, since most runs change few.
-    pub outputs: Box<RawValue>,
-}
-
-/// A step that was begun and not finished.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Pending {
-    /// The resource.
-    pub name: String,
-    /// `create`, `update`, `save` or `delete`.
-    pub operation: String,
-}
-
-/// The whole state, as the file holds it.
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Snapshot<E> {
-    version: u32,
-    serial: u64,
-    /// The name of the file of resources that this state belongs to.
-    #[serde(default)]
-    file: String,
-    salt: String,
-    pending: Vec<Pending>,
-    resources: Vec<E>,
-}
-
-/// One line of the journal. Entries are known by their position in the snapshot, or a later number.
-#[derive(Serialize, Deserialize)]
-struct Edit {
-    serial: u64,
-    pending: Vec<Pending>,
-    entries: Vec<(usize, Option<Entry>)>,
-}
+/// Entries to store, and with `None` to remove, by their number.
+pub type Edits = Vec<(usize, Option<Entry>)>;
 
 /// An open state.
 pub struct State {
     path: PathBuf,
+    /// `None` when there is no such folder, and nothing will be written.
+    files: Option<StateFiles>,
     file: String,
     /// Goes into the hash of each secret.
     pub salt: String,
-    /// The steps that were begun and not finished.
-    pub pending: Vec<Pending>,
     /// In the order of the file as it was last applied.
     pub entries: BTreeMap<usize, Entry>,
+    /// The creates that a run of 0.1.0 didn't finish. It noted nothing of them but their names.
+    pub unrecorded: Vec<String>,
+    pending: Vec<Pending>,
     serial: u64,
-    /// Where each entry stands in the snapshot on disk.
-    positions: HashMap<usize, usize>,
-    snapshot_len: usize,
-    journal: Option<(File, usize)>,
+    stored: Stored,
     _lock: Option<Lock>,
+}
+
+/// How the files on disk stand to the open state.
+#[derive(Default)]
+struct Stored {
+    version: u32,
+    /// Where each entry stands in the snapshot.
+    positions: HashMap<usize, usize>,
+    /// 0 makes the next step write a snapshot.
+    snapshot_len: usize,
+    journal_len: usize,
+    /// Whether the open state has been edited since.
+    is_behind: bool,
 }
 
 impl State {
     /// Locks and reads the state, or starts an empty one. A run that won't write may do without the lock.
     pub fn open(path: PathBuf, will_write: bool) -> Result<State> {
-        let lock = match Lock::take(&path) {
-            Ok(None) => bail!("another wasmcmd is using {}. Wait for it to finish", path.display()),
-            Err(_) if !will_write => None,
-            taken => taken.context(|| format!("can't lock {}", path.display()))?,
+        let cant_lock = || format!("can't lock {}", path.display());
+        let files = match StateFiles::at(&path) {
+            Err(cause) if !will_write && cause.kind() == io::ErrorKind::NotFound => None,
+            opened => Some(opened.context(cant_lock)?),
         };
-        let damaged = |file: &Path, cause| {
-            error!(
-                "{} is damaged ({cause}), so nothing was run or overwritten. Restore it from a backup",
-                file.display()
-            )
+        let lock = match files.as_ref().map(Lock::take) {
+            Some(Ok(None)) => bail!("another wasmcmd is using {}. Wait for it to finish", path.display()),
+            Some(taken) if will_write => taken.context(cant_lock)?,
+            taken => taken.and_then(Result::ok).flatten(),
         };
-        let stored = read_if_present(&path)?;
-        let snapshot = match &stored {
-            None => Snapshot {
-                version: VERSION,
-                serial: 0,
-                file: String::new(),
-                salt: crate::digest::random_hex(16),
-                pending: Vec::new(),
-                resources: Vec::new(),
-            },
-            Some(bytes) => {
-                #[derive(Deserialize)]
-                struct Versioned {
-                    version: u32,
-                }
-                let Versioned { version } = serde_json::from_slice(bytes).map_err(|cause| damaged(&path, cause))?;
-                if version != VERSION {
-                    bail!(
-                        "{} has format version {version}, and this wasmcmd reads version {VERSION}. Upgrade wasmcmd",
-                        path.display()
-                    );
-                }
-                serde_json::from_slice::<Snapshot<Entry>>(bytes).map_err(|cause| damaged(&path, cause))?
-            }
-        };
-        let Snapshot { serial, file, salt, pending, resources, .. } = snapshot;
-        let entries = resources.into_iter().enumerate().collect();
-        // With no `snapshot_len`, the first step writes a snapshot, and so folds in any journal.
         let mut state = State {
             path,
-            file,
-            salt,
-            pending,
-            entries,
-            serial,
-            positions: HashMap::new(),
-            snapshot_len: 0,
-            journal: None,
+            files,
+            file: String::new(),
+            salt: crate::digest::random_hex(16),
+            entries: BTreeMap::new(),
+            unrecorded: Vec::new(),
+            pending: Vec::new(),
+            serial: 0,
+            stored: Stored::default(),
             _lock: lock,
         };
-        let journal_path = beside(&state.path, ".journal");
-        let journal = read_if_present(&journal_path)?.filter(|_| stored.is_some()).unwrap_or_default();
-        // A last line with no newline was cut short, and its step is still pending.
-        for line in journal.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n")) {
-            let edit: Edit = serde_json::from_slice(line).map_err(|cause| damaged(&journal_path, cause))?;
-            if edit.serial == state.serial + 1 {
-                state.apply(edit);
-            }
+        state.read()?;
+        for pending in std::mem::take(&mut state.pending) {
+            state.take_in(pending);
         }
         Ok(state)
+    }
+
+    fn read(&mut self) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let Some(files) = &mut self.files else { return Ok(()) };
+        let Some(bytes) = files.read(SNAPSHOT)? else { return Ok(()) };
+        let (journal, path) = (files.read(JOURNAL)?.unwrap_or_default(), self.path.display().to_string());
+        let damaged = |suffix: &str, cause| {
+            error!("{path}{suffix} is damaged ({cause}), so nothing was run or overwritten. Restore it from a backup")
+        };
+        let Versioned { version } = serde_json::from_slice(&bytes).map_err(|cause| damaged(SNAPSHOT, cause))?;
+        if !(FIRST_VERSION..=LATEST_VERSION).contains(&version) {
+            bail!(
+                "{path} has format version {version}, and this wasmcmd reads up to version {LATEST_VERSION}. Upgrade wasmcmd"
+            );
+        }
+        let snapshot: Snapshot<Entry> = serde_json::from_slice(&bytes).map_err(|cause| damaged(SNAPSHOT, cause))?;
+        (self.serial, self.file, self.salt, self.pending) =
+            (snapshot.serial, snapshot.file, snapshot.salt, snapshot.pending);
+        self.entries = snapshot.resources.into_iter().enumerate().collect();
+        // A last line with no newline was cut short, and its step is still pending.
+        for line in journal.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n")) {
+            let edit: Edit = serde_json::from_slice(line).map_err(|cause| damaged(JOURNAL, cause))?;
+            if edit.serial == self.serial + 1 {
+                (self.serial, self.pending) = (edit.serial, edit.pending);
+                self.apply(edit.entries);
+            }
+        }
+        Ok(())
+    }
+
+    /// Turns a step that an earlier run didn't finish into a mark on its entry, where it stays until it is settled.
+    fn take_in(&mut self, mut pending: Pending) {
+        // 0.1.0 noted only the name and the operation.
+        if pending.unsettled.is_none() {
+            match pending.operation.as_str() {
+                "create" => self.unrecorded.push(pending.name.clone()),
+                "save" => {}
+                operation => pending.unsettled = Some(operation.into()),
+            }
+            let is_replaced = |entry: &Entry| entry.replaced && entry.name == pending.name;
+            pending.replaced = pending.operation == "delete" && self.entries.values().any(is_replaced);
+        }
+        self.edit(self.marks_for(pending));
+    }
+
+    /// The edits that record the doubt of a step.
+    fn marks_for(&self, Pending { name, unsettled, replaced, attempt, .. }: Pending) -> Edits {
+        let mark = |entry: Entry| Some(Entry { unsettled: unsettled.clone(), ..entry });
+        match attempt {
+            _ if unsettled.is_none() => Vec::new(),
+            Some(attempt) => vec![(self.next_id(), mark(attempt))],
+            None => {
+                // Of several replaced ones it can't be told which was meant, and none may lose an earlier mark.
+                let is_meant = |entry: &Entry| {
+                    entry.name == name && entry.replaced == replaced && !(replaced && entry.unsettled.is_some())
+                };
+                self.entries
+                    .iter()
+                    .filter(|(_, entry)| is_meant(entry))
+                    .map(|(id, entry)| (*id, mark(entry.clone())))
+                    .collect()
+            }
+        }
     }
 
     /// Makes this the state of `file`. Unless the user named the state, another file's is refused: two files in a
@@ -165,11 +173,16 @@ impl State {
         Ok(())
     }
 
-    fn apply(&mut self, edit: Edit) {
-        (self.serial, self.pending) = (edit.serial, edit.pending);
-        for (id, entry) in edit.entries {
+    fn apply(&mut self, edits: Edits) {
+        for (id, entry) in edits {
             _ = if let Some(entry) = entry { self.entries.insert(id, entry) } else { self.entries.remove(&id) };
         }
+    }
+
+    /// Edits the open state. That is stored with the next step, or when the state is closed.
+    pub fn edit(&mut self, edits: Edits) {
+        (self.stored.snapshot_len, self.stored.is_behind) = (0, true);
+        self.apply(edits);
     }
 
     /// A number that no entry has.
@@ -178,99 +191,93 @@ impl State {
     }
 
     /// Notes a step before it runs.
-    pub fn begin(&mut self, name: &str, operation: &str) -> Result<()> {
-        let others = self.pending.iter().filter(|pending| pending.name != name).cloned();
-        self.commit(others.chain([Pending { name: name.into(), operation: operation.into() }]).collect(), Vec::new())
+    pub fn begin(&mut self, step: Pending) -> Result<()> {
+        self.commit(vec![step], Vec::new())
     }
 
     /// Ends a step, and stores or removes entries, all at once.
-    pub fn finish(&mut self, name: &str, entries: Vec<(usize, Option<Entry>)>) -> Result<()> {
-        self.commit(self.pending.iter().filter(|pending| pending.name != name).cloned().collect(), entries)
+    pub fn finish(&mut self, edits: Edits) -> Result<()> {
+        self.commit(Vec::new(), edits)
     }
 
-    fn commit(&mut self, pending: Vec<Pending>, entries: Vec<(usize, Option<Entry>)>) -> Result<()> {
-        let mut edit = Edit { serial: self.serial + 1, pending, entries };
-        let ids: Vec<usize> = edit.entries.iter().map(|(id, _)| *id).collect();
-        for (id, _) in &mut edit.entries {
-            let unused = self.positions.len();
-            *id = *self.positions.entry(*id).or_insert(unused);
-        }
-        let line = serde_json::to_string(&edit)? + "\n";
-        edit.entries.iter_mut().zip(ids).for_each(|((position, _), id)| *position = id);
-        self.apply(edit);
+    /// Ends a step that failed, and leaves what is `unsettled` about it on its entry.
+    pub fn give_up(&mut self, unsettled: Option<String>) -> Result<()> {
+        let marks = self.pending.pop().map(|step| self.marks_for(Pending { unsettled, ..step }));
+        self.finish(marks.unwrap_or_default())
+    }
 
-        let journal_len = self.journal.as_ref().map_or(0, |(_, len)| *len) + line.len();
-        let written = if self.snapshot_len < JOURNAL_FROM_LEN.max(journal_len) {
-            self.write_snapshot()
-        } else {
-            self.append(&line, journal_len)
+    fn commit(&mut self, pending: Vec<Pending>, edits: Edits) -> Result<()> {
+        self.notice_tampering();
+        let needs_newer = edits.iter().flat_map(|(_, entry)| entry).any(|entry| entry.version() > self.stored.version);
+        let mut position = |id: usize| {
+            let unused = self.stored.positions.len();
+            *self.stored.positions.entry(id).or_insert(unused)
         };
+        let entries = edits.iter().map(|(id, entry)| (position(*id), entry.clone())).collect();
+        let edit = Edit { serial: self.serial + 1, pending, entries };
+        let line = serde_json::to_string(&edit)? + "\n";
+        (self.serial, self.pending) = (edit.serial, edit.pending);
+        self.apply(edits);
+
+        self.stored.journal_len += line.len();
+        if needs_newer || self.stored.snapshot_len < JOURNAL_FROM_LEN.max(self.stored.journal_len) {
+            return self.write_snapshot();
+        }
+        self.write(|files| files.append(&line))
+    }
+
+    /// Sees to it that the next write is of the whole state, if a command has tidied the files away.
+    fn notice_tampering(&mut self) {
+        if self.files.as_ref().is_some_and(StateFiles::were_tampered_with) {
+            let path = self.path.display();
+            console::warn(format!(
+                "a command removed or changed {path}, so it is written again. Keep it out of their way with --state"
+            ));
+            self.edit(Vec::new());
+        }
+    }
+
+    fn write_snapshot(&mut self) -> Result<()> {
+        let version = self.entries.values().map(Entry::version).max().unwrap_or(FIRST_VERSION);
+        let snapshot = Snapshot {
+            version,
+            serial: self.serial,
+            file: self.file.clone(),
+            salt: self.salt.clone(),
+            pending: self.pending.clone(),
+            resources: self.entries.values().collect(),
+        };
+        let text = serde_json::to_string_pretty(&snapshot)? + "\n";
+        self.write(|files| files.replace_snapshot(&text))?;
+        let positions = self.entries.keys().copied().zip(0..).collect();
+        self.stored = Stored { version, positions, snapshot_len: text.len(), journal_len: 0, is_behind: false };
+        Ok(())
+    }
+
+    fn write(&mut self, write: impl FnOnce(&mut StateFiles) -> io::Result<()>) -> Result<()> {
+        let written = self.files.as_mut().map_or(Err(io::ErrorKind::NotFound.into()), write);
         written.map_err(|cause| self.unwritten(&cause))
     }
 
-    fn unwritten(&self, cause: &io::Error) -> crate::error::Error {
+    fn unwritten(&mut self, cause: &io::Error) -> Error {
+        // The journal may end in half a line, so the next write is a snapshot.
+        self.stored.snapshot_len = 0;
         error!(
             "can't write {}: {cause}. It holds the state before this step; make room, and run again",
             self.path.display()
         )
     }
 
-    fn append(&mut self, line: &str, len: usize) -> io::Result<()> {
-        let mut file = match self.journal.take() {
-            Some((file, _)) => file,
-            None => create_fresh(&beside(&self.path, ".journal")).and_then(|file| self.sync_folder().map(|()| file))?,
-        };
-        // After a failure the journal may end in half a line, so the next step writes a snapshot.
-        let snapshot_len = std::mem::take(&mut self.snapshot_len);
-        file.write_all(line.as_bytes())?;
-        file.sync_data()?;
-        (self.journal, self.snapshot_len) = (Some((file, len)), snapshot_len);
-        Ok(())
-    }
-
-    fn write_snapshot(&mut self) -> io::Result<()> {
-        let (salt, pending) = (self.salt.clone(), self.pending.clone());
-        let snapshot = Snapshot {
-            version: VERSION,
-            serial: self.serial,
-            file: self.file.clone(),
-            salt,
-            pending,
-            resources: self.entries.values().collect(),
-        };
-        let text = serde_json::to_string_pretty(&snapshot)? + "\n";
-        let temporary = beside(&self.path, ".new");
-        let write = || {
-            let mut file = create_fresh(&temporary)?;
-            file.write_all(text.as_bytes())?;
-            file.sync_all()?;
-            std::fs::rename(&temporary, &self.path)
-        };
-        self.snapshot_len = 0;
-        write().inspect_err(|_| _ = std::fs::remove_file(&temporary))?;
-        self.sync_folder()?;
-        _ = std::fs::remove_file(beside(&self.path, ".journal"));
-        self.positions = self.entries.keys().copied().zip(0..).collect();
-        (self.snapshot_len, self.journal) = (text.len(), None);
-        Ok(())
-    }
-
-    fn sync_folder(&self) -> io::Result<()> {
-        File::open(self.path.parent().unwrap_or(Path::new("/")))?.sync_all()
-    }
-
     /// Puts the entries in the order of `rank`, and leaves the whole state in the one file.
     pub fn close(&mut self, rank: impl Fn(&Entry) -> usize) -> Result<()> {
-        let is_ordered = self.entries.values().is_sorted_by_key(&rank);
-        if is_ordered && !beside(&self.path, ".journal").exists() {
+        self.notice_tampering();
+        let has_journal = self.files.as_ref().is_some_and(StateFiles::has_journal);
+        if self.entries.values().is_sorted_by_key(&rank) && !has_journal && !self.stored.is_behind {
             return Ok(());
         }
         let mut entries: Vec<Entry> = std::mem::take(&mut self.entries).into_values().collect();
         entries.sort_by_key(&rank);
         self.entries = entries.into_iter().enumerate().collect();
-        self.write_snapshot().map_err(|cause| self.unwritten(&cause))
+        self.write_snapshot()
     }
 }
-
-#[cfg(test)]
-mod tests;

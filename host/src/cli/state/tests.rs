@@ -1,5 +1,7 @@
 //! The state survives being dropped at any moment, with or without its journal.
 
+use std::path::Path;
+
 use proptest::prelude::*;
 
 use super::*;
@@ -7,7 +9,17 @@ use crate::testing::seeded;
 
 fn entry(name: usize, padding: usize) -> Entry {
     let outputs = serde_json::value::to_raw_value(&"x".repeat(padding)).unwrap();
-    Entry { name: name.to_string(), kind: "local:Command".into(), replaced: false, generated_name: false, outputs }
+    let (name, kind) = (name.to_string(), "local:Command".into());
+    Entry {
+        name,
+        kind,
+        replaced: false,
+        generated_name: false,
+        protect: false,
+        unsettled: None,
+        extended: false,
+        outputs,
+    }
 }
 
 fn names(state: &State) -> Vec<String> {
@@ -17,7 +29,7 @@ fn names(state: &State) -> Vec<String> {
 /// A state that is large enough for its later steps to go to the journal.
 fn large_state(path: &Path) -> State {
     let mut state = State::open(path.into(), true).unwrap();
-    state.finish("0", vec![(0, Some(entry(0, JOURNAL_FROM_LEN)))]).unwrap();
+    state.finish(vec![(0, Some(entry(0, JOURNAL_FROM_LEN)))]).unwrap();
     state
 }
 
@@ -36,15 +48,32 @@ fn a_journal_line_that_was_cut_short_leaves_its_step_pending() {
     let folder = tempfile::tempdir().unwrap();
     let (path, journal) = (folder.path().join("state"), folder.path().join("state.journal"));
     let mut state = large_state(&path);
-    state.begin("1", "create").unwrap();
-    state.finish("1", vec![(1, Some(entry(1, 1)))]).unwrap();
+    let (operation, attempt) = ("create".to_string(), Some(entry(1, 1)));
+    state
+        .begin(Pending { name: "1".into(), unsettled: Some(operation.clone()), operation, replaced: false, attempt })
+        .unwrap();
+    state.finish(vec![(1, Some(entry(1, 1)))]).unwrap();
     drop(state);
     assert_eq!(names(&State::open(path.clone(), true).unwrap()), ["0", "1"]);
 
     let whole = std::fs::read(&journal).unwrap();
     std::fs::write(&journal, &whole[..whole.len() - 5]).unwrap();
     let state = State::open(path, true).unwrap();
-    assert_eq!((names(&state), state.pending[0].name.as_str()), (vec!["0".into()], "1"));
+    assert_eq!((names(&state).len(), state.entries[&1].unsettled.as_deref()), (2, Some("create")));
+}
+
+#[test]
+fn the_format_is_the_lowest_that_holds_the_entries_even_while_there_is_a_journal() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("state");
+    let version = || serde_json::from_slice::<Snapshot<Entry>>(&std::fs::read(&path).unwrap()).unwrap().version;
+    let mut state = large_state(&path);
+    assert_eq!(version(), 1);
+    state.finish(vec![(1, Some(Entry { protect: true, ..entry(1, 1) }))]).unwrap();
+    assert_eq!(version(), 2);
+    state.finish(vec![(1, None)]).unwrap();
+    state.close(|_| 0).unwrap();
+    assert_eq!(version(), 1);
 }
 
 proptest! {
@@ -68,7 +97,7 @@ proptest! {
                     (state.next_id(), Some(entry(number, JOURNAL_FROM_LEN / 4)))
                 }
             };
-            state.finish("step", vec![edit]).unwrap();
+            state.finish(vec![edit]).unwrap();
             if reopens {
                 drop(state);
                 state = State::open(path.clone(), true).unwrap();

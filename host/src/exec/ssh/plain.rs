@@ -10,8 +10,14 @@ use crate::report::Level;
 
 impl Remote<'_> {
     /// Sends the job's script as the session's command, and its variables as SSH `env` requests.
-    pub(super) async fn run_plain(self, Job { request, stdin }: Job, sink: &mut impl Sink) -> Result<Outcome> {
-        let ([script], None, false) = (&request.argv[..], &request.dir, self.sudo) else {
+    pub(super) async fn run_plain(
+        self,
+        Job { request, stdin, as_typed }: Job,
+        sink: &mut impl Sink,
+    ) -> Result<Outcome> {
+        let ([script], None, false) =
+            (as_typed.as_ref().map_or(&request.argv[..], std::slice::from_ref), &request.dir, self.sudo)
+        else {
             bail!("`dir`, `interpreter` and `sudo` need a POSIX shell, and {} has none", self.connection);
         };
         let mut session = self.pool.session(self.connection, self.stop, self.log).await?;

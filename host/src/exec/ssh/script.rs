@@ -58,7 +58,7 @@ fn stopped() -> Outcome {
 /// marker, the exit code, the output file and the marker again.
 ///
 /// The state and the input are written by `printf`, which is built in, so they are in no process's arguments.
-fn wrapper(Job { request, stdin }: &Job, id: &str) -> Result<String> {
+fn wrapper(Job { request, stdin, .. }: &Job, id: &str) -> Result<String> {
     let write = |text: &str, file: &str| {
         format!(
             "printf {} >\"$1/{file}\"",

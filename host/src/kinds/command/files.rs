@@ -5,48 +5,20 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use wasmcmd_sandbox::paths;
 
 use super::archive_hash;
+use super::filter::FileFilter;
 use super::inputs::{ArtifactPaths, Artifacts};
 use crate::background::blocking;
 use crate::digest::sha256_of;
-use crate::error::{Context, Result};
+use crate::error::{Context, Result, error};
 use crate::folder::{Folder, MAX_FOLDER_DEPTH};
 use crate::inputs::{Globs, Running, Shell};
 use crate::lifecycle::{Scope, grants};
 use crate::report::Log;
 use crate::schema::Marked;
 use crate::value::{Asset, Content, Value};
-
-/// Globs of which the last to match decides, and `!` excludes.
-struct FileFilter(Vec<(bool, GlobSet)>);
-
-impl FileFilter {
-    /// `spell` turns one pattern into the globs that together mean it.
-    fn new(patterns: &Globs, spell: fn(&str) -> Vec<String>) -> Result<FileFilter> {
-        let rule = |pattern: &str| {
-            let mut set = GlobSetBuilder::new();
-            for glob in spell(pattern.strip_prefix('!').unwrap_or(pattern).trim_start_matches("./")) {
-                set.add(GlobBuilder::new(&glob).literal_separator(true).build()?);
-            }
-            Ok((!pattern.starts_with('!'), set.build()?))
-        };
-        patterns.iter().map(rule).collect::<Result<_>>().map(FileFilter)
-    }
-
-    fn includes(&self, path: &Path) -> bool {
-        self.0.iter().rev().find(|(_, set)| set.is_match(path)).is_some_and(|(includes, _)| *includes)
-    }
-}
-
-/// The globs that together mean one of pulumi-command's, where `**` crosses folders wherever it stands, as in
-/// `**.js`.
-fn crossing_anywhere(pattern: &str) -> Vec<String> {
-    let Some((before, after)) = pattern.split_once("**") else { return vec![pattern.into()] };
-    let tails = crossing_anywhere(after.trim_start_matches('*'));
-    tails.iter().flat_map(|tail| [format!("{before}*{tail}"), format!("{before}*/**/*{tail}")]).take(256).collect()
-}
 
 /// The hash of each file that `filter` includes, by its path. `prefix` is the folder's own part of that path.
 fn hash_matching(
@@ -57,21 +29,32 @@ fn hash_matching(
     log: &Log,
 ) -> Result<BTreeMap<String, String>> {
     let mut hashes = BTreeMap::new();
-    let walked = folder.walk(Path::new(""), depth, &mut |path, metadata| {
+    folder.walk(Path::new(""), depth, &mut |path, metadata| {
         let key = prefix.join(path);
-        if metadata.is_dir() || !filter.includes(&key) {
-            return Ok(());
+        if metadata.is_dir() {
+            return Ok(filter.may_include_beneath(&key));
         }
-        match folder.file(path) {
-            Ok(file) => _ = hashes.insert(key.to_string_lossy().into_owned(), sha256_of(file)?),
-            Err(cause) if metadata.is_file() => return Err(io::Error::other(format!("{}: {cause}", key.display()))),
-            Err(_) => {
+        match filter.includes(&key).then(|| folder.file(path)) {
+            None => {}
+            Some(Ok(file)) if hashes.insert(key.to_string_lossy().into_owned(), sha256_of(&file)?).is_some() => {
+                let name = key.as_os_str().as_encoded_bytes().escape_ascii();
+                let reason =
+                    format!("its name, {name}, is not UTF-8, and reads the same as another file's. Rename one");
+                return Err(io::Error::other(reason));
+            }
+            Some(Ok(_)) => {}
+            Some(Err(cause)) if metadata.is_file() => return Err(cause),
+            Some(Err(_)) => {
                 log.warn(format!("{} is left out: it is not a file inside {}", key.display(), folder.path.display()))
             }
         }
-        Ok(())
-    });
-    walked.map(|()| hashes).context(|| format!("can't read {}", folder.path.display()))
+        Ok(false)
+    })?;
+    Ok(hashes)
+}
+
+fn open_folder(path: PathBuf, skipped: Vec<PathBuf>) -> Result<Folder> {
+    Ok(Folder { skipped, ..Folder::open(path.clone()).context(|| format!("can't read {}", path.display()))? })
 }
 
 /// The folder where a pattern's wildcards begin, and how many levels beneath it they can match.
@@ -94,13 +77,14 @@ pub async fn hash_watched(scope: &Scope<'_>, watch: &Marked<Globs>, shell: &Shel
         let folder = grants::readable(scope, &Path::new(dir.expose()).join(&prefix))?;
         starts.insert((prefix, depth), folder);
     }
-    let (filter, log) = (FileFilter::new(watch.expose(), |glob| vec![glob.into()])?, scope.log.clone());
+    let (filter, log, skipped) = (FileFilter::new(watch.expose())?, scope.log.clone(), scope.services.never_inputs());
+    let expects_files = !watch.expose().0.is_empty() && !scope.files_may_come;
     blocking(move || {
         let mut files = BTreeMap::new();
         for ((prefix, depth), folder) in starts.into_iter().filter(|(_, folder)| folder.exists()) {
-            files.extend(hash_matching(&Folder::open(folder)?, &prefix, depth, &filter, &log)?);
+            files.extend(hash_matching(&open_folder(folder, skipped.clone())?, &prefix, depth, &filter, &log)?);
         }
-        if files.is_empty() {
+        if files.is_empty() && expects_files {
             log.warn("`watch` matches no file. Its globs start at `dir`; for a whole folder, write `folder/**`");
         }
         Ok(files.into_iter().map(|(path, hash)| (path, hash.into())).collect())
@@ -108,39 +92,71 @@ pub async fn hash_watched(scope: &Scope<'_>, watch: &Marked<Globs>, shell: &Shel
     .await
 }
 
-/// Sets the outputs `assets` and `archive` from the files that a command has left in its `dir`.
-pub async fn collect_artifacts(scope: &Scope<'_>, inputs: &Value, outputs: &mut Value) -> Result<()> {
-    let ArtifactPaths { asset_paths, archive_paths } = scope.read(inputs);
-    if let Some(globs) = asset_paths.known() {
-        let (_, files) = find_artifacts(scope, inputs, globs).await?;
-        outputs.set(Artifacts::ASSETS, files.into_iter().map(|(path, file)| (path, file.into())).collect::<Value>());
-    }
-    if let Some(globs) = archive_paths.known() {
-        let (folder, files) = find_artifacts(scope, inputs, globs).await?;
-        let archive = blocking(move || {
-            let hash =
-                archive_hash::of_files(files.keys().map(|path| Ok((path.as_str(), folder.file(path.as_ref())?))))?;
-            Ok(Asset { is_archive: true, hash, content: Content::Members(files) })
-        });
-        outputs.set(Artifacts::ARCHIVE, archive.await?);
-    }
-    Ok(())
+/// A command's `dir`, from which its files are returned. Its real path is settled before the command
+/// runs, which could otherwise put a link to anywhere in its place.
+pub struct ArtifactFolder {
+    folder: Folder,
+    /// `dir` as the engine should find it: relative to the project, if the user wrote it so.
+    spelled: PathBuf,
+    paths: ArtifactPaths,
 }
 
-/// The command's `dir`, and the files in it that `globs` match.
-async fn find_artifacts(scope: &Scope<'_>, inputs: &Value, globs: &Globs) -> Result<(Folder, BTreeMap<String, Asset>)> {
-    let (Shell { dir, .. }, Running { sandbox, .. }) = (scope.read(inputs), scope.read(inputs));
-    let dir = wasmcmd_sandbox::paths::absolute(&scope.services.project, dir.expose().as_ref());
-    let follows_any_link = grants::confinement(scope, &sandbox)?.is_none();
-    let dir = if follows_any_link { dir } else { grants::readable(scope, &dir)? };
-    let (filter, log) = (FileFilter::new(globs, crossing_anywhere)?, scope.log.clone());
-    blocking(move || {
-        let folder = Folder { follows_any_link, ..Folder::open(dir)? };
-        let mut files = BTreeMap::new();
-        for (path, hash) in hash_matching(&folder, Path::new(""), MAX_FOLDER_DEPTH, &filter, &log)? {
-            files.insert(path.clone(), Asset::file(folder.path.join(path).to_string_lossy().into(), hash));
+impl ArtifactFolder {
+    /// Opens the folder, if these inputs ask for any files.
+    pub fn open(scope: &Scope<'_>, inputs: &Value) -> Result<Option<ArtifactFolder>> {
+        let wanted: ArtifactPaths = scope.read(inputs);
+        if !wanted.asset_paths.is_given() && !wanted.archive_paths.is_given() {
+            return Ok(None);
         }
-        Ok((folder, files))
-    })
-    .await
+        let (Shell { dir, .. }, Running { sandbox, .. }) = (scope.read(inputs), scope.read(inputs));
+        let spelled = paths::absolute(Path::new(""), dir.expose().as_ref());
+        let follows_any_link = grants::confinement(scope, &sandbox)?.is_none();
+        let real = if follows_any_link {
+            paths::real(&scope.services.project.join(&spelled))
+        } else {
+            grants::readable(scope, &spelled)?
+        };
+        let folder = Folder { follows_any_link, ..open_folder(real, scope.services.never_inputs())? };
+        Ok(Some(ArtifactFolder { folder, spelled, paths: wanted }))
+    }
+
+    /// The outputs `assets` and `archive`, from the files that are there now.
+    pub async fn collect(mut self, log: Log) -> Result<Vec<(&'static str, Value)>> {
+        blocking(move || {
+            self.reopen()?;
+            let mut outputs = Vec::new();
+            if let Some(globs) = self.paths.asset_paths.known() {
+                let files = self.matching(globs, &log)?;
+                outputs.push((Artifacts::ASSETS, files.into_iter().map(|(path, file)| (path, file.into())).collect()));
+            }
+            if let Some(globs) = self.paths.archive_paths.known() {
+                let files = self.matching(globs, &log)?;
+                let opened = files.keys().map(|path| Ok((path.as_str(), self.folder.file(path.as_ref())?)));
+                let hash = archive_hash::of_files(opened)?;
+                outputs.push((
+                    Artifacts::ARCHIVE,
+                    Asset { is_archive: true, hash, content: Content::Members(files) }.into(),
+                ));
+            }
+            Ok(outputs)
+        })
+        .await
+    }
+
+    /// Follows a command that removed its `dir` and made it again, as a clean build does. A link in its
+    /// place is refused: the engine reads an asset by its path, and would read what lies behind that.
+    fn reopen(&mut self) -> Result<()> {
+        let path = &self.folder.path;
+        let replaced =
+            |cause| error!("the command removed its `dir`, {}, or put a link in its place: {cause}", path.display());
+        self.folder.dir = Folder::open(path.clone()).map_err(replaced)?.dir;
+        Ok(())
+    }
+
+    fn matching(&self, globs: &Globs, log: &Log) -> Result<BTreeMap<String, Asset>> {
+        let hashes =
+            hash_matching(&self.folder, Path::new(""), MAX_FOLDER_DEPTH, &FileFilter::like_upstream(globs)?, log)?;
+        let asset = |path: &str, hash| Asset::file(self.spelled.join(path).to_string_lossy().into(), hash);
+        Ok(hashes.into_iter().map(|(path, hash)| (path.clone(), asset(&path, hash))).collect())
+    }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::inputs::{
-    Deciding, Globs, NamedUpdates, Naming, Observations, RemoteAccess, Running, Shell, Streams, Terminal,
+    Deciding, Globs, NamedUpdates, Naming, Observations, RemoteAccess, Running, Shell, Stability, Streams, Terminal,
 };
 use crate::schema::{Declared, Field, Marked, Schema, Type};
 use crate::value::Asset;
@@ -75,7 +75,15 @@ pub struct Artifacts {
 
 /// The inputs that come first in both resources.
 fn resource_inputs() -> Vec<Field> {
-    [Scripts::fields(), Deciding::fields(), Watching::fields(), Naming::fields(), Running::fields()].concat()
+    [
+        Scripts::fields(),
+        Deciding::fields(),
+        Watching::fields(),
+        Naming::fields(),
+        Stability::fields(),
+        Running::fields(),
+    ]
+    .concat()
 }
 
 /// The schema of `local:Command`.

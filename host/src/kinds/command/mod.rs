@@ -2,6 +2,8 @@
 
 mod archive_hash;
 mod files;
+mod filter;
+mod footprint;
 mod inputs;
 mod steps;
 

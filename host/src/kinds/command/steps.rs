@@ -1,12 +1,13 @@
 //! Which script runs at each step, and what is recorded of it.
 
-use super::files::{collect_artifacts, hash_watched};
+use super::files::{ArtifactFolder, hash_watched};
+use super::footprint::footprint;
 use super::inputs::{ArtifactPaths, Artifacts, FunctionScript, Scripts, Watching, function_schema};
 use crate::decide::Verdict;
 use crate::error::{Cause, Error, Mistake, Result, bail};
 use crate::inputs::{Observations, Streams};
-use crate::lifecycle::run::{Invocation, Operation, execute};
-use crate::lifecycle::{Kind, Pass, Record, Scope, async_trait};
+use crate::lifecycle::run::{Invocation, Operation, check_total_len, execute};
+use crate::lifecycle::{Footprint, Kind, Pass, Record, Scope, async_trait, observation};
 use crate::schema::{Declared, Marked, Schema};
 use crate::value::Value;
 
@@ -20,6 +21,9 @@ impl Kind for Commands {
     }
 
     async fn check(&self, scope: &Scope<'_>, inputs: &mut Value) -> Result<(), Mistake> {
+        if !scope.is_remote() {
+            check_total_len(&scope.read(inputs))?;
+        }
         let Watching { watch, .. } = scope.read(inputs);
         if watch.is_given() {
             let files = hash_watched(scope, &watch, &scope.read(inputs)).await;
@@ -67,10 +71,11 @@ impl Kind for Commands {
                 )
             }),
         };
-        for (label, script) in &updates {
+        for (position, (label, script)) in updates.iter().enumerate() {
             let invocation = Invocation::new(Operation::Update, script, &record.inputs);
             let invocation = Invocation { label, old: Some(old), verdict: Some(verdict), ..invocation };
-            run_and_record(scope, invocation, &mut record.outputs).await.map_err(warn_of_repeats)?;
+            let ran = run_and_record(scope, invocation, &mut record.outputs).await.map_err(warn_of_repeats);
+            ran.map_err(|error| if position > 0 { error.partway() } else { error })?;
         }
         observe(scope, &scripts, record).await;
         Ok(())
@@ -83,12 +88,31 @@ impl Kind for Commands {
         }
         let now = execute(scope, Invocation::on(record, Operation::Read, &scripts.read)).await?.stdout;
         record.outputs.take(Observations::DRIFT);
-        match record.observations().observed.known() {
-            None => record.outputs.set(Observations::OBSERVED, now),
-            Some(observed) if Some(observed.as_str()) != now.as_str() => record.outputs.set(Observations::DRIFT, now),
-            Some(_) => {}
+        let observed = &record.outputs[Observations::OBSERVED];
+        // Where it printed a secret, it may now print another that nobody has told us of.
+        let now = now.secret_if(observed.is_secret());
+        if observed.is_null() {
+            record.outputs.set(Observations::OBSERVED, now);
+        } else if !observation::is_same(observed, now.as_str().unwrap_or_default()) {
+            record.outputs.set(Observations::DRIFT, now);
         }
         Ok(())
+    }
+
+    fn can_tell_existence(&self, record: &Record) -> bool {
+        Scripts::from_value(&record.inputs).read.is_given()
+    }
+
+    fn footprint(&self, inputs: &Value) -> Option<Footprint> {
+        footprint(inputs)
+    }
+
+    fn has_create(&self, inputs: &Value) -> bool {
+        Scripts::from_value(inputs).create.is_given()
+    }
+
+    fn reads_local_files(&self, inputs: &Value) -> bool {
+        Watching::from_value(inputs).watch.is_given()
     }
 
     fn has_delete(&self, record: &Record) -> bool {
@@ -108,7 +132,7 @@ impl Kind for Commands {
     }
 
     fn import(&self) -> Record {
-        Record { inputs: Value::empty_map(), outputs: empty_streams(), is_imported: true }
+        Record { outputs: empty_streams(), is_imported: true, ..Record::new(Value::empty_map()) }
     }
 }
 
@@ -165,9 +189,15 @@ fn set_outputs_unknown(scope: &Scope<'_>, scripts: &Scripts, record: &mut Record
 
 /// Runs a script, and puts what it left in `outputs`. Once it has succeeded, nothing may fail the step.
 async fn run_and_record(scope: &Scope<'_>, invocation: Invocation<'_>, outputs: &mut Value) -> Result<()> {
+    let folder = ArtifactFolder::open(scope, invocation.inputs).transpose();
     execute(scope, invocation).await?.record_in(outputs);
-    if let Err(error) = collect_artifacts(scope, invocation.inputs, outputs).await {
-        scope.log.warn(format!("the files of `assetPaths` and `archivePaths` are not recorded: {error}"));
+    let Some(folder) = folder else { return Ok(()) };
+    // The last command's files must not pass for this one's.
+    outputs.take(Artifacts::ASSETS);
+    outputs.take(Artifacts::ARCHIVE);
+    match async { folder?.collect(scope.log.clone()).await }.await {
+        Ok(artifacts) => artifacts.into_iter().for_each(|(key, files)| outputs.set(key, files)),
+        Err(error) => scope.log.warn(format!("the files of `assetPaths` and `archivePaths` are not recorded: {error}")),
     }
     Ok(())
 }
@@ -180,7 +210,10 @@ async fn observe(scope: &Scope<'_>, scripts: &Scripts, record: &mut Record) {
     }
     let key = if record.has_drifted() { Observations::DRIFT } else { Observations::OBSERVED };
     match execute(scope, Invocation::on(record, Operation::Read, &scripts.read)).await {
-        Ok(ran) => return record.outputs.set(key, ran.stdout),
+        Ok(ran) => {
+            let stays_secret = key == Observations::DRIFT && record.outputs[key].is_secret();
+            return record.outputs.set(key, ran.stdout.secret_if(stays_secret));
+        }
         Err(error) if matches!(error.cause(), Cause::Gone) => {
             scope.log.warn(format!("{error}, just after it was made"))
         }

@@ -36,12 +36,19 @@ pub fn check_asset(scope: &Scope<'_>, asset: &Asset) -> Result<()> {
     origins(scope, asset).map(drop)
 }
 
+/// Whether a local file or folder of the asset doesn't exist.
+pub fn is_missing(scope: &Scope<'_>, asset: &Asset) -> bool {
+    origins(scope, asset)
+        .is_ok_and(|all| all.iter().any(|(_, origin)| matches!(origin, Origin::Path(path) if !path.exists())))
+}
+
 /// Lists the asset's files, links and folders, and downloads what is behind a URL.
 pub async fn gather(scope: &Scope<'_>, asset: &Asset) -> Result<Tree> {
     let origins = origins(scope, asset)?;
     let mut tree = Tree { name: own_name(asset).map(String::from), items: BTreeMap::new() };
+    let skipped = scope.services.never_inputs();
     blocking(move || {
-        origins.into_iter().try_for_each(|(at, origin)| add(&mut tree.items, at, origin))?;
+        origins.into_iter().try_for_each(|(at, origin)| add(&mut tree.items, at, origin, &skipped))?;
         add_missing_folders(&mut tree.items).map(|()| tree)
     })
     .await
@@ -102,7 +109,7 @@ fn add_missing_folders(items: &mut BTreeMap<String, Item>) -> Result<()> {
 }
 
 /// Adds one part at the path `at`. Of two members with one name the first wins, as in Pulumi's own archives.
-fn add(items: &mut BTreeMap<String, Item>, at: String, origin: Origin) -> Result<()> {
+fn add(items: &mut BTreeMap<String, Item>, at: String, origin: Origin, skipped: &[PathBuf]) -> Result<()> {
     let item = match origin {
         Origin::Members => Item::Folder(None),
         Origin::Text(text) => {
@@ -116,20 +123,21 @@ fn add(items: &mut BTreeMap<String, Item>, at: String, origin: Origin) -> Result
                 mode: DEFAULT_MODE,
             }
         }
-        Origin::Path(path) => add_local(items, &at, &path).context(|| format!("can't read {}", path.display()))?,
+        Origin::Path(path) => add_local(items, &at, &path, skipped)?,
     };
     items.entry(at).or_insert(item);
     Ok(())
 }
 
 /// Adds all that lies beneath a local path, and returns the item for the path itself.
-fn add_local(items: &mut BTreeMap<String, Item>, at: &str, path: &Path) -> Result<Item> {
+fn add_local(items: &mut BTreeMap<String, Item>, at: &str, path: &Path, skipped: &[PathBuf]) -> Result<Item> {
+    let reading = || format!("can't read {}", path.display());
     let (folder, name) = if path.is_dir() {
         (path, Path::new("."))
     } else {
         path.parent().zip(path.file_name().map(Path::new)).ok_or_else(|| error!("no such file"))?
     };
-    let root = Arc::new(Folder::open(folder.into())?);
+    let root = Arc::new(Folder { skipped: skipped.to_vec(), ..Folder::open(folder.into()).context(reading)? });
     let unicode = |path: &Path| {
         path.to_str()
             .map(String::from)
@@ -143,11 +151,11 @@ fn add_local(items: &mut BTreeMap<String, Item>, at: &str, path: &Path) -> Resul
         _ if metadata.is_symlink() => unicode(&root.dir.read_link_contents(path)?).map(Item::Link),
         _ => Err(io::Error::other(format!("{} is not a file, a folder or a link", path.display()))),
     };
-    let top = item(name, &root.dir.metadata(name)?)?;
+    let top = root.dir.metadata(name).and_then(|metadata| item(name, &metadata)).context(reading)?;
     if matches!(top, Item::Folder(_)) {
         root.walk(Path::new(""), MAX_FOLDER_DEPTH, &mut |path, metadata| {
             items.entry(join(at, &unicode(path)?)).or_insert(item(path, metadata)?);
-            Ok(())
+            Ok(true)
         })?;
     }
     Ok(top)

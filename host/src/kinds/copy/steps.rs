@@ -1,8 +1,10 @@
 //! What a copy does at each step.
 
+use std::time::Duration;
+
 use tokio_util::sync::CancellationToken;
 
-use super::gather::{check_asset, gather};
+use super::gather::{check_asset, gather, is_missing};
 use super::inputs::{AssetSource, CopyOutputs, FileSource, Placement, asset_schema, file_schema};
 use super::manifest::{self, Manifest, Standing};
 use super::transfer::{Transfer, look_up_owner};
@@ -21,6 +23,8 @@ use crate::value::{Asset, Content, Value};
 
 /// How many drifted paths a refresh lists.
 const MAX_DRIFTED_NAMED: usize = 20;
+/// How long a copy that was told to stop gets to remove its temporary files.
+const STOP_GRACE: Duration = Duration::from_secs(3);
 /// The mode of secret text, which has none of its own and must not be readable by all.
 const PRIVATE_MODE: u32 = 0o600;
 
@@ -52,6 +56,7 @@ impl Kind for Copies {
             Copies::OneFile if scope.schema.declares(FileSource::LOCAL_HASH) => {
                 inputs.set(FileSource::LOCAL_HASH, digest(scope, &asset).await.map(Value::from).unwrap_or_default());
             }
+            Copies::Asset if scope.files_may_come && is_missing(scope, &asset) => inputs.set(key, Value::Unknown),
             Copies::Asset if asset.hash.is_empty() => {
                 let hash = digest(scope, &asset).await.map_err(|error| error.at(key))?;
                 let is_secret = inputs[key].is_secret();
@@ -100,7 +105,11 @@ impl Kind for Copies {
     }
 
     fn has_delete(&self, record: &Record) -> bool {
-        Placement::from_value(&record.inputs).delete_on_destroy
+        Placement::from_value(&record.inputs).delete_on_destroy && !record.outputs[CopyOutputs::COPIED].is_null()
+    }
+
+    fn reads_local_files(&self, _: &Value) -> bool {
+        true
     }
 
     async fn delete(&self, scope: &Scope<'_>, record: &Record) -> Result<()> {
@@ -131,6 +140,10 @@ impl Copies {
         }
     }
 
+    fn lacks_hash(self, scope: &Scope<'_>, inputs: &Value) -> bool {
+        scope.schema.declares(FileSource::LOCAL_HASH) && inputs[FileSource::LOCAL_HASH].is_null()
+    }
+
     /// Makes the host match the source. `previous` is what this resource knew of that host.
     async fn copy(self, scope: &Scope<'_>, record: &mut Record, previous: Manifest, pass: Pass) -> Result<()> {
         record.outputs.take(CopyOutputs::DRIFT);
@@ -142,6 +155,10 @@ impl Copies {
             || on_host(scope, record, "copy", async |remote| self.transfer(scope, remote, record, &previous).await);
         // Sending a file again is harmless, so any failure may be retried.
         let manifest = retrying(scope, &scope.read(&record.inputs), |_| true, once).await?;
+        // A file that was missing at Check has been made since, and later edits are measured from this.
+        if let Some(file) = self.source(&record.inputs).filter(|_| self.lacks_hash(scope, &record.inputs)) {
+            record.inputs.set(FileSource::LOCAL_HASH, digest(scope, &file).await.map(Value::from).unwrap_or_default());
+        }
         scope.services.note_written(&machine(record), manifest.keys().cloned());
         let is_secret = [AssetSource::SOURCE, Placement::REMOTE_PATH].iter().any(|key| record.inputs[key].is_secret());
         record.outputs.set(CopyOutputs::COPIED, manifest::to_value(&manifest).secret_if(is_secret));
@@ -178,13 +195,13 @@ impl Copies {
             previous,
             known_hash: Some(asset.hash.as_str()).filter(|hash| is_hashed_file && !hash.is_empty()),
         };
-        let mut manifest =
-            transfer.run(tree, from_home(placement.remote_path.expose()), self == Copies::OneFile).await?;
+        let destination = from_home(placement.remote_path.expose());
+        let mut manifest = transfer.run(tree, destination, self == Copies::OneFile).await.map_err(Error::partway)?;
 
         let mut left = manifest::left_behind(previous, &manifest);
         if placement.prune {
             let unused = left.extract_if(.., |path, _| !manifest::has_anything_in(&manifest, path));
-            manifest::remove(remote, &sftp, unused.collect()).await?;
+            manifest::remove(remote, &sftp, unused.collect()).await.map_err(Error::partway)?;
         }
         manifest.extend(left);
         Ok(manifest)
@@ -245,7 +262,16 @@ async fn on_host<T>(
     })?;
     let (pool, sudo) = (&scope.services.executor.ssh, *access.sudo.expose());
     let remote = Remote { pool, connection: &connection, sudo, stop: &stop, log: &scope.log };
-    match within_limits(scope, &attempts, &stop, work(remote)).await {
+    // A stalled download or server heeds no stop, so the wait for it has an end of its own.
+    let abandoned = async {
+        stop.cancelled().await;
+        tokio::time::sleep(STOP_GRACE).await;
+        Err(error!("it was still waiting for its source or for the host").partway())
+    };
+    let bounded = async {
+        tokio::select! { done = work(remote) => done, given_up = abandoned => given_up }
+    };
+    match within_limits(scope, &attempts, &stop, bounded).await {
         (done, Some(why)) => done.context(|| format!("the copy {why}")),
         (done, None) => done,
     }

@@ -6,13 +6,14 @@ use wasmcmd_sandbox::protocol::{Outcome, Request, Status};
 
 use super::failure::{describe_status, explain_denial, failure};
 use super::invocation::{CommandInputs, Invocation, Operation};
-use super::request::{GONE, request};
+use super::request::{GONE, job};
 use crate::error::{Cause, Context, Error, Result};
 use crate::exec::{Capture, Captured, Job, Place, Shown, Sink, Stdin};
 use crate::inputs::Streams;
 use crate::lifecycle::attempt::{Stopped, retrying, within_limits};
 use crate::lifecycle::scope::Scope;
 use crate::lifecycle::{audit, grants};
+use crate::report::mask::Secrets;
 use crate::value::{Secrecy, Value};
 
 /// What a command that succeeded left. Each part is marked secret if it holds one.
@@ -74,22 +75,27 @@ pub async fn attempt(
 ) -> Result<Ran> {
     let (label, operation, logging) = (invocation.label, invocation.operation, given.shell.logging);
     let is_remote = matches!(target.place, Place::Remote { .. });
-    let request = request(scope, invocation, given, is_remote, target.confinement.clone());
-    audit::command(scope, operation.name(), label, &target.place, &request)?;
+    let job = job(scope, invocation, given, is_remote, target.confinement.clone(), stdin);
+    audit::command(scope, operation.name(), label, &target.place, &job.request)?;
 
+    // A shell quotes pieces of its script on stderr, in ways that no mask can foresee.
+    let mut secrets = scope.log.secrets().clone();
+    let is_secret = invocation.script.is_secret();
+    if is_secret {
+        secrets.learn_words(invocation.script.expose());
+    }
     // What `read` and a decider's script print is their answer, not progress.
     let is_answer = matches!(operation, Operation::Read | Operation::Diff);
-    let shown = Shown { stdout: logging.shows_stdout() && !is_answer, stderr: logging.shows_stderr() };
-    let mut capture = Capture::new(shown, given.running.max_output.0, &scope.log);
-    let job = Job { request, stdin: stdin.map_or(Stdin::None, Stdin::Text) };
-    let (outcome, stopped) = supervise(scope, label, given, &target.place, job, &mut capture).await;
+    let shown = Shown { stdout: logging.shows_stdout() && !is_answer, stderr: logging.shows_stderr() && !is_secret };
+    let mut capture = Capture::new(shown, given.running.max_output.0, &secrets, &scope.log);
+    let (outcome, stopped) = supervise(scope, label, given, &target.place, job, &secrets, &mut capture).await;
     let ([stdout, stderr], tail) = capture.finish().await;
     let outcome =
         outcome.context(|| format!("`{label}` {}", stopped.map_or("failed".into(), |why| why.to_string())))?;
 
     let is_gone = operation == Operation::Read && outcome.status == Status::Exited(GONE);
     if !is_gone && outcome.status != Status::Exited(0) {
-        return Err(failure(scope, invocation, logging, &outcome, stopped, &tail));
+        return Err(failure(scope, invocation, &given.shell, &outcome, stopped, &tail));
     }
     for denial in outcome.denials.iter().filter(|denial| !denial.guessed) {
         scope.log.warn(explain_denial(scope, invocation, denial));
@@ -121,16 +127,18 @@ pub async fn run_program(
         (given.shell.working_dir().map(Into::into), grants::passed_variables(given.running.sandbox.expose()));
     let request = Request { argv, dir, env, confinement, ..Request::default() };
     audit::command(scope, label, label, &place, &request)?;
-    supervise(scope, label, &given, &place, Job { request, stdin }, sink).await.0
+    supervise(scope, label, &given, &place, Job { request, stdin, as_typed: None }, &Secrets::default(), sink).await.0
 }
 
-/// Hands a job to the executor, ends it when its time is up, and records how it ended.
+/// Hands a job to the executor, ends it when its time is up, and records how it ended. What it was
+/// refused is masked with `secrets`.
 async fn supervise(
     scope: &Scope<'_>,
     label: &str,
     given: &CommandInputs,
     place: &Place,
     job: Job,
+    secrets: &Secrets,
     sink: &mut impl Sink,
 ) -> (Result<Outcome>, Option<Stopped>) {
     let (resource, request) = (&scope.subject.name, &job.request);
@@ -138,8 +146,11 @@ async fn supervise(
     tracing::trace!(resource, label, argv = request.argv.join(" "));
     let stop = CancellationToken::new();
     let running = scope.services.executor.run(place, job, sink, &stop, &scope.log);
-    let (outcome, stopped) = within_limits(scope, &given.running.attempts, &stop, running).await;
-    if let Ok(outcome) = &outcome {
+    let (mut outcome, stopped) = within_limits(scope, &given.running.attempts, &stop, running).await;
+    if let Ok(outcome) = &mut outcome {
+        for denial in &mut outcome.denials {
+            (denial.action, denial.value) = (secrets.mask(&denial.action), secrets.mask(&denial.value));
+        }
         let status = describe_status(&outcome.status);
         tracing::debug!(resource, label, status, denials = outcome.denials.len(), "command ended");
         audit::outcome(scope, label, outcome, &status);

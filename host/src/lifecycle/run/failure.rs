@@ -5,11 +5,18 @@ use wasmcmd_sandbox::protocol::{Denial, Outcome, Status};
 
 use super::invocation::{Invocation, Operation};
 use crate::error::{Cause, Error};
-use crate::inputs::{Logging, Sandbox};
+use crate::inputs::{Logging, Sandbox, Shell};
 use crate::lifecycle::attempt::Stopped;
 use crate::lifecycle::grants::write_grants;
 use crate::lifecycle::scope::Scope;
 use crate::value::{Secrecy, Value};
+
+/// How much of a script's first line an error quotes.
+const MAX_SCRIPT_SHOWN: usize = 400;
+/// How a shell exits when it can't find a program.
+const NOT_FOUND: Status = Status::Exited(127);
+/// Words after which the next one is a script to run.
+const RUNNERS: [&str; 11] = ["sh", "bash", "dash", "python", "python3", "node", "ruby", "perl", ".", "source", "exec"];
 
 /// How a command ended, as the rest of a sentence that starts with its name.
 pub fn describe_status(status: &Status) -> String {
@@ -54,7 +61,7 @@ pub fn explain_denial(scope: &Scope<'_>, invocation: Invocation<'_>, denial: &De
 pub fn failure(
     scope: &Scope<'_>,
     invocation: Invocation<'_>,
-    logging: Logging,
+    shell: &Shell,
     outcome: &Outcome,
     stopped: Option<Stopped>,
     tail: &[String],
@@ -64,20 +71,64 @@ pub fn failure(
     let mut lines = vec![format!("`{}` {ending}", invocation.label)];
     // A shell quotes its script in error messages, so a secret script's output stays out as well.
     if !invocation.script.is_secret() {
-        lines.push(format!("  $ {}", invocation.script.expose().lines().next().unwrap_or_default()));
+        let script = scope.log.mask(invocation.script.expose());
+        let first_line = script.lines().next().unwrap_or_default();
+        lines.push(format!("  $ {}", &first_line[..first_line.floor_char_boundary(MAX_SCRIPT_SHOWN)]));
         lines.extend(tail.iter().map(|line| format!("  {line}")));
+    } else {
+        lines.push(
+            "  Its script is secret, so its errors are not shown. Pass the secret in `environment` to see them".into(),
+        );
     }
     // A guessed denial quotes the command's stderr.
-    let hides_output = invocation.script.is_secret() || logging == Logging::None;
+    let hides_output = invocation.script.is_secret() || shell.logging == Logging::None;
     let shown = outcome.denials.iter().filter(|denial| !(denial.guessed && hides_output));
     lines.extend(shown.map(|denial| explain_denial(scope, invocation, denial)));
     if invocation.operation == Operation::Delete && !outcome.denials.is_empty() {
         lines.push("`delete` runs with the grants that were recorded, so deploy that change first".into());
     }
+    if invocation.operation == Operation::Delete && stopped.is_none() {
+        lines.extend(explain_missing_file(scope, invocation, shell, &outcome.status));
+    }
     let report = lines.join("\n");
+    let script = invocation.script.known().filter(|_| !invocation.script.is_secret()).cloned();
     match (&outcome.status, stopped) {
         (Status::NotStarted(_), _) => Error::other(report),
-        (Status::Exited(code), None) => Cause::CommandFailed { exit_code: Some(*code), report }.into(),
-        _ => Cause::CommandFailed { exit_code: None, report }.into(),
+        (Status::Exited(code), None) => Cause::CommandFailed { exit_code: Some(*code), script, report }.into(),
+        _ => Cause::CommandFailed { exit_code: None, script, report }.into(),
     }
+}
+
+/// Says so if a `delete` failed for want of a file. A resource is often removed together with its
+/// script, and its recorded `delete` still needs that.
+fn explain_missing_file(
+    scope: &Scope<'_>,
+    invocation: Invocation<'_>,
+    shell: &Shell,
+    status: &Status,
+) -> Option<String> {
+    let dir = wasmcmd_sandbox::paths::absolute(&scope.services.project, shell.dir.expose().as_ref());
+    let is_missing = |file: &&str| !scope.is_remote() && !invocation.script.is_secret() && !dir.join(file).exists();
+    let needed = match scripts_run_by(invocation.script.expose()).find(is_missing) {
+        _ if matches!(status, Status::NotStarted(_)) && !scope.is_remote() && !dir.exists() => "its `dir`",
+        Some(file) => file,
+        None if *status == NOT_FOUND => "a program or a script",
+        None => return None,
+    };
+    Some(format!(
+        "`delete` runs as it was recorded, and needs {needed}, which is not there. Put that back for this run, \
+         or delete the thing by hand and run: {}",
+        scope.forget_command()
+    ))
+}
+
+/// The files that a shell script plainly runs: a path at the start of a command, or after an interpreter.
+fn scripts_run_by(script: &str) -> impl Iterator<Item = &str> {
+    script.split(['\n', ';', '|', '&']).filter_map(|command| {
+        let mut words = command.split_whitespace().map(|word| word.trim_matches(['"', '\'']));
+        let first = words.next()?;
+        let file = if RUNNERS.contains(&first) { words.find(|word| !word.starts_with('-'))? } else { first };
+        let is_plain_path = file.chars().all(|each| each.is_alphanumeric() || "/._-".contains(each));
+        (is_plain_path && (file.contains('/') || (file != first && file.contains('.')))).then_some(file)
+    })
 }

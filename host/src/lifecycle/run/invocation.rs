@@ -84,6 +84,7 @@ impl<'a> Invocation<'a> {
     pub(super) fn refuse_forgotten(&self, given: &CommandInputs) -> Result<()> {
         let used = [
             given.running.environment.forgotten_variable(),
+            given.running.credentials.forgotten_variable(),
             given.running.stdin.forgotten_variable(),
             given.shell.dir.forgotten_variable(),
             given.shell.interpreter.forgotten_variable(),

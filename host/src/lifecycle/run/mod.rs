@@ -5,8 +5,10 @@ mod execute;
 mod failure;
 mod invocation;
 mod request;
+mod shebang;
 
 pub use self::execute::{Ran, execute};
 pub(super) use self::execute::{Target, attempt, run_program};
 pub use self::failure::{describe_denial, describe_status, suggested_grant};
 pub use self::invocation::{CommandInputs, Invocation, Operation};
+pub use self::request::check_total_len;

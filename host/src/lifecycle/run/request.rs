@@ -5,12 +5,16 @@ use wasmcmd_sandbox::grants::Confinement;
 use wasmcmd_sandbox::protocol::Request;
 
 use super::invocation::{CommandInputs, Invocation};
+use super::shebang;
 use crate::decide::Verdict;
-use crate::inputs::{RemoteAccess, Streams};
+use crate::error::Mistake;
+use crate::exec::{Job, Stdin};
+use crate::inputs::{RemoteAccess, Running, Streams};
 use crate::lifecycle::grants;
 use crate::lifecycle::record::Record;
 use crate::lifecycle::scope::Scope;
 use crate::schema::inputs_of;
+use crate::schema::units::show_size;
 use crate::value::Secrecy;
 
 /// The exit code with which `read` says that the thing no longer exists.
@@ -18,24 +22,47 @@ pub const GONE: i32 = 44;
 /// The longest value that is put in a variable. Linux refuses one of 128 KiB, name included.
 const MAX_VARIABLE_LEN: usize = (128 << 10) - 64;
 
-/// The request for a supervisor, or for a remote shell.
-pub fn request(
+/// The most that Linux allows for a process's arguments and variables together, whatever its stack.
+const MAX_TOTAL_LEN: u64 = 6 << 20;
+
+/// Refuses variables that each fit, and together are more than a local command can be started with.
+pub fn check_total_len(given: &CommandInputs) -> Result<(), Mistake> {
+    // Linux gives them a quarter of the stack.
+    let stack = rustix::process::getrlimit(rustix::process::Resource::Stack).current;
+    let limit = stack.map_or(MAX_TOTAL_LEN, |stack| MAX_TOTAL_LEN.min(stack / 4));
+    let variables = given.running.environment.expose().iter().chain(given.running.credentials.expose());
+    let total: usize = variables.map(|(name, value)| name.len() + value.len()).sum();
+    if total as u64 > limit {
+        let reason = format!(
+            "these variables are over {} together, which no command can be started with. Pass some through `stdin` or a file",
+            show_size(limit)
+        );
+        return Err(Mistake::at(Running::ENVIRONMENT, reason));
+    }
+    Ok(())
+}
+
+/// The job for a supervisor, or for a remote shell.
+pub fn job(
     scope: &Scope<'_>,
     invocation: Invocation<'_>,
     given: &CommandInputs,
     is_remote: bool,
     confinement: Option<Confinement>,
-) -> Request {
-    let mut argv = given.shell.interpreter.expose().clone();
-    if argv.is_empty() && !is_remote {
-        argv = vec!["/bin/sh".into(), "-c".into()];
-    }
-    argv.push(invocation.script.expose().clone());
+    stdin: Option<String>,
+) -> Job {
+    let (script, interpreter) = (invocation.script.expose(), given.shell.interpreter.expose());
+    let by_first_line = shebang::argv(script).filter(|_| interpreter.is_empty() && !scope.setup.terms.ignores_shebangs);
+    let as_typed = by_first_line.is_some().then(|| script.clone());
+    let argv = by_first_line.unwrap_or_else(|| match &interpreter[..] {
+        [] if !is_remote => vec!["/bin/sh".into(), "-c".into(), script.clone()],
+        words => [words, std::slice::from_ref(script)].concat(),
+    });
     let state = json!({
         "old": invocation.old.map(|old| old_json(scope, old)),
         "plan": invocation.verdict.map(plan_json),
     });
-    Request {
+    let request = Request {
         argv,
         dir: given.shell.working_dir().map(Into::into),
         env: environment(scope, invocation, given),
@@ -43,13 +70,15 @@ pub fn request(
         pty: given.terminal.pty,
         state: Some(state.to_string()),
         confinement,
-    }
+    };
+    Job { request, stdin: stdin.map_or(Stdin::None, Stdin::Text), as_typed }
 }
 
 /// Of two variables with one name the later wins, so ours can't be overridden.
 fn environment(scope: &Scope<'_>, invocation: Invocation<'_>, given: &CommandInputs) -> Vec<(String, String)> {
     let mut variables = grants::passed_variables(given.running.sandbox.expose());
     variables.extend(given.running.environment.expose().clone());
+    variables.extend(given.running.credentials.expose().clone());
 
     let previous = |key: &str| {
         let text = invocation.old.filter(|_| given.running.add_previous_output_in_env)?.outputs[key].as_str()?;
@@ -75,8 +104,9 @@ fn environment(scope: &Scope<'_>, invocation: Invocation<'_>, given: &CommandInp
 /// `old` in the file `WASMCMD_STATE`.
 fn old_json(scope: &Scope<'_>, old: &Record) -> serde_json::Value {
     let mut inputs = inputs_of(&scope.schema.inputs, &old.inputs);
-    // The login to a host is no business of what runs on it.
+    // The login to a host is no business of what runs on it, and nor are credentials that have been replaced.
     inputs.take(RemoteAccess::CONNECTION);
+    inputs.take(Running::CREDENTIALS);
     let outputs = old.declared_outputs(scope.schema);
     json!({"inputs": inputs.to_json(Secrecy::Reveal), "outputs": outputs.to_json(Secrecy::Reveal)})
 }

@@ -1,0 +1,91 @@
+//! What the state's files hold.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+/// The format that every release reads.
+pub const FIRST_VERSION: u32 = 1;
+/// The format of a state in which an entry has something that a reader of the first would misread.
+pub const LATEST_VERSION: u32 = 2;
+
+/// One resource in the state.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Entry {
+    /// Its name in the file.
+    pub name: String,
+    /// The token of its kind.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// It is no longer the resource of that name, and its `delete` has yet to run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub replaced: bool,
+    /// Its `name` input was generated, and so is kept until it is replaced.
+    #[serde(default, rename = "generatedName", skip_serializing_if = "std::ops::Not::not")]
+    pub generated_name: bool,
+    /// It may not be deleted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub protect: bool,
+    /// The step on it whose outcome isn't known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unsettled: Option<String>,
+    /// Its record holds something that the first format lacks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub extended: bool,
+    /// Its record. It stays text until it is needed, since most runs change few.
+    pub outputs: Box<RawValue>,
+}
+
+impl Entry {
+    /// The lowest format that can hold it.
+    pub fn version(&self) -> u32 {
+        if self.protect || self.unsettled.is_some() || self.extended { LATEST_VERSION } else { FIRST_VERSION }
+    }
+}
+
+/// A step that was begun and not finished. A reader that knows only its first two keys plans it again.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Pending {
+    /// The resource.
+    pub name: String,
+    /// `create`, `update`, `save` or `delete`.
+    pub operation: String,
+    /// What is in doubt if the step's end is never seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unsettled: Option<String>,
+    /// Whether the step is about a replaced entry of that name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub replaced: bool,
+    /// For a create, the entry of what it may leave.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<Entry>,
+}
+
+/// The whole state, as the file holds it.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Snapshot<E> {
+    /// The lowest format that can hold all of its entries.
+    pub version: u32,
+    /// How many edits it has had.
+    pub serial: u64,
+    /// The name of the file of resources that this state belongs to.
+    #[serde(default)]
+    pub file: String,
+    /// Goes into the hash of each secret.
+    pub salt: String,
+    /// The step that was running when it was written.
+    pub pending: Vec<Pending>,
+    /// In the order of the file as it was last applied.
+    pub resources: Vec<E>,
+}
+
+/// One line of the journal. Entries are known by their position in the snapshot, or a later number.
+#[derive(Serialize, Deserialize)]
+pub struct Edit {
+    /// The state's serial once this is applied.
+    pub serial: u64,
+    /// The step that is running from now on.
+    pub pending: Vec<Pending>,
+    /// The entries to store, and with `None` those to remove.
+    pub entries: Vec<(usize, Option<Entry>)>,
+}

@@ -1,0 +1,92 @@
+//! One step of a plan.
+
+use super::file::FileResource;
+use crate::decide::Action;
+use crate::error::{Context, Result};
+use crate::lifecycle::{Decision, Registered};
+use crate::value::{Change, Value};
+
+/// What will be done about one resource.
+pub struct Step<'a> {
+    /// The resource's name.
+    pub name: String,
+    /// Its kind.
+    pub kind: &'a Registered,
+    /// What will be done.
+    pub work: Work,
+    /// Whether it will be protected.
+    pub protect: bool,
+    /// What changes of its key and its `protect`, which are only saved.
+    pub relabelled: Vec<Change>,
+    /// The resource as the file gives it, if an earlier step may write a file that it reads. It is then
+    /// planned again when its turn comes.
+    pub provisional: Option<Box<FileResource<'a>>>,
+}
+
+/// The work of a [`Step`]. `inputs` are checked, and `id` names the resource's entry in the state.
+pub enum Work {
+    /// It is new, or has another type than before.
+    Create { inputs: Value, displaced: Option<Displaced> },
+    /// It is in the file and in the state. The decision may be to do nothing.
+    Change { id: usize, inputs: Value, decision: Box<Decision> },
+    /// It has left the file, or has been replaced.
+    Delete { id: usize },
+}
+
+/// A resource that had this one's place in the file, and another type.
+#[derive(Clone, Copy)]
+pub struct Displaced {
+    /// Its entry in the state.
+    pub id: usize,
+    /// Whether it is deleted before the new one is created.
+    pub goes_first: bool,
+}
+
+impl<'a> Step<'a> {
+    /// A step that is only `work`.
+    pub fn new(name: &str, kind: &'a Registered, work: Work) -> Self {
+        Step { name: name.into(), kind, work, protect: false, relabelled: Vec::new(), provisional: None }
+    }
+
+    /// The inputs that will be in force. A step that changes nothing holds only its `sandbox`.
+    pub fn inputs(&self) -> Option<&Value> {
+        match &self.work {
+            Work::Create { inputs, .. } | Work::Change { inputs, .. } => Some(inputs),
+            Work::Delete { .. } => None,
+        }
+    }
+
+    /// The entry of the resource that it carries on or replaces.
+    pub fn predecessor(&self) -> Option<usize> {
+        match &self.work {
+            Work::Create { displaced, .. } => displaced.map(|old| old.id),
+            Work::Change { id, .. } => Some(*id),
+            Work::Delete { .. } => None,
+        }
+    }
+
+    /// The word for it in a plan.
+    pub fn action(&self) -> &'static str {
+        match &self.work {
+            Work::Create { .. } => "create",
+            Work::Change { decision, .. } if decision.verdict.action == Action::Keep && !self.relabelled.is_empty() => {
+                "save"
+            }
+            Work::Change { decision, .. } => decision.name(),
+            Work::Delete { .. } => "delete",
+        }
+    }
+
+    /// Whether it may run a command, or change a host.
+    pub fn may_run(&self) -> bool {
+        !matches!(&self.work, Work::Change { decision, .. } if decision.verdict.action < Action::Update)
+    }
+
+    /// Fails if a decider refuses it.
+    pub fn unless_refused(&self) -> Result<()> {
+        match &self.work {
+            Work::Change { decision, .. } => decision.unless_refused().context(|| &self.name),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! `stableOutputs`: what stays known while an update is previewed, so that the resources which use it
+//! show no change.
+
+use super::kind::Pass;
+use super::record::Record;
+use super::scope::Scope;
+use crate::error::{Mistake, suggest};
+use crate::inputs::Stability;
+use crate::value::{self, Path, Value};
+
+fn paths(scope: &Scope<'_>, inputs: &Value) -> Vec<Path> {
+    scope.read::<Stability>(inputs).stable_outputs.iter().filter_map(|path| path.parse().ok()).collect()
+}
+
+/// Refuses a path that starts at no output.
+pub fn check(scope: &Scope<'_>, inputs: &Value) -> Result<(), Mistake> {
+    let outputs = || scope.schema.outputs.iter().map(|field| field.name.as_str());
+    match paths(scope, inputs).iter().find(|path| !outputs().any(|name| name == path.top())) {
+        None => Ok(()),
+        Some(path) => Err(Mistake::at(
+            Stability::STABLE_OUTPUTS,
+            format!(
+                "`{path}` is not an output, or a path in one such as result.id. {}",
+                suggest(path.top(), outputs())
+            ),
+        )),
+    }
+}
+
+/// After the preview of an update, makes the stable outputs known again. After a real one, warns of
+/// any that changed after all.
+pub fn apply(scope: &Scope<'_>, old: &Record, record: &mut Record, pass: Pass) {
+    let stable = paths(scope, &record.inputs);
+    for field in scope.schema.outputs.iter().filter(|field| stable.iter().any(|path| path.top() == field.name)) {
+        let (key, before) = (&field.name, &old.outputs[&field.name]);
+        if pass == Pass::Preview && record.outputs[key].is_unknown() {
+            record.outputs.set(key, only_stable(before, &Path::of(key), &stable));
+        } else if pass == Pass::Real {
+            let [before, after] = [before, &record.outputs[key]].map(|side| Value::from_iter([(key, side.clone())]));
+            let is_broken =
+                |change: &value::Change| change.before.is_some() && stable.iter().any(|path| path.covers(&change.path));
+            if let Some(change) = value::changes(&before, &after).into_iter().find(is_broken) {
+                scope.log.warn(format!("`{}` is among the `stableOutputs`, and this update changed it", change.path));
+            }
+        }
+    }
+}
+
+/// `value`, which is at `at`, with an unknown in place of all that isn't stable.
+fn only_stable(value: &Value, at: &Path, stable: &[Path]) -> Value {
+    let known: Value = match value.plain() {
+        Value::Null => return Value::Unknown,
+        _ if stable.iter().any(|path| path.covers(at)) => return value.clone(),
+        _ if !stable.iter().any(|path| path.overlaps(at)) => return Value::Unknown,
+        Value::Map(map) => map.iter().map(|(key, item)| (key, only_stable(item, &at.key(key), stable))).collect(),
+        Value::List(items) => {
+            items.iter().zip(0..).map(|(item, index)| only_stable(item, &at.index(index), stable)).collect()
+        }
+        _ => return Value::Unknown,
+    };
+    known.secret_if(value.is_secret())
+}
