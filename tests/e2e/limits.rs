@@ -31,6 +31,36 @@ fn files_have_a_size_a_depth_and_a_bound_on_aliases() {
 }
 
 #[test]
+fn a_small_file_of_nested_aliases_is_refused_in_little_memory() {
+    let project = Project::default();
+    let nested = |levels: usize, wrap: fn(String) -> String| {
+        let level =
+            |level: usize| format!("x-{level}: &a{level} {}\n", wrap(vec![format!("*a{}", level - 1); 9].join(",")));
+        format!("x-0: &a0 x\n{}", (1..levels).map(level).collect::<String>())
+    };
+    let in_little_memory = |arguments: &str| project.sh(&format!("ulimit -d 131072; wasmcmd {arguments}"));
+    for wrap in [|aliases| format!("[{aliases}]"), |aliases| format!("{{<<: {{key: [{aliases}]}}}}")] {
+        project.write("nested.yaml", nested(4, wrap) + "resources: {it: {triggers: [*a3]}}");
+        in_little_memory("plan --file nested.yaml").ok();
+        project.write("nested.yaml", nested(10, wrap));
+        for arguments in ["plan --file nested.yaml", "run --policy nested.yaml -- true", "plugin test nested.yaml"] {
+            in_little_memory(arguments).fails("aliases expand to over 16 MiB").says("nested.yaml:7");
+        }
+    }
+}
+
+#[test]
+fn a_thousand_resources_can_share_a_long_script_and_many_variables() {
+    let project = Project::default();
+    let variables: String = (0..100).map(|number| format!("V{number}: value, ")).collect();
+    let shared = format!("x-shared: &shared {{create: '# {}', environment: {{{variables}}}}}", "x".repeat(20 << 10));
+    let resources: String =
+        (0..1000).map(|number| format!("  r{number}: {{<<: *shared, stdin: {number}}}\n")).collect();
+    project.write("wasmcmd.yaml", format!("{shared}\nresources:\n{resources}"));
+    project.wasmcmd("plan").ok().says("1000 to create");
+}
+
+#[test]
 fn a_plugin_and_its_plan_have_a_size() {
     let project = Project::default();
     project.sh("truncate -s 257M huge.wasm").ok();

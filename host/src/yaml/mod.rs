@@ -4,6 +4,7 @@ mod reader;
 
 use std::io::Read;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use crate::error::{Context, Error, Mistake, Result, bail, error, list_mistakes};
 use crate::schema::Type;
@@ -21,13 +22,14 @@ pub struct Node {
     shape: Shape,
 }
 
+/// What a node holds. Its clones share that, so an alias takes no memory until it is read as a [`Value`].
 #[derive(Clone, Debug)]
 enum Shape {
     /// Unquoted, so its type depends on where it stands.
-    Plain(Box<str>),
-    Quoted(Box<str>),
-    List(Vec<Node>),
-    Map(Vec<(Box<str>, Node)>),
+    Plain(Arc<str>),
+    Quoted(Arc<str>),
+    List(Arc<[Node]>),
+    Map(Arc<[(Arc<str>, Node)]>),
 }
 
 /// A file that has been parsed, and can point at its own lines.

@@ -1,27 +1,39 @@
 //! Builds nodes from the parser's events, within bounds, with aliases and `<<` resolved.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use saphyr_parser::{Event, Parser, ScalarStyle};
 
 use super::{Node, Shape, is_null};
 use crate::value::MAX_DEPTH;
 
-/// Bounds what aliases can expand to, in bytes of memory.
+/// How many bytes the aliases of the smallest file may expand to. Nested aliases grow exponentially, so without a
+/// bound a few lines could fill the memory.
+const BASE_EXPANDED_LEN: usize = 16 << 20;
+/// How many more they may expand to for each byte of the file, since a long file has more places that use an anchor.
+const EXPANDED_LEN_PER_BYTE: usize = 1024;
+/// How many they may expand to in any file.
 const MAX_EXPANDED_LEN: usize = 512 << 20;
+/// How many bytes a value counts as, besides its text.
+const VALUE_LEN: usize = 32;
 
 /// The error is a line, and what is wrong there.
 type Syntax<T> = Result<T, (usize, String)>;
 
 /// Parses the one document of a file.
 pub fn read(text: &str) -> Syntax<Node> {
-    NodeReader { parser: Parser::new_from_str(text), anchors: HashMap::new(), expanded: 0 }.document()
+    let max_expanded = BASE_EXPANDED_LEN.saturating_add(text.len().saturating_mul(EXPANDED_LEN_PER_BYTE));
+    let max_expanded = max_expanded.min(MAX_EXPANDED_LEN);
+    NodeReader { parser: Parser::new_from_str(text), anchors: HashMap::new(), expanded: 0, max_expanded }.document()
 }
 
 struct NodeReader<'a> {
     parser: Parser<'a, saphyr_parser::StrInput<'a>>,
     anchors: HashMap<usize, Node>,
+    /// The bytes that the aliases so far stand for.
     expanded: usize,
+    max_expanded: usize,
 }
 
 impl<'a> NodeReader<'a> {
@@ -60,11 +72,11 @@ impl<'a> NodeReader<'a> {
                 let node =
                     self.anchors.get(&anchor).ok_or((line, "an alias can't stand inside its own anchor".into()))?;
                 self.expanded += node.size();
-                return match self.expanded {
-                    MAX_EXPANDED_LEN.. => Err((line, format!("aliases expand to over {} MiB", MAX_EXPANDED_LEN >> 20))),
-                    _ if depth + node.depth() > MAX_DEPTH => too_deep(),
-                    _ => Ok(node.clone()),
-                };
+                if self.expanded > self.max_expanded {
+                    let (most, fix) = (self.max_expanded >> 20, "Use fewer of them inside anchors, or split the file");
+                    return Err((line, format!("aliases expand to over {most} MiB. {fix}")));
+                }
+                return if depth + node.depth() > MAX_DEPTH { too_deep() } else { Ok(node.clone()) };
             }
             Event::Scalar(.., Some(tag)) | Event::SequenceStart(_, Some(tag)) | Event::MappingStart(_, Some(tag))
                 if !tag.is_yaml_core_schema() =>
@@ -92,7 +104,7 @@ impl<'a> NodeReader<'a> {
         let mut items = Vec::new();
         loop {
             match self.next()? {
-                (Event::SequenceEnd, _) => return Ok(Shape::List(items.into_boxed_slice().into())),
+                (Event::SequenceEnd, _) => return Ok(Shape::List(items.into())),
                 (event, line) => items.push(self.node(event, line, depth)?),
             }
         }
@@ -103,7 +115,7 @@ impl<'a> NodeReader<'a> {
         loop {
             let (key, line) = match self.next()? {
                 (Event::MappingEnd, _) => break,
-                (Event::Scalar(key, ..), line) => (Box::<str>::from(key), line),
+                (Event::Scalar(key, ..), line) => (Arc::<str>::from(key), line),
                 (_, line) => {
                     return Err((line, "a key must be text. Quote a value that starts with `{` or `[`".into()));
                 }
@@ -124,14 +136,14 @@ impl<'a> NodeReader<'a> {
             }
         }
         entries.extend(merged.into_iter().filter(|(key, _)| keys.insert(key.clone())));
-        entries.shrink_to_fit();
-        Ok(Shape::Map(entries))
+        Ok(Shape::Map(entries.into()))
     }
 }
 
 impl Node {
+    /// The bytes that it counts as, with its aliases expanded.
     fn size(&self) -> usize {
-        size_of::<Node>()
+        VALUE_LEN
             + match &self.shape {
                 Shape::Plain(text) | Shape::Quoted(text) => text.len(),
                 Shape::List(items) => items.iter().map(Node::size).sum(),
