@@ -1,12 +1,12 @@
 //! Merges the deciders' plans and the defaults into one verdict.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::plan::Plan;
 use super::situation::{Considered, Weight};
 use crate::error::{Result, bail};
 use crate::inputs::Action;
-use crate::value::{Path, Segment};
+use crate::value::{Path, PathIndex};
 
 /// The label on a plan that no decider made.
 pub const DEFAULT_DECIDER: &str = "default";
@@ -65,42 +65,28 @@ pub fn merge(changes: &[Considered], mut plans: Vec<Plan>) -> Result<Verdict> {
 }
 
 /// Finds the plans that speak for a change without trying every path of every plan.
-struct PlanIndex<'a> {
-    for_everything: Vec<Action>,
-    exact: HashMap<&'a [Segment], Vec<Action>>,
-    patterns: Vec<(&'a Path, Action)>,
-    all: &'a [Plan],
+struct PlanIndex {
+    /// The actions of the plans that name no path.
+    for_everything: BTreeSet<Action>,
+    by_path: PathIndex<Action>,
 }
 
-impl<'a> PlanIndex<'a> {
-    fn of(plans: &'a [Plan]) -> Self {
+impl PlanIndex {
+    fn of(plans: &[Plan]) -> Self {
         let for_everything = plans.iter().filter(|plan| plan.paths.is_empty()).map(|plan| plan.action).collect();
-        let mut index = PlanIndex { for_everything, exact: HashMap::new(), patterns: Vec::new(), all: plans };
-        for (path, action) in plans.iter().flat_map(|plan| plan.paths.iter().map(|path| (path, plan.action))) {
-            if path.segments().contains(&Segment::Any) {
-                index.patterns.push((path, action));
-            } else {
-                index.exact.entry(path.segments()).or_default().push(action);
-            }
+        let mut by_path = PathIndex::empty();
+        for plan in plans {
+            plan.paths.iter().for_each(|path| by_path.insert(path, plan.action));
         }
-        index
+        PlanIndex { for_everything, by_path }
     }
 
     fn actions_for(&self, considered: &Considered) -> Vec<Action> {
-        if considered.weight == Weight::NewlySecret {
-            return Vec::new();
-        }
-        let (path, segments) = (&considered.change.path, considered.change.path.segments());
-        let above = (1..=segments.len()).filter_map(|len| self.exact.get(&segments[..len])).flatten().copied();
-        let matched = self.patterns.iter().filter(|(pattern, _)| considered.is_named_by(pattern));
+        let matched = considered.look_up(&self.by_path);
         let general = self.for_everything.iter().copied().filter(|_| considered.weight == Weight::Ordinary);
-        let mut actions: Vec<Action> = above.chain(matched.map(|(_, action)| *action)).chain(general).collect();
         // While a whole map is unknown, any key may change, so plans about its keys apply to the map.
-        if considered.is_unknown() {
-            let beneath = self.all.iter().filter(|plan| plan.paths.iter().any(|own| path.covers(own)));
-            actions.extend(beneath.map(|plan| plan.action).filter(|action| *action > considered.default));
-        }
-        actions
+        let beneath = matched.worst_beneath.filter(|action| considered.is_unknown() && *action > considered.default);
+        matched.covering.into_iter().map(|(.., action)| action).chain(general).chain(beneath).collect()
     }
 }
 
@@ -116,10 +102,10 @@ fn default_plans(undecided: &[&Considered]) -> Vec<Plan> {
 
 /// The plans' named updates in order, less those that an earlier plan has named.
 fn merge_commands(updates: &[&Plan]) -> Vec<String> {
-    let mut merged: Vec<String> = Vec::new();
+    let (mut merged, mut named) = (Vec::new(), HashSet::new());
     for plan in updates {
-        let fresh: Vec<String> = plan.commands.iter().filter(|name| !merged.contains(name)).cloned().collect();
-        merged.extend(fresh);
+        merged.extend(plan.commands.iter().filter(|name| !named.contains(name)).cloned());
+        named.extend(&plan.commands);
     }
     merged
 }

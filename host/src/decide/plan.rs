@@ -1,5 +1,7 @@
 //! One decider's answer.
 
+use std::collections::HashMap;
+
 use super::situation::Situation;
 use crate::error::{Error, Result, bail, suggest};
 use crate::inputs::{Action, NamedUpdates};
@@ -57,10 +59,9 @@ impl Plan {
     /// Parses the paths of a plan. One that the decider was given is taken back as it is, even if the syntax can't
     /// spell it.
     pub(super) fn parse_paths(texts: &[String], situation: &Situation<'_>) -> Result<Vec<Path>> {
-        let unspellable = || situation.offered().map(|change| &change.path).filter(|path| path.spellable() != **path);
-        let parse = |text: &String| {
-            unspellable().find(|path| path.to_string() == *text).cloned().map_or_else(|| text.parse(), Ok)
-        };
+        let unspellable = situation.offered().map(|change| &change.path).filter(|path| path.spellable() != **path);
+        let given: HashMap<String, &Path> = unspellable.map(|path| (path.to_string(), path)).collect();
+        let parse = |text: &String| given.get(text).map_or_else(|| text.parse(), |path| Ok(Path::clone(path)));
         texts.iter().map(parse).collect::<Result<_, _>>().map_err(|reason: String| Error::other(reason))
     }
 

@@ -1,7 +1,7 @@
 //! What deciders are asked about.
 
 use crate::inputs::Action;
-use crate::value::{Change, Path, Value};
+use crate::value::{Change, PathIndex, Value};
 
 /// Which resource it is.
 #[derive(Clone, Debug)]
@@ -38,15 +38,28 @@ pub enum Weight {
     NewlySecret,
 }
 
+/// The patterns, of rules or of plans, that speak for one change.
+#[derive(Default)]
+pub(super) struct MatchedPatterns {
+    /// Those that cover it: each one's length, how many of its segments are not `*`, and its action.
+    pub covering: Vec<(usize, usize, Action)>,
+    /// The most severe action of those that name something inside it.
+    pub worst_beneath: Option<Action>,
+}
+
 impl Considered {
-    /// Whether a plan or a rule for `pattern` speaks for this change.
-    pub(super) fn is_named_by(&self, pattern: &Path) -> bool {
-        pattern.covers(&self.change.path)
-            && match self.weight {
-                Weight::Ordinary => true,
-                Weight::Bookkeeping => !pattern.top().is_empty(),
-                Weight::NewlySecret => false,
-            }
+    /// Finds those of `patterns` that speak for this change.
+    pub(super) fn look_up(&self, patterns: &PathIndex<Action>) -> MatchedPatterns {
+        if self.weight == Weight::NewlySecret {
+            return MatchedPatterns::default();
+        }
+        let (mut matches, mut covering) = (patterns.at_root(), Vec::new());
+        for (len, segment) in (1..).zip(self.change.path.segments()) {
+            let must_be_named = len == 1 && self.weight == Weight::Bookkeeping;
+            matches = if must_be_named { matches.follow_literally(segment) } else { matches.follow(segment) };
+            covering.extend(matches.ending_here().map(|(literals, action)| (len, literals, action)));
+        }
+        MatchedPatterns { covering, worst_beneath: matches.greatest_beneath() }
     }
 
     /// Whether its new value isn't known yet.

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::testing::{seeded, value, values};
-use crate::value::{Value, changes, restore};
+use crate::value::{Path, Segment, Value, changes, restore};
 
 fn plans() -> impl Strategy<Value = Vec<Plan>> {
     let paths = prop::collection::vec(r"[abc*](\.[ab*]|\[[01]\]){0,2}".prop_map(|text| text.parse().unwrap()), 0..3);
@@ -59,8 +59,56 @@ fn two_values_for_one_variable_are_an_error_and_one_value_twice_is_not() {
     assert!(merge(&[], vec![setting("1"), setting("2")]).unwrap_err().to_string().contains("`SIZE` different values"));
 }
 
+#[test]
+fn a_wildcard_at_the_top_speaks_for_no_bookkeeping_known_or_unknown() {
+    let actions = |pattern: &str, new: Value| {
+        let mut changes = considered(&value!({}), &new);
+        (changes[0].weight, changes[0].default) = (Weight::Bookkeeping, Action::Save);
+        let rules = Rules::parse(&[(pattern.to_string(), Action::Replace)].into()).unwrap();
+        merge(&changes, rules.plans(&changes)).unwrap().actions
+    };
+    for new in [value!({"updates": {"grow": "a"}}), value!({"updates": {"$unknown": true}})] {
+        assert_eq!(actions("*.grow", new.clone()), [Action::Save]);
+        assert_eq!(actions("updates.grow", new), [Action::Replace]);
+    }
+}
+
+#[test]
+fn each_of_many_changes_gets_its_own_of_many_rules_and_the_kept_ones_are_held() {
+    const COUNT: usize = 20_000;
+    let key = |number: usize| format!("K{number:05}");
+    let side = |pick: fn(usize) -> &'static str| {
+        Value::from_iter([("env", (0..COUNT).map(|number| (key(number), pick(number).into())).collect())])
+    };
+    let action = |number: usize| [Action::Keep, Action::Save][number % 2];
+    let patterns: Vec<String> =
+        (0..COUNT).map(|number| format!("{}.{}", ["env", "*", "*"][number % 3], key(number))).collect();
+    let rules: Vec<(&str, Action)> =
+        patterns.iter().enumerate().map(|(number, text)| (&**text, action(number))).collect();
+    let (old, new) = (side(|_| "old"), side(|_| "new"));
+    let verdict = by_rules(&rules, &old, &new);
+    assert!(verdict.actions.iter().copied().eq((0..COUNT).map(action)));
+    assert!(restore(&old, &new, &verdict.held) == side(|number| ["old", "new"][number % 2]));
+}
+
 proptest! {
     #![proptest_config(seeded())]
+
+    #[test]
+    fn a_change_gets_the_rule_that_trying_every_pattern_would_find(
+        old in values(),
+        new in values(),
+        rules in prop::collection::btree_map(r"[abc*](\.[ab*]|\[[01*]\]){0,3}", prop::sample::select(&Action::ALL[1..]), 0..12),
+    ) {
+        let literals = |pattern: &Path| pattern.segments().iter().filter(|segment| **segment != Segment::Any).count();
+        let expected = changes(&old, &new).into_iter().map(|change| {
+            let parsed = rules.iter().map(|(pattern, action)| (pattern.parse::<Path>().unwrap(), *action));
+            let covering = parsed.filter(|(pattern, _)| pattern.covers(&change.path));
+            covering.max_by_key(|(pattern, action)| (pattern.segments().len(), literals(pattern), *action)).map_or(Action::Update, |(_, action)| action)
+        });
+        let listed: Vec<(&str, Action)> = rules.iter().map(|(pattern, action)| (&**pattern, *action)).collect();
+        prop_assert_eq!(by_rules(&listed, &old, &new).actions, expected.collect::<Vec<_>>());
+    }
 
     #[test]
     fn the_most_severe_plan_wins_in_any_order(old in values(), new in values(), plans in plans()) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Path, Value};
+use super::{Matches, Path, PathIndex, Segment, Value};
 
 /// A leaf that differs. A side that lies under a secret mark carries the mark.
 #[derive(Clone, Debug, PartialEq)]
@@ -133,27 +133,30 @@ pub fn newly_secret(old: &Value, new: &Value) -> Vec<Path> {
 
 /// `new`, with what `old` has at each of the `held` paths.
 pub fn restore(old: &Value, new: &Value, held: &[Path]) -> Value {
-    let held: Vec<&Path> = held.iter().collect();
-    restore_at(&Path::default(), Side::root(old), Side::root(new), &held).unwrap_or_else(Value::empty_map)
+    let mut index = PathIndex::empty();
+    held.iter().for_each(|path| index.insert(path, ()));
+    restore_at(&index.at_root(), Side::root(old), Side::root(new)).unwrap_or_else(Value::empty_map)
 }
 
-fn restore_at(path: &Path, old: Side<'_>, new: Side<'_>, held: &[&Path]) -> Option<Value> {
-    let held: Vec<&Path> = held.iter().copied().filter(|held| held.overlaps(path)).collect();
-    if held.iter().any(|held| held.covers(path)) {
+/// `held` are the held paths that lead to these two sides, or through them.
+fn restore_at(held: &Matches<'_, ()>, old: Side<'_>, new: Side<'_>) -> Option<Value> {
+    if held.ending_here().next().is_some() {
         return old.to_value();
     }
-    if held.is_empty() || new.is_unknown() {
+    if held.greatest_beneath().is_none() || new.is_unknown() {
         return new.to_value();
     }
     let restored: Value = match children(old, new) {
         Children::None => return new.to_value(),
         Children::Keys(keys) => keys
             .into_iter()
-            .filter_map(|(key, old, new)| Some((key, restore_at(&path.key(key), old, new, &held)?)))
+            .filter_map(|(key, old, new)| Some((key, restore_at(&held.follow(&Segment::Key(key.into())), old, new)?)))
             .collect(),
         Children::Items(items) => {
-            let restored =
-                items.iter().enumerate().map(|(at, (old, new))| restore_at(&path.index(at), *old, *new, &held));
+            let restored = items
+                .iter()
+                .enumerate()
+                .map(|(at, (old, new))| restore_at(&held.follow(&Segment::Index(at)), *old, *new));
             let mut restored: Vec<Option<Value>> = restored.collect();
             // A list has no holes: a removal before a held item waits, as does an addition after a held one.
             let last_old =

@@ -4,6 +4,7 @@ mod asset;
 mod change;
 mod json;
 mod path;
+mod path_index;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,7 @@ pub use asset::{Asset, Content};
 pub use change::{Change, changes, newly_secret, restore};
 pub use json::Secrecy;
 pub use path::{Path, Segment};
+pub use path_index::{Matches, PathIndex};
 
 /// The entries of a map, sorted by key.
 pub type Map = BTreeMap<String, Value>;

@@ -58,14 +58,10 @@ impl Path {
         if let Some(Segment::Key(key)) = self.0.first() { key } else { "" }
     }
 
-    /// Whether `other` is this path or lies beneath it.
+    /// Whether `other` is this path or lies beneath it. Only `self` may be a pattern.
     pub fn covers(&self, other: &Path) -> bool {
-        self.0.len() <= other.0.len() && self.overlaps(other)
-    }
-
-    /// Whether one of the two covers the other. Only `self` may be a pattern.
-    pub fn overlaps(&self, other: &Path) -> bool {
-        self.0.iter().zip(&other.0).all(|(own, theirs)| *own == Segment::Any || own == theirs)
+        self.0.len() <= other.0.len()
+            && self.0.iter().zip(&other.0).all(|(own, theirs)| *own == Segment::Any || own == theirs)
     }
 
     /// The longest leading part that the syntax can spell: it has no escape for a final backslash.
