@@ -69,13 +69,6 @@ fn example(name: &str) -> Project {
 
 #[test]
 fn the_examples_do_what_they_say() {
-    let migrations = example("python-migrations");
-    migrations
-        .sh("echo second > db/002.sql; wasmcmd apply; tail -n 1 out/applied.sql; wc -l < out/applied.sql")
-        .ok()
-        .says("second\n2\n");
-    migrations.sh("echo edited > db/002.sql; wasmcmd apply").fails("db/002.sql has already run");
-
     let volume = example("go-volume");
     volume
         .sh("sed -i 's/SIZE_MB: 2, LABEL: scratch/SIZE_MB: 3, LABEL: kept/' wasmcmd.yaml; wasmcmd apply; \
@@ -101,4 +94,46 @@ fn the_examples_do_what_they_say() {
     example("rust-guard")
         .sh("sed -i 's/ENGINE: 16/ENGINE: 17/' wasmcmd.yaml; wasmcmd apply")
         .fails("database is protected");
+}
+
+#[test]
+fn a_migration_runs_once_though_a_later_one_fails() {
+    let project = example("python-migrations");
+    let insert = |id: u32| format!("INSERT INTO users VALUES ({id});");
+    let query = "import sqlite3; print(*sqlite3.connect('out/app.db').execute('SELECT id FROM users'))";
+    let users = || project.sh(&format!("python3 -c \"{query}\"")).ok().stdout;
+    project.write("db/002.sql", insert(2));
+    project.write("db/003.sql", insert(3) + "mistake;");
+    project.write("db/004 last.sql", insert(4));
+    project.wasmcmd("apply").fails("db/003.sql: near \"mistake\"");
+    assert_eq!(users(), "(2,)\n");
+
+    project.write("db/003.sql", insert(3));
+    project.write("db/002.sql", insert(5));
+    project.wasmcmd("apply").fails("db/002.sql has already run");
+    project.write("db/002.sql", insert(2));
+    project.wasmcmd("apply").ok().never_says("applied db/002.sql");
+    assert_eq!(users(), "(2,) (3,) (4,)\n");
+    project.wasmcmd("apply").ok().says("No changes.");
+    project.write("db/002.sql", insert(5));
+    project.wasmcmd("plan").fails("db/002.sql has already run");
+}
+
+#[test]
+fn a_python_plugin_imports_what_is_installed_in_its_venv() {
+    let project = Project::default();
+    project.write("library/pyproject.toml", "[project]\nname = 'verdicts'\nversion = '1'");
+    project.write("library/verdicts.py", "REASON = 'from the library'");
+    project.sh("wasmcmd plugin new --lang python plugin; python3 -m venv --without-pip plugin/.venv").ok();
+    let plugin =
+        "import verdicts\nfrom wasmcmd import Plan\ndef diff(old, new): return Plan('update', verdicts.REASON)";
+    project.write("plugin/plugin.py", plugin);
+    project.write("plugin/cases.yaml", "cases: [{new: {create: a}, expect: {reason: from the library}}]");
+    project.wasmcmd("plugin build plugin").fails("No module named 'verdicts'");
+    project
+        .sh("pip wheel -q --no-index --no-build-isolation ./library
+             pip --python plugin/.venv/bin/python install -q --no-index verdicts-*.whl
+             wasmcmd plugin build plugin; wasmcmd plugin test plugin")
+        .ok()
+        .says("1 passed");
 }

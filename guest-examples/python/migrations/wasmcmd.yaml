@@ -1,9 +1,8 @@
-# Appending to a file stands in for `psql -f`.
 resources:
   schema:
     watch: [db/*.sql]
-    create: mkdir -p out && cat db/*.sql > out/applied.sql
+    create: python3 migrate.py
     updates:
-      migrate: echo "$PLAN_FILES" | while read -r file; do cat "$file" >> out/applied.sql; done
+      migrate: python3 migrate.py # the plugin's plan gives it PLAN_FILES
     diff:
       - plugin: plugin.wasm
