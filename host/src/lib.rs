@@ -53,6 +53,7 @@ fn run(front_end: impl AsyncFnOnce() -> error::Result<ExitCode> + Send + 'static
     if std::env::args_os().nth(1).is_some_and(|first| first == exec::SUPERVISE_ARGUMENT) {
         return wasmcmd_sandbox::supervise();
     }
+    _ = tempfile::env::override_temp_dir(&wasmcmd_sandbox::paths::temporary_folder());
     // Each running command takes descriptors, and `--parallel` has no bound.
     let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
     let raised = files.maximum.map_or(16_384, |most| most.min(16_384)).max(files.current.unwrap_or(u64::MAX));

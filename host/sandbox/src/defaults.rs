@@ -168,8 +168,7 @@ fn toolchain(folder: PathBuf) -> Vec<PathBuf> {
         real.starts_with(&real_prefix) || real.file_name() == path.file_name()
     });
     if folder.join("rustup").exists() {
-        let rustup =
-            std::env::var_os("RUSTUP_HOME").map(PathBuf::from).or_else(|| Some(paths::home()?.join(".rustup")));
+        let rustup = paths::from_variable("RUSTUP_HOME").or_else(|| Some(paths::home()?.join(".rustup")));
         found.extend(rustup.filter(|rustup| !rustup.exists() || rustup.join("settings.toml").exists()));
     }
     found

@@ -10,12 +10,15 @@ use crate::network::Destination;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Grants {
     /// Files and folders that the command may read.
+    #[serde(with = "crate::any_path")]
     pub read: Vec<PathBuf>,
     /// Files and folders that it may change. `None` is the default: its working directory.
+    #[serde(with = "crate::any_path")]
     pub write: Option<Vec<PathBuf>>,
     /// Where it may connect and listen.
     pub network: Vec<Destination>,
     /// Unix sockets, or folders of them, that it may connect to.
+    #[serde(with = "crate::any_path")]
     pub sockets: Vec<PathBuf>,
     /// How much each of its processes may use.
     pub limits: ProcessLimits,
@@ -36,6 +39,7 @@ pub struct ProcessLimits {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ceiling {
     /// The policy's file, which a refusal names.
+    #[serde(with = "crate::any_path")]
     pub policy: PathBuf,
     /// What may be asked for. A `write` of `None` allows the project.
     pub grants: Grants,
@@ -45,6 +49,7 @@ pub struct Ceiling {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Protected {
     /// The file or folder. It may start with `~`.
+    #[serde(with = "crate::any_path")]
     pub path: PathBuf,
     /// What it holds, in the words of a refusal.
     pub what: String,
@@ -57,6 +62,7 @@ pub struct Protected {
 pub struct Confinement {
     /// The project's folder, which is readable by default and is the base of relative paths. A remote host has
     /// none.
+    #[serde(with = "crate::any_path")]
     pub project: Option<PathBuf>,
     /// What the command asks for.
     pub grants: Grants,

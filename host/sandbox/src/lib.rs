@@ -8,6 +8,7 @@
 //! `linux`, which confines it; and `monitor`, which sees it to its end.
 
 pub mod access;
+mod any_path;
 pub mod defaults;
 pub mod denials;
 pub mod grants;

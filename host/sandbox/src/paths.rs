@@ -19,6 +19,17 @@ pub fn home() -> Option<PathBuf> {
     std::env::home_dir().filter(|home| home.is_absolute())
 }
 
+/// The path in an environment variable. An empty one counts as unset: CI passes a missing setting that way, and as
+/// a path it would mean the project.
+pub fn from_variable(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+/// The folder for temporary files: `TMPDIR`, or the system's if that is unset or empty.
+pub fn temporary_folder() -> PathBuf {
+    std::path::absolute(std::env::temp_dir()).unwrap_or_else(|_| "/tmp".into())
+}
+
 /// Expands a leading `~`, and joins a relative path to `base`.
 pub fn absolute(base: &Path, path: &Path) -> PathBuf {
     match (path.strip_prefix("~"), home()) {

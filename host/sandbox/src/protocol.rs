@@ -22,6 +22,7 @@ pub struct Request {
     /// The program and its arguments.
     pub argv: Vec<String>,
     /// The working directory. By default it is the project, or else the home.
+    #[serde(with = "crate::any_path")]
     pub dir: Option<PathBuf>,
     /// Variables to set on top of those that the command inherits.
     pub env: Vec<(String, String)>,

@@ -52,7 +52,10 @@ impl RunningCommand {
         confiner: &mut Confiner,
     ) -> Result<RunningCommand, String> {
         let cwd = working_directory(&request)?;
-        let no_scratch = |error| format!("can't use a private folder in {}: {error}", std::env::temp_dir().display());
+        let no_scratch = |error| {
+            let fix = "Set TMPDIR to a folder that exists and can be written";
+            format!("can't use a private folder in {}: {error}. {fix}", paths::temporary_folder().display())
+        };
         let scratch = scratch.filter(Scratch::is_pristine).map_or_else(Scratch::create, Ok).map_err(no_scratch)?;
         let confined = match &request.confinement {
             Some(confinement) => {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
+use crate::paths;
 use crate::protocol::MAX_RESULT_LEN;
 
 const STATE: &str = ".wasmcmd-state.json";
@@ -24,7 +25,7 @@ impl Scratch {
     pub fn create() -> io::Result<Scratch> {
         let mut builder = tempfile::Builder::new();
         builder.prefix("wasmcmd-").permissions(std::fs::Permissions::from_mode(0o700));
-        let path = builder.tempdir_in(std::env::temp_dir().canonicalize()?)?.keep();
+        let path = builder.tempdir_in(paths::temporary_folder().canonicalize()?)?.keep();
         let dir = Dir::open_ambient_dir(&path, cap_std::ambient_authority())?;
         let made = path.symlink_metadata()?;
         Ok(Scratch { path, dir, made_as: (made.dev(), made.ino(), made.mode(), made.uid()) })

@@ -12,7 +12,7 @@ use wasmcmd_sandbox::protocol::Status;
 
 use super::console::{GREEN, RED, say};
 use super::run::confined;
-use crate::error::Result;
+use crate::error::{Result, bail, error};
 use crate::exec::{Sink, Stdin};
 use crate::inputs::{Running, Sandbox};
 use crate::lifecycle::run::describe_status;
@@ -61,7 +61,14 @@ pub fn probe(name: &str, target: &str) -> ExitCode {
 
 /// Runs each probe with and without the sandbox, and prints what that shows.
 pub async fn run(as_json: bool) -> Result<ExitCode> {
-    let (project, outside) = (tempfile::tempdir()?, tempfile::tempdir()?);
+    let folder = || tempfile::tempdir().map_err(|cause| error!("{cause}. Set TMPDIR to a folder that can be written"));
+    let (project, outside) = (folder()?, folder()?);
+    if outside.path().to_str().is_none() {
+        bail!(
+            "a probe's arguments must be UTF-8, and {} is not. Set TMPDIR to another folder",
+            outside.path().display()
+        );
+    }
     let [file, socket] = ["file", "socket"].map(|name| outside.path().join(name).display().to_string());
     std::fs::write(&file, "probe")?;
     let (tcp, udp, _unix) =

@@ -6,11 +6,11 @@
 //! run names neither the helper nor the cause.
 
 use std::io::Write;
-use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value as Json;
+use wasmcmd_sandbox::paths;
 
 use crate::error::{Context, Result};
 
@@ -26,8 +26,7 @@ enum CredentialStore<'a> {
 /// The login for the registry `host`, as `user:password` in base64, from Docker's `config.json` or
 /// the credential helper that it names. `None` if there is no such file, or no login in it.
 pub fn docker_login(host: &str) -> Result<Option<String>> {
-    let folder =
-        std::env::var_os("DOCKER_CONFIG").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".docker")));
+    let folder = paths::from_variable("DOCKER_CONFIG").or_else(|| Some(paths::home()?.join(".docker")));
     let Some(text) = folder.and_then(|folder| std::fs::read(folder.join("config.json")).ok()) else { return Ok(None) };
     let config: Json = serde_json::from_slice(&text).context(|| "Docker's config.json is not JSON")?;
     let server = server_name(host);

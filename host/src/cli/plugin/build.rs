@@ -94,8 +94,13 @@ fn typescript(dir: &Path, scratch: &Path, built: &Path) -> Result<()> {
 }
 
 fn python(dir: &Path, built: &Path) -> Result<()> {
-    let own = dir.join(".venv/bin/componentize-py");
+    let venv = dir.join(".venv");
+    let own = venv.join("bin/componentize-py");
     let mut tool = Command::new(if own.exists() { own } else { "componentize-py".into() });
+    // The tool takes packages from the environment that is active, not from the one that it is installed in.
+    if venv.is_dir() {
+        tool.env("VIRTUAL_ENV", venv);
+    }
     tool.args(["-d", "wit", "-w", "plugin", "componentize", "wasmcmd_entry", "-o"]).arg(built);
     run(&mut tool, dir, "In the project, run: python3 -m venv .venv && .venv/bin/pip install componentize-py==0.25.1")
 }
@@ -109,7 +114,7 @@ fn go(dir: &Path, built: &Path) -> Result<()> {
 fn c(dir: &Path, built: &Path) -> Result<()> {
     const INSTALL: &str = "On Debian or Ubuntu, run: apt install clang lld wasi-libc libclang-rt-dev-wasm32. \
         Elsewhere, set WASI_SDK_PATH";
-    let sdk = std::env::var_os("WASI_SDK_PATH").map(|sdk| Path::new(&sdk).join("bin/clang"));
+    let sdk = wasmcmd_sandbox::paths::from_variable("WASI_SDK_PATH").map(|sdk| sdk.join("bin/clang"));
     let candidates =
         ["clang".into()].into_iter().chain((14..=22).rev().map(|version| PathBuf::from(format!("clang-{version}"))));
     let works = |clang: &PathBuf| Command::new(clang).arg("--version").output().is_ok();

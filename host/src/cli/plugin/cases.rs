@@ -77,15 +77,16 @@ struct Expected {
 /// Runs the cases in `targets`, and returns whether there were some and all passed. `plugin` goes
 /// before the one that a file names.
 pub async fn run(targets: &[PathBuf], plugin: Option<&Path>) -> Result<bool> {
-    let chosen = plugin.map(std::path::absolute).transpose()?.map(|path| path.display().to_string());
+    let chosen = plugin.map(std::path::absolute).transpose()?;
     let (mut passed, mut failed) = (0, 0);
     for file in targets.iter().map(|target| files_in(target)).collect::<Result<Vec<_>>>()?.concat() {
         let document = Document::read(&file)?;
         let mut given = document.root.to_value(&CaseFile::ty());
         document.report(&value::Path::default(), &conform(CaseFile::object(), &mut given, Completeness::Whole))?;
         let CaseFile { plugin: named, cases } = CaseFile::from_value(&given);
-        let source = chosen.as_deref().or(named.as_deref()).unwrap_or("plugin.wasm");
         let services = Services::new(std::path::absolute(&file)?.with_file_name(""), None)?;
+        let chosen = chosen.as_deref().map(|plugin| spell_from(&services.project, plugin)).transpose()?;
+        let source = chosen.as_deref().or(named.as_deref()).unwrap_or("plugin.wasm");
         let nodes = document.root.get(CaseFile::CASES).and_then(Node::items).unwrap_or_default();
         for (index, (case, node)) in cases.iter().zip(nodes).enumerate() {
             let name = case.name.clone().unwrap_or_else(|| format!("case {}", index + 1));
@@ -102,6 +103,19 @@ pub async fn run(targets: &[PathBuf], plugin: Option<&Path>) -> Result<bool> {
     }
     say!("{passed} passed, {failed} failed");
     Ok(failed == 0 && passed > 0)
+}
+
+/// Spells the absolute path of a `plugin` as text, for a decider in `project`. If it isn't UTF-8, the way from the
+/// project may still be.
+fn spell_from(project: &Path, plugin: &Path) -> Result<String> {
+    let relative = || {
+        let project = wasmcmd_sandbox::paths::real(project);
+        let (ups, rest) =
+            project.ancestors().enumerate().find_map(|(ups, above)| Some((ups, plugin.strip_prefix(above).ok()?)))?;
+        Some("../".repeat(ups) + rest.to_str()?)
+    };
+    let spelled = plugin.to_str().map(String::from).or_else(relative);
+    spelled.ok_or_else(|| error!("--plugin: {} is not UTF-8. Put the plugin beside its cases", plugin.display()))
 }
 
 fn files_in(target: &Path) -> Result<Vec<PathBuf>> {

@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use wasmcmd_sandbox::paths;
+
 use super::hop::{Agent, Hop, Key};
 use super::{host_key, user_config};
 use crate::error::{Context, Mistake, Result};
@@ -101,7 +103,7 @@ fn hop(at: &str, login: &Login, locate: Locate<'_>) -> Result<Hop, Mistake> {
     });
     let agent = match non_empty(&login.agent_socket_path) {
         Some(socket) => Some(Agent { socket: socket.into(), was_named: true }),
-        None => std::env::var_os("SSH_AUTH_SOCK").map(|socket| Agent { socket: socket.into(), was_named: false }),
+        None => paths::from_variable("SSH_AUTH_SOCK").map(|socket| Agent { socket, was_named: false }),
     };
     Ok(Hop {
         host: login.host.trim().trim_start_matches('[').trim_end_matches(']').into(),

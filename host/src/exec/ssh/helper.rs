@@ -1,7 +1,5 @@
 //! Finds the helper for a host: the supervisor, built as a static program for its processor.
 
-use std::path::PathBuf;
-
 use crate::error::{Result, bail, error};
 
 /// The advice that ends each message about a host on which the sandbox can't be set up.
@@ -28,8 +26,8 @@ impl Helper {
             );
         }
         let beside_program = || std::env::current_exe().map(|program| program.with_file_name(""));
-        let file = std::env::var_os("WASMCMD_HELPERS")
-            .map_or_else(beside_program, |folder| Ok(PathBuf::from(folder)))?
+        let file = wasmcmd_sandbox::paths::from_variable("WASMCMD_HELPERS")
+            .map_or_else(beside_program, Ok)?
             .join(format!("wasmcmd-helper-{machine}"));
         let program = std::fs::read(&file).map_err(|cause| {
             error!(
