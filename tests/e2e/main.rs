@@ -19,9 +19,11 @@ mod provider;
 mod released;
 mod sandbox;
 mod sdks;
+mod spellings;
 mod ssh;
 mod state;
 mod story;
+mod surroundings;
 mod takeover;
 
 use serde_json::{Value, json};

@@ -11,5 +11,6 @@ def service(name: str, version: str, options: pulumi.ResourceOptions | None = No
         environment={"VERSION": version},
         diff=[wasmcmd.DeciderArgs(rules={"environment.VERSION": wasmcmd.Action.REPLACE})],
         sandbox=wasmcmd.SandboxArgs(write=[]),
+        timeout="5m",
         opts=options,
     )

@@ -8,6 +8,7 @@ export function service(name: string, version: string, options?: pulumi.CustomRe
     environment: { VERSION: version },
     diff: [{ rules: { "environment.VERSION": wasmcmd.Action.Replace } }],
     sandbox: { write: [] },
+    timeout: "5m",
   };
   return new wasmcmd.local.Command(name, args, options);
 }

@@ -35,12 +35,13 @@ impl Package<'_> {
             };
         }
         let config = writer.properties(&self.provider.fields);
-        json!({
+        let variables = writer.checked_properties(&self.provider.fields);
+        let mut package = json!({
             "name": self.name,
             "version": crate::VERSION,
             "description": env!("CARGO_PKG_DESCRIPTION"),
             "license": env!("CARGO_PKG_LICENSE"),
-            "config": {"variables": config},
+            "config": {"variables": variables},
             "provider": {"description": self.provider.doc, "inputProperties": config},
             "resources": resources,
             "functions": functions,
@@ -49,7 +50,11 @@ impl Package<'_> {
                 "nodejs": {"respectSchemaVersion": true},
                 "python": {"respectSchemaVersion": true, "pyproject": {"enabled": true}},
             },
-        })
+        });
+        if self.name != UPSTREAM_PACKAGE {
+            package["language"]["nodejs"]["disableUnionOutputTypes"] = true.into();
+        }
+        package
     }
 }
 
@@ -88,7 +93,16 @@ impl PackageWriter<'_> {
 
     fn outputs(&mut self, kind: &Schema) -> Json {
         let fields = kind.inputs.fields.iter().chain(&kind.outputs);
-        json!({"type": "object", "properties": self.properties(fields.clone()), "required": required(fields)})
+        json!({"type": "object", "properties": self.checked_properties(fields.clone()), "required": required(fields)})
+    }
+
+    /// Properties that a program only reads. Check has left one spelling of each, so none is a union.
+    fn checked_properties<'a>(&mut self, fields: impl IntoIterator<Item = &'a Field>) -> Json {
+        let mut properties = self.properties(fields);
+        for property in properties.as_object_mut().into_iter().flat_map(|properties| properties.values_mut()) {
+            property.as_object_mut().map(|property| property.remove("oneOf"));
+        }
+        properties
     }
 
     /// Defaults are only described: an SDK would send one as the resource's own value, over the provider's.
@@ -108,10 +122,11 @@ impl PackageWriter<'_> {
 
     fn of_type(&mut self, ty: &Type) -> Json {
         match ty {
-            Type::Text | Type::Word | Type::Size => json!({"type": "string"}),
+            Type::Text | Type::Word => json!({"type": "string"}),
             Type::Bool => json!({"type": "boolean"}),
             Type::Integer(..) => json!({"type": "integer"}),
-            Type::Seconds => json!({"type": "number"}),
+            Type::Seconds => number_or_text("number"),
+            Type::Size => number_or_text("string"),
             Type::Any | Type::Trigger => json!({"$ref": "pulumi.json#/Any"}),
             Type::Asset | Type::AssetOrArchive => json!({"$ref": "pulumi.json#/Asset"}),
             Type::Archive => json!({"$ref": "pulumi.json#/Archive"}),
@@ -142,6 +157,14 @@ impl PackageWriter<'_> {
         self.types.insert(self.token(token), definition);
         json!({"$ref": format!("#/types/{}", self.token(token))})
     }
+}
+
+/// The type of a quantity, which may be given with its unit. `checked` is the type that Check makes of it.
+///
+/// Inputs and outputs share their object types. An SDK gives an output's field the `checked` type alone: Python's
+/// always, and Node's with `disableUnionOutputTypes`.
+fn number_or_text(checked: &str) -> Json {
+    json!({"type": checked, "oneOf": [{"type": "number"}, {"type": "string"}]})
 }
 
 /// The keys that an SDK demands.

@@ -9,7 +9,8 @@ const INTRODUCTION: &str = "\
 `wasmcmd schema reference` writes this page from the declarations that check your inputs.
 
 Every input is also an output. A change to a key marked *saved* is recorded and runs nothing. Keys marked † are
-pulumi-command's too. Seconds may carry a unit (`500ms`, `5m`); a size is bytes or has a unit (`64MiB`).
+pulumi-command's too. The type *seconds* is a number or has a unit (`500ms`, `90s`, `5m`, `2h`); a *size* is bytes or
+has a unit (`64MiB`, `1GB`).
 ";
 
 /// The page for `kinds` and `settings`, followed by each object that they refer to.
