@@ -51,6 +51,52 @@ impl Http {
     }
 }
 
+/// A web server whose answers the test writes. It hangs up on TLS.
+pub struct Scripted {
+    pub port: u16,
+    /// The head of each request, in lower case. For a connection that began TLS it is empty.
+    pub heads: Arc<Mutex<Vec<String>>>,
+}
+
+impl Scripted {
+    /// `answer` gets a request's head. After sending what it returns, the server waits for the client to hang up.
+    pub fn start(answer: impl Fn(&str) -> Vec<u8> + Send + Sync + 'static) -> Scripted {
+        let heads = Arc::new(Mutex::new(Vec::new()));
+        let seen = heads.clone();
+        let port = serve("127.0.0.1:0", move |stream| {
+            let mut reader = BufReader::new(&stream);
+            if !reader.fill_buf().is_ok_and(|start| start.starts_with(b"G")) {
+                return seen.lock().unwrap().push(String::new());
+            }
+            let lines = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+            let head = lines.collect::<Vec<_>>().join("\n").to_lowercase();
+            seen.lock().unwrap().push(head.clone());
+            _ = (&stream).write_all(&answer(&head));
+            _ = reader.read(&mut [0]);
+        });
+        Scripted { port, heads }
+    }
+
+    /// A whole response. `start` is its status, and any further lines of its head.
+    pub fn response(start: &str, body: impl AsRef<[u8]>) -> Vec<u8> {
+        let head = format!("HTTP/1.1 {start}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.as_ref().len());
+        [head.as_bytes(), body.as_ref()].concat()
+    }
+
+    /// One that starts a long body, and sends no more of it.
+    pub fn stalling() -> Scripted {
+        Scripted::start(|_| b"HTTP/1.1 200 OK\r\nContent-Length: 1000\r\n\r\nstart".into())
+    }
+
+    pub fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.port)
+    }
+
+    pub fn count(&self) -> usize {
+        self.heads.lock().unwrap().len()
+    }
+}
+
 /// Forwards to a port, with a delay each way, until it is told to go silent or to cut.
 #[derive(Default)]
 pub struct Relay {

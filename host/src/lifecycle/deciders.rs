@@ -1,15 +1,16 @@
 //! Turns the `diff` lists of a resource, its provider and the policies into deciders.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use wasmcmd_sandbox::paths;
 
 use super::grants;
 use super::scope::Scope;
 use crate::decide::{Decider, Method, Owner, PluginDecider, Rules};
-use crate::error::{Context, Mistake, Result, bail};
-use crate::inputs::{DeciderInput, Deciding};
-use crate::plugin::{Allowed, CallLimits, Source};
+use crate::error::{Context, Mistake, Result, bail, error};
+use crate::inputs::{Attempts, DeciderInput, Deciding};
+use crate::plugin::{Allowed, CallLimits, DownloadTerms, Source};
 use crate::policy::Policy;
 use crate::schema::Declared;
 use crate::value::{self, Secrecy, Value};
@@ -17,6 +18,7 @@ use crate::value::{self, Secrecy, Value};
 /// The resource's deciders, in the order of its `diff`, then those of the policies.
 pub async fn load(scope: &Scope<'_>, inputs: &Value) -> Result<Vec<Decider>, Mistake> {
     let Deciding { diff, .. } = scope.read(inputs);
+    let Attempts { timeout, .. } = scope.read(inputs);
     let mut deciders = Vec::new();
     if diff.is_unknown() {
         deciders.push(Decider { owner: Owner::Resource, label: Deciding::DIFF.into(), method: Method::Unknown });
@@ -28,25 +30,34 @@ pub async fn load(scope: &Scope<'_>, inputs: &Value) -> Result<Vec<Decider>, Mis
         } else {
             (Owner::Resource, given.label())
         };
-        let method =
-            if DeciderInput::is_unknown(item) { Ok(Method::Unknown) } else { method(scope, &given, None).await };
+        let method = if DeciderInput::is_unknown(item) {
+            Ok(Method::Unknown)
+        } else {
+            method(scope, &given, None, timeout).await
+        };
         let blame = |error| Mistake { path: value::Path::of(Deciding::DIFF).index(index), error };
         deciders.push(Decider { method: method.context(|| &label).map_err(blame)?, owner, label });
     }
     for policy in scope.policies() {
         for given in &policy.rules.diff {
             let label = format!("the policy's {}", given.label());
-            let method = method(scope, given, Some(policy)).await.context(|| &label).map_err(|error| error.at(""))?;
+            let method =
+                method(scope, given, Some(policy), timeout).await.context(|| &label).map_err(|error| error.at(""))?;
             deciders.push(Decider { owner: Owner::Policy, label, method });
         }
     }
     Ok(deciders)
 }
 
-/// `policy` is the one that the decider belongs to, if any.
-async fn method(scope: &Scope<'_>, given: &DeciderInput, policy: Option<&Policy>) -> Result<Method> {
+/// `policy` is the one that the decider belongs to, if any. `timeout` binds a plugin's download.
+async fn method(
+    scope: &Scope<'_>,
+    given: &DeciderInput,
+    policy: Option<&Policy>,
+    timeout: Option<Duration>,
+) -> Result<Method> {
     Ok(match (&given.plugin, &given.script) {
-        (Some(source), _) => Method::Plugin(plugin(scope, source, given, policy).await?),
+        (Some(source), _) => Method::Plugin(plugin(scope, source, given, policy, timeout).await?),
         (_, Some(text)) => {
             Method::Script { text: text.clone(), policy_folder: policy.map(|policy| policy.folder.clone()) }
         }
@@ -59,6 +70,7 @@ async fn plugin(
     source: &str,
     given: &DeciderInput,
     owner: Option<&Policy>,
+    timeout: Option<Duration>,
 ) -> Result<PluginDecider> {
     let project = &scope.services.project;
     let base = owner.map_or(project, |policy| &policy.folder);
@@ -83,7 +95,9 @@ async fn plugin(
     let is_download = !matches!(source, Source::File { .. });
     let approve = |digest: &str| ceilings.iter().try_for_each(|policy| policy.check_digest(digest, is_download));
     let digest = given.sha256.as_ref().map(|digest| digest.0.as_str());
-    let loaded = scope.services.plugins.load(&source, digest, approve, &scope.log).await;
+    let terms = DownloadTerms { ceilings: ceilings.iter().map(Policy::source_ceiling).collect(), timeout };
+    let loading = scope.services.plugins.load(&source, digest, approve, &terms, &scope.log);
+    let loaded = scope.stop.run_until_cancelled(loading).await.ok_or_else(|| error!("its loading was cancelled"))?;
     Ok(PluginDecider {
         plugin: loaded.map_err(|cause| out_of_reach.unwrap_or(cause))?,
         settings: given.settings.clone(),

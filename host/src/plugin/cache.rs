@@ -39,6 +39,18 @@ pub fn cache_folder() -> Option<PathBuf> {
     chosen.or_else(default_cache_folder)
 }
 
+/// The cached machine code for the plugin with this `digest`, if there is any.
+pub(super) fn load_compiled(engine: &Engine, digest: &str) -> Option<Component> {
+    wasmcmd_native_code::load(engine, &open_entry(&cache_folder()?, &compiled_name(engine, digest)).ok()?).ok()
+}
+
+/// The name of the entry that holds a plugin's machine code. Engines with other settings can't share one.
+fn compiled_name(engine: &Engine, digest: &str) -> String {
+    let mut settings = DefaultHasher::new();
+    engine.precompile_compatibility_hash().hash(&mut settings);
+    format!("{digest}-{:016x}.cwasm", settings.finish())
+}
+
 /// Returns the cached machine code for the plugin with this `digest`, or else calls `compile` and caches its
 /// result.
 pub(super) fn load_or_compile(
@@ -46,20 +58,14 @@ pub(super) fn load_or_compile(
     digest: &str,
     compile: impl FnOnce() -> Result<Component>,
 ) -> Result<Component> {
-    let mut settings = DefaultHasher::new();
-    engine.precompile_compatibility_hash().hash(&mut settings);
-    let name = format!("{digest}-{:016x}.cwasm", settings.finish());
+    let name = compiled_name(engine, digest);
     let Some(folder) = cache_folder() else { return compile() };
-    let load = || wasmcmd_native_code::load(engine, &open_entry(&folder, &name).ok()?).ok();
-    if let Some(component) = load() {
-        return Ok(component);
-    }
     // Another process may be compiling the same plugin: wait for it, and use its result.
     let lock_path = folder.join(format!("{name}.lock"));
     let turn = create_folder(&folder).and_then(|()| File::create_new(&lock_path).or_else(|_| File::open(&lock_path)));
     let _held = turn.inspect(|file| _ = file.lock());
     let keep = |component: &Component| _ = component.serialize().map(|code| store(&folder, &name, &code));
-    let component = load().map_or_else(|| compile().inspect(keep), Ok);
+    let component = load_compiled(engine, digest).map_or_else(|| compile().inspect(keep), Ok);
     _ = std::fs::remove_file(lock_path);
     component
 }

@@ -1,51 +1,35 @@
-//! Fetches over HTTP and HTTPS.
+//! Fetches what a URL holds: a plugin, or a copy's source.
 
-use std::io::Write;
-use std::sync::Arc;
-use std::time::Duration;
+use std::io::{self, Read};
 
-use ureq::http::Response;
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
-use ureq::{Agent, Body};
+use tempfile::NamedTempFile;
+use tokio_util::sync::CancellationToken;
 
+use super::download_terms::SourceCeiling;
+use super::http_client::{HttpClient, body_of};
 use super::size_limit::read_capped;
-use crate::error::{Context, Result, bail};
+use crate::background::blocking;
+use crate::error::{Context, Result};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-const TOTAL_TIMEOUT: Duration = Duration::from_secs(1800);
-
-/// Makes an HTTP client. It trusts the system's certificates, or `SSL_CERT_FILE`, and honours `HTTPS_PROXY` and
-/// `NO_PROXY`.
-#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but SSH links it already")]
-pub(super) fn agent() -> Agent {
-    let roots = rustls_native_certs::load_native_certs().certs;
-    let roots = RootCerts::from(roots.iter().map(|root| Certificate::from_der(root).to_owned()));
-    let tls = TlsConfig::builder()
-        .root_certs(roots)
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-    let config = Agent::config_builder().tls_config(tls.build()).http_status_as_error(false);
-    config.timeout_connect(Some(CONNECT_TIMEOUT)).timeout_global(Some(TOTAL_TIMEOUT)).build().into()
-}
-
-/// The body of a successful response. Any other status is an error.
-pub(super) fn body_of(response: Response<Body>) -> Result<impl std::io::Read> {
-    match response.status() {
-        status if status.is_success() => Ok(response.into_body().into_reader()),
-        status if [401, 403].contains(&status.as_u16()) => {
-            bail!("the server answered {status}. For a registry, run `docker login`")
-        }
-        status => bail!("the server answered {status}"),
-    }
-}
+/// How much is downloaded between two looks at whether anyone still waits for it.
+const CHUNK_LEN: u64 = 64 << 10;
 
 /// Downloads a plugin into memory.
-pub fn from_url(url: &str) -> Result<Vec<u8>> {
-    let download = || read_capped(body_of(agent().get(url).call()?)?);
+pub fn from_url(url: &str, ceilings: &[SourceCeiling]) -> Result<Vec<u8>> {
+    let download = || read_capped(body_of(HttpClient::within(ceilings).get(url, "*/*", None)?)?);
     download().context(|| "can't download it")
 }
 
-/// Streams a URL of any size into `to`, for a copy's source. Returns how many bytes it had.
-pub fn fetch_to(url: &str, to: &mut impl Write) -> Result<u64> {
-    let mut download = || -> Result<u64> { Ok(std::io::copy(&mut body_of(agent().get(url).call()?)?, to)?) };
-    download().context(|| format!("can't download {url}"))
+/// Streams a URL of any size into a temporary file, for a copy's source. Dropping the future removes the file, and
+/// ends the download.
+pub async fn fetch_file(url: &str) -> Result<NamedTempFile> {
+    let (file, abandoned) = (NamedTempFile::new()?, CancellationToken::new());
+    let _on_drop = abandoned.clone().drop_guard();
+    let (from, mut to) = (url.to_string(), file.reopen()?);
+    let download = blocking(move || {
+        let mut body = body_of(HttpClient::within(&[]).get(&from, "*/*", None)?)?;
+        while !abandoned.is_cancelled() && io::copy(&mut body.by_ref().take(CHUNK_LEN), &mut to)? > 0 {}
+        Ok(())
+    });
+    download.await.map(|()| file).context(|| format!("can't download {url}"))
 }

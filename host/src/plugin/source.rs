@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use super::cache::{self, FileIdentity};
+use super::download_terms::SourceCeiling;
 use super::size_limit::read_capped;
 use super::{download, registry};
 use crate::error::{Error, Result, bail, error};
@@ -53,8 +54,9 @@ impl Source {
         Ok(is_settled.then(|| (file.dev(), file.ino(), file.size(), file.ctime(), file.ctime_nsec())))
     }
 
-    /// Reads or downloads the plugin's bytes, blocking meanwhile. It checks no digest, and uses no cache.
-    pub fn read(&self) -> Result<Vec<u8>> {
+    /// Reads or downloads the plugin's bytes, blocking meanwhile. It checks no digest, and uses no cache. A
+    /// download contacts only servers within the `ceilings`.
+    pub fn read(&self, ceilings: &[SourceCeiling]) -> Result<Vec<u8>> {
         match self {
             Source::File { path, .. } => {
                 if !path.metadata().map_err(|cause| unreadable(path, &cause))?.is_file() {
@@ -62,16 +64,16 @@ impl Source {
                 }
                 read_capped(std::fs::File::open(path).map_err(|cause| unreadable(path, &cause))?)
             }
-            Source::Https(url) => download::from_url(url),
-            Source::Oci(reference) => registry::pull(reference),
+            Source::Https(url) => download::from_url(url, ceilings),
+            Source::Oci(reference) => registry::pull(reference, ceilings),
         }
     }
 
     /// Returns the plugin's bytes, and fails unless they have this `digest`. A download comes from the cache if
     /// it is there.
-    pub(super) fn read_verified(&self, digest: &str) -> Result<Vec<u8>> {
+    pub(super) fn read_verified(&self, digest: &str, ceilings: &[SourceCeiling]) -> Result<Vec<u8>> {
         let fetch = || {
-            let bytes = self.read()?;
+            let bytes = self.read(ceilings)?;
             let found = crate::digest::sha256(&bytes);
             if found == digest { Ok(bytes) } else { Err(mismatch(&found, digest)) }
         };

@@ -10,7 +10,7 @@ use super::file::PolicyFile;
 use crate::error::{Cause, Context, Error, Mistake, Result, bail};
 use crate::exec::ssh::{Connection, Hop};
 use crate::inputs::{DeciderInput, Globs, Sandbox};
-use crate::plugin::Source;
+use crate::plugin::{Source, SourceCeiling};
 use crate::schema::{Completeness, Declared, Input, conform};
 use crate::value::{self, Value};
 use crate::yaml::Document;
@@ -138,8 +138,16 @@ impl Policy {
         Ok(())
     }
 
-    /// Checks which plugin it is. Only a listed one is downloaded: a request for anything else
-    /// could carry data out.
+    /// The servers that a plugin may be downloaded from. A request to any other could carry data out.
+    pub fn source_ceiling(&self) -> SourceCeiling {
+        SourceCeiling {
+            policy: self.ceiling.policy.clone(),
+            sources: self.rules.plugins.sources.clone(),
+            network: self.ceiling.grants.network.clone(),
+        }
+    }
+
+    /// Checks which plugin it is. Only a listed one is downloaded.
     pub fn check_digest(&self, digest: &str, is_download: bool) -> Result<()> {
         let is_allowed = match &self.rules.plugins.sha256 {
             Some(listed) => listed.iter().any(|listed| listed.0 == digest),
@@ -204,8 +212,8 @@ impl Policy {
         Ok(())
     }
 
-    /// Checks that a file may be downloaded. Our own client follows redirects, so only `*` can
-    /// vouch for where it goes.
+    /// Checks that a copy may download its source. That follows any redirect, so only `*` can vouch
+    /// for where it goes.
     pub fn check_download(&self) -> Result<(), Mistake> {
         if self.ceiling.grants.network.contains(&Destination::Any) {
             return Ok(());

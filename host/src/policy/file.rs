@@ -29,6 +29,8 @@ pub struct PolicyFile {
 pub struct PolicyPlugins {
     /// The only plugins that may run, and be downloaded. Without it, any local plugin may run.
     pub sha256: Option<Vec<Digest>>,
+    /// The servers that a download may contact besides those of `sandbox.network`, and spelled like them.
+    pub sources: Vec<Destination>,
     /// The most that a plugin may be allowed.
     pub allow: PluginGrants,
     /// The highest limits that a plugin may have.

@@ -92,6 +92,15 @@ fn a_download_must_be_listed_and_a_local_plugin_only_once_there_is_a_list() {
 }
 
 #[test]
+fn a_plugins_server_must_be_a_source_or_on_the_network() {
+    let ask = |policy: &Policy| policy.source_ceiling().check(&"a.test:443".parse().unwrap());
+    assert_needs("plugins.sources", "plugins: {sources: [a.test:80]}", "plugins: {sources: ['*.test:443']}", ask);
+    assert_needs("plugins.sources", "sandbox: {network: [b.test:443]}", "sandbox: {network: [a.test:443]}", ask);
+    let error = ask(&load("plugins: {sources: ['*.b.test:443']}").unwrap()).unwrap_err().to_string();
+    assert!(error.ends_with("\n  sources: [\"*.b.test:443\", \"a.test:443\"]"), "{error}");
+}
+
+#[test]
 fn every_hop_must_be_allowed() {
     let given = value!({"connection": {"host": "10.1.2.3", "proxy": {"host": "jump.test", "port": 2222}}});
     let ask = |policy: &Policy| {

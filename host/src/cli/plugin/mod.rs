@@ -13,7 +13,7 @@ use super::console::{Console, say};
 use crate::background::blocking;
 use crate::digest::sha256;
 use crate::error::{Context, Result, bail};
-use crate::plugin::{self, Plugins, Source};
+use crate::plugin::{self, DownloadTerms, Plugins, Source};
 use crate::schema::units::show_size;
 
 /// Runs one of the `plugin` commands.
@@ -33,7 +33,7 @@ pub async fn run(command: PluginCommand) -> Result<ExitCode> {
 async fn inspect(text: &str, as_json: bool) -> Result<bool> {
     let source = Source::parse(text, &std::env::current_dir()?)?;
     let (bytes, found) = blocking(move || {
-        source.read().and_then(|bytes| Ok((plugin::describe(&bytes)?, bytes))).map(|(found, bytes)| (bytes, found))
+        source.read(&[]).and_then(|bytes| Ok((plugin::describe(&bytes)?, bytes))).map(|(found, bytes)| (bytes, found))
     })
     .await?;
     let interface = found
@@ -65,7 +65,7 @@ async fn inspect(text: &str, as_json: bool) -> Result<bool> {
 }
 
 async fn precompile(sources: &[String], digests: &[String]) -> Result<()> {
-    let (plugins, here) = (Plugins::default(), std::env::current_dir()?);
+    let (plugins, terms, here) = (Plugins::default(), DownloadTerms::default(), std::env::current_dir()?);
     let Some(cache) = plugin::cache_folder() else { bail!("there is no home to keep a cache in. Set WASMCMD_CACHE") };
     // A run can do without its cache, but filling it is all that this command is for.
     std::fs::create_dir_all(&cache)
@@ -73,8 +73,8 @@ async fn precompile(sources: &[String], digests: &[String]) -> Result<()> {
         .context(|| format!("can't write the cache {}", cache.display()))?;
     for (index, text) in sources.iter().enumerate() {
         let (source, digest) = (Source::parse(text, &here)?, digests.get(index).map(String::as_str));
-        let loading =
-            Console { to_stderr: true }.follow(text, async |log| plugins.load(&source, digest, |_| Ok(()), &log).await);
+        let loading = Console { to_stderr: true }
+            .follow(text, async |log| plugins.load(&source, digest, |_| Ok(()), &terms, &log).await);
         say!("{}  {text}", loading.await.context(|| text)?.digest);
     }
     Ok(())

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cap_std::fs::MetadataExt;
+use tempfile::NamedTempFile;
 
 use super::tree::{FileData, Item, Tree, join};
 use crate::background::blocking;
@@ -13,7 +14,7 @@ use crate::digest::sha256;
 use crate::error::{Context, Result, bail, error};
 use crate::folder::{Folder, MAX_FOLDER_DEPTH};
 use crate::lifecycle::{Scope, grants};
-use crate::plugin::fetch_to;
+use crate::plugin::fetch_file;
 use crate::policy::Policy;
 use crate::value::{Asset, Content};
 
@@ -31,6 +32,9 @@ enum Origin {
     Members,
 }
 
+/// What each URL of an asset held.
+type Downloads = BTreeMap<String, Arc<NamedTempFile>>;
+
 /// Checks, without reading anything, that each part of the asset may be read and stays inside.
 pub fn check_asset(scope: &Scope<'_>, asset: &Asset) -> Result<()> {
     origins(scope, asset).map(drop)
@@ -40,8 +44,14 @@ pub fn check_asset(scope: &Scope<'_>, asset: &Asset) -> Result<()> {
 pub async fn gather(scope: &Scope<'_>, asset: &Asset) -> Result<Tree> {
     let origins = origins(scope, asset)?;
     let mut tree = Tree { name: own_name(asset).map(String::from), items: BTreeMap::new() };
+    let mut downloads = Downloads::new();
+    for (_, origin) in &origins {
+        if let Origin::Url(url) = origin {
+            downloads.insert(url.clone(), Arc::new(fetch_file(url).await?));
+        }
+    }
     blocking(move || {
-        origins.into_iter().try_for_each(|(at, origin)| add(&mut tree.items, at, origin))?;
+        origins.into_iter().try_for_each(|(at, origin)| add(&mut tree.items, at, origin, &downloads))?;
         add_missing_folders(&mut tree.items).map(|()| tree)
     })
     .await
@@ -102,19 +112,15 @@ fn add_missing_folders(items: &mut BTreeMap<String, Item>) -> Result<()> {
 }
 
 /// Adds one part at the path `at`. Of two members with one name the first wins, as in Pulumi's own archives.
-fn add(items: &mut BTreeMap<String, Item>, at: String, origin: Origin) -> Result<()> {
+fn add(items: &mut BTreeMap<String, Item>, at: String, origin: Origin, downloads: &Downloads) -> Result<()> {
     let item = match origin {
         Origin::Members => Item::Folder(None),
         Origin::Text(text) => {
             Item::File { len: text.len() as u64, data: FileData::Text(text.into_bytes().into()), mode: DEFAULT_MODE }
         }
         Origin::Url(url) => {
-            let mut file = tempfile::NamedTempFile::new()?;
-            Item::File {
-                len: fetch_to(&url, &mut file)?,
-                data: FileData::Downloaded(Arc::new(file)),
-                mode: DEFAULT_MODE,
-            }
+            let file = downloads[&url].clone();
+            Item::File { len: file.as_file().metadata()?.len(), data: FileData::Downloaded(file), mode: DEFAULT_MODE }
         }
         Origin::Path(path) => add_local(items, &at, &path).context(|| format!("can't read {}", path.display()))?,
     };

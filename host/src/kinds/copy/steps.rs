@@ -157,8 +157,12 @@ impl Copies {
     ) -> Result<Manifest> {
         let placement: Placement = scope.read(&record.inputs);
         let asset = self.source(&record.inputs).ok_or_else(|| error!("there is no source to copy"))?;
+        let gathering = async {
+            let gathered = remote.stop.run_until_cancelled(gather(scope, &asset)).await;
+            gathered.ok_or_else(|| error!("its source was still being fetched"))?
+        };
         let (tree, sftp, owner) =
-            tokio::try_join!(gather(scope, &asset), remote.sftp(), look_up_owner(remote, placement.owner.as_deref()))?;
+            tokio::try_join!(gathering, remote.sftp(), look_up_owner(remote, placement.owner.as_deref()))?;
         if self == Copies::OneFile && tree.is_folder() {
             bail!("localPath: this is a folder. Use CopyToRemote");
         }
