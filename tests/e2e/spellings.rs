@@ -6,7 +6,7 @@ use wasmcmd::inputs::{defaults_object, provider_object};
 use wasmcmd::policy::PolicyFile;
 use wasmcmd::schema::{Completeness, Declared, Field, Object, Role, Type, conform};
 use wasmcmd::yaml::Document;
-use wasmcmd_tests::{Project, Stack, repo};
+use wasmcmd_tests::{Project, Stack, bin_folder, repo};
 
 use crate::with;
 
@@ -134,7 +134,7 @@ fn check_takes_every_spelling_from_the_engine_and_from_a_file() {
     for object in kinds.chain([provider_object(), PolicyFile::object()]) {
         for Spelling { whole, leaf: (ty, value) } in spellings_in(object) {
             let (holder, given) = (Object::new("", "", vec![Field::new("it", ty, "")]), json!({"it": value}));
-            let unquoted = Document::parse("file".as_ref(), given.to_string().replace('"', " ").as_bytes()).unwrap();
+            let unquoted = Document::parse("file".as_ref(), format!("{given:#}").replace('"', "").as_bytes()).unwrap();
             for mut given in [given.into(), unquoted.root.to_value(&Type::Object(holder.clone().into()))] {
                 let mistakes = conform(&holder, &mut given, Completeness::Whole);
                 assert!(mistakes.is_empty(), "{}: {whole}: {mistakes:?}", object.token);
@@ -175,4 +175,16 @@ fn units_and_bare_numbers_deploy_alike_on_both_front_ends() {
     }
     stack.one(&inputs(json!("5 weeks"), json!(1 << 20)));
     stack.up().fails("or a time with its unit");
+}
+
+#[test]
+fn only_our_own_package_has_unions() {
+    let stack = Stack::uninitialised();
+    let schema = |name: &str| {
+        let program = format!("pulumi-resource-{name}");
+        std::os::unix::fs::symlink(bin_folder().join("pulumi-resource-wasmcmd"), stack.dir.join(&program)).unwrap();
+        stack.pulumi(&format!("package get-schema ./{program}")).ok().says(&format!("{name}:local:Command"))
+    };
+    schema("wasmcmd").says("oneOf").says("disableUnionOutputTypes");
+    schema("command").never_says("oneOf").never_says("disableUnionOutputTypes");
 }
