@@ -31,10 +31,11 @@ fn python_programs_type_check_and_run() {
     let (stack, root) = (with_sdks(), repo("").display().to_string());
     let copy = format!(
         "pip install -q --no-index --no-deps --no-build-isolation --target . sdk/python; \
-         cp {root}/guest-examples/python/program/*.py {root}/tests/programs/inline.py ."
+         cp {root}/guest-examples/python/program/*.py {root}/tests/programs/inline.py \
+         {root}/tests/programs/quantities.py ."
     );
     stack
-        .sh(&format!("{copy}; mypy --strict --implicit-reexport --follow-imports=silent service.py; python inline.py"))
+        .sh(&format!("{copy}; mypy --strict --implicit-reexport --follow-imports=silent service.py quantities.py; python inline.py"))
         .ok()
         .says(EXPECTED);
 }

@@ -161,10 +161,11 @@ impl PackageWriter<'_> {
 
 /// The type of a quantity, which may be given with its unit. `checked` is the type that Check makes of it.
 ///
-/// Inputs and outputs share their object types. An SDK gives an output's field the `checked` type alone: Python's
-/// always, and Node's with `disableUnionOutputTypes`.
+/// Inputs and outputs share their object types, and a program that reads one should see the `checked` type alone.
+/// Node's SDK does that with `disableUnionOutputTypes`. Python's does it for a union whose members overlap, which is
+/// why `integer` stands beside `number`.
 fn number_or_text(checked: &str) -> Json {
-    json!({"type": checked, "oneOf": [{"type": "number"}, {"type": "string"}]})
+    json!({"type": checked, "oneOf": [{"type": "integer"}, {"type": "number"}, {"type": "string"}]})
 }
 
 /// The keys that an SDK demands.
