@@ -25,9 +25,11 @@ mod removals;
 mod sandbox;
 mod scripts;
 mod sdks;
+mod spellings;
 mod ssh;
 mod state;
 mod story;
+mod surroundings;
 mod takeover;
 mod unsettled;
 
