@@ -51,7 +51,7 @@ fn only_stable(value: &Value, at: &Path, stable: &[Path]) -> Value {
     let known: Value = match value.plain() {
         Value::Null => return Value::Unknown,
         _ if stable.iter().any(|path| path.covers(at)) => return value.clone(),
-        _ if !stable.iter().any(|path| path.overlaps(at)) => return Value::Unknown,
+        _ if !stable.iter().any(|path| path.leads_through(at)) => return Value::Unknown,
         Value::Map(map) => map.iter().map(|(key, item)| (key, only_stable(item, &at.key(key), stable))).collect(),
         Value::List(items) => {
             items.iter().zip(0..).map(|(item, index)| only_stable(item, &at.index(index), stable)).collect()

@@ -64,6 +64,11 @@ impl Path {
             && self.0.iter().zip(&other.0).all(|(own, theirs)| *own == Segment::Any || own == theirs)
     }
 
+    /// Whether this path, or pattern, goes to `other` or through it.
+    pub fn leads_through(&self, other: &Path) -> bool {
+        self.0.get(..other.0.len()).is_some_and(|start| Path(start.to_vec()).covers(other))
+    }
+
     /// The longest leading part that the syntax can spell: it has no escape for a final backslash.
     pub fn spellable(&self) -> Path {
         self.0
