@@ -11,7 +11,7 @@ OLDER_ABIS := 2 3 4 6
 ROOT_TESTS := --ignored --skip live_peer
 # For `dist` and `test-install`. `PROFILE=dev` reuses what `make test` has built.
 PROFILE := release
-FUZZ_TARGETS := paths wire plans grants proxy yaml
+FUZZ_TARGETS := paths wire plans grants proxy dns yaml
 FUZZ_SECONDS := 60
 
 EXAMPLES := rust-semver rust-team rust-guard c-semver go-semver go-volume python-semver python-migrations \
@@ -74,7 +74,8 @@ target/helpers/portable/wasmcmd-helper: $(HELPER_SOURCES)
 # The tests' harness asks for these too, so that a test run by hand has current ones.
 test-helpers: target/helpers/wasmcmd-helper-$(ARCH) target/helpers/portable/wasmcmd-helper
 
-test-inputs: build guests $(TEST_GUESTS:%=$(GUESTS)/test/%.wasm) test-helpers $(TOOLS)/pulumi.ready $(TOOLS)/servers.ready
+test-inputs: build guests $(TEST_GUESTS:%=$(GUESTS)/test/%.wasm) test-helpers $(TOOLS)/pulumi.ready $(TOOLS)/servers.ready \
+	$(TOOLS)/sandboxed.ready
 
 test: test-inputs
 	cargo test --locked --workspace

@@ -14,7 +14,7 @@ use wasmcmd::schema::{Completeness, Declared, Type, conform, units};
 use wasmcmd::value::{self, Path, SIGNATURE_KEY, Secrecy, UNKNOWN_SENTINELS, Value};
 use wasmcmd::yaml::Document;
 use wasmcmd_sandbox::network::{Destination, Host};
-use wasmcmd_sandbox::proxy;
+use wasmcmd_sandbox::{dns, proxy};
 
 pub struct Target {
     pub name: &'static str,
@@ -26,7 +26,7 @@ fn texts(seeds: &[&str]) -> Vec<Vec<u8>> {
     seeds.iter().map(|seed| seed.as_bytes().into()).collect()
 }
 
-pub static TARGETS: [Target; 6] = [
+pub static TARGETS: [Target; 7] = [
     Target { name: "paths", run: paths, seeds: || texts(&["environment.PORT", r#"files["a\".sql"][0]"#, "*.a[*]"]) },
     Target { name: "wire", run: wire_values, seeds: wire_seeds },
     Target {
@@ -51,6 +51,16 @@ pub static TARGETS: [Target; 6] = [
             texts(&[
                 "CONNECT [::1]:443 HTTP/1.1\r\n\r\n",
                 "GET http://a.test:80/b?c HTTP/1.1\r\nHost: a\r\nProxy-Authorization: x\r\n\r\n",
+            ])
+        },
+    },
+    Target {
+        name: "dns",
+        run: dns_queries,
+        seeds: || {
+            texts(&[
+                "\x12\x34\x01\0\0\x01\0\0\0\0\0\0\x02db\x04corp\x04test\0\0\x01\0\x01",
+                "\0\x01\x01\x20\0\x01\0\0\0\0\0\x01\x01a\0\0\x1c\0\x01\0\0\x29\x04\0\0\0\0\0\0\x04\0\x0a\0\0",
             ])
         },
     },
@@ -165,6 +175,13 @@ fn proxy_requests(input: &[u8]) {
         assert_eq!(forward.find("\r\n\r\n"), Some(forward.len() - 4), "one request, and no more");
         assert!(!forward.contains("\nproxy-authorization:"));
     }
+}
+
+fn dns_queries(input: &[u8]) {
+    let many = |_: &str| dns::Lookup::Found([[192, 0, 2, 1].into(), [0x2001_u16; 8].into()].repeat(40));
+    let Some(reply) = dns::reply(input, many) else { return };
+    assert!(reply.len() <= 512 && reply[..2] == input[..2]);
+    assert_eq!(dns::reply(&reply, many), None, "a reply is never answered");
 }
 
 fn yaml(input: &[u8]) {

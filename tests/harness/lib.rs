@@ -3,6 +3,7 @@
 mod binaries;
 #[path = "../fuzz/targets.rs"]
 pub mod fuzz;
+pub mod private_network;
 mod project;
 pub mod rpc;
 pub mod servers;

@@ -41,6 +41,7 @@ case "$group" in
     ln -sfn ../../tests/tools/node_modules guest-examples/typescript/node_modules
     ;;
   servers) debian openssh-server openssh-client docker-registry apache2-utils sudo procps curl git openssl python3-pip shellcheck ;;
+  sandboxed) debian iproute2 gnupg default-jdk-headless ;;
   pulumi)
     export GOBIN="$tools/bin"
     version=github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v3.277.0

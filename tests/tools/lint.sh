@@ -7,6 +7,7 @@ rm -rf $scratch
 for language in rust python go typescript c; do wasmcmd plugin new --lang $language $scratch/$language >/dev/null; done
 
 cargo fmt --all --check
+rustfmt --check --edition 2024 tests/programs/sandbox/get.rs
 cargo clippy --locked --workspace --all-targets --features fuzz -- -D warnings
 for workspace in guest-examples/rust tests/guests $scratch/rust; do
   (cd "$workspace" && cargo fmt --all --check &&
@@ -24,10 +25,11 @@ for project in $scratch/typescript guest-examples/typescript/semver guest-exampl
   tsc --project "$project"
 done
 
-unformatted=$(gofmt -l host guest-examples tests/tools/pulumi)
+unformatted=$(gofmt -l host guest-examples tests/programs tests/tools/pulumi)
 [ -z "$unformatted" ] || { echo "gofmt: $unformatted" && exit 1; }
 for project in $scratch/go guest-examples/go/*; do GOOS=wasip1 GOARCH=wasm go -C "$project" vet .; done
 go -C tests/tools/pulumi vet ./...
+go vet tests/programs/sandbox/get.go
 
 clang-14 --target=wasm32-wasi -fsyntax-only -Wall -Wextra -Werror $scratch/c/*.c guest-examples/c/*/*.c
 git ls-files '*.sh' .ci/run | xargs shellcheck

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crate::access::Access;
 use crate::defaults::DefaultPaths;
+use crate::lock::lock;
 use crate::paths;
 use crate::protocol::{Denial, Status};
 
@@ -28,7 +29,7 @@ impl Denials {
     }
 
     fn insert(&self, denial: Denial) {
-        let mut denials = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut denials = lock(&self.0);
         if denials.len() < MAX_DENIALS {
             denials.insert(denial);
         }
@@ -36,7 +37,7 @@ impl Denials {
 
     /// Returns the denials, sorted and without repeats, and empties the list.
     pub fn take(&self) -> Vec<Denial> {
-        std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner)).into_iter().collect()
+        std::mem::take(&mut *lock(&self.0)).into_iter().collect()
     }
 
     /// Adds the file denials that the command's `stderr` suggests. The kernel tells only the command that it

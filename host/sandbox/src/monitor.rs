@@ -1,4 +1,4 @@
-//! Sees one command to its end: relays its output, answers for its sandbox, and ends it when told.
+//! Sees one command to its end: relays its output, and ends it when told.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -11,8 +11,8 @@ use crate::control::ControlChannel;
 use crate::protocol::{Frame, Outcome, Status};
 use crate::running::RunningCommand;
 use crate::scratch::Scratch;
+use crate::tree;
 use crate::wakeup::{Wakeup, wait};
-use crate::{platform, tree};
 
 /// How long output is still collected after the command exits, while its children hold the pipes.
 const OUTPUT_GRACE: Duration = Duration::from_millis(500);
@@ -69,6 +69,7 @@ impl<'a> Monitor<'a> {
         let done = Frame::Done(self.outcome(reusable));
         let control = self.control.take();
         if reusable {
+            drop(self.command.guard);
             // Making and removing a folder is a tenth of what a short command costs.
             let may_serve_again = self.command.is_step && self.stopped_at.is_none();
             let scratch = Some(self.command.scratch).filter(|scratch| may_serve_again && scratch.is_pristine());
@@ -128,13 +129,8 @@ impl<'a> Monitor<'a> {
         };
         let [stdout, stderr] = self.command.outputs.each_ref().map(|output| output.as_ref().map(File::as_fd));
         let requests = self.control.as_ref().map(|control| control.requests.as_fd());
-        let guard = self.command.guard.as_ref().map(platform::Guard::waiting_calls);
-        let [stdout, stderr, asked, signalled, trapped] =
-            wait([stdout, stderr, requests, Some(self.wakeup.as_fd()), guard], timeout)?;
+        let [stdout, stderr, asked, signalled] = wait([stdout, stderr, requests, Some(self.wakeup.as_fd())], timeout)?;
 
-        if trapped && let Some(guard) = &self.command.guard {
-            guard.answer();
-        }
         if signalled {
             if self.wakeup.asks_to_end() {
                 self.stop();

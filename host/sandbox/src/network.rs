@@ -21,7 +21,7 @@ pub enum Destination {
 }
 
 /// The host part of a [`Destination`].
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Host {
     /// One host name, in lower case and without a last dot.
     Name(String),
@@ -62,6 +62,11 @@ fn is_host_name(name: &str) -> bool {
 }
 
 impl Host {
+    /// One port of this host.
+    pub fn at(&self, port: u16) -> Destination {
+        Destination::Endpoint { host: self.clone(), port: Some(port) }
+    }
+
     /// Whether every host that `other` stands for is one that `self` stands for. No name is looked up.
     pub fn covers(&self, other: &Host) -> bool {
         match (self, other) {

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use crate::grants::Confinement;
-use crate::network::Destination;
+use crate::network::{Destination, Host};
 
 /// The network grants of a command and of each policy's ceiling. A connection must pass all of them.
 #[derive(Clone, Debug)]
@@ -24,6 +24,25 @@ impl NetworkRules {
     /// Whether a connection asked for as `wanted` may go to the address that it resolved to.
     pub fn opens(&self, wanted: &Destination, resolved: IpAddr) -> bool {
         self.0.iter().all(|layer| layer.iter().any(|grant| grant.opens(wanted, resolved)))
+    }
+
+    /// Whether some port of `host` is granted, so that it may be looked up.
+    pub fn mentions(&self, host: &Host) -> bool {
+        self.ports_of(host).any(|wanted| self.covers(&wanted))
+    }
+
+    /// Whether some port of `host` may be reached at the address that it resolved to.
+    pub fn reaches(&self, host: &Host, resolved: IpAddr) -> bool {
+        self.ports_of(host).any(|wanted| self.opens(&wanted, resolved))
+    }
+
+    /// `host`, with each port that any grant names.
+    fn ports_of(&self, host: &Host) -> impl Iterator<Item = Destination> {
+        let ports = self.0.iter().flatten().map(|grant| match grant {
+            Destination::Any => None,
+            Destination::Endpoint { port, .. } => *port,
+        });
+        ports.map(|port| Destination::Endpoint { host: host.clone(), port })
     }
 
     /// Whether the whole network is granted.

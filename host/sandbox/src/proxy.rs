@@ -1,10 +1,10 @@
 //! The HTTP proxy through which a confined command reaches hosts by name.
 //!
-//! It listens nowhere: the supervisor catches a `connect` to [`ADDRESS`] and hands the command one
-//! end of a private connection.
+//! It listens nowhere: the supervisor catches a `connect` to [`ADDRESS`] and makes it a private
+//! connection to itself.
 
 use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, Shutdown, SocketAddr, SocketAddrV4, TcpStream, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, SocketAddrV4, TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
 use base64::Engine;
@@ -70,8 +70,13 @@ fn with_port(authority: &str) -> String {
     if authority.ends_with(']') || !authority.contains(':') { format!("{authority}:80") } else { authority.into() }
 }
 
-/// Serves one connection from a command.
-pub fn serve(mut client: TcpStream, rules: &NetworkRules, denials: &Denials) -> io::Result<()> {
+/// Serves one connection from a command. `dial_own` connects to an address if the command itself listens there.
+pub fn serve(
+    mut client: TcpStream,
+    rules: &NetworkRules,
+    denials: &Denials,
+    dial_own: impl Fn(SocketAddr) -> Option<io::Result<TcpStream>>,
+) -> io::Result<()> {
     let answer = |client: &mut TcpStream, status: &str, text: String| {
         let text = format!("wasmcmd: {text}\n");
         write!(client, "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{text}", text.len())
@@ -80,8 +85,14 @@ pub fn serve(mut client: TcpStream, rules: &NetworkRules, denials: &Denials) -> 
         Ok(request) => request,
         Err(reason) => return answer(&mut client, "400 Bad Request", reason),
     };
-    let wanted = Destination::Endpoint { host: request.host.clone(), port: Some(request.port) };
-    let mut server = match dial(&request, &wanted, rules) {
+    let wanted = request.host.at(request.port);
+    let literal: &[IpAddr] = match request.host {
+        Host::Localhost => &[Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
+        Host::Address(address) => &[address],
+        _ => &[],
+    };
+    let own = literal.iter().filter_map(|address| dial_own((*address, request.port).into())).reduce(Result::or);
+    let mut server = match own.map_or_else(|| dial(&request, &wanted, rules), |own| own.map(Some)) {
         Ok(Some(server)) => server,
         Ok(None) => {
             denials.record(format!("connect to {wanted}"), "network", wanted.to_string());
@@ -89,18 +100,36 @@ pub fn serve(mut client: TcpStream, rules: &NetworkRules, denials: &Denials) -> 
         }
         Err(error) => return answer(&mut client, "502 Bad Gateway", format!("can't reach {wanted}: {error}")),
     };
-    server.set_nodelay(true)?;
     match request.forward {
         Some(head) => server.write_all(&head)?,
         None => client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")?,
     }
+    join(&client, &server)
+}
+
+/// Serves a command's plain connection to a granted `host`, which only the caller's own proxy can reach.
+pub fn relay(client: &TcpStream, host: Host, port: u16, rules: &NetworkRules) -> io::Result<()> {
+    let wanted = host.at(port);
+    let server = dial(&ProxyRequest { host, port, forward: None }, &wanted, rules)?;
+    server.map_or(Ok(()), |server| join(client, &server))
+}
+
+/// Whether a plain connection to `host` has to go through the caller's own proxy.
+pub fn is_behind_upstream(host: &Host) -> bool {
+    upstream_for(host, "https_proxy").is_some()
+}
+
+/// Copies bytes both ways, until both sides have ended.
+fn join(client: &TcpStream, server: &TcpStream) -> io::Result<()> {
+    client.set_nodelay(true)?;
+    server.set_nodelay(true)?;
     let pour = |mut from: &TcpStream, mut to: &TcpStream| {
         _ = io::copy(&mut from, &mut to);
         _ = to.shutdown(Shutdown::Write);
     };
     std::thread::scope(|scope| {
-        std::thread::Builder::new().spawn_scoped(scope, || pour(&client, &server))?;
-        pour(&server, &client);
+        std::thread::Builder::new().spawn_scoped(scope, || pour(client, server))?;
+        pour(server, client);
         Ok(())
     })
 }
@@ -123,7 +152,8 @@ fn dial(request: &ProxyRequest, wanted: &Destination, rules: &NetworkRules) -> i
     if !rules.covers(wanted) {
         return Ok(None);
     }
-    if let Some(upstream) = upstream_for(request) {
+    let variable = if request.forward.is_some() { "http_proxy" } else { "https_proxy" };
+    if let Some(upstream) = upstream_for(&request.host, variable) {
         return tunnel(&upstream, wanted).map(Some);
     }
     let mut outcome = Ok(None);
@@ -136,24 +166,23 @@ fn dial(request: &ProxyRequest, wanted: &Destination, rules: &NetworkRules) -> i
     outcome
 }
 
-/// The caller's own proxy for this request, if it has one.
-fn upstream_for(request: &ProxyRequest) -> Option<String> {
+/// The caller's own proxy for `host`, if the variable `setting` names one.
+fn upstream_for(host: &Host, setting: &str) -> Option<String> {
     let variable = |name: &str| {
         [name.to_string(), name.to_uppercase()]
             .iter()
             .find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
     };
-    let name = request.host.to_string();
+    let name = host.to_string();
     let is_exempt = |entry: &str| {
         let domain = entry.trim().trim_start_matches(['*', '.']).to_lowercase();
         entry.trim() == "*" || name == domain || name.ends_with(&format!(".{domain}"))
     };
-    let is_local =
-        request.host == Host::Localhost || matches!(request.host, Host::Address(address) if address.is_loopback());
+    let is_local = *host == Host::Localhost || matches!(host, Host::Address(address) if address.is_loopback());
     if is_local || variable("no_proxy").is_some_and(|list| list.split(',').any(is_exempt)) {
         return None;
     }
-    variable(if request.forward.is_some() { "http_proxy" } else { "https_proxy" })
+    variable(setting)
 }
 
 /// Connects to `wanted` through the caller's own proxy. It uses `CONNECT` for plain HTTP too: on a bare

@@ -28,7 +28,7 @@ pub struct RunningCommand {
     pub outputs: [Option<File>; 2],
     /// Takes chunks for its stdin, which closes when this is dropped.
     pub stdin: Option<mpsc::Sender<Vec<u8>>>,
-    /// Answers its trapped system calls. `None` if it is unconfined.
+    /// Has its trapped system calls answered until it is dropped. `None` if it is unconfined.
     pub guard: Option<Guard>,
     /// The paths that it was granted. `None` if it is unconfined.
     pub access: Option<Access>,

@@ -1,7 +1,7 @@
 //! Systems and processors that the sandbox is not written for: commands run unconfined, or not at all.
 
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use rustix::process::Pid;
@@ -13,18 +13,6 @@ use crate::launch::Launch;
 
 /// Stands in for what answers trapped system calls on Linux. There is never one here.
 pub enum Guard {}
-
-impl Guard {
-    /// Can't be called, since no guard exists.
-    pub fn waiting_calls(&self) -> BorrowedFd<'_> {
-        match *self {}
-    }
-
-    /// Can't be called, since no guard exists.
-    pub fn answer(&self) {
-        match *self {}
-    }
-}
 
 /// The kernel's Landlock version, which is 0 here: there is no Landlock.
 pub fn landlock_abi() -> u32 {

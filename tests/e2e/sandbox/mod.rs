@@ -1,7 +1,10 @@
 //! What the sandbox refuses, each with its twin that succeeds once granted. Every target is a file,
 //! a process or a loopback server of the test's own.
 
+mod calls;
 mod elsewhere;
+mod names;
+mod own;
 mod successive;
 mod suggestions;
 
@@ -22,6 +25,11 @@ fn needs(project: &Project, grants: &str, script: &str, cause: &str) -> Run {
     let refused = project.confined("", script).fails(cause);
     project.confined(grants, script).ok();
     refused
+}
+
+/// A command that runs Python `code`, with `os`, `time` and all of `socket` imported.
+fn python(code: &str) -> String {
+    format!("python3 -c 'import os, time; from socket import *; {code}'")
 }
 
 #[test]
@@ -91,7 +99,7 @@ fn variables_capabilities_and_descriptors_stay_behind() {
 fn only_its_own_processes_can_be_signalled() {
     let project = Project::default();
     let mut other = Started(project.command("sleep").arg("600").spawn().unwrap());
-    for script in ["kill", "prlimit --nofile=9 --pid", "renice -n 5 -p"] {
+    for script in ["kill", "prlimit --nofile=9 --pid", "renice -n 19 -p"] {
         project.confined("", &format!("{script} {}", other.0.id())).fails("ermi");
         project.confined("", &format!("sleep 60 & {script} $!; kill $! || true")).ok();
     }
@@ -141,7 +149,6 @@ fn names_go_through_the_callers_proxy_only_once_granted() {
 fn there_is_no_side_door() {
     let (project, udp, tcp) = (Project::default(), UdpSocket::bind("127.0.0.1:0").unwrap(), Http::on("127.0.0.1:0"));
     let _unix = UnixListener::bind(project.dir.join("socket")).unwrap();
-    let python = |code: &str| format!("python3 -c 'from socket import *; {code}'");
     needs(
         &project,
         "--network *",
@@ -162,7 +169,8 @@ fn there_is_no_side_door() {
     let listen =
         format!("s = create_server((\"127.0.0.1\", {port})); create_connection((\"127.0.0.1\", {port})); s.accept()");
     needs(&project, &format!("--network localhost:{port}"), &python(&listen), "PermissionError").says("listen on");
-    needs(&project, "--network *", &python("create_server((\"127.0.0.1\", 0))"), "PermissionError");
+    // A source route would send a granted connection's packets to another host first.
+    needs(&project, "--network *", &python("socket().setsockopt(IPPROTO_IP, IP_OPTIONS, bytes(4))"), "not available");
     assert_eq!(tcp.count(), 0);
 }
 

@@ -15,7 +15,7 @@ const AUDIT_ARCH: u32 = 0xc000_00b7;
 pub enum FilterAction {
     /// Let the kernel run it.
     Allow,
-    /// Fail it with this `errno`.
+    /// Fail it with this `errno`. With 0 it succeeds, and does nothing.
     Fail(i32),
     /// Hand the call to the supervisor.
     Trap,

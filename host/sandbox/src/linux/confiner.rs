@@ -8,14 +8,17 @@ use rustix::process::Pid;
 
 use super::context::TrapContext;
 use super::errors::OPT_OUT;
+use super::filter::FilterSpec;
 use super::guard::Guard;
 use super::launcher::Launcher;
 use super::ruleset::{RulesetCache, RulesetSpec, landlock_abi};
+use super::socket_state::table::SocketTable;
 use super::spawn::Restrictions;
 use crate::access::Access;
 use crate::denials::Denials;
 use crate::grants::Confinement;
 use crate::launch::Launch;
+use crate::names::Names;
 use crate::network_rules::NetworkRules;
 
 /// Starts confined commands. It keeps the seccomp filter and the Landlock ruleset from one to the next, since
@@ -28,7 +31,7 @@ pub struct Confiner {
 
 impl Confiner {
     /// Starts `launch`, confined to `access`, the private folder `scratch`, and the network and limits in
-    /// `confinement`. Returns its process id, and the guard that must answer its trapped calls.
+    /// `confinement`. Returns its process id, and the guard that answers its trapped calls.
     pub fn spawn(
         &mut self,
         launch: Launch,
@@ -54,20 +57,22 @@ impl Confiner {
         let spec = RulesetSpec { abi, open_network, read: access.read.clone(), write: access.write.clone(), untrusted };
         let ruleset = (self.rulesets.provide(spec, scratch))
             .map_err(|error| format!("can't build the sandbox ({error}), so the command was not run. {OPT_OUT}"))?;
-        let launcher = self.launcher.take().filter(|launcher| launcher.filters_for(abi, open_network));
-        let launcher = self.launcher.insert(launcher.map_or_else(|| Launcher::start(abi, open_network), Ok)?);
-        let limits = confinement.grants.limits;
-        let leader = launcher.launch(launch, Restrictions { ruleset: ruleset.clone(), limits, overrides_modes })?;
+        let filter = FilterSpec { abi, open_network };
+        let launcher = self.launcher.take().filter(|launcher| launcher.filters_for(filter));
+        let launcher = self.launcher.insert(launcher.map_or_else(|| Launcher::start(filter), Ok)?);
 
         let with_scratch = |paths: &[PathBuf]| paths.iter().cloned().chain([scratch.to_path_buf()]).collect();
-        let context = TrapContext {
+        let guard = launcher.dispatcher.guard(TrapContext {
+            names: Names::new(network.clone()),
             network,
             writable: with_scratch(&access.write),
             sockets: with_scratch(&access.sockets),
-            listening: Mutex::default(),
-            ruleset,
+            made: SocketTable::default(),
+            own: Mutex::default(),
+            ruleset: ruleset.clone(),
             denials,
-        };
-        Ok((leader, Guard::new(launcher.listener.clone(), context)))
+        });
+        let limits = confinement.grants.limits;
+        Ok((launcher.launch(launch, Restrictions { ruleset, limits, overrides_modes })?, guard))
     }
 }

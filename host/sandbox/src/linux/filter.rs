@@ -39,9 +39,17 @@ impl SyscallTable {
     }
 }
 
-/// Builds the seccomp filter. It covers what Landlock version `abi` doesn't, and is looser about sockets if the
-/// whole network is granted.
-pub fn program(abi: u32, open_network: bool) -> Vec<sock_filter> {
+/// Everything that a filter is built from.
+#[derive(Clone, Copy, PartialEq)]
+pub struct FilterSpec {
+    /// The Landlock version in use. The filter covers what that doesn't.
+    pub abi: u32,
+    /// Whether the whole network is granted.
+    pub open_network: bool,
+}
+
+/// Builds the seccomp filter.
+pub fn program(FilterSpec { abi, open_network }: FilterSpec) -> Vec<sock_filter> {
     let mut table = SyscallTable(BTreeMap::new());
     table.set(syscalls::HARMLESS, Allow);
     table.set(syscalls::HARMLESS_HERE, Allow);
@@ -52,6 +60,10 @@ pub fn program(abi: u32, open_network: bool) -> Vec<sock_filter> {
     // With a listener of its own, a command could answer its own trapped calls.
     let new_listener = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as i32;
     table.set(&[libc::SYS_seccomp], when(masked(1, new_listener, 0), Allow, Fail(libc::EBUSY)));
+    // The supervisor can't read the arguments of a process that isn't dumpable, as the key agents ask to be. The
+    // request succeeds and does nothing. Landlock still keeps every other command out of its memory.
+    let undumpable = vec![equals(0, libc::PR_SET_DUMPABLE), equals(1, 0)];
+    table.set(&[libc::SYS_prctl], SyscallRule { cases: vec![(undumpable, Fail(0))], otherwise: Allow });
     restrict_sockets(&mut table, open_network);
     restrict_other_processes(&mut table, abi);
     if abi < 3 {
@@ -71,8 +83,9 @@ fn restrict_sockets(table: &mut SyscallTable, open_network: bool) {
         if open_network {
             cases.push((vec![equals(0, family)], Allow));
         } else {
-            for protocol in [0, libc::IPPROTO_TCP] {
-                cases.push(([kind(family, libc::SOCK_STREAM), vec![equals(2, protocol)]].concat(), Allow));
+            for (each, protocol) in [(libc::SOCK_STREAM, libc::IPPROTO_TCP), (libc::SOCK_DGRAM, libc::IPPROTO_UDP)] {
+                let with = |protocol| ([kind(family, each), vec![equals(2, protocol)]].concat(), Trap);
+                cases.extend([with(0), with(protocol)]);
             }
         }
     }
@@ -84,6 +97,39 @@ fn restrict_sockets(table: &mut SyscallTable, open_network: bool) {
     for (number, flags) in [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)] {
         table.set(&[number], when(masked(flags, libc::MSG_FASTOPEN, 0), Allow, Fail(libc::EOPNOTSUPP)));
     }
+    if !open_network {
+        table.set(&[libc::SYS_setsockopt], socket_options());
+        trap_datagram_addresses(table);
+    }
+}
+
+/// The rule for `setsockopt`. It refuses the options that would send a checked connection's packets elsewhere, put
+/// off its `connect`, or take the key off a listener that is for the command alone.
+fn socket_options() -> SyscallRule {
+    const SO_BINDTOIFINDEX: i32 = 62;
+    const TCP_AO_ADD_KEY: i32 = 38;
+    let refused: [(i32, &[i32]); 4] = [
+        (libc::SOL_SOCKET, &[libc::SO_BINDTODEVICE, SO_BINDTOIFINDEX]),
+        (libc::SOL_IP, &[libc::IP_OPTIONS]),
+        (libc::SOL_IPV6, &[libc::IPV6_RTHDR, libc::IPV6_2292RTHDR, libc::IPV6_2292PKTOPTIONS]),
+        (libc::SOL_TCP, &[libc::TCP_FASTOPEN_CONNECT, libc::TCP_MD5SIG, libc::TCP_MD5SIG_EXT, TCP_AO_ADD_KEY]),
+    ];
+    let cases = refused.into_iter().flat_map(|(level, options)| {
+        options.iter().map(move |&option| (vec![equals(1, level), equals(2, option)], Fail(libc::ENOPROTOOPT)))
+    });
+    SyscallRule { cases: cases.collect(), otherwise: Allow }
+}
+
+/// Traps the calls by which a DNS client names its server, or asks for an address. No refusal rests on these: the
+/// command has no real UDP socket.
+fn trap_datagram_addresses(table: &mut SyscallTable) {
+    let no_address = (vec![equals(4, 0)], Allow);
+    let fast_open = (vec![masked(3, libc::MSG_FASTOPEN, libc::MSG_FASTOPEN)], Fail(libc::EOPNOTSUPP));
+    table.set(&[libc::SYS_sendto], SyscallRule { cases: vec![fast_open, no_address.clone()], otherwise: Trap });
+    let no_flags = (vec![equals(3, 0)], Trap);
+    table.set(&[libc::SYS_recvfrom], SyscallRule { cases: vec![no_address, no_flags], otherwise: Allow });
+    table.set(&[libc::SYS_recvmsg], when(equals(2, 0), Trap, Allow));
+    table.set(&[libc::SYS_getsockname], Trap);
 }
 
 /// Traps or refuses the calls that act on another process.

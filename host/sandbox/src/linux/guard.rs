@@ -1,39 +1,66 @@
 //! Hands each trapped system call to the module that decides it.
 
-use std::os::fd::BorrowedFd;
-use std::sync::Arc;
+use std::io;
+use std::sync::{Arc, Mutex};
 
 use super::context::TrapContext;
 use super::listener::{Call, Listener};
+use super::spawn::block_signals;
 use super::{metadata, signals, sockets};
+use crate::lock::lock;
 
-/// Answers the trapped system calls of one confined command.
-pub struct Guard {
-    listener: Arc<Listener>,
-    context: Arc<TrapContext>,
+/// The context of the command that is running, if one is.
+type Current = Arc<Mutex<Option<Arc<TrapContext>>>>;
+
+/// A handle on the thread that answers trapped calls. It has a thread of its own so that a call never waits for the
+/// command's output to be relayed. The thread ends when no process uses its filter.
+pub struct Dispatcher(Current);
+
+/// Has one command's trapped calls answered, until it is dropped.
+pub struct Guard(Current);
+
+impl Dispatcher {
+    /// Starts answering the calls from `listener`.
+    pub fn start(listener: Listener) -> io::Result<Dispatcher> {
+        let (listener, current) = (Arc::new(listener), Current::default());
+        let dispatcher = Dispatcher(current.clone());
+        std::thread::Builder::new().spawn(move || {
+            block_signals(true);
+            while let Some(call) = Call::receive(&listener) {
+                match &*lock(&current) {
+                    Some(context) => answer(call, context),
+                    None => call.reply(Err(io::ErrorKind::PermissionDenied.into())),
+                }
+            }
+        })?;
+        Ok(dispatcher)
+    }
+
+    /// Judges calls by `context` from now on.
+    pub fn guard(&self, context: TrapContext) -> Guard {
+        *lock(&self.0) = Some(Arc::new(context));
+        Guard(self.0.clone())
+    }
 }
 
-impl Guard {
-    /// Makes a guard that judges the calls from `listener` by `context`.
-    pub(super) fn new(listener: Arc<Listener>, context: TrapContext) -> Guard {
-        Guard { listener, context: Arc::new(context) }
-    }
-
-    /// A descriptor that is readable while a call waits for its answer.
-    pub fn waiting_calls(&self) -> BorrowedFd<'_> {
-        self.listener.fd()
-    }
-
-    /// Answers one waiting call, if there is one.
-    pub fn answer(&self) {
-        let Some(call) = Call::receive(&self.listener) else { return };
-        match call.number {
-            libc::SYS_socket => call.reply(sockets::unix_placeholder(&call)),
-            libc::SYS_listen => call.reply(sockets::listen(&call, &self.context)),
-            libc::SYS_bind => call.reply(sockets::bind(&call, &self.context)),
-            libc::SYS_connect => sockets::connect(call, &self.context),
-            number if signals::CALLS.contains(&number) => call.reply(signals::check_target(&call)),
-            _ => call.reply(metadata::apply(&call, &self.context)),
+impl Drop for Guard {
+    fn drop(&mut self) {
+        if let Some(context) = lock(&self.0).take() {
+            context.made.clear();
         }
+    }
+}
+
+fn answer(call: Call, context: &Arc<TrapContext>) {
+    match call.number {
+        libc::SYS_socket => call.reply(sockets::create(&call, context)),
+        libc::SYS_listen => call.reply(sockets::listen(&call, context)),
+        libc::SYS_bind => call.reply(sockets::bind(&call, context)),
+        libc::SYS_connect => sockets::connect(call, context),
+        libc::SYS_sendto => call.reply(sockets::send_to(&call, context)),
+        libc::SYS_recvfrom | libc::SYS_recvmsg => call.reply(sockets::receive_from(&call, context)),
+        libc::SYS_getsockname => call.reply(sockets::own_name(&call, context)),
+        number if signals::CALLS.contains(&number) => call.reply(signals::check_target(&call)),
+        _ => call.reply(metadata::apply(&call, context)),
     }
 }

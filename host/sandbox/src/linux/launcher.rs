@@ -3,12 +3,13 @@
 
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 
 use rustix::process::Pid;
 
 use super::errors::{OPT_OUT, checked, refused_by_kernel};
-use super::filter;
+use super::filter::{self, FilterSpec};
+use super::guard::Dispatcher;
 use super::listener::Listener;
 use super::spawn::{Restrictions, block_signals, spawn};
 use crate::launch::Launch;
@@ -17,43 +18,43 @@ const GONE: &str = "the thread that starts commands has ended";
 
 /// A handle on the filtered thread. The thread ends when this is dropped.
 pub struct Launcher {
-    abi: u32,
-    open_network: bool,
-    /// Where the trapped calls of its commands arrive. They come from one command at a time, since a supervisor
+    spec: FilterSpec,
+    /// Answers the trapped calls of its commands. They come from one command at a time, since a supervisor
     /// takes another only when no process is left.
-    pub listener: Arc<Listener>,
+    pub dispatcher: Dispatcher,
     orders: mpsc::Sender<(Launch, Restrictions)>,
     started: mpsc::Receiver<Result<Pid, String>>,
 }
 
 impl Launcher {
     /// Starts the thread, and waits until it has loaded the filter for these settings.
-    pub fn start(abi: u32, open_network: bool) -> Result<Launcher, String> {
+    pub fn start(spec: FilterSpec) -> Result<Launcher, String> {
         let ((orders, ordered), (report, started)) = (mpsc::channel(), mpsc::channel());
         let (hand_over, loaded) = mpsc::channel();
-        // Once filtered, this thread must make no trapped call: the supervisor is waiting for it.
         let work = move || {
             // Otherwise SIGCHLD would wake this thread, only for it to wake the supervisor.
             block_signals(true);
-            let listener = load(&filter::program(abi, open_network));
+            let listener = load(&filter::program(spec));
             let is_filtered = listener.is_ok();
             if hand_over.send(listener).is_ok() && is_filtered {
                 _ = ordered.iter().try_for_each(|(launch, restrictions)| report.send(spawn(launch, &restrictions)));
             }
         };
-        std::thread::Builder::new().spawn(work).map_err(|error| format!("can't start a thread: {error}"))?;
+        let no_thread = |error| format!("can't start a thread: {error}");
+        std::thread::Builder::new().spawn(work).map_err(no_thread)?;
         let listener = loaded.recv().map_err(|_| GONE)?.map_err(|error| match error.raw_os_error() {
             Some(libc::EBUSY) => format!(
                 "the sandbox can't start inside another that traps system calls, so the command was not run. {OPT_OUT}"
             ),
             _ => refused_by_kernel(&error),
         })?;
-        Ok(Launcher { abi, open_network, listener: Arc::new(Listener::new(listener)), orders, started })
+        let dispatcher = Dispatcher::start(Listener::new(listener)).map_err(no_thread)?;
+        Ok(Launcher { spec, dispatcher, orders, started })
     }
 
     /// Whether its filter is the one for these settings, so that it can start such a command.
-    pub fn filters_for(&self, abi: u32, open_network: bool) -> bool {
-        (self.abi, self.open_network) == (abi, open_network)
+    pub fn filters_for(&self, spec: FilterSpec) -> bool {
+        self.spec == spec
     }
 
     /// Has the thread start a command, and returns that command's process id.

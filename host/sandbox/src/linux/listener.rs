@@ -9,17 +9,22 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::fs::{Mode, OFlags};
+use rustix::event::{PollFd, PollFlags};
+use rustix::fs::{FileType, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::errors::checked;
+use super::pinned::Pinned;
+use super::proc_fields::ProcFields;
 
-// The listener's ioctls: `SECCOMP_IOCTL_NOTIF_RECV`, `_SEND`, `_ID_VALID` and `_ADDFD`.
+// The listener's ioctls: `SECCOMP_IOCTL_NOTIF_RECV`, `_SEND`, `_ID_VALID`, `_ADDFD` and `_SET_FLAGS`.
 const RECEIVE: u32 = 0xc050_2100;
 const SEND: u32 = 0xc018_2101;
 const IS_PENDING: u32 = 0x4008_2102;
 const ADD_FD: u32 = 0x4018_2103;
+const SET_FLAGS: u32 = 0x4008_2104;
+/// `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`: a caller hands its processor straight to the supervisor, and back.
+const SYNC_WAKE_UP: usize = 1;
 
 /// A seccomp listener: the descriptor on which the kernel reports trapped calls.
 pub struct Listener(OwnedFd);
@@ -27,20 +32,23 @@ pub struct Listener(OwnedFd);
 impl Listener {
     /// Wraps the descriptor that loading a filter returned.
     pub fn new(fd: OwnedFd) -> Self {
+        // A signal can interrupt a call until the supervisor has received it, so that wait is kept short. Kernels
+        // before 6.6 refuse the flag.
+        // SAFETY: this request takes its argument by value.
+        _ = unsafe { libc::ioctl(fd.as_raw_fd(), SET_FLAGS as _, SYNC_WAKE_UP) };
         Listener(fd)
     }
 
-    /// The descriptor, for polling.
-    pub fn fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
-    }
-
-    /// Whether a call is waiting. Being woken doesn't prove it: a poll that a signal interrupts reports an
-    /// error on the listener, with nothing to receive.
-    fn has_call(&self) -> bool {
-        let mut polled = [PollFd::new(&self.0, PollFlags::IN)];
-        rustix::event::poll(&mut polled, Some(&Timespec::default())).is_ok()
-            && polled[0].revents().contains(PollFlags::IN)
+    /// Waits for a call. Returns `false` once no process uses the filter.
+    fn wait_for_call(&self) -> bool {
+        loop {
+            let mut polled = [PollFd::new(&self.0, PollFlags::IN)];
+            // A poll that a signal interrupts can report an error on the listener, with nothing to receive.
+            _ = rustix::event::poll(&mut polled, None);
+            if polled[0].revents().intersects(PollFlags::IN | PollFlags::HUP) {
+                return polled[0].revents().contains(PollFlags::IN);
+            }
+        }
     }
 
     fn request<T>(&self, request: u32, argument: &mut T) -> io::Result<i32> {
@@ -79,21 +87,23 @@ pub struct Call {
 }
 
 impl Call {
-    /// Takes the next trapped call. `None` when none is waiting, or its caller was killed first.
+    /// Waits for the next trapped call. `None` once no process uses the filter.
     pub fn receive(listener: &Arc<Listener>) -> Option<Call> {
-        if !listener.has_call() {
-            return None;
+        while listener.wait_for_call() {
+            let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
+            let mut call = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
+            // This fails if the caller was killed or interrupted first.
+            if listener.request(RECEIVE, &mut call).is_ok() {
+                let (number, args) = (call.data.nr.into(), call.data.args);
+                return Some(Call { listener: listener.clone(), id: call.id, thread: call.pid, number, args });
+            }
         }
-        let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
-        let mut call = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
-        listener.request(RECEIVE, &mut call).ok()?;
-        Some(Call {
-            listener: listener.clone(),
-            id: call.id,
-            thread: call.pid,
-            number: call.data.nr.into(),
-            args: call.data.args,
-        })
+        None
+    }
+
+    /// Whether the caller still waits for the reply.
+    pub fn is_pending(&self) -> bool {
+        self.confirm(()).is_ok()
     }
 
     /// Lets the caller go on, with this response or this error's `errno`.
@@ -116,9 +126,7 @@ impl Call {
 
     /// Puts `socket` in place of the caller's descriptor, with that one's flags.
     pub fn replace_fd(&self, number: i32, socket: BorrowedFd<'_>) -> io::Result<()> {
-        let info = std::fs::read_to_string(self.proc_path(&format!("fdinfo/{number}"))).map_err(|_| Errno::BADF)?;
-        let flags = info.lines().find_map(|line| i32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok());
-        let flags = flags.ok_or(Errno::BADF)?;
+        let flags = self.describe(&format!("fdinfo/{number}")).number("flags", 8).ok_or(Errno::BADF)? as i32;
         rustix::io::ioctl_fionbio(socket, flags & libc::O_NONBLOCK != 0)?;
         self.add_fd(socket, libc::SECCOMP_ADDFD_FLAG_SETFD as u32, number as u32, flags & libc::O_CLOEXEC != 0)
     }
@@ -135,6 +143,25 @@ impl Call {
         format!("/proc/{}/{name}", self.thread).into()
     }
 
+    /// Reads a file of `key: value` lines in the caller's folder under `/proc`.
+    pub fn describe(&self, name: &str) -> ProcFields {
+        ProcFields::read(&self.proc_path(name))
+    }
+
+    /// The inode of the socket that is the call's first argument.
+    pub fn socket(&self) -> io::Result<u64> {
+        let file = rustix::fs::stat(self.proc_path(&format!("fd/{}", self.args[0] as i32))).map_err(|_| Errno::BADF)?;
+        match FileType::from_raw_mode(file.st_mode) {
+            FileType::Socket => Ok(file.st_ino),
+            _ => Err(Errno::NOTSOCK.into()),
+        }
+    }
+
+    /// The caller's umask.
+    pub fn umask(&self) -> Mode {
+        Mode::from_raw_mode(self.describe("status").number("Umask", 8).unwrap_or(0o077) as u32)
+    }
+
     /// Confirms that what was just opened under `/proc` was the caller's, not a reused id's.
     fn confirm<T>(&self, opened: T) -> io::Result<T> {
         self.listener.request(IS_PENDING, &mut { self.id }).map(|_| opened)
@@ -149,6 +176,12 @@ impl Call {
         let mut bytes = vec![0; len];
         self.memory()?.read_exact_at(&mut bytes, address).map_err(|_| Errno::FAULT)?;
         Ok(bytes)
+    }
+
+    /// Copies `bytes` into the caller's memory.
+    pub fn write_bytes(&self, address: u64, bytes: &[u8]) -> io::Result<()> {
+        let memory = self.confirm(File::options().write(true).open(self.proc_path("mem"))?)?;
+        Ok(memory.write_all_at(bytes, address).map_err(|_| Errno::FAULT)?)
     }
 
     /// Copies a C string, no longer than a path can be, from the caller's memory.
@@ -176,40 +209,5 @@ impl Call {
             Err(_) => rustix::fs::openat(open_base()?, path, flags, Mode::empty())?,
         };
         self.confirm(Pinned(fd))
-    }
-}
-
-/// A file held by an `O_PATH` descriptor, so that it stays the same one whatever the command renames meanwhile.
-pub struct Pinned(pub OwnedFd);
-
-impl Pinned {
-    /// A path that leads to this very file, even if it is a symbolic link.
-    pub fn handle(&self) -> PathBuf {
-        format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
-    }
-
-    /// Where the kernel says that the file is now.
-    pub fn location(&self) -> io::Result<PathBuf> {
-        self.handle().read_link()
-    }
-
-    /// Whether the file is one of `roots`, or lies beneath one.
-    pub fn is_within(&self, roots: &[PathBuf]) -> io::Result<bool> {
-        use cap_std::fs::MetadataExt;
-        let (location, pinned) = (self.location()?, rustix::fs::fstat(&self.0)?);
-        // The location is only text. Finding the same file there, from the root, is the proof.
-        let is_found_from = |root: &Path, relative: &Path| -> io::Result<bool> {
-            let found = if relative.as_os_str().is_empty() {
-                cap_std::fs::Metadata::from_just_metadata(root.symlink_metadata()?)
-            } else {
-                cap_std::fs::Dir::open_ambient_dir(root, cap_std::ambient_authority())?.symlink_metadata(relative)?
-            };
-            Ok((found.dev(), found.ino()) == (pinned.st_dev, pinned.st_ino))
-        };
-        Ok(roots.iter().any(|root| {
-            location
-                .strip_prefix(root)
-                .is_ok_and(|relative| pinned.st_nlink == 0 || is_found_from(root, relative).unwrap_or(false))
-        }))
     }
 }

@@ -10,7 +10,8 @@ use rustix::fs::{AtFlags, CWD, FileType, Gid, Mode, Timespec, Timestamps, Uid, X
 use rustix::io::Errno;
 
 use super::context::TrapContext;
-use super::listener::{Call, CallResponse, Pinned};
+use super::listener::{Call, CallResponse};
+use super::pinned::Pinned;
 
 const SYS_FCHMODAT2: c_long = 452;
 const MAX_ATTRIBUTE_LEN: usize = 64 << 10;
