@@ -6,7 +6,7 @@ ARCH := $(shell uname -m)
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 export PATH := $(BIN):$(TOOLS)/bin:$(TOOLS)/python/bin:$(CURDIR)/tests/tools/node_modules/.bin:$(PATH)
 # The sandbox's tests run again with Landlock capped at each of these, as on older kernels.
-OLDER_ABIS := 2 3 4 6
+OLDER_ABIS := 1 2 3 4 6
 # Picks the tests marked `#[ignore = "needs root: ..."]`. The only other ignored test is that of `test-peer`.
 ROOT_TESTS := --ignored --skip live_peer
 # For `dist` and `test-install`. `PROFILE=dev` reuses what `make test` has built.

@@ -11,6 +11,7 @@ mod endurance;
 mod files;
 mod languages;
 mod leaks;
+mod learning;
 mod lifecycle;
 mod limits;
 mod manual;

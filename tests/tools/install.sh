@@ -41,7 +41,14 @@ case "$group" in
     ln -sfn ../../tests/tools/node_modules guest-examples/typescript/node_modules
     ;;
   servers) debian openssh-server openssh-client docker-registry apache2-utils sudo procps curl git openssl python3-pip shellcheck ;;
-  sandboxed) debian iproute2 gnupg default-jdk-headless ;;
+  sandboxed)
+    debian awscli default-jdk-headless expect gcc gnupg iproute2 jq maven perl rsync sqlite3 tmux wget
+    # Debian has neither, so conda-forge gives one to a machine that has none.
+    command -v tofu >/dev/null || command -v terraform >/dev/null || {
+      micromamba create --quiet --yes --prefix "$tools/tofu" --channel conda-forge opentofu=1.11.5
+      ln -sf ../tofu/bin/tofu "$tools/bin/tofu"
+    }
+    ;;
   pulumi)
     export GOBIN="$tools/bin"
     version=github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v3.277.0

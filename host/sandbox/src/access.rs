@@ -1,5 +1,6 @@
 //! Turns path grants into real paths, and refuses those that would open more than they seem to.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::grants::{Ceiling, Confinement};
@@ -14,6 +15,8 @@ pub struct Access {
     pub write: Vec<PathBuf>,
     /// Unix sockets, or folders of them, that it may connect to.
     pub sockets: Vec<PathBuf>,
+    /// Paths that are held back from all of those, and from the system's. They need not exist.
+    pub denied: Vec<PathBuf>,
 }
 
 /// A grant that can't be given, and why.
@@ -66,7 +69,8 @@ impl Access {
 
         let writable = wanted.iter().filter(|one| one.usage == Use::Write).map(|one| one.path.real.clone());
         let writable: Vec<PathBuf> = writable.chain(project.clone()).collect();
-        let mut access = Access { read: Vec::from_iter(project.clone()), ..Access::default() };
+        let denied = denied_paths(confinement, &base)?;
+        let mut access = Access { read: Vec::from_iter(project.clone()), denied, ..Access::default() };
         for one in wanted {
             refuse_planted_link(&one, &writable)?;
             for ceiling in &confinement.ceilings {
@@ -89,8 +93,38 @@ impl Access {
 
     /// Whether a read or write grant covers the real path `real`.
     pub fn can_read(&self, real: &Path) -> bool {
-        paths::is_within(real, &self.read) || paths::is_within(real, &self.write)
+        self.can_write(real) || (paths::is_within(real, &self.read) && !self.denies(real))
     }
+
+    /// Whether a write grant covers the real path `real`.
+    pub fn can_write(&self, real: &Path) -> bool {
+        paths::is_within(real, &self.write) && !self.denies(real)
+    }
+
+    /// Whether the real path `real` is held back.
+    pub fn denies(&self, real: &Path) -> bool {
+        paths::is_within(real, &self.denied)
+    }
+}
+
+/// Resolves what the command and each policy deny. The links on the way to such a path are held back with it, or a
+/// command could point them elsewhere.
+fn denied_paths(confinement: &Confinement, base: &Path) -> Result<Vec<PathBuf>, Refusal> {
+    let imposed = confinement.ceilings.iter().flat_map(|ceiling| &ceiling.grants.deny);
+    let mut denied = Vec::new();
+    for path in confinement.grants.deny.iter().chain(imposed) {
+        let Resolved { real, links } = paths::resolve(&paths::absolute(base, path));
+        if real.metadata().is_ok_and(|file| file.is_file() && file.nlink() > 1) {
+            let reason = format!(
+                "{0} has a hard link elsewhere, by which it could be read. Remove that link, which `find . -samefile {0}` \
+                 shows, or replace the file with a copy",
+                real.display()
+            );
+            return Err(Refusal { field: "sandbox.deny", reason });
+        }
+        denied.extend(links.into_iter().chain([real]));
+    }
+    Ok(denied)
 }
 
 /// Lists the paths in the grants, and then the working directory, which is writable unless `sandbox.write` is

@@ -1,17 +1,22 @@
 //! Collects what a command was refused, so that its error can name the grant to add.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use crate::access::Access;
-use crate::defaults::DefaultPaths;
+use crate::defaults::{self, DefaultPaths};
 use crate::lock::lock;
 use crate::paths;
 use crate::protocol::{Denial, Status};
 
 /// A command that is refused in a loop must not fill the supervisor's memory.
 const MAX_DENIALS: usize = 32;
+/// The most that is noted of a command whose grants are being learnt, for which each file counts.
+const MAX_NEEDS: usize = 500_000;
+/// What tools print, in lower case, when they are refused something.
+const WORDS_FOR_REFUSAL: &[&str] = &["permission denied", "not permitted", "eacces", "eperm", "accessdenied"];
 /// How a shell exits when a file lacks its `x` bit, which no write grant would mend.
 const NOT_EXECUTABLE: Status = Status::Exited(126);
 /// Parts of words by which a tool's complaint shows that it tried to write.
@@ -20,24 +25,44 @@ const WORDS_FOR_WRITING: &[&str] =
 
 /// What one command has been refused so far. Clones share the list, so any thread can add to it.
 #[derive(Clone, Default)]
-pub struct Denials(Arc<Mutex<BTreeSet<Denial>>>);
+pub struct Denials {
+    noted: Arc<Mutex<BTreeSet<Denial>>>,
+    is_learning: bool,
+}
 
 impl Denials {
+    /// A list for a command that is refused nothing. It holds what a command with no grant would have been refused.
+    pub fn learning() -> Denials {
+        Denials { is_learning: true, ..Denials::default() }
+    }
+
+    /// Whether what is noted here is allowed all the same.
+    pub fn is_learning(&self) -> bool {
+        self.is_learning
+    }
+
+    /// Notes a denial as [`Denials::record`] does, and returns the command's error for it, unless it is allowed all the
+    /// same.
+    pub fn refuse(&self, action: String, grant: &str, value: String) -> io::Result<()> {
+        self.record(action, grant, value);
+        if self.is_learning { Ok(()) } else { Err(rustix::io::Errno::ACCESS.into()) }
+    }
+
     /// Notes that `action` was refused, and that listing `value` under `sandbox.<grant>` would allow it.
     pub fn record(&self, action: String, grant: &str, value: String) {
         self.insert(Denial { action, grant: grant.into(), value, guessed: false });
     }
 
     fn insert(&self, denial: Denial) {
-        let mut denials = lock(&self.0);
-        if denials.len() < MAX_DENIALS {
+        let mut denials = lock(&self.noted);
+        if denials.len() < if self.is_learning { MAX_NEEDS } else { MAX_DENIALS } {
             denials.insert(denial);
         }
     }
 
     /// Returns the denials, sorted and without repeats, and empties the list.
     pub fn take(&self) -> Vec<Denial> {
-        std::mem::take(&mut *lock(&self.0)).into_iter().collect()
+        std::mem::take(&mut *lock(&self.noted)).into_iter().collect()
     }
 
     /// Adds the file denials that the command's `stderr` suggests. The kernel tells only the command that it
@@ -46,9 +71,10 @@ impl Denials {
         let complaints = stderr.lines().filter(|line| line.to_lowercase().contains("permission denied"));
         let by_default = std::cell::LazyCell::new(|| DefaultPaths::look_up().readable(&[]));
         for line in complaints {
-            let Some(path) = named_path(line, cwd).filter(|path| !path.starts_with("/proc")) else { continue };
+            let Some(path) = named_path(line, cwd).filter(|path| can_be_granted(path, access)) else { continue };
             let is_readable = access.can_read(&path) || paths::is_within(&path, &by_default);
             let (grant, granted) = missing_grant(&line.to_lowercase(), &path, is_readable);
+            let granted = if grant == "read" { defaults::installation_of(granted) } else { granted };
             let is_misread = grant == "write" && *status == NOT_EXECUTABLE;
             if is_misread || paths::is_within(granted, &access.write) {
                 continue;
@@ -61,6 +87,19 @@ impl Denials {
             self.insert(Denial { action, grant: grant.into(), value: granted.display().to_string(), guessed: true });
         }
     }
+}
+
+/// Whether a command's `stderr` reads as if it had been refused something.
+pub(crate) fn complains_of_refusal(stderr: &str) -> bool {
+    let stderr = stderr.to_lowercase();
+    WORDS_FOR_REFUSAL.iter().any(|word| stderr.contains(word))
+}
+
+/// Whether a grant could be the answer to a complaint about `path`. What is missing from `/dev` is no file, but a
+/// name such as bash's `/dev/tcp/HOST/PORT`.
+fn can_be_granted(path: &Path, access: &Access) -> bool {
+    let is_imaginary = path.starts_with("/dev") && !path.starts_with("/dev/shm") && !path.exists();
+    !path.starts_with("/proc") && !is_imaginary && !access.denies(path)
 }
 
 /// The key under `sandbox`, and the path to list there, that would answer a lower-case `complaint`

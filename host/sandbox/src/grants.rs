@@ -20,6 +20,9 @@ pub struct Grants {
     /// Unix sockets, or folders of them, that it may connect to.
     #[serde(with = "crate::any_path")]
     pub sockets: Vec<PathBuf>,
+    /// Paths that no grant opens. A relative one starts at the project, in a policy too.
+    #[serde(with = "crate::any_path")]
+    pub deny: Vec<PathBuf>,
     /// How much each of its processes may use.
     pub limits: ProcessLimits,
 }
@@ -68,6 +71,8 @@ pub struct Confinement {
     pub grants: Grants,
     /// Whether write grants count only as read grants, as they do for a decider's script.
     pub read_only: bool,
+    /// Whether the command is refused nothing, so that the grants which it needs can be learnt.
+    pub is_learning: bool,
     /// The ceiling of each policy in force. A grant must fit under all of them.
     pub ceilings: Vec<Ceiling>,
     /// The paths that no write grant may cover.

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::Pid;
 
+use crate::defaults::installation_of;
 use crate::environment::Environment;
+use crate::paths;
 
 /// Everything `execve` needs.
 pub struct Launch {
@@ -26,9 +28,12 @@ pub struct Launch {
 /// Words a failure of `execve` for the user, with the usual fix if there is one.
 pub fn describe_exec_error(program: &Path, error: &io::Error) -> String {
     let fix = match error.kind() {
-        io::ErrorKind::ArgumentListTooLong => ". Pass large values through `stdin` or a file",
-        io::ErrorKind::PermissionDenied => ". It must be executable and, in a sandbox, covered by `sandbox.read`",
-        _ => "",
+        io::ErrorKind::ArgumentListTooLong => ". Pass large values through `stdin` or a file".into(),
+        io::ErrorKind::PermissionDenied => {
+            let grant = installation_of(&paths::real(program)).display().to_string();
+            format!(". It must be executable and, in a sandbox, covered by `sandbox.read`: list {grant} there")
+        }
+        _ => String::new(),
     };
     format!("can't start {}: {error}{fix}", program.display())
 }

@@ -109,15 +109,10 @@ impl<'a> Monitor<'a> {
 
     fn outcome(&self, reusable: bool) -> Outcome {
         let status = self.exit.as_ref().map_or(Status::Signalled(libc::SIGKILL), |(status, _)| status.clone());
-        if let Some(access) = &self.command.access {
-            self.command.denials.guess_from(
-                &String::from_utf8_lossy(&self.stderr_tail),
-                access,
-                &self.command.cwd,
-                &status,
-            );
-        }
-        Outcome { status, result: self.command.scratch.take_result(), denials: self.command.denials.take(), reusable }
+        let RunningCommand { review, denials, scratch, .. } = &self.command;
+        let stderr = String::from_utf8_lossy(&self.stderr_tail);
+        let (denials, findings) = review.conclude(denials, &stderr, &status, scratch.path());
+        Outcome { status, result: scratch.take_result(), denials, findings, reusable }
     }
 
     /// Waits for something to happen, and deals with all that did.

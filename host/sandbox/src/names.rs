@@ -47,6 +47,11 @@ impl Names {
         Names { rules, settings: OnceLock::new(), stand_ins: Mutex::default(), told: Mutex::default() }
     }
 
+    /// The rules by which names are resolved and dialled.
+    pub fn rules(&self) -> &NetworkRules {
+        &self.rules
+    }
+
     /// The settings of the command's resolver.
     pub fn settings(&self) -> &ResolverSettings {
         self.settings.get_or_init(ResolverSettings::load)
@@ -72,11 +77,13 @@ impl Names {
             let searched = search.iter().filter(|_| !is_granted).map(move |domain| format!("{stem}.{domain}"));
             searched.chain([stem.into()])
         });
-        if others.any(|other| other.parse().is_ok_and(|other| self.rules.mentions(&other))) {
+        if !self.rules.is_open() && others.any(|other| other.parse().is_ok_and(|other| self.rules.mentions(&other))) {
             return Lookup::NoSuchName;
         }
         let typed = stems.min_by_key(|stem| stem.len()).filter(|stem| (1..*dots).contains(&stem.matches('.').count()));
-        self.stand_in(typed.filter(|_| !is_granted).and_then(|stem| stem.parse().ok()).unwrap_or(host))
+        self.stand_in(
+            typed.filter(|_| !is_granted || self.rules.is_open()).and_then(|stem| stem.parse().ok()).unwrap_or(host),
+        )
     }
 
     /// Asks the real resolver about a granted `host`.
@@ -125,6 +132,22 @@ impl Names {
     fn stood_for(&self, address: IpAddr) -> Option<Host> {
         let IpAddr::V4(address) = address else { return None };
         lock(&self.stand_ins).get(address.to_bits().checked_sub(FIRST_STAND_IN.to_bits())? as usize).cloned()
+    }
+
+    /// Routes a connection to `address` for a command that is refused nothing, with the grants that the connection takes. If several names
+    /// led to the address, nothing tells which was meant.
+    pub fn learn(&self, address: SocketAddr) -> (Passage, Vec<Destination>) {
+        let (ip, port) = (address.ip().to_canonical(), address.port());
+        if let Some(host) = self.stood_for(ip) {
+            return (Passage::Relayed(host.clone()), vec![host.at(port)]);
+        }
+        let mut hosts: Vec<Host> =
+            lock(&self.told).iter().filter(|(each, _)| *each == ip).map(|(_, host)| host.clone()).collect();
+        if hosts.is_empty() {
+            let listed = resolver_files::listed_names(ip).into_iter().next().filter(|_| !ip.is_loopback());
+            hosts.push(listed.unwrap_or(Host::Address(ip)));
+        }
+        (Passage::Direct, hosts.iter().map(|host| host.at(port)).collect())
     }
 
     /// Decides a connection to `address`: by a grant for the address itself, or for a name that leads to it.

@@ -16,6 +16,11 @@ impl NetworkRules {
         NetworkRules(ceilings.chain([&confinement.grants]).map(|grants| grants.network.clone()).collect())
     }
 
+    /// Rules that refuse nothing, for a command whose grants are being learnt.
+    pub fn everything() -> Self {
+        NetworkRules(vec![vec![Destination::Any]])
+    }
+
     /// Whether `wanted` is granted as it is written, before any name is looked up.
     pub fn covers(&self, wanted: &Destination) -> bool {
         self.0.iter().all(|layer| layer.iter().any(|grant| grant.covers(wanted)))

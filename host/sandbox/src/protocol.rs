@@ -60,6 +60,35 @@ pub struct Denial {
     pub guessed: bool,
 }
 
+impl Denial {
+    /// The `grant` of a denial that no grant would allow, because `value` is listed under this key.
+    pub const HELD_BACK: &str = "deny";
+}
+
+/// One item of a learnt `sandbox`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct LearntGrant {
+    /// The key under `sandbox`.
+    pub key: String,
+    /// What to list under that key, as a user would write it.
+    pub value: String,
+    /// Whether the command has it anyway, as long as that key isn't given.
+    pub is_default: bool,
+    /// What the user should know before keeping it.
+    pub remark: Option<String>,
+}
+
+/// What a supervisor saw of a confined command, other than its denials.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Findings {
+    /// What it was allowed, and the user should know of all the same.
+    pub warnings: Vec<String>,
+    /// Whether it may have been refused something that a grant would allow.
+    pub may_lack_grant: bool,
+    /// The grants that it needs, if they were being learnt.
+    pub learnt: Option<Vec<LearntGrant>>,
+}
+
 /// All that a supervisor reports when a command has ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outcome {
@@ -69,6 +98,8 @@ pub struct Outcome {
     pub result: Option<Result<String, String>>,
     /// What the sandbox refused it.
     pub denials: Vec<Denial>,
+    /// What else the supervisor saw.
+    pub findings: Findings,
     /// Whether the supervisor can take another command. It can't if this one left processes behind, which it
     /// goes on serving.
     pub reusable: bool,
@@ -163,6 +194,7 @@ mod tests {
             status: Status::Exited(3),
             result: Some(Err("why".into())),
             denials: vec![denial],
+            findings: Findings::default(),
             reusable: true,
         };
         let frames = [

@@ -92,6 +92,9 @@ pub fn serve(
         _ => &[],
     };
     let own = literal.iter().filter_map(|address| dial_own((*address, request.port).into())).reduce(Result::or);
+    if own.is_none() && denials.is_learning() {
+        denials.record(format!("connect to {wanted}"), "network", wanted.to_string());
+    }
     let mut server = match own.map_or_else(|| dial(&request, &wanted, rules), |own| own.map(Some)) {
         Ok(Some(server)) => server,
         Ok(None) => {

@@ -18,6 +18,7 @@ use crate::network_rules::NetworkRules;
 use crate::paths;
 use crate::platform::{self, Confiner, Guard};
 use crate::protocol::Request;
+use crate::review::Review;
 use crate::scratch::Scratch;
 
 /// A command that has been started, and what the supervisor holds for it.
@@ -30,12 +31,10 @@ pub struct RunningCommand {
     pub stdin: Option<mpsc::Sender<Vec<u8>>>,
     /// Has its trapped system calls answered until it is dropped. `None` if it is unconfined.
     pub guard: Option<Guard>,
-    /// The paths that it was granted. `None` if it is unconfined.
-    pub access: Option<Access>,
+    /// What it is judged by when it ends.
+    pub review: Review,
     /// What it has been refused so far.
     pub denials: Denials,
-    /// Its working directory.
-    pub cwd: PathBuf,
     /// Its private folder.
     pub scratch: Scratch,
     /// Whether it is a resource's command. Others are likely to follow one, so its private folder is worth
@@ -57,20 +56,7 @@ impl RunningCommand {
             format!("can't use a private folder in {}: {error}. {fix}", paths::temporary_folder().display())
         };
         let scratch = scratch.filter(Scratch::is_pristine).map_or_else(Scratch::create, Ok).map_err(no_scratch)?;
-        let confined = match &request.confinement {
-            Some(confinement) => {
-                let access =
-                    Access::resolve(confinement, request.dir.as_deref()).map_err(|refusal| refusal.to_string())?;
-                Some((confinement, access))
-            }
-            None => None,
-        };
-        let mut environment = match &confined {
-            Some((confinement, access)) => {
-                environment::confined(access, scratch.path(), NetworkRules::of(confinement).is_open())
-            }
-            None => std::env::vars_os().collect(),
-        };
+        let (mut environment, review) = prepare(&request, &cwd, scratch.path())?;
         environment.extend(request.env.iter().map(|(name, value)| (name.into(), value.into())));
         if let Some(state) = &request.state {
             let files = scratch.offer_state(state).map_err(no_scratch)?;
@@ -81,29 +67,40 @@ impl RunningCommand {
         let program = find_program(name, &environment, &cwd)?;
         let streams =
             StandardStreams::open(&request).map_err(|error| format!("can't open the command's streams: {error}"))?;
-        let launch =
-            Launch { program, argv: request.argv.clone(), environment, cwd: cwd.clone(), stdio: streams.theirs };
-        let denials = Denials::default();
-        let (leader, guard) = match &confined {
-            Some((confinement, access)) => {
+        let launch = Launch { program, argv: request.argv.clone(), environment, cwd, stdio: streams.theirs };
+        let (denials, access) = match &review {
+            Review::Confined { access, .. } => (Denials::default(), access),
+            Review::Learning { .. } => (Denials::learning(), &Access::default()),
+            Review::Unconfined => (Denials::default(), &Access::default()),
+        };
+        let (leader, guard) = match &request.confinement {
+            Some(confinement) => {
                 let (leader, guard) = confiner.spawn(launch, confinement, access, scratch.path(), denials.clone())?;
                 (leader, Some(guard))
             }
             None => (spawn_unconfined(launch)?, None),
         };
-        let (stdin, access) = (streams.stdin.map(feed), confined.map(|(_, access)| access));
-        Ok(RunningCommand {
-            leader,
-            outputs: streams.outputs,
-            stdin,
-            guard,
-            access,
-            denials,
-            cwd,
-            scratch,
-            is_step: request.state.is_some(),
-        })
+        let (stdin, is_step) = (streams.stdin.map(feed), request.state.is_some());
+        Ok(RunningCommand { leader, outputs: streams.outputs, stdin, guard, review, denials, scratch, is_step })
     }
+}
+
+/// Resolves the command's grants, and works out the environment that it inherits.
+fn prepare(request: &Request, cwd: &Path, scratch: &Path) -> Result<(Environment, Review), String> {
+    let Some(confinement) = &request.confinement else {
+        return Ok((std::env::vars_os().collect(), Review::Unconfined));
+    };
+    let project = confinement.project.as_deref();
+    if confinement.is_learning {
+        let (environment, mut withheld) = environment::learning(scratch);
+        withheld.retain(|(name, _)| !request.env.iter().any(|(given, _)| given == name));
+        let dir = (project.is_some() || request.dir.is_some()).then(|| paths::real(cwd));
+        let review = Review::Learning { project: project.map(paths::real), dir, argv: request.argv.clone(), withheld };
+        return Ok((environment, review));
+    }
+    let access = Access::resolve(confinement, request.dir.as_deref()).map_err(|refusal| refusal.to_string())?;
+    let environment = environment::confined(&access, scratch, NetworkRules::of(confinement).is_open());
+    Ok((environment, Review::confined(access, project, cwd)))
 }
 
 /// Finds the folder to run in: `dir`, or else the project, or else the home.

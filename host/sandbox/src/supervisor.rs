@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use crate::control::ControlChannel;
 use crate::monitor::Monitor;
 use crate::platform;
-use crate::protocol::{Frame, Outcome, SUPERVISOR_NAME, Status};
+use crate::protocol::{Findings, Frame, Outcome, SUPERVISOR_NAME, Status};
 use crate::running::RunningCommand;
 use crate::wakeup::{Wakeup, wait};
 
@@ -48,7 +48,13 @@ fn serve() -> io::Result<()> {
             },
             Err(reason) => {
                 let status = Status::NotStarted(reason);
-                control.send(&Frame::Done(Outcome { status, result: None, denials: Vec::new(), reusable: true }))?;
+                control.send(&Frame::Done(Outcome {
+                    status,
+                    result: None,
+                    denials: Vec::new(),
+                    findings: Findings::default(),
+                    reusable: true,
+                }))?;
             }
         }
     }

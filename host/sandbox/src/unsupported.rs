@@ -46,7 +46,8 @@ impl Confiner {
         let (system, processor) = (std::env::consts::OS, std::env::consts::ARCH);
         Err(format!(
             "the sandbox needs Linux on x86_64 or aarch64, and this is {system} on {processor}, so the command was not run. \
-             Set `sandbox: {{enabled: false}}` to run it unconfined"
+             Set `sandbox: {{enabled: false}}` to run it unconfined. {}",
+            crate::unavailable::ADVICE
         ))
     }
 }

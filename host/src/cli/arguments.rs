@@ -25,7 +25,13 @@ pub enum Command {
         detailed_exitcode: bool,
     },
     /// Create, update, replace and delete resources to match the file
-    Apply(Deployment),
+    Apply {
+        #[command(flatten)]
+        options: Deployment,
+        /// Run each command unconfined, and print the grants that it needs
+        #[arg(long)]
+        learn: bool,
+    },
     /// Run each resource's `read`, and record drift
     Refresh(Deployment),
     /// Delete every resource, last first
@@ -116,6 +122,9 @@ pub struct Trial {
     /// A Unix socket to connect to
     #[arg(long, alias = "socket", value_name = "PATH")]
     pub sockets: Vec<String>,
+    /// A path to hold back from every grant
+    #[arg(long, value_name = "PATH")]
+    pub deny: Vec<String>,
     /// A variable to pass, or a glob
     #[arg(long, value_name = "NAME")]
     pub env: Vec<String>,
@@ -128,6 +137,9 @@ pub struct Trial {
     /// The largest file to write
     #[arg(long, value_name = "SIZE")]
     pub file_size: Option<String>,
+    /// Run it unconfined, and print the grants that it needs
+    #[arg(long, conflicts_with_all = ["read", "write", "network", "sockets", "deny", "memory", "cpu_seconds", "file_size"])]
+    pub learn: bool,
     /// The working directory
     #[arg(long)]
     pub dir: Option<String>,

@@ -10,6 +10,7 @@ use super::console::Console;
 use super::doubts::{Moment, warn_of_unknown_thing};
 use super::file::ResourceFile;
 use super::interrupt::interruptible;
+use super::learn;
 use super::record_codec::RecordCodec;
 use super::render;
 use super::session::Session;
@@ -29,8 +30,8 @@ const DEFAULT_STATE: &str = "wasmcmd.state.json";
 pub enum Goal {
     /// Show the steps.
     Plan { detailed_exitcode: bool },
-    /// Carry them out.
-    Apply,
+    /// Carry them out, perhaps unconfined in order to learn their grants.
+    Apply { learn: bool },
     /// Look for drift.
     Refresh,
     /// Delete everything.
@@ -69,6 +70,9 @@ async fn deploy(options: &Deployment, goal: Goal, report: Option<&mut Json>) -> 
     services.case_folder = options.save_cases.clone().or(services.case_folder.take());
     services.own_files =
         [state::paths_of(&state_path), state::paths_of(&services.project.join(DEFAULT_STATE))].concat();
+    if goal == (Goal::Apply { learn: true }) {
+        learn::start(&mut services, &setup)?;
+    }
     services.delete_unreachable |= options.delete_unreachable;
 
     let mut state = State::open(state_path, !matches!(goal, Goal::Plan { .. }))?;
@@ -87,7 +91,9 @@ async fn deploy(options: &Deployment, goal: Goal, report: Option<&mut Json>) -> 
         console: Console(if options.json { Outlet::Stderr } else { Outlet::Stdout }),
         report,
     };
-    interruptible(|| services.cancel(), session.pursue(goal, file)).await
+    let pursued = interruptible(|| services.cancel(), session.pursue(goal, file)).await;
+    learn::show_resources(&services, session.console);
+    pursued
 }
 
 impl<'a> Session<'a> {
@@ -97,7 +103,7 @@ impl<'a> Session<'a> {
         self.absorb_strays(Moment::BeforeSteps)?;
         let steps = match (goal, &mut file) {
             (Goal::Refresh, _) => return self.refresh().await,
-            (Goal::Plan { .. } | Goal::Apply, Some(file)) => self.plan(file, &old_names).await?,
+            (Goal::Plan { .. } | Goal::Apply { .. }, Some(file)) => self.plan(file, &old_names).await?,
             (_, file) => self.plan_destroy(file.as_ref())?,
         };
         let has_changes = self.show(&steps)?;

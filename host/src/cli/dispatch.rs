@@ -28,7 +28,7 @@ pub async fn main() -> Result<ExitCode> {
     };
     match arguments.command {
         Command::Plan { options, detailed_exitcode } => deploy::run(&options, Goal::Plan { detailed_exitcode }).await,
-        Command::Apply(options) => deploy::run(&options, Goal::Apply).await,
+        Command::Apply { options, learn } => deploy::run(&options, Goal::Apply { learn }).await,
         Command::Refresh(options) => deploy::run(&options, Goal::Refresh).await,
         Command::Destroy(options) => deploy::run(&options, Goal::Destroy).await,
         Command::Forget { name, state } => forget::run(&name, &state),

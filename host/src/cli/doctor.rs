@@ -26,7 +26,7 @@ const REFUSED: u8 = 13;
 const OPEN: &[&str] = &[
     "a file outside the grants can be seen to exist, with its size, times and extended attributes",
     "other processes' command lines can be read",
-    "a grant covers everything beneath it: there are no holes",
+    "a grant covers everything beneath it, but for what `deny` lists",
     "`network: [\"*\"]` reaches loopback, where the Pulumi engine's port asks for no login",
     "`limits` bind each process, not their number, and not shared memory",
 ];

@@ -9,6 +9,7 @@ mod doubts;
 mod file;
 mod forget;
 mod interrupt;
+mod learn;
 mod perform;
 mod plan;
 mod plugin;

@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 
 use super::file::SECRET_KEY;
 use crate::digest::sha256;
-use crate::inputs::{Observations, Running, Stability};
+use crate::inputs::{Observations, Running, Sandbox, Stability};
 use crate::lifecycle::observation::{fingerprint, fingerprint_key};
 use crate::lifecycle::{Record, Registered};
 use crate::policy::Policy;
@@ -78,7 +78,8 @@ impl<'a> RecordCodec<'a> {
         }
         let mut stored = kept.into_stored();
         let has_gaps = self.take_secrets_out_of_names(&kind.schema, &mut stored);
-        let is_extended = has_gaps || LATER_INPUTS.iter().any(|key| !record.inputs[key].is_null());
+        let denies = !record.inputs[Running::SANDBOX][Sandbox::DENY].is_null();
+        let is_extended = has_gaps || denies || LATER_INPUTS.iter().any(|key| !record.inputs[key].is_null());
         Encoded { json: self.encode_value(&stored), is_extended }
     }
 

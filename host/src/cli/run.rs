@@ -3,17 +3,19 @@
 use std::io::{IsTerminal, Read, Write};
 use std::process::ExitCode;
 
-use wasmcmd_sandbox::protocol::{Outcome, Status};
+use wasmcmd_sandbox::protocol::{Denial, Outcome, Status};
 
 use super::arguments::Trial;
 use super::console;
 use super::interrupt::interruptible;
+use super::learn;
 use crate::error::{Error, Result, error, list_mistakes};
 use crate::exec::ssh::quote;
 use crate::exec::{Sink, Stdin};
 use crate::inputs::{CommandLimits, Running, Sandbox, Shell};
 use crate::kinds;
 use crate::lifecycle::run::{describe_denial, suggested_grant};
+use crate::lifecycle::unconfined::fallback_warning;
 use crate::lifecycle::{NameSource, Resource, Services, Setup, Subject};
 use crate::policy::Policy;
 use crate::report::{Level, Log};
@@ -33,16 +35,27 @@ impl Sink for Passthrough {
 /// Runs the command, says what it was refused, and exits as it did.
 pub async fn run(trial: Trial) -> Result<ExitCode> {
     let inputs = inputs_from_flags(&trial);
-    let services = Services::new(std::env::current_dir()?, trial.oversight.audit)?;
+    let mut services = Services::new(std::env::current_dir()?, trial.oversight.audit)?;
     let setup = Setup { policies: Policy::load_all(&trial.oversight.policy)?, ..Setup::default() };
+    if trial.learn {
+        learn::start(&mut services, &setup)?;
+    } else if let Some(warning) = fallback_warning(&setup.policies) {
+        console::warn(warning);
+    }
     let outcome =
         confined(&services, &setup, inputs.clone(), trial.command, forwarded_stdin(), &mut Passthrough).await?;
     for denial in &outcome.denials {
         let grant = suggested_grant(denial, &inputs, false);
         let flag = |value: &str| format!(" --{} {}", denial.grant, quote(value));
         let flags: String = grant.iter().filter_map(Value::as_str).map(flag).collect();
-        console::warn(format!("{}\nor here,{flags}", describe_denial(denial, &grant)));
+        let as_flags = if denial.grant == Denial::HELD_BACK { String::new() } else { format!("\nor here,{flags}") };
+        console::warn(format!("{}{as_flags}", describe_denial(denial, &grant)));
     }
+    outcome.findings.warnings.iter().for_each(console::warn);
+    if outcome.findings.may_lack_grant && outcome.status != Status::Exited(0) && setup.policies.is_empty() {
+        console::warn("to see every grant that it needs, run it with `wasmcmd run --learn`");
+    }
+    learn::show_command(&services);
     match outcome.status {
         Status::Exited(code) => Ok(ExitCode::from(code as u8)),
         Status::Signalled(signal) => Ok(ExitCode::from(128 + signal as u8)),
@@ -66,6 +79,7 @@ fn inputs_from_flags(trial: &Trial) -> Value {
         (Sandbox::WRITE, list(&trial.write)),
         (Sandbox::NETWORK, list(&trial.network)),
         (Sandbox::SOCKETS, list(&trial.sockets)),
+        (Sandbox::DENY, list(&trial.deny)),
         (Sandbox::ENV, list(&trial.env)),
         (Sandbox::LIMITS, limits),
     ]);

@@ -25,6 +25,10 @@ pub struct Sandbox {
     pub network: Vec<Destination>,
     /// Unix sockets that it may connect to.
     pub sockets: Vec<String>,
+    /// Paths that no grant opens, such as `.env` and `.git`. They start at the project, in a policy too, where they
+    /// are imposed on every command.
+    #[field(ty = Type::List(denied_path_type().into()))]
+    pub deny: Vec<String>,
     /// Names or globs of variables passed from the caller's environment, read afresh at each run.
     pub env: Globs,
     /// Limits for each of its processes.
@@ -54,6 +58,7 @@ impl Sandbox {
             write: self.write.as_ref().map(located),
             network: self.network.clone(),
             sockets: located(&self.sockets),
+            deny: self.deny.iter().map(PathBuf::from).collect(),
             limits: ProcessLimits {
                 memory: self.limits.memory.map(|size| size.0),
                 cpu_seconds: self.limits.cpu_seconds.map(u64::from),
@@ -71,6 +76,15 @@ impl Input for Destination {
     fn read(given: Given<'_>) -> Option<Self> {
         given.value.as_str()?.parse().ok()
     }
+}
+
+/// One path to hold back. A glob would be taken as a name, and hold nothing back.
+fn denied_path_type() -> Type {
+    String::ty().checked(|value: &Value| match value.as_str() {
+        Some("") => Err("an empty path would deny the whole project. Name a file or a folder".into()),
+        Some(path) if path.contains(['*', '?']) => Err(format!("`{path}` is a glob. List each file or folder")),
+        _ => Ok(()),
+    })
 }
 
 /// A size that something could run in. A smaller one has lost its unit.

@@ -31,13 +31,15 @@ pub fn verdict(scope: &Scope<'_>, verdict: &Verdict, changes: &[Considered], dec
 pub fn command(scope: &Scope<'_>, operation: &str, label: &str, place: &Place, request: &Request) -> Result<()> {
     scope.audit("command", || {
         let host = if let Place::Remote { connection, .. } = place { Some(connection.to_string()) } else { None };
-        let grants = request.confinement.as_ref().map(|Confinement { grants, .. }| {
+        let confinement = request.confinement.as_ref().filter(|confinement| !confinement.is_learning);
+        let grants = confinement.map(|Confinement { grants, .. }| {
             let network: Vec<String> = grants.network.iter().map(ToString::to_string).collect();
             json!({
                 "read": grants.read,
                 "write": grants.write,
                 "network": network,
                 "sockets": grants.sockets,
+                "deny": grants.deny,
                 "limits": grants.limits,
             })
         });

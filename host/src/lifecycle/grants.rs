@@ -9,6 +9,7 @@ use wasmcmd_sandbox::grants::{Ceiling, Confinement, Grants, Protected};
 use wasmcmd_sandbox::paths;
 
 use super::scope::Scope;
+use super::unconfined::max_abi;
 use crate::error::{Error, Mistake, Result};
 use crate::exec::Place;
 use crate::exec::ssh::Connection;
@@ -75,9 +76,10 @@ pub fn confinement(scope: &Scope<'_>, given: &Marked<Sandbox>) -> Result<Option<
         project: (!is_remote).then(|| scope.services.project.clone()),
         grants,
         read_only: false,
+        is_learning: false,
         ceilings: binding.iter().map(|policy| policy.ceiling.clone()).collect(),
         protected: if is_remote { Vec::new() } else { protected(scope) },
-        max_abi: std::env::var("WASMCMD_MAX_LANDLOCK_ABI").ok().and_then(|abi| abi.parse().ok()),
+        max_abi: max_abi(),
     }))
 }
 
@@ -147,9 +149,21 @@ pub fn readable(scope: &Scope<'_>, path: &Path) -> Result<PathBuf> {
         let grants = Grants { read: vec![path.clone()], write: Some(Vec::new()), ..Grants::default() };
         let project = Some(scope.services.project.clone());
         let reading = Confinement { project, grants, ceilings, ..Confinement::default() };
-        Access::resolve(&reading, None).map_err(|refusal| Error::other(refusal.reason))?;
+        let access = Access::resolve(&reading, None).map_err(|refusal| Error::other(refusal.reason))?;
+        if access.denies(&paths::real(&path)) {
+            return Err(Error::other(format!("{} is held back by a policy's `sandbox.deny`", path.display())));
+        }
     }
     Ok(paths::real(&path))
+}
+
+/// The real paths that no search for a resource's files may return: our own, what the policies deny, and `own`, which
+/// the resource itself denies.
+pub fn never_read(scope: &Scope<'_>, own: &[PathBuf]) -> Vec<PathBuf> {
+    let binding = scope.policies().iter().filter(|policy| policy.confines(false));
+    let denied = binding.flat_map(|policy| &policy.ceiling.grants.deny).chain(own);
+    let real = denied.map(|path| paths::real(&paths::absolute(&scope.services.project, path)));
+    real.chain(scope.services.never_inputs()).collect()
 }
 
 /// The way to the resource's host, with the files that it names read, and within the policies.

@@ -30,6 +30,7 @@ mod setup;
 mod stable_outputs;
 #[cfg(test)]
 mod tests;
+pub mod unconfined;
 mod unsettled;
 
 pub use async_trait::async_trait;

@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::exec::Executor;
 use crate::plugin::{Plugins, cache_folder};
 use crate::report::audit::Audit;
+use crate::report::learnt::Lessons;
 use crate::report::lock;
 
 /// The project, the caches and pools, and the settings that come from the environment.
@@ -23,6 +24,8 @@ pub struct Services {
     pub executor: Executor,
     /// The audit log, if one was asked for.
     pub audit: Option<Audit>,
+    /// What commands have been seen to need, if they are to run unconfined so that this can be learnt.
+    pub learning: Option<Lessons>,
     /// Where to save a diff that fails, as a case for `plugin test`.
     pub case_folder: Option<PathBuf>,
     /// Whether every resource counts as having `deleteUnreachable`.

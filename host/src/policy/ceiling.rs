@@ -84,6 +84,14 @@ impl Policy {
         self.denial("unconfined commands", "sandbox.enabled").at("sandbox.enabled")
     }
 
+    /// Checks that grants may be learnt, which no policy allows: the command would be refused nothing.
+    pub fn check_learning(&self) -> Result<()> {
+        let policy = self.ceiling.policy.display();
+        bail!(
+            "the policy {policy} forbids learning grants, which runs commands unconfined. Learn them where no policy applies"
+        )
+    }
+
     /// Checks a command's grants and the variables that it is passed. The sandbox checks the paths,
     /// where they are. A limit that the command doesn't set becomes the policy's.
     pub fn bound_grants(&self, grants: &mut Grants, env: &Globs) -> Result<(), Mistake> {

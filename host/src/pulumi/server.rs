@@ -14,6 +14,7 @@ use super::proto::resource_provider_server::ResourceProviderServer;
 use super::provider::Provider;
 use crate::error::Result;
 use crate::lifecycle::Services;
+use crate::report::learnt::Lessons;
 
 /// The largest request, which is as large as the engine's own limit.
 const MAX_MESSAGE_LEN: usize = 400 << 20;
@@ -36,6 +37,10 @@ pub async fn main() -> Result<ExitCode> {
     let mut services = Services::new(std::env::current_dir()?, None)?;
     // Where `pulumi login file://.` keeps the stack.
     services.own_files.push(services.project.join(".pulumi"));
+    if let Some(file) = wasmcmd_sandbox::paths::from_variable("WASMCMD_LEARN") {
+        services.learning = Some(Lessons::in_file(&file)?);
+        services.own_files.push(wasmcmd_sandbox::paths::real(&services.project.join(file)));
+    }
     let provider = Arc::new(Provider::new(services, dialect, engine));
     let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into())?.with_nodelay(Some(true));
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);

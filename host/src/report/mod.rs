@@ -6,6 +6,7 @@ pub mod diagnostics;
 pub mod difference;
 pub mod door;
 mod inert;
+pub mod learnt;
 mod log;
 pub mod mask;
 

@@ -1,8 +1,9 @@
-//! The supervisor as it is built for systems without the sandbox, such as macOS, run here on Linux.
+//! Systems without the sandbox, such as macOS: the supervisor as it is built for them, and a kernel with no Landlock.
 
 use std::io::Write;
 use std::process::Stdio;
 
+use serde_json::json;
 use wasmcmd_sandbox::grants::Confinement;
 use wasmcmd_sandbox::protocol::{Frame, Request, Status};
 use wasmcmd_tests::{Project, Started, repo};
@@ -22,4 +23,26 @@ fn an_unconfined_command_runs_and_a_confined_one_does_not() {
     let Status::NotStarted(reason) = run(Some(Confinement::default())) else { panic!("it ran") };
     assert!(reason.contains("needs Linux") && reason.contains("enabled: false") && !project.has("ran"), "{reason}");
     assert_eq!((run(None), project.has("ran")), (Status::Exited(3), true));
+}
+
+#[test]
+fn one_machine_with_no_sandbox_can_say_so() {
+    let mut project = Project::default();
+    let inputs = json!({"create": "touch ../outside/made"});
+    project.set("WASMCMD_ALLOW_UNCONFINED", "true");
+    // Where there is a sandbox, it holds.
+    project.apply(&inputs).fails("Permission denied").never_says("unconfined");
+
+    project.set("WASMCMD_MAX_LANDLOCK_ABI", "0");
+    project.write("../policy.yaml", "secretEnv: []");
+    project.wasmcmd("apply --policy ../policy.yaml").fails("does not offer Landlock");
+    project.confined("--policy ../policy.yaml", "touch ../outside/made").fails("does not offer Landlock");
+    assert!(!project.has("../outside/made"));
+    project.wasmcmd("apply").ok().says("the command runs unconfined");
+    project.confined("", "rm ../outside/made").ok().says("the command runs unconfined");
+    assert_eq!(project.record()["sandbox"], json!({"enabled": true}));
+
+    project.env.remove("WASMCMD_ALLOW_UNCONFINED");
+    project.wasmcmd("plan --detailed-exitcode").ok();
+    project.confined("", "true").fails("WASMCMD_ALLOW_UNCONFINED=true");
 }

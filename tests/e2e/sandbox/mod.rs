@@ -2,11 +2,15 @@
 //! a process or a loopback server of the test's own.
 
 mod calls;
+mod deny;
 mod elsewhere;
+mod learn;
+mod linked_tools;
 mod names;
 mod own;
 mod successive;
 mod suggestions;
+mod tools;
 
 use std::net::UdpSocket;
 use std::os::unix::net::UnixListener;
@@ -77,6 +81,29 @@ fn files_outside_the_grants_are_closed_by_every_route() {
     project
         .confined("", "touch ../outside/other")
         .fails(&format!("sandbox: {{ write: [\".\", \"{}\"] }}", outside.trim_end_matches('/')));
+}
+
+#[test]
+fn files_move_between_folders_at_the_first_landlock_abi() {
+    let mut project = Project::default();
+    project.set("WASMCMD_MAX_LANDLOCK_ABI", "1");
+    project.write("../outside/file", "private");
+    project.sh("mkdir a b; touch a/file").ok();
+    project
+        .confined(
+            "",
+            &python("os.rename(\"a/file\", \"b/file\"); os.link(\"b/file\", \"a/link\"); os.rename(\"a\", \"b/a\")"),
+        )
+        .ok();
+    for call in [
+        "link(\"../outside/file\", \"hard\")",
+        "rename(\"../outside/file\", \"in\")",
+        "rename(\"in\", \"../outside/out\")",
+    ] {
+        project.write("in", "");
+        project.confined("--read ../outside", &python(&format!("os.{call}"))).fails("Error");
+        project.confined("--write . --write ../outside", &python(&format!("os.{call}"))).ok();
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::net::{TcpListener, TcpStream};
 use std::os::unix::net::UnixListener;
 use std::time::Duration;
 
-use wasmcmd_tests::{Project, Run, eventually};
+use wasmcmd_tests::{Project, Run, Started, eventually};
 
 use super::python;
 
@@ -95,4 +95,49 @@ fn the_key_agents_work_in_a_write_grant() {
     let gpg = "export GNUPGHOME=$PWD/keys; mkdir -m 700 keys; trap 'gpgconf --kill all' EXIT
         gpg --batch --passphrase '' --quick-generate-key me@example.test ed25519; gpg --sign key.pub; gpg --verify key.pub.gpg";
     project.confined("", gpg).ok().says("Good signature").never_says("sandbox");
+}
+
+#[test]
+fn its_shared_memory_is_its_own() {
+    let project = Project::default();
+    project.write("pool.py", include_str!("../../programs/sandbox/pool.py"));
+    project.confined("", "python3 pool.py").ok().says("fork done\nspawn done").never_says("sandbox");
+
+    let other = tempfile::NamedTempFile::new_in("/dev/shm").unwrap();
+    std::fs::write(&other, "private").unwrap();
+    let name = other.path().file_name().unwrap().display();
+    let with_memory = |code: &str| python(&format!("import _posixshmem as shm; name = \"/{name}\"; {code}"));
+    let (read, remove) =
+        (with_memory("print(os.read(shm.shm_open(name, os.O_RDWR), 9))"), with_memory("shm.shm_unlink(name)"));
+    project.confined("", &read).fails("PermissionError");
+    project.confined("", &remove).fails("PermissionError");
+    // Its own of the same name is another, and ends with it.
+    let same_name = "own = shm.shm_open(name, os.O_RDWR | os.O_CREAT); os.write(own, b\"changed\"); print(os.readlink(f\"/proc/self/fd/{own}\"))";
+    let own = project.confined("", &with_memory(same_name)).ok().stdout;
+    assert!(own.starts_with("/dev/shm/") && !std::path::Path::new(own.trim()).exists(), "{own}");
+    project.confined("--write /dev/shm", &format!("{read}; {remove}")).ok().says("private");
+}
+
+#[test]
+fn its_terminals_are_its_own() {
+    let project = Project::default();
+    project.confined("", "script -qec 'test -t 0 && tty' /dev/null").ok().says("/dev/pts/").never_says("sandbox");
+    let by_name =
+        "master, terminal = os.openpty(); name = os.ttyname(terminal); os.write(os.open(name, os.O_RDWR), b\"own\")";
+    project.confined("", &python(&format!("{by_name}; print(os.read(master, 3))"))).ok().says("own");
+
+    // The other terminal may well get the number that the command's has just had.
+    let code = format!(
+        "master, terminal = os.openpty(); os.close(master); os.close(terminal){}os.open(open(\"name\").read().strip(), os.O_RDWR)",
+        tell("0")
+    );
+    let hold = python("print(os.ttyname(os.openpty()[1]), file=open(\"name\", \"w\"), flush=True); time.sleep(600)");
+    let mut other = None;
+    let mut open_another = |_: &str| {
+        project.write("name", "");
+        other = Some(Started(project.command("sh").args(["-c", &format!("exec {hold}")]).spawn().unwrap()));
+        eventually("the other terminal is open", || project.read("name").ends_with('\n'));
+    };
+    while_it_waits(&project, "", &python(&code), &mut open_another).fails("PermissionError");
+    while_it_waits(&project, "--write . --write /dev/pts", &python(&code), &mut open_another).ok();
 }

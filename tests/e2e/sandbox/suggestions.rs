@@ -42,3 +42,11 @@ fn no_grant_is_suggested_that_would_not_help() {
     project.apply(&json!({"diff": [{"script": "./decide.sh"}]})).fails("Permission denied").never_says("The sandbox");
     project.apply(&json!({"diff": [{"script": "sh decide.sh"}]})).fails("may write only in $TMPDIR").never_says("add");
 }
+
+#[test]
+fn a_refused_connection_suggests_that_connection_alone() {
+    let project = Project::default();
+    let port = wasmcmd_tests::servers::free_port();
+    let refused = project.confined("", &format!("echo > /dev/tcp/127.0.0.2/{port}"));
+    refused.fails(&format!("network: [\"127.0.0.2:{port}\"]")).never_says("write");
+}

@@ -47,10 +47,12 @@ impl From<FilterAction> for SyscallRule {
     }
 }
 
-/// Compiles `rules`, keyed by call number, into a seccomp program. Calls that are not listed, x32's among them,
-/// fail as if the kernel lacked them.
-pub fn compile(rules: &BTreeMap<u32, SyscallRule>) -> Vec<sock_filter> {
-    let unlisted = SyscallRule::from(FilterAction::Fail(libc::ENOSYS));
+/// Compiles `rules`, keyed by call number, into a seccomp program. Calls that are not listed, x32's among them, get
+/// the action `unlisted`. Unless that allows them, a call of another architecture ends its process.
+pub fn compile(rules: &BTreeMap<u32, SyscallRule>, unlisted: FilterAction) -> Vec<sock_filter> {
+    let foreign =
+        if unlisted == FilterAction::Allow { libc::SECCOMP_RET_ALLOW } else { libc::SECCOMP_RET_KILL_PROCESS };
+    let unlisted = SyscallRule::from(unlisted);
     let end = rules.keys().next_back().map_or(0, |last| last + 1);
     let mut ranges: Vec<(u32, &SyscallRule)> =
         (0..=end).map(|number| (number, rules.get(&number).unwrap_or(&unlisted))).collect();
@@ -60,7 +62,7 @@ pub fn compile(rules: &BTreeMap<u32, SyscallRule>) -> Vec<sock_filter> {
     let mut program = vec![
         load(architecture_offset),
         jump(BPF_JEQ, AUDIT_ARCH, 1, 0),
-        statement(BPF_RET | BPF_K, libc::SECCOMP_RET_KILL_PROCESS),
+        statement(BPF_RET | BPF_K, foreign),
         load(number_offset),
     ];
     program.extend(search(&ranges));

@@ -8,11 +8,14 @@ use rustix::process::Pid;
 
 use super::context::TrapContext;
 use super::errors::OPT_OUT;
+use super::files::note_program;
 use super::filter::FilterSpec;
 use super::guard::Guard;
+use super::holes::Holes;
 use super::launcher::Launcher;
 use super::ruleset::{RulesetCache, RulesetSpec, landlock_abi};
 use super::socket_state::table::SocketTable;
+use super::spares::Spares;
 use super::spawn::Restrictions;
 use crate::access::Access;
 use crate::denials::Denials;
@@ -20,6 +23,7 @@ use crate::grants::Confinement;
 use crate::launch::Launch;
 use crate::names::Names;
 use crate::network_rules::NetworkRules;
+use crate::{paths, unavailable};
 
 /// Starts confined commands. It keeps the seccomp filter and the Landlock ruleset from one to the next, since
 /// both are slow to make.
@@ -40,11 +44,13 @@ impl Confiner {
         scratch: &Path,
         denials: Denials,
     ) -> Result<(Pid, Guard), String> {
+        let is_learning = confinement.is_learning;
         let abi = landlock_abi().min(confinement.max_abi.unwrap_or(u32::MAX));
-        if abi == 0 {
+        if abi == 0 && !is_learning {
             return Err(format!(
                 "this kernel does not offer Landlock (Linux 5.14 or later, with `landlock` among its `lsm=`), \
-                 so the command was not run. {OPT_OUT}"
+                 so the command was not run. {OPT_OUT}. {}",
+                unavailable::ADVICE
             ));
         }
         let network = NetworkRules::of(confinement);
@@ -54,21 +60,39 @@ impl Confiner {
         let is_foreign = |path: &PathBuf| path.metadata().is_ok_and(|file| file.uid() != 0);
         let overrides_modes = rustix::process::geteuid().is_root() && untrusted.iter().any(is_foreign);
 
-        let spec = RulesetSpec { abi, open_network, read: access.read.clone(), write: access.write.clone(), untrusted };
-        let ruleset = (self.rulesets.provide(spec, scratch))
-            .map_err(|error| format!("can't build the sandbox ({error}), so the command was not run. {OPT_OUT}"))?;
-        let filter = FilterSpec { abi, open_network };
+        let holes = Holes(access.denied.clone());
+        let spares =
+            access.write.iter().find(|root| holes.splits(root)).map(|root| Spares::make(root)).unwrap_or_default();
+        let (read, write) = (access.read.clone(), access.write.clone());
+        let spec = RulesetSpec { abi, open_network, read, write, untrusted, holes: holes.clone() };
+        let rules = (!is_learning).then(|| self.rulesets.provide(spec, scratch, &spares)).transpose();
+        let (ruleset, split) = rules
+            .map_err(|error| format!("can't build the sandbox ({error}), so the command was not run. {OPT_OUT}"))?
+            .unzip();
+
+        let filter = FilterSpec { abi, open_network, has_holes: !holes.is_empty(), is_learning };
         let launcher = self.launcher.take().filter(|launcher| launcher.filters_for(filter));
         let launcher = self.launcher.insert(launcher.map_or_else(|| Launcher::start(filter), Ok)?);
-
+        if is_learning {
+            // The supervisor can't read the first `execve`, which is made from its own memory.
+            note_program(&paths::real(&launch.program), &denials);
+        }
         let with_scratch = |paths: &[PathBuf]| paths.iter().cloned().chain([scratch.to_path_buf()]).collect();
         let guard = launcher.dispatcher.guard(TrapContext {
-            names: Names::new(network.clone()),
+            names: Names::new(if is_learning { NetworkRules::everything() } else { network.clone() }),
             network,
+            access: access.clone(),
             writable: with_scratch(&access.write),
             sockets: with_scratch(&access.sockets),
+            holes,
+            split: split.unwrap_or_default(),
+            spares: Mutex::new(spares),
+            kernel_moves: abi >= 2,
+            overrides_modes,
             made: SocketTable::default(),
             own: Mutex::default(),
+            shared_memory: Mutex::default(),
+            terminals: Mutex::default(),
             ruleset: ruleset.clone(),
             denials,
         });

@@ -6,7 +6,7 @@ use libc::{EACCES, ENOSYS, ENOTTY, EPERM, c_long, sock_filter};
 
 use super::bpf::FilterAction::{Allow, Fail, Trap};
 use super::bpf::{self, ArgumentCheck, FilterAction, SyscallRule};
-use super::{metadata, signals, syscalls};
+use super::{file_call, metadata, own_terminals, signals, syscalls};
 
 /// The flags with which `clone` makes a new namespace.
 const NAMESPACES: i32 = libc::CLONE_NEWNS
@@ -46,10 +46,15 @@ pub struct FilterSpec {
     pub abi: u32,
     /// Whether the whole network is granted.
     pub open_network: bool,
+    /// Whether any path is denied.
+    pub has_holes: bool,
+    /// Whether nothing is to be refused, and only what a grant could be needed for is trapped.
+    pub is_learning: bool,
 }
 
 /// Builds the seccomp filter.
-pub fn program(FilterSpec { abi, open_network }: FilterSpec) -> Vec<sock_filter> {
+pub fn program(spec: FilterSpec) -> Vec<sock_filter> {
+    let FilterSpec { abi, open_network, is_learning, .. } = spec;
     let mut table = SyscallTable(BTreeMap::new());
     table.set(syscalls::HARMLESS, Allow);
     table.set(syscalls::HARMLESS_HERE, Allow);
@@ -66,10 +71,59 @@ pub fn program(FilterSpec { abi, open_network }: FilterSpec) -> Vec<sock_filter>
     table.set(&[libc::SYS_prctl], SyscallRule { cases: vec![(undumpable, Fail(0))], otherwise: Allow });
     restrict_sockets(&mut table, open_network);
     restrict_other_processes(&mut table, abi);
+    trap_files(&mut table, spec);
+    if is_learning {
+        return bpf::compile(&without_refusals(table).0, Allow);
+    }
     if abi < 3 {
         restrict_truncation(&mut table);
     }
-    bpf::compile(&table.0)
+    bpf::compile(&table.0, Fail(ENOSYS))
+}
+
+/// The traps in `table`, with all that it refuses allowed.
+fn without_refusals(mut table: SyscallTable) -> SyscallTable {
+    for rule in table.0.values_mut() {
+        let actions = rule.cases.iter_mut().map(|(_, action)| action).chain([&mut rule.otherwise]);
+        actions.filter(|action| matches!(action, Fail(1..))).for_each(|action| *action = Allow);
+    }
+    table.set(signals::CALLS, Allow);
+    table.set(file_call::EXECUTING, Trap);
+    // These would open files unseen. Programs do without them, as they must in the sandbox.
+    table.set(&[libc::SYS_openat2, libc::SYS_io_uring_setup], Fail(ENOSYS));
+    table
+}
+
+/// Traps the calls that name a file, as far as the supervisor may have to make them.
+fn trap_files(table: &mut SyscallTable, spec: FilterSpec) {
+    if spec.has_holes || spec.is_learning {
+        table.set(file_call::MOVING, Trap);
+        table.set(file_call::OTHERS, Trap);
+        // Its flags are out of a filter's sight, and programs fall back to `openat`.
+        return table.set(&[libc::SYS_openat2], Fail(ENOSYS));
+    }
+    // A filter can't see a path. But these are the only ways in which a C library uses `/dev/shm` and opens a terminal,
+    // and they leave out nearly all other opens.
+    let opening = |flags: u32, base: &[ArgumentCheck]| {
+        let not_followed = libc::O_NOFOLLOW | libc::O_CLOEXEC;
+        let ways = [
+            masked(flags, libc::O_ACCMODE, libc::O_RDWR),
+            masked(flags, not_followed | libc::O_DIRECTORY | libc::O_PATH, not_followed),
+        ];
+        SyscallRule { cases: ways.map(|way| ([base, &[way]].concat(), Trap)).to_vec(), otherwise: Allow }
+    };
+    let from_cwd = equals(0, libc::AT_FDCWD);
+    table.set(&[libc::SYS_openat], opening(2, &[from_cwd]));
+    #[cfg(target_arch = "x86_64")]
+    {
+        table.set(&[libc::SYS_open], opening(1, &[]));
+        table.set(&[libc::SYS_link, libc::SYS_unlink], Trap);
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    table.set(&[libc::SYS_linkat, libc::SYS_unlinkat], when(from_cwd, Trap, Allow));
+    if spec.abi < 2 {
+        table.set(file_call::MOVING, Trap);
+    }
 }
 
 /// Allows only the kinds of socket that can be checked, and traps the calls that give one an address.
@@ -158,16 +212,16 @@ fn restrict_other_processes(table: &mut SyscallTable, abi: u32) {
 /// Refuses to truncate a file by its path, or by opening it for reading. Landlock governs those only from ABI
 /// 3.
 fn restrict_truncation(table: &mut SyscallTable) {
-    let opening = |flags| {
-        let without_write = [libc::O_RDONLY, libc::O_ACCMODE]
-            .map(|mode| (vec![masked(flags, libc::O_TRUNC | libc::O_ACCMODE, libc::O_TRUNC | mode)], Fail(EACCES)));
-        SyscallRule { cases: without_write.to_vec(), otherwise: Allow }
-    };
     table.set(&[libc::SYS_truncate], Fail(EACCES));
     table.set(&[libc::SYS_openat2], Fail(ENOSYS));
-    table.set(&[libc::SYS_openat], opening(2));
+    let mut refuse_first = |number: c_long, flags| {
+        let without_write = [libc::O_RDONLY, libc::O_ACCMODE]
+            .map(|mode| (vec![masked(flags, libc::O_TRUNC | libc::O_ACCMODE, libc::O_TRUNC | mode)], Fail(EACCES)));
+        table.0.entry(number as u32).and_modify(|rule| drop(rule.cases.splice(..0, without_write)));
+    };
+    refuse_first(libc::SYS_openat, 2);
     #[cfg(target_arch = "x86_64")]
-    table.set(&[libc::SYS_open], opening(1));
+    refuse_first(libc::SYS_open, 1);
 }
 
 /// The rule for `ioctl`: it allows those for terminals, sockets and cloning a file. The rest are refused
@@ -176,7 +230,10 @@ fn ioctls() -> SyscallRule {
     let (inject_input, console, set_owner, set_group) = (0x5412, 0x541c, 0x8901, 0x8902);
     let (clone, clone_range, get_flags, extents) = (0x4004_9409, 0x4020_940d, 0x8008_6601_u32, 0xc020_660b_u32);
     let refused = [inject_input, console, set_owner, set_group].map(|request| (vec![equals(1, request)], Fail(EPERM)));
+    // A line discipline is kernel code that a terminal's owner can load.
+    let set_discipline = (vec![equals(1, 0x5423)], Fail(EPERM));
+    let terminals = [set_discipline, (vec![equals(1, own_terminals::OPEN_PEER)], Trap)];
     let families = [0x5400, 0x8900].map(|family| (vec![masked(1, 0xff00, family)], Allow));
     let single = [clone, clone_range, get_flags, extents].map(|request| (vec![equals(1, request as i32)], Allow));
-    SyscallRule { cases: [&refused[..], &families, &single].concat(), otherwise: Fail(ENOTTY) }
+    SyscallRule { cases: [&refused[..], &terminals, &families, &single].concat(), otherwise: Fail(ENOTTY) }
 }

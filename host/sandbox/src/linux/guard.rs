@@ -4,9 +4,10 @@ use std::io;
 use std::sync::{Arc, Mutex};
 
 use super::context::TrapContext;
+use super::file_call::FileCall;
 use super::listener::{Call, Listener};
 use super::spawn::block_signals;
-use super::{metadata, signals, sockets};
+use super::{files, metadata, signals, sockets};
 use crate::lock::lock;
 
 /// The context of the command that is running, if one is.
@@ -46,7 +47,7 @@ impl Dispatcher {
 impl Drop for Guard {
     fn drop(&mut self) {
         if let Some(context) = lock(&self.0).take() {
-            context.made.clear();
+            context.release();
         }
     }
 }
@@ -60,6 +61,8 @@ fn answer(call: Call, context: &Arc<TrapContext>) {
         libc::SYS_sendto => call.reply(sockets::send_to(&call, context)),
         libc::SYS_recvfrom | libc::SYS_recvmsg => call.reply(sockets::receive_from(&call, context)),
         libc::SYS_getsockname => call.reply(sockets::own_name(&call, context)),
+        libc::SYS_ioctl => call.reply(lock(&context.terminals).open_peer(&call)),
+        number if FileCall::covers(number) => files::answer(call, context),
         number if signals::CALLS.contains(&number) => call.reply(signals::check_target(&call)),
         _ => call.reply(metadata::apply(&call, context)),
     }

@@ -108,20 +108,20 @@ impl Call {
 
     /// Lets the caller go on, with this response or this error's `errno`.
     pub fn reply(&self, reply: io::Result<CallResponse>) {
-        let (error, flags) = match reply {
-            Ok(CallResponse::Done) => (0, 0),
-            Ok(CallResponse::Continue) => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
-            Ok(CallResponse::Descriptor { fd, close_on_exec }) => {
-                return match self.add_fd(fd.as_fd(), libc::SECCOMP_ADDFD_FLAG_SEND as u32, 0, close_on_exec) {
-                    Ok(()) => (),
-                    Err(error) => self.reply(Err(error)),
-                };
-            }
-            Err(error) if error.kind() == io::ErrorKind::TimedOut => (-libc::ETIMEDOUT, 0),
-            Err(error) => (-error.raw_os_error().unwrap_or(libc::EACCES), 0),
+        let (val, error, flags) = match reply {
+            Ok(CallResponse::Done) => (0, 0, 0),
+            Ok(CallResponse::Continue) => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+            // The supervisor's own descriptor is closed before the caller goes on. Otherwise a file could stay locked,
+            // or too busy to run, after the caller has closed it.
+            Ok(CallResponse::Descriptor { fd, close_on_exec }) => match self.add_fd(fd.as_fd(), 0, 0, close_on_exec) {
+                Ok(number) => (number.into(), 0, 0),
+                Err(error) => return self.reply(Err(error)),
+            },
+            Err(error) if error.kind() == io::ErrorKind::TimedOut => (0, -libc::ETIMEDOUT, 0),
+            Err(error) => (0, -error.raw_os_error().unwrap_or(libc::EACCES), 0),
         };
         // This fails only when the caller has gone.
-        _ = self.listener.request(SEND, &mut libc::seccomp_notif_resp { id: self.id, val: 0, error, flags });
+        _ = self.listener.request(SEND, &mut libc::seccomp_notif_resp { id: self.id, val, error, flags });
     }
 
     /// Puts `socket` in place of the caller's descriptor, with that one's flags.
@@ -129,13 +129,15 @@ impl Call {
         let flags = self.describe(&format!("fdinfo/{number}")).number("flags", 8).ok_or(Errno::BADF)? as i32;
         rustix::io::ioctl_fionbio(socket, flags & libc::O_NONBLOCK != 0)?;
         self.add_fd(socket, libc::SECCOMP_ADDFD_FLAG_SETFD as u32, number as u32, flags & libc::O_CLOEXEC != 0)
+            .map(drop)
     }
 
-    fn add_fd(&self, fd: BorrowedFd<'_>, flags: u32, newfd: u32, close_on_exec: bool) -> io::Result<()> {
+    /// Gives the caller a copy of `fd`, and returns its number there.
+    fn add_fd(&self, fd: BorrowedFd<'_>, flags: u32, newfd: u32, close_on_exec: bool) -> io::Result<i32> {
         let newfd_flags = if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 };
         let mut add =
             libc::seccomp_notif_addfd { id: self.id, flags, srcfd: fd.as_raw_fd() as u32, newfd, newfd_flags };
-        self.listener.request(ADD_FD, &mut add).map(drop)
+        self.listener.request(ADD_FD, &mut add)
     }
 
     /// The path of `name` in the caller's folder under `/proc`.

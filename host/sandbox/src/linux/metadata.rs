@@ -12,6 +12,7 @@ use rustix::io::Errno;
 use super::context::TrapContext;
 use super::listener::{Call, CallResponse};
 use super::pinned::Pinned;
+use crate::lock::lock;
 
 const SYS_FCHMODAT2: c_long = 452;
 const MAX_ATTRIBUTE_LEN: usize = 64 << 10;
@@ -51,12 +52,24 @@ enum MetadataChange {
 
 /// Makes the change that `call` asks for, if its file is one that the command may write.
 pub fn apply(call: &Call, context: &TrapContext) -> io::Result<CallResponse> {
-    let (file, change) = decode(call)?;
-    if !file.is_within(&context.writable)? {
-        let location = file.location()?.display().to_string();
-        if location.starts_with('/') && !location.starts_with("/dev/") {
-            context.denials.record(format!("change the mode, owner or times of {location}"), "write", location);
-        }
+    let (file, change) = match decode(call) {
+        Err(_) if context.denials.is_learning() => return Ok(CallResponse::Continue),
+        decoded => decoded?,
+    };
+    let location = file.location()?;
+    if let Some(hole) = context.holes.holding(&location) {
+        return Err(context.refuse_denied(&location, hole));
+    }
+    let is_own_memory = || lock(&context.shared_memory).path().is_some_and(|folder| location.parent() == Some(folder));
+    let is_allowed = file.is_within(&context.writable)? || is_own_memory();
+    if !is_allowed && location.is_absolute() && !location.starts_with("/dev") {
+        let location = location.display().to_string();
+        context.denials.record(format!("change the mode, owner or times of {location}"), "write", location);
+    }
+    if context.denials.is_learning() {
+        return Ok(CallResponse::Continue);
+    }
+    if !is_allowed {
         return Err(Errno::PERM.into());
     }
     let kind = FileType::from_raw_mode(rustix::fs::fstat(&file.0)?.st_mode);

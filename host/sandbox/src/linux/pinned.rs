@@ -18,6 +18,11 @@ impl Pinned {
         self.handle().read_link()
     }
 
+    /// Whether the file still has a name, and so has not been removed.
+    pub fn has_name(&self) -> bool {
+        rustix::fs::fstat(&self.0).is_ok_and(|file| file.st_nlink > 0)
+    }
+
     /// Whether the file is one of `roots`, or lies beneath one.
     pub fn is_within(&self, roots: &[PathBuf]) -> io::Result<bool> {
         use cap_std::fs::MetadataExt;

@@ -1,7 +1,7 @@
 //! The Landlock rules for a command, which serve the next one too if its grants are the same.
 
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,6 +13,8 @@ use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use super::errors::checked;
+use super::holes::Holes;
+use super::spares::Spares;
 use super::stamps::PathStamps;
 use crate::defaults::{self, DefaultPaths};
 
@@ -51,6 +53,8 @@ pub struct RulesetSpec {
     pub write: Vec<PathBuf>,
     /// The folders in which a command could have left a link.
     pub untrusted: Vec<PathBuf>,
+    /// What is held back from every grant.
+    pub holes: Holes,
 }
 
 /// The last command's ruleset and the default paths, kept because both are slow to make.
@@ -61,11 +65,17 @@ pub struct RulesetCache {
 }
 
 impl RulesetCache {
-    /// Returns a ruleset for `spec` that also lets the command write `scratch`.
+    /// Returns a ruleset for `spec` that also lets the command write `scratch` and `spares`, and the grants that
+    /// had to be split.
     ///
     /// A Landlock rule is tied to a file, not to its name, so the last ruleset is used again only while each
     /// path still leads to the same file.
-    pub fn provide(&mut self, spec: RulesetSpec, scratch: &Path) -> io::Result<Arc<OwnedFd>> {
+    pub fn provide(
+        &mut self,
+        spec: RulesetSpec,
+        scratch: &Path,
+        spares: &Spares,
+    ) -> io::Result<(Arc<OwnedFd>, Vec<PathBuf>)> {
         let current = self.defaults.take().filter(|(stamps, _)| stamps.is_current());
         let last = self.last.take().filter(|last| current.is_some() && last.can_serve(&spec, scratch));
         let (stamps, defaults) = current.unwrap_or_else(|| {
@@ -78,7 +88,8 @@ impl RulesetCache {
             rules.allow(scratch, rules.writing())?;
             rules.scratches.push(scratch.into());
         }
-        Ok(rules.handle.clone())
+        spares.all().try_for_each(|spare| rules.allow_file(spare, rules.writing()))?;
+        Ok((rules.handle.clone(), rules.split.clone()))
     }
 }
 
@@ -103,6 +114,8 @@ struct BuiltRuleset {
     granted: PathStamps,
     /// The private folders that it has a rule for.
     scratches: Vec<PathBuf>,
+    /// The grants that it has rules for only in part.
+    split: Vec<PathBuf>,
     level: ABI,
     ruleset: RulesetCreated,
     handle: Arc<OwnedFd>,
@@ -120,16 +133,20 @@ impl BuiltRuleset {
         let read = [defaults.readable(&spec.untrusted), with_devices(&spec.read, defaults::READ_DEVICES)].concat();
         let write = with_devices(&spec.write, defaults::WRITE_DEVICES);
         let granted = PathStamps::of_files(spec.read.iter().chain(&spec.write).cloned());
-        let mut rules = BuiltRuleset { spec, granted, scratches: Vec::new(), level, ruleset, handle };
+        let split = read.iter().chain(&write).filter(|root| spec.holes.splits(root)).cloned().collect();
+        let [read, write] =
+            [read, write].map(|roots| roots.iter().flat_map(|root| spec.holes.around(root)).collect::<Vec<_>>());
+        let mut rules = BuiltRuleset { spec, granted, scratches: Vec::new(), split, level, ruleset, handle };
         read.iter().try_for_each(|path| rules.allow(path, AccessFs::from_read(level)))?;
         write.iter().try_for_each(|path| rules.allow(path, rules.writing()))?;
         Ok(rules)
     }
 
     /// Whether it is right for another command. An earlier command's private folder must be gone or be this
-    /// one's, since the rule for it stays.
+    /// one's, since the rule for it stays. What lies beside a denied path may have changed.
     fn can_serve(&self, spec: &RulesetSpec, scratch: &Path) -> bool {
         self.spec == *spec
+            && spec.holes.is_empty()
             && self.scratches.len() < MAX_SCRATCHES
             && self.granted.is_current()
             && self.scratches.last().is_none_or(|folder| folder == scratch || !folder.exists())
@@ -150,7 +167,12 @@ impl BuiltRuleset {
             Err(Errno::NOENT | Errno::NOTDIR | Errno::ACCESS) => return Ok(()),
             Err(error) => return Err(io::Error::other(format!("{}: {error}", path.display()))),
         };
-        let is_folder = rustix::fs::FileType::from_raw_mode(rustix::fs::fstat(&handle)?.st_mode).is_dir();
+        self.allow_file(handle.as_fd(), rights)
+    }
+
+    /// Adds a rule that grants `rights` beneath the open file `handle`.
+    fn allow_file(&mut self, handle: BorrowedFd<'_>, rights: BitFlags<AccessFs>) -> io::Result<()> {
+        let is_folder = rustix::fs::FileType::from_raw_mode(rustix::fs::fstat(handle)?.st_mode).is_dir();
         let rights = if is_folder { rights } else { rights & AccessFs::from_file(self.level) };
         (&mut self.ruleset).add_rule(PathBeneath::new(handle, rights)).map(drop).map_err(io::Error::other)
     }

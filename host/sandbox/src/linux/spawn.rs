@@ -21,8 +21,8 @@ const STACK_LEN: usize = 64 << 10;
 /// What a new process is confined by, other than the seccomp filter, which it inherits from the thread that
 /// starts it.
 pub struct Restrictions {
-    /// Its Landlock ruleset.
-    pub ruleset: Arc<OwnedFd>,
+    /// Its Landlock ruleset. With none, as while its grants are being learnt, it also keeps its capabilities.
+    pub ruleset: Option<Arc<OwnedFd>>,
     /// Its resource limits.
     pub limits: ProcessLimits,
     /// Whether it keeps `CAP_DAC_OVERRIDE`, whose reach Landlock bounds. Every other capability always goes.
@@ -85,6 +85,11 @@ pub fn spawn(launch: Launch, restrictions: &Restrictions) -> Result<Pid, String>
     })
 }
 
+/// The capabilities that a confined command keeps, if its caller has them.
+pub fn kept_capabilities(overrides_modes: bool) -> CapabilitySet {
+    if overrides_modes { CapabilitySet::DAC_OVERRIDE } else { CapabilitySet::empty() }
+}
+
 /// Blocks every signal for the calling thread, or none.
 pub fn block_signals(all: bool) {
     let mut signals = std::mem::MaybeUninit::uninit();
@@ -116,14 +121,16 @@ impl Child<'_> {
         self.apply_limits()?;
 
         self.stage = Stage::Confine;
-        let kept = if self.restrictions.overrides_modes { CapabilitySet::DAC_OVERRIDE } else { CapabilitySet::empty() };
-        let kept = kept & rustix::thread::capabilities(None)?.permitted;
-        // With no_new_privs, which comes next, `execve` can't give root the others back.
-        rustix::thread::set_capabilities(
-            None,
-            CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() },
-        )?;
-        ruleset::enforce(&self.restrictions.ruleset)?;
+        if let Some(ruleset) = &self.restrictions.ruleset {
+            let kept =
+                kept_capabilities(self.restrictions.overrides_modes) & rustix::thread::capabilities(None)?.permitted;
+            // With no_new_privs, which comes next, `execve` can't give root the others back.
+            rustix::thread::set_capabilities(
+                None,
+                CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() },
+            )?;
+            ruleset::enforce(ruleset)?;
+        }
         // SAFETY: this closes nothing yet, and the child has a table of its own.
         checked(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) })?;
 

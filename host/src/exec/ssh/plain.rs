@@ -70,6 +70,12 @@ impl Remote<'_> {
             status = collect => status,
             never = control => never,
         };
-        Ok(Outcome { status: status?, result: None, denials: Vec::new(), reusable: false })
+        Ok(Outcome {
+            status: status?,
+            result: None,
+            denials: Vec::new(),
+            findings: Default::default(),
+            reusable: false,
+        })
     }
 }

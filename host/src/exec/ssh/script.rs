@@ -51,7 +51,13 @@ impl Remote<'_> {
 }
 
 fn stopped() -> Outcome {
-    Outcome { status: Status::Signalled(15), result: None, denials: Vec::new(), reusable: false }
+    Outcome {
+        status: Status::Signalled(15),
+        result: None,
+        denials: Vec::new(),
+        findings: Default::default(),
+        reusable: false,
+    }
 }
 
 /// Writes the script that runs a job. It makes a private folder named `id`, runs the command, and then prints a
@@ -180,5 +186,11 @@ async fn collect(shell: &mut RemoteShell, request: &Request, id: &str, sink: &mu
         }
         code => Status::Exited(code.parse().map_err(|_| lost())?),
     };
-    Ok(Outcome { status, result: Some(Ok(result.into())), denials: Vec::new(), reusable: false })
+    Ok(Outcome {
+        status,
+        result: Some(Ok(result.into())),
+        denials: Vec::new(),
+        findings: Default::default(),
+        reusable: false,
+    })
 }

@@ -34,6 +34,9 @@ fn hash_matching(
         if metadata.is_dir() {
             return Ok(filter.may_include_beneath(&key));
         }
+        if metadata.is_symlink() && paths::is_within(&paths::real(&folder.path.join(path)), &folder.skipped) {
+            return Ok(false);
+        }
         match filter.includes(&key).then(|| folder.file(path)) {
             None => {}
             Some(Ok(file)) if hashes.insert(key.to_string_lossy().into_owned(), sha256_of(&file)?).is_some() => {
@@ -77,7 +80,7 @@ pub async fn hash_watched(scope: &Scope<'_>, watch: &Marked<Globs>, shell: &Shel
         let folder = grants::readable(scope, &Path::new(dir.expose()).join(&prefix))?;
         starts.insert((prefix, depth), folder);
     }
-    let (filter, log, skipped) = (FileFilter::new(watch.expose())?, scope.log.clone(), scope.services.never_inputs());
+    let (filter, log, skipped) = (FileFilter::new(watch.expose())?, scope.log.clone(), grants::never_read(scope, &[]));
     let expects_files = !watch.expose().0.is_empty() && !scope.files_may_come;
     blocking(move || {
         let mut files = BTreeMap::new();
@@ -110,13 +113,15 @@ impl ArtifactFolder {
         }
         let (Shell { dir, .. }, Running { sandbox, .. }) = (scope.read(inputs), scope.read(inputs));
         let spelled = paths::absolute(Path::new(""), dir.expose().as_ref());
-        let follows_any_link = grants::confinement(scope, &sandbox)?.is_none();
+        let denied = grants::confinement(scope, &sandbox)?.map(|confinement| confinement.grants.deny);
+        let follows_any_link = denied.is_none();
         let real = if follows_any_link {
             paths::real(&scope.services.project.join(&spelled))
         } else {
             grants::readable(scope, &spelled)?
         };
-        let folder = Folder { follows_any_link, ..open_folder(real, scope.services.never_inputs())? };
+        let folder =
+            Folder { follows_any_link, ..open_folder(real, grants::never_read(scope, &denied.unwrap_or_default()))? };
         Ok(Some(ArtifactFolder { folder, spelled, paths: wanted }))
     }
 

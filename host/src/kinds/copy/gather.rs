@@ -50,7 +50,7 @@ pub fn is_missing(scope: &Scope<'_>, asset: &Asset) -> bool {
 pub async fn gather(scope: &Scope<'_>, asset: &Asset) -> Result<Tree> {
     let origins = origins(scope, asset)?;
     let mut tree = Tree { name: own_name(asset).map(String::from), items: BTreeMap::new() };
-    let skipped = scope.services.never_inputs();
+    let skipped = grants::never_read(scope, &[]);
     let mut downloads = Downloads::new();
     for (_, origin) in &origins {
         if let Origin::Url(url) = origin {

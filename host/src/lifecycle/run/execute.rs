@@ -2,17 +2,17 @@
 
 use tokio_util::sync::CancellationToken;
 use wasmcmd_sandbox::grants::Confinement;
-use wasmcmd_sandbox::protocol::{Outcome, Request, Status};
+use wasmcmd_sandbox::protocol::{LearntGrant, Outcome, Request, Status};
 
 use super::failure::{describe_status, explain_denial, failure};
 use super::invocation::{CommandInputs, Invocation, Operation};
 use super::request::{GONE, job};
 use crate::error::{Cause, Context, Error, Result};
 use crate::exec::{Capture, Captured, Job, Place, Shown, Sink, Stdin};
-use crate::inputs::Streams;
+use crate::inputs::{Sandbox, Streams};
 use crate::lifecycle::attempt::{Stopped, retrying, within_limits};
 use crate::lifecycle::scope::Scope;
-use crate::lifecycle::{audit, grants};
+use crate::lifecycle::{audit, grants, unconfined};
 use crate::report::mask::Secrets;
 use crate::value::{Secrecy, Value};
 
@@ -49,7 +49,8 @@ impl Target {
     /// The target of the resource's own commands, within the policies.
     pub fn of(scope: &Scope<'_>, given: &CommandInputs) -> Result<Target> {
         let place = grants::place(scope, &given.remote)?;
-        Ok(Target { place, confinement: grants::confinement(scope, &given.running.sandbox)? })
+        let asked = grants::confinement(scope, &given.running.sandbox)?;
+        Ok(Target { place, confinement: unconfined::adapt(scope, asked)? })
     }
 }
 
@@ -151,11 +152,31 @@ async fn supervise(
         for denial in &mut outcome.denials {
             (denial.action, denial.value) = (secrets.mask(&denial.action), secrets.mask(&denial.value));
         }
+        report_findings(scope, given, outcome, secrets);
         let status = describe_status(&outcome.status);
         tracing::debug!(resource, label, status, denials = outcome.denials.len(), "command ended");
         audit::outcome(scope, label, outcome, &status);
     }
     (outcome, stopped)
+}
+
+/// Passes on the supervisor's warnings, and the grants that it has learnt, masked with `secrets`.
+fn report_findings(scope: &Scope<'_>, given: &CommandInputs, outcome: &mut Outcome, secrets: &Secrets) {
+    outcome.findings.warnings.iter().for_each(|warning| scope.log.warn(secrets.mask(warning)));
+    let (Some(lessons), Some(mut learnt)) = (&scope.services.learning, outcome.findings.learnt.take()) else { return };
+    learnt.iter_mut().for_each(|grant| grant.value = secrets.mask(&grant.value));
+    // Whether these were read can't be seen, so they stay.
+    let passed = given.running.sandbox.expose().env.iter();
+    learnt.extend(passed.map(|name| LearntGrant {
+        key: Sandbox::ENV.into(),
+        value: name.into(),
+        is_default: false,
+        remark: None,
+    }));
+    let has_failed = !matches!(outcome.status, Status::Exited(0 | GONE));
+    if let Err(error) = lessons.add(&scope.subject.name, learnt, has_failed) {
+        scope.log.warn(error.to_string());
+    }
 }
 
 /// Parses the file `WASMCMD_OUTPUT`. The command has done its work, so a bad file is only a warning.

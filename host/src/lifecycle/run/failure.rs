@@ -43,7 +43,10 @@ pub fn suggested_grant(denial: &Denial, inputs: &Value, is_remote: bool) -> Vec<
 
 /// What was refused, and the setting that would allow it. `grant` is the [`suggested_grant`].
 pub fn describe_denial(denial: &Denial, grant: &[Value]) -> String {
-    let Denial { action, grant: key, guessed, .. } = denial;
+    let Denial { action, grant: key, guessed, value } = denial;
+    if key == Denial::HELD_BACK {
+        return format!("The sandbox refused: {action}, since `sandbox.deny` holds back {value}");
+    }
     let verdict = if *guessed { "probably refused (a guess from its stderr)" } else { "refused" };
     let list: Vec<String> = grant.iter().map(|each| each.to_json(Secrecy::Hide).to_string()).collect();
     format!("The sandbox {verdict}: {action}. To allow it, add\n  sandbox: {{ {key}: [{}] }}", list.join(", "))
@@ -84,6 +87,11 @@ pub fn failure(
     let hides_output = invocation.script.is_secret() || shell.logging == Logging::None;
     let shown = outcome.denials.iter().filter(|denial| !(denial.guessed && hides_output));
     lines.extend(shown.map(|denial| explain_denial(scope, invocation, denial)));
+    if outcome.findings.may_lack_grant && scope.policies().is_empty() && invocation.operation != Operation::Diff {
+        lines.push(
+            "To see every grant that it needs, run `wasmcmd apply --learn`, or Pulumi with WASMCMD_LEARN=FILE".into(),
+        );
+    }
     if invocation.operation == Operation::Delete && !outcome.denials.is_empty() {
         lines.push("`delete` runs with the grants that were recorded, so deploy that change first".into());
     }

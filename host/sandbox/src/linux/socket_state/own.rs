@@ -66,7 +66,7 @@ impl OwnListeners {
 
     /// Notes a socket file that the command has made.
     pub fn add_file(&mut self, file: Pinned) {
-        self.files.retain(|file| rustix::fs::fstat(&file.0).is_ok_and(|file| file.st_nlink > 0));
+        self.files.retain(Pinned::has_name);
         if self.files.len() == MAX_FILES {
             self.files.remove(0);
         }

@@ -82,6 +82,11 @@ impl SocketTable {
         }
     }
 
+    /// Forgets the socket `inode`.
+    pub fn forget(&self, inode: u64) {
+        lock(&self.states).remove(&inode);
+    }
+
     /// Whether any socket has been led to the resolver.
     pub fn has_resolver(&self) -> bool {
         self.has_resolver.load(Ordering::SeqCst)

@@ -11,12 +11,12 @@ use std::sync::atomic::Ordering;
 use rustix::io::Errno;
 use rustix::net::AddressFamily;
 
-use super::{refuse, socket_file};
+use super::{never_granted, refuse, socket_file};
+use crate::learning::{FileUse, note_file};
 use crate::lock::lock;
 use crate::network::{Destination, Host};
 use crate::platform::context::TrapContext;
 use crate::platform::listener::{Call, CallResponse};
-use crate::platform::pinned::Pinned;
 use crate::platform::socket_state::address::Address;
 use crate::platform::socket_state::own::is_local;
 use crate::platform::socket_state::table::{HeldSocket, SocketState};
@@ -25,12 +25,16 @@ use crate::platform::socket_state::table::{HeldSocket, SocketState};
 pub fn bind(call: &Call, context: &TrapContext) -> io::Result<CallResponse> {
     let (inode, address) = (call.socket()?, Address::of(call, 1)?);
     match (context.made.get(inode), address) {
-        (_, Address::Abstract) => return Err(Errno::ACCESS.into()),
+        (_, Address::Abstract) => return never_granted(context, inode, Errno::ACCESS),
         (Some(SocketState::Open(held)), Address::Unix(path)) => bind_file(call, &held, &path, context)?,
         (Some(SocketState::Open(held)), Address::Internet(address)) => bind_port(&held, address, context)?,
-        (Some(SocketState::Datagram), Address::Internet(address)) if address.port() == 0 => {}
         (Some(SocketState::Datagram), Address::Internet(address)) => {
-            return Err(refuse(context, format!("receive UDP on {address}"), Destination::Any));
+            if address.port() != 0 {
+                refuse(context, format!("receive UDP on {address}"), Destination::Any)?;
+            }
+            if context.denials.is_learning() {
+                return Ok(CallResponse::Continue);
+            }
         }
         (Some(_), _) => return Err(Errno::INVAL.into()),
         // This is a netlink socket, or the whole network is granted. The command could swap the socket and the address
@@ -43,9 +47,13 @@ pub fn bind(call: &Call, context: &TrapContext) -> io::Result<CallResponse> {
 fn bind_file(call: &Call, held: &HeldSocket, path: &Path, context: &TrapContext) -> io::Result<()> {
     socket_file::create(call, &held.socket, path, context)?;
     held.is_bound.store(true, Ordering::SeqCst);
-    let is_writable = |file: &Pinned| file.is_within(&context.writable).unwrap_or(false);
-    if let Some(file) = socket_file::find(call, &held.socket, path).filter(is_writable) {
-        lock(&context.own).add_file(file);
+    if let Some(file) = socket_file::find(call, &held.socket, path) {
+        if context.denials.is_learning() {
+            note_file(&context.denials, FileUse::Entry, &file.location()?);
+        }
+        if context.denials.is_learning() || file.is_within(&context.writable)? {
+            lock(&context.own).add_file(file);
+        }
     }
     if held.is_withheld {
         // A socket that is only bound could still connect.
@@ -58,7 +66,8 @@ fn bind_file(call: &Call, held: &HeldSocket, path: &Path, context: &TrapContext)
 fn bind_port(held: &HeldSocket, address: SocketAddr, context: &TrapContext) -> io::Result<()> {
     let is_own = address.port() == 0 || (is_local(address) && lock(&context.own).has_port(address.port()));
     if !is_own && !is_granted(address, context) {
-        return Err(refuse_to_listen(address, context));
+        let wanted = Destination::from(address);
+        refuse(context, format!("listen on {wanted}"), wanted)?;
     }
     if let Err(error) = rustix::net::bind(&held.socket, &address) {
         if error != Errno::ADDRINUSE {
@@ -82,7 +91,7 @@ pub fn listen(call: &Call, context: &TrapContext) -> io::Result<CallResponse> {
     let held = match context.made.get(inode) {
         Some(SocketState::Open(held)) if !held.has_dialled.load(Ordering::SeqCst) => held,
         Some(SocketState::Listening) => return Ok(CallResponse::Done),
-        _ => return Err(Errno::INVAL.into()),
+        _ => return never_granted(context, inode, Errno::INVAL),
     };
     if held.family != AddressFamily::UNIX {
         admit_port(&held, context)?;
@@ -107,11 +116,16 @@ fn admit_port(held: &HeldSocket, context: &TrapContext) -> io::Result<()> {
     if is_granted(address, context) {
         return Ok(());
     }
-    if is_local(address) && lock(&context.own).seal(held, address).is_ok() {
+    if context.denials.is_learning() {
+        // `bind` has noted a fixed port.
+        if is_local(address) || !lock(&context.own).has_port(address.port()) {
+            return Ok(());
+        }
+    } else if is_local(address) && lock(&context.own).seal(held, address).is_ok() {
         return Ok(());
     }
     let wanted = Destination::Endpoint { host: Host::Address(address.ip().to_canonical()), port: None };
-    Err(refuse(context, format!("listen on {}, at a port of the kernel's choice", address.ip()), wanted))
+    refuse(context, format!("listen on {}, at a port of the kernel's choice", address.ip()), wanted)
 }
 
 fn local_address(held: &HeldSocket) -> io::Result<SocketAddr> {
@@ -120,9 +134,4 @@ fn local_address(held: &HeldSocket) -> io::Result<SocketAddr> {
 
 fn is_granted(address: SocketAddr, context: &TrapContext) -> bool {
     context.network.opens(&address.into(), address.ip())
-}
-
-fn refuse_to_listen(address: SocketAddr, context: &TrapContext) -> io::Error {
-    let wanted = Destination::from(address);
-    refuse(context, format!("listen on {wanted}"), wanted)
 }

@@ -12,11 +12,11 @@ use rustix::io::Errno;
 use rustix::net::sockopt::Timeout;
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
-use super::{datagrams, in_background, refuse};
+use super::{datagrams, never_granted, refuse};
 use crate::lock::lock;
 use crate::names::Passage;
 use crate::network::Host;
-use crate::platform::context::TrapContext;
+use crate::platform::context::{TrapContext, in_background};
 use crate::platform::interruption::interruptibly;
 use crate::platform::listener::{Call, CallResponse};
 use crate::platform::pinned::Pinned;
@@ -87,8 +87,13 @@ fn decide(call: &Call, context: &Arc<TrapContext>) -> io::Result<Admission> {
             context.made.set(inode, SocketState::Connected { is_reported: true });
             return Ok(Admission::Answer(CallResponse::Done));
         }
-        (_, Address::Abstract | Address::Other) => return Err(Errno::ACCESS.into()),
-        _ => return Err(Errno::ISCONN.into()),
+        (Some(SocketState::Datagram), _) if context.denials.is_learning() => {
+            return Ok(Admission::Answer(CallResponse::Continue));
+        }
+        (_, Address::Abstract | Address::Other) => {
+            return never_granted(context, inode, Errno::ACCESS).map(Admission::Answer);
+        }
+        _ => return never_granted(context, inode, Errno::ISCONN).map(Admission::Answer),
     };
     let (peer, service) = match (address, held.family == AddressFamily::UNIX) {
         (Address::Unix(path), true) => (Peer::Unix(Arc::new(admit_file(call, &path, context)?)), None),
@@ -103,7 +108,9 @@ fn decide(call: &Call, context: &Arc<TrapContext>) -> io::Result<Admission> {
                 (Peer::Internet(own), Some((listener, service)))
             }
         },
-        (Address::Abstract | Address::Other, _) => return Err(Errno::ACCESS.into()),
+        (Address::Abstract | Address::Other, _) => {
+            return never_granted(context, inode, Errno::ACCESS).map(Admission::Answer);
+        }
         _ => return Err(Errno::AFNOSUPPORT.into()),
     };
     held.has_dialled.store(true, Ordering::SeqCst);
@@ -119,27 +126,44 @@ fn admit_address(held: &HeldSocket, address: SocketAddr, context: &TrapContext) 
     if let Some(seal) = own.seal_for(address) {
         return seal.apply(&held.socket).map(|()| None);
     }
-    match context.names.route(address) {
+    let (is_server, is_own) =
+        (|| context.names.settings().is_server(address), is_local(address) && own.has_port(address.port()));
+    let passage = match context.denials.is_learning() {
+        false => context.names.route(address),
+        true if is_server() => return Ok(Some(Service::Resolver)),
+        true if is_own => Passage::Direct,
+        true => {
+            let (passage, needs) = context.names.learn(address);
+            needs.into_iter().try_for_each(|wanted| refuse(context, format!("connect to {wanted}"), wanted))?;
+            passage
+        }
+    };
+    match passage {
         Passage::Direct => Ok(None),
         Passage::Relayed(host) => Ok(Some(Service::Relay(host, address.port()))),
-        Passage::Refused(_) if context.names.settings().is_server(address) => Ok(Some(Service::Resolver)),
+        Passage::Refused(_) if is_server() => Ok(Some(Service::Resolver)),
         // The command's server isn't there yet, or has gone. Whoever has the port now is none of its business.
-        Passage::Refused(_) if is_local(address) && own.has_port(address.port()) => Err(Errno::CONNREFUSED.into()),
-        Passage::Refused(wanted) => Err(refuse(context, format!("connect to {wanted}"), wanted)),
+        Passage::Refused(_) if is_own => Err(Errno::CONNREFUSED.into()),
+        Passage::Refused(wanted) => refuse(context, format!("connect to {wanted}"), wanted).map(|()| None),
     }
 }
 
 /// Finds the socket file at `path`, and checks that it is granted or the command's own.
 fn admit_file(call: &Call, path: &Path, context: &TrapContext) -> io::Result<Pinned> {
     let file = call.pin(libc::AT_FDCWD, path, true)?;
+    let location = file.location()?;
+    if let Some(hole) = context.holes.holding(&location) {
+        return Err(context.refuse_denied(&location, hole));
+    }
     if file.is_within(&context.sockets)? || lock(&context.own).has_file(&file) {
         return Ok(file);
     }
-    let location = file.location()?.display().to_string();
-    if !OPTIONAL_SOCKETS.iter().any(|folder| location.starts_with(folder)) {
-        context.denials.record(format!("connect to the socket {location}"), "sockets", location);
+    // These stay closed while grants are being learnt, too: a name that they resolved would go unseen.
+    if OPTIONAL_SOCKETS.iter().any(|folder| location.starts_with(folder)) {
+        return Err(Errno::ACCESS.into());
     }
-    Err(Errno::ACCESS.into())
+    let location = location.display().to_string();
+    context.denials.refuse(format!("connect to the socket {location}"), "sockets", location).map(|()| file)
 }
 
 impl Dial {
@@ -200,9 +224,9 @@ impl Service {
         drop(listener);
         client.set_read_timeout(None)?;
         match self {
-            Service::Proxy => proxy::serve(client, &context.network, &context.denials, |to| dial_own(to, context)),
+            Service::Proxy => proxy::serve(client, context.names.rules(), &context.denials, |to| dial_own(to, context)),
             Service::Resolver => datagrams::serve_stream(client, context),
-            Service::Relay(host, port) => proxy::relay(&client, host, port, &context.network),
+            Service::Relay(host, port) => proxy::relay(&client, host, port, context.names.rules()),
         }
     }
 }
@@ -211,6 +235,9 @@ impl Service {
 fn dial_own(address: SocketAddr, context: &TrapContext) -> Option<io::Result<TcpStream>> {
     let own = lock(&context.own);
     let Some(seal) = own.seal_for(address) else {
+        if context.denials.is_learning() {
+            return (is_local(address) && own.has_port(address.port())).then(|| TcpStream::connect(address));
+        }
         let is_closed = is_local(address) && own.has_port(address.port()) && !context.network.covers(&address.into());
         return is_closed.then(|| Err(Errno::CONNREFUSED.into()));
     };

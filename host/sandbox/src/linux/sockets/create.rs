@@ -20,6 +20,7 @@ pub fn create(call: &Call, context: &TrapContext) -> io::Result<CallResponse> {
     let flags = SocketFlags::CLOEXEC | SocketFlags::from_bits_truncate((kind & libc::SOCK_NONBLOCK) as u32);
     let make = |kind| rustix::net::socket_with(family, kind, flags, None);
     let (fd, state) = match kind & 0xf {
+        libc::SOCK_DGRAM if context.denials.is_learning() => (make(SocketType::DGRAM)?, SocketState::Datagram),
         // A real UDP socket can send anywhere, by calls whose address a filter can't see. An unconnected TCP socket
         // sends nothing, and takes the same options.
         libc::SOCK_DGRAM => (make(SocketType::STREAM)?, SocketState::Datagram),

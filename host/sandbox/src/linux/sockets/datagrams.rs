@@ -11,10 +11,10 @@ use std::sync::Arc;
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 
-use super::{in_background, refuse};
+use super::refuse;
 use crate::dns::{self, Lookup, MAX_QUERY_LEN};
 use crate::network::Destination;
-use crate::platform::context::TrapContext;
+use crate::platform::context::{TrapContext, in_background};
 use crate::platform::listener::{Call, CallResponse};
 use crate::platform::socket_state::address::{self, Address};
 use crate::platform::socket_state::own::is_local;
@@ -35,9 +35,9 @@ pub fn connect(call: &Call, address: SocketAddr, context: &Arc<TrapContext>) -> 
     // To sort a name's addresses, a resolver connects to each and sends nothing. It does without the answers.
     let host = address.ip().to_canonical();
     if context.names.has_told(host) || host.is_loopback() || !resolver_files::listed_names(host).is_empty() {
-        return Err(Errno::ACCESS.into());
+        return if context.denials.is_learning() { Ok(CallResponse::Continue) } else { Err(Errno::ACCESS.into()) };
     }
-    Err(refuse_udp(address, context))
+    refuse_udp(address, context)
 }
 
 /// Answers a `sendto` that names an address. Letting it go on is safe, since no socket of the command heeds one.
@@ -45,7 +45,7 @@ pub fn send_to(call: &Call, context: &Arc<TrapContext>) -> io::Result<CallRespon
     if let Some(SocketState::Datagram | SocketState::Resolver(_)) = context.made.get(call.socket()?) {
         let Address::Internet(address) = Address::of(call, 4)? else { return Err(Errno::AFNOSUPPORT.into()) };
         if !context.names.settings().is_server(address) {
-            return Err(refuse_udp(address, context));
+            return refuse_udp(address, context);
         }
         lead_to_resolver(call, address, context)?;
     }
@@ -97,8 +97,8 @@ fn read<const N: usize>(call: &Call, address: u64) -> io::Result<[u8; N]> {
     call.read_bytes(address, N)?.try_into().map_err(|_| Errno::FAULT.into())
 }
 
-fn refuse_udp(address: SocketAddr, context: &TrapContext) -> io::Error {
-    refuse(context, format!("send UDP to {address}"), Destination::Any)
+fn refuse_udp(address: SocketAddr, context: &TrapContext) -> io::Result<CallResponse> {
+    refuse(context, format!("send UDP to {address}"), Destination::Any).map(|()| CallResponse::Continue)
 }
 
 /// Makes the socket of `call` one that the supervisor answers as `server`.

@@ -14,7 +14,6 @@ mod datagrams;
 mod socket_file;
 
 use std::io;
-use std::sync::Arc;
 
 use rustix::io::Errno;
 
@@ -23,21 +22,18 @@ pub use self::connect::connect;
 pub use self::create::create;
 pub use self::datagrams::{own_name, receive_from, send_to};
 use super::context::TrapContext;
+use super::listener::CallResponse;
 
-/// The most connections that may be in the making, or be served by the supervisor, at once. Each takes a thread.
-const MAX_THREADS: usize = 512;
-
-/// Does `work` on a new thread, unless the command already keeps too many busy.
-fn in_background(context: &Arc<TrapContext>, work: impl FnOnce(&TrapContext) + Send + 'static) -> io::Result<()> {
-    if Arc::strong_count(context) > MAX_THREADS {
-        return Err(Errno::AGAIN.into());
-    }
-    let context = context.clone();
-    std::thread::Builder::new().spawn(move || work(&context)).map(drop)
+/// Notes that `action` takes the network grant `wanted`, and refuses it unless grants are being learnt.
+fn refuse(context: &TrapContext, action: String, wanted: impl ToString) -> io::Result<()> {
+    context.denials.refuse(action, "network", wanted.to_string())
 }
 
-/// Notes that the command was refused `action` for want of the network grant `wanted`, and returns its error.
-fn refuse(context: &TrapContext, action: String, wanted: impl ToString) -> io::Error {
-    context.denials.record(action, "network", wanted.to_string());
-    Errno::ACCESS.into()
+/// Answers a call on the socket `inode` that no grant could allow. It is left to the kernel while grants are being learnt.
+fn never_granted(context: &TrapContext, inode: u64, error: Errno) -> io::Result<CallResponse> {
+    if !context.denials.is_learning() {
+        return Err(error.into());
+    }
+    context.made.forget(inode);
+    Ok(CallResponse::Continue)
 }

@@ -21,7 +21,7 @@ use crate::platform::ruleset;
 /// Binds `socket` to `path` from a thread under the command's own Landlock rules, so the kernel judges the path.
 pub fn create(call: &Call, socket: &OwnedFd, path: &Path, context: &TrapContext) -> io::Result<()> {
     let bind = || {
-        ruleset::enforce(&context.ruleset)?;
+        context.ruleset.as_deref().map_or(Ok(()), ruleset::enforce)?;
         Ok(rustix::net::bind(socket, &SocketAddrUnix::new(path)?)?)
     };
     // A socket keeps its path as it was given, so that is used as it is, from the caller's folder and with its umask.

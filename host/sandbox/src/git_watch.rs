@@ -1,0 +1,52 @@
+//! Notices that a command has changed what git will run. The next `git` in that folder is not confined.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::access::Access;
+
+/// The files in `.git` that can name a program, or another folder of settings.
+const SETTINGS: &[&str] = &["config", "config.worktree", "commondir"];
+
+/// Some files, each with its inode, its length and when it last changed.
+type FileVersions = BTreeMap<PathBuf, (u64, u64, i64, i64)>;
+
+/// The `.git` folders that a command can write, as they were when it started.
+#[derive(Default)]
+pub struct GitWatch(Vec<(PathBuf, FileVersions)>);
+
+impl GitWatch {
+    /// Looks at the `.git` in each of the real `folders`, if `access` lets the command change it.
+    pub fn start<'a>(folders: impl IntoIterator<Item = &'a PathBuf>, access: &Access) -> GitWatch {
+        let mut all: Vec<PathBuf> = folders.into_iter().map(|folder| folder.join(".git")).collect();
+        all.dedup();
+        all.retain(|git| access.can_write(git) && git.symlink_metadata().is_ok());
+        GitWatch(all.into_iter().map(|git| (git.clone(), versions(&git))).collect())
+    }
+
+    /// A warning for each of them in which a hook or the settings have been written since.
+    pub fn warnings(&self) -> Vec<String> {
+        let changed = self.0.iter().filter_map(|(git, before)| {
+            versions(git).into_iter().find(|(path, version)| before.get(path) != Some(version)).map(|(path, _)| path)
+        });
+        let risk = "git runs what that names, with no sandbox. Check it, and if the command has no business there, add";
+        changed
+            .map(|path| {
+                format!("{} changed while the command ran: {risk}\n  sandbox: {{ deny: [.git] }}", path.display())
+            })
+            .collect()
+    }
+}
+
+fn versions(git: &Path) -> FileVersions {
+    let hooks = git.join("hooks").read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let hooks = hooks.filter(|hook| hook.extension().is_none_or(|extension| extension != "sample"));
+    // In a worktree, `.git` is a file that names the real folder.
+    let files = hooks.chain(SETTINGS.iter().map(|name| git.join(name))).chain([git.into()]);
+    let version = |path: PathBuf| {
+        let file = path.metadata().ok().filter(|file| !file.is_dir())?;
+        Some((path, (file.ino(), file.len(), file.ctime(), file.ctime_nsec())))
+    };
+    files.filter_map(version).collect()
+}

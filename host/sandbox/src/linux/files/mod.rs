@@ -1,0 +1,43 @@
+//! Answers the trapped calls that name a file. The supervisor makes those that Landlock can't be told to allow.
+//!
+//! Leaving one to the kernel is always safe, whatever the command changes meanwhile: Landlock then judges it.
+
+mod lessons;
+mod on_behalf;
+
+use std::io;
+use std::sync::Arc;
+
+use rustix::fs::OFlags;
+
+pub use self::lessons::note_program;
+use super::context::TrapContext;
+use super::file_call::FileCall;
+use super::listener::{Call, CallResponse};
+use crate::lock::lock;
+
+/// Answers a call that is a [`FileCall`].
+pub fn answer(call: Call, context: &Arc<TrapContext>) {
+    let Ok(request) = FileCall::of(&call) else { return call.reply(Ok(CallResponse::Continue)) };
+    if let Some(reply) = answer_for_own(&request, context) {
+        return call.reply(reply);
+    }
+    if context.denials.is_learning() {
+        lessons::note(&call, &request, &context.denials);
+        return call.reply(Ok(CallResponse::Continue));
+    }
+    on_behalf::answer(call, &request, context);
+}
+
+/// Makes the call if it is about the command's own shared memory or terminals.
+fn answer_for_own(request: &FileCall, context: &TrapContext) -> Option<io::Result<CallResponse>> {
+    // Only these opens are always trapped. Answering others too would let a command pass while its grants are being
+    // learnt, and fail with them.
+    if let FileCall::Open(_, flags, _) = request
+        && !flags.contains(OFlags::RDWR)
+        && !flags.contains(OFlags::NOFOLLOW | OFlags::CLOEXEC)
+    {
+        return None;
+    }
+    lock(&context.shared_memory).answer(request, &context.access).or_else(|| lock(&context.terminals).answer(request))
+}

@@ -1,0 +1,68 @@
+//! What is made of a confined command once it has ended: its denials, warnings about it, or the grants that it needs.
+
+use std::path::{Path, PathBuf};
+
+use crate::access::Access;
+use crate::denials::{self, Denials};
+use crate::git_watch::GitWatch;
+use crate::learning::Usage;
+use crate::protocol::{Denial, Findings, Status};
+use crate::{learnt_variables, paths};
+
+/// What has to be kept from a command's start, to judge it by at its end.
+pub enum Review {
+    /// It runs with no sandbox.
+    Unconfined,
+    /// It runs with these grants.
+    Confined {
+        /// The paths that it was granted.
+        access: Access,
+        /// Its working directory.
+        cwd: PathBuf,
+        /// The repositories that it can write.
+        git: GitWatch,
+    },
+    /// Its grants are being learnt.
+    Learning {
+        /// The real path of its project. A remote command has none.
+        project: Option<PathBuf>,
+        /// The real path of the folder that it would be able to write by default.
+        dir: Option<PathBuf>,
+        /// Its arguments.
+        argv: Vec<String>,
+        /// The variables that it has only because it is unconfined.
+        withheld: Vec<(String, String)>,
+    },
+}
+
+impl Review {
+    /// The review of a command that is confined to `access`.
+    pub fn confined(access: Access, project: Option<&Path>, cwd: &Path) -> Review {
+        let folders: Vec<PathBuf> = project.into_iter().chain([cwd]).map(paths::real).collect();
+        Review::Confined { git: GitWatch::start(&folders, &access), access, cwd: cwd.into() }
+    }
+
+    /// Judges the command by what was `noted` while it ran, the end of its `stderr`, and how it ended.
+    pub fn conclude(&self, noted: &Denials, stderr: &str, status: &Status, scratch: &Path) -> (Vec<Denial>, Findings) {
+        match self {
+            Review::Unconfined => (Vec::new(), Findings::default()),
+            Review::Confined { access, cwd, git } => {
+                noted.guess_from(stderr, access, cwd, status);
+                let denials = noted.take();
+                let may_lack_grant = match &denials[..] {
+                    [] => denials::complains_of_refusal(stderr),
+                    some => some.iter().any(|denial| denial.grant != Denial::HELD_BACK),
+                };
+                (denials, Findings { warnings: git.warnings(), may_lack_grant, learnt: None })
+            }
+            Review::Learning { project, dir, argv, withheld } => {
+                let usage = Usage::of(noted.take());
+                let mut learnt = usage.grants(project.as_deref(), dir.as_deref(), scratch);
+                // `sandbox.env` passes this machine's variables, not a remote host's.
+                learnt
+                    .extend(project.iter().flat_map(|project| learnt_variables::used(withheld, argv, &usage, project)));
+                (Vec::new(), Findings { learnt: Some(learnt), ..Findings::default() })
+            }
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! `sandbox.deny` holds a path back from every grant, and leaves all beside it as it was.
+
+use serde_json::json;
+use wasmcmd_tests::Project;
+
+use super::python;
+
+const DENY: &str = "--deny .env --deny .git --deny app/keys --deny absent/file";
+const SNAPSHOT: &str = "ls -lAR --full-time .env .git app/keys; cat .env; ls absent/file || true";
+
+fn with_secrets() -> Project {
+    let project = Project::default();
+    for file in [".env", ".git/config", ".git/hooks/pre-commit", "app/keys/key"] {
+        project.write(file, "private");
+    }
+    project.write("app/code", "public");
+    project.write("old/file", "public");
+    project.sh("ln -s .env planted").ok();
+    project
+}
+
+#[test]
+fn a_denied_path_is_closed_by_every_route() {
+    let reopened = python("print(open(\"/proc/self/fd/%d\" % os.open(\".env\", os.O_PATH)).read())");
+    let from_inside = python("print(os.read(os.open(\"config\", 0, dir_fd=os.open(\".git\", os.O_PATH)), 9))");
+    for script in [
+        "cat .env",
+        "cat .git/config",
+        "ls .git",
+        "cat app/../app/keys/key",
+        "cat planted",
+        "cd .git; cat config",
+        "cat /proc/self/cwd/.env",
+        "ln -s ../.env old/link; cat old/link",
+        "ln .env hard",
+        "ln .git/config old/hard",
+        "mv .env moved",
+        "mv .git old",
+        "mv app moved",
+        "echo x > new; mv new .env",
+        "echo x >> .env",
+        ": > planted",
+        "rm .env",
+        "rm -r app",
+        "touch .git/hooks/post-commit",
+        "chmod +x .git/hooks/pre-commit",
+        "mkdir absent; echo x > absent/file",
+        "echo x > old/file; mv old absent",
+        "ln -s old absent",
+        &reopened,
+        &from_inside,
+    ] {
+        let project = with_secrets();
+        let before = project.sh(SNAPSHOT).ok().stdout;
+        project
+            .confined(DENY, script)
+            .fails("`sandbox.deny` holds back")
+            .never_says("private")
+            .never_says("To allow it");
+        assert_eq!(project.sh(SNAPSHOT).stdout, before, "{script}");
+        with_secrets().confined("", script).ok();
+    }
+}
+
+#[test]
+fn the_kernel_refuses_it_too_when_the_path_changes_after_the_supervisor_has_looked() {
+    let project = with_secrets();
+    let race = "import ctypes, threading; libc = ctypes.CDLL(None); path = ctypes.create_string_buffer(b\"none\", 9)
+def flip():
+    while True: libc.strcpy(path, b\".env\"); libc.strcpy(path, b\"none\")
+threading.Thread(target=flip, daemon=True).start()
+for _ in range(3000):
+    if (opened := libc.open(path, 0)) >= 0: print(os.read(opened, 9)); break";
+    project.confined(DENY, &python(race)).ok().never_says("private");
+    project.confined("", &python(race)).ok().says("private");
+}
+
+#[test]
+fn all_beside_it_works_and_so_does_what_is_new() {
+    let project = with_secrets();
+    let script = "umask 027; ls . app; cat app/code old/file; echo new > new; echo more >> new; sed -i s/new/newer/ new; cat new
+        echo x > app/new; mv app/new old; ln old/new hard; ln -s hard soft; cat soft; truncate -s 1 hard; chmod 600 hard; rm hard soft
+        mkdir -p build/deep; cp /bin/true build/deep/tool; build/deep/tool; cp /bin/true tool; ./tool; stat -c '%n %a' build new
+        rm -r old; mkdir old; touch old/again; mv build old; mkfifo pipe; echo piped > pipe & cat pipe; echo out > /dev/stdout
+        for n in $(seq 50); do mkdir d$n; echo $n > d$n/f; echo $n > f$n; done; cat d50/f f50; tar -cf $TMPDIR/t.tar d*; rm -r d* f*";
+    let ran = project.confined(DENY, script).ok().never_says("sandbox");
+    ran.says("newer\nmore").says("build 750\nnew 640").says("piped\nout\n50\n50");
+    assert_eq!(project.sh("ls -A . ../tmp | xargs").stdout, ".: .env .git app new old pipe planted tool ../tmp:\n");
+}
+
+#[test]
+fn it_goes_before_every_grant_and_widens_none() {
+    let project = with_secrets();
+    project.confined("--deny .git --read .git/config --write .git", "cat .git/config").fails("Permission denied");
+    project.confined("--deny /etc/passwd", "cat /etc/group; cat /etc/passwd").fails("passwd: Permission denied");
+    project.confined("--deny planted", "cat .env").fails("Permission denied");
+    project
+        .confined("--deny .env --write old", "cat app/code; touch old/new; touch new")
+        .fails("'new': Permission denied");
+    project.write("../outside/file", "private");
+    project.confined("--deny .env", "ln -s ../outside/file link; cat link").fails("Permission denied");
+    project.confined("--deny .env", "ln ../outside/file hard").fails("hard");
+    // The supervisor opens files for the command, and must not open its own.
+    let supervisors = "ln -s /proc/self/environ own; cat own /proc/$PPID/environ";
+    project
+        .confined("--deny /proc/none --deny .env", supervisors)
+        .fails("Permission denied")
+        .never_says("WASMCMD_CACHE");
+    project.confined("--deny .env", "echo x > locked; chmod 0 locked; cat locked").fails("locked: Permission denied");
+}
+
+#[test]
+fn what_could_not_be_held_back_is_an_error() {
+    let project = with_secrets();
+    project.confined("--deny *.pem", "true").fails("is a glob");
+    project.sh("ln .env old/copy").ok();
+    project.confined("--deny .env", "cat old/copy").fails("has a hard link").never_says("private");
+}
+
+#[test]
+fn a_policy_imposes_it_on_commands_and_on_what_is_read_for_them() {
+    let mut project = with_secrets();
+    let returning =
+        json!({"assetPaths": [".env", "planted", "app/code"], "watch": [".env", "app/code"], "create": "true"});
+    let keys = |project: &Project, output: &str| project.record()[output].as_object().unwrap().len();
+    project.apply(&returning).ok();
+    assert_eq!((keys(&project, "assets"), keys(&project, "files")), (3, 2));
+    project.sh("rm wasmcmd.state.json*").ok();
+
+    project.write("../policy.yaml", "sandbox: {deny: [.env, .git]}");
+    project.set("WASMCMD_POLICY", "../policy.yaml");
+    project.apply(&json!({"create": "cat .env", "sandbox": {"deny": []}})).fails("holds back").never_says("private");
+    project.apply(&json!({"watch": [".git/*"]})).fails("held back by a policy");
+    project.apply(&returning).ok();
+    assert_eq!((keys(&project, "assets"), keys(&project, "files")), (1, 1));
+}
+
+#[test]
+fn a_state_that_records_it_is_closed_to_a_release_that_would_ignore_it() {
+    let project = Project::default();
+    for (sandbox, version) in [(json!({}), 1), (json!({"deny": [".env"]}), 2)] {
+        project.apply(&json!({"create": "true", "sandbox": sandbox})).ok();
+        assert_eq!(
+            serde_json::from_str::<serde_json::Value>(&project.read("wasmcmd.state.json")).unwrap()["version"],
+            version
+        );
+    }
+}
+
+#[test]
+fn without_it_a_change_to_what_git_runs_is_warned_of() {
+    let project = Project::default();
+    project.sh("git init -q").ok();
+    project.confined("", "git -c user.name=t -c user.email=t@t commit --allow-empty -m one").ok().never_says("warning");
+    project.confined("", "echo true > .git/hooks/pre-push").ok().says("pre-push changed").says("deny: [.git]");
+    project.apply(&json!({"create": "git config core.pager less"})).ok().says(".git/config changed");
+}
