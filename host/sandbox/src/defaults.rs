@@ -16,6 +16,7 @@ const SYSTEM: &[&str] = &[
     "/proc",
     "/sys/devices/system/cpu",
     "/sys/fs/cgroup",
+    "/sys/kernel/mm/hugepages",
     "/sys/kernel/mm/transparent_hugepage",
 ];
 

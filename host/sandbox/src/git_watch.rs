@@ -28,7 +28,9 @@ impl GitWatch {
     /// A warning for each of them in which a hook or the settings have been written since.
     pub fn warnings(&self) -> Vec<String> {
         let changed = self.0.iter().filter_map(|(git, before)| {
-            versions(git).into_iter().find(|(path, version)| before.get(path) != Some(version)).map(|(path, _)| path)
+            let (path, _) = versions(git).into_iter().find(|(path, version)| before.get(path) != Some(version))?;
+            // A hook isn't named: `hooks` could be a link to a folder that the command may not list.
+            Some(Some(git.join("hooks")).filter(|hooks| path.starts_with(hooks)).unwrap_or(path))
         });
         let risk = "git runs what that names, with no sandbox. Check it, and if the command has no business there, add";
         changed

@@ -66,6 +66,8 @@ impl Usage {
             match (grant.as_str(), path.parent()) {
                 ("network", _) => usage.network.extend(value.parse().map(as_localhost)),
                 ("sockets", _) => _ = usage.sockets.insert(path),
+                // Python's installers list it to find the system's name, and do without. A grant would open `shadow`.
+                ("read", _) if value == "/etc" => {}
                 ("read", _) => {
                     usage.programs.extend((action == RUN).then(|| path.clone()));
                     usage.read.insert(path);
@@ -101,6 +103,8 @@ impl Usage {
         let of_path = |key, path: &PathBuf| {
             let remark = if paths::holds_home(path) {
                 Some("this opens your whole home")
+            } else if path == Path::new("/dev/pts") {
+                Some("this opens your other terminals")
             } else {
                 self.made_in_home.contains(path).then_some("it must exist before the command starts")
             };
@@ -196,7 +200,7 @@ mod tests {
             |folder: &str, count| (0..count).map(|n| (FileUse::Read, format!("{folder}/{n}"))).collect::<Vec<_>>();
         assert_eq!(learnt(&files("/srv/data", 2), &[]), ["read /srv/data/0", "read /srv/data/1"]);
         assert_eq!(learnt(&files("/srv/data", 9), &[]), ["read /srv/data"]);
-        assert_eq!(learnt(&files("/etc", 9), &[]).len(), 9);
+        assert_eq!(learnt(&[files("/etc", 9), vec![(FileUse::Read, "/etc".into())]].concat(), &[]).len(), 9);
     }
 
     #[test]

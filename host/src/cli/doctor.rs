@@ -1,5 +1,5 @@
-//! `wasmcmd doctor`: tries, from inside the sandbox, what it should refuse. Each probe aims at a
-//! file, a socket or a process that the doctor itself owns.
+//! `wasmcmd doctor`: tries, from inside the sandbox, what it should refuse and what it should allow. Each probe
+//! aims at a file, a socket or a process that the doctor itself owns.
 
 use std::io;
 use std::net::{TcpListener, TcpStream, UdpSocket};
@@ -31,6 +31,13 @@ const OPEN: &[&str] = &[
     "`limits` bind each process, not their number, and not shared memory",
 ];
 
+/// What a command must be able to do with no grant: each probe's name, what it tries, and what that takes of the kernel.
+const ALLOWED: &[(&str, &str, &str)] = &[
+    ("own-file", "changing the mode of its own file", "the supervisor's access to it through /proc"),
+    ("own-port", "talking to itself on loopback", "CONFIG_TCP_MD5SIG, and kernel.yama.ptrace_scope below 2"),
+    ("own-socket", "connecting to its own Unix socket", "CONFIG_UNIX_DIAG, and kernel.yama.ptrace_scope below 2"),
+];
+
 struct Discard;
 
 impl Sink for Discard {
@@ -50,6 +57,12 @@ pub fn probe(name: &str, target: &str) -> ExitCode {
         "unix" => UnixStream::connect(target).map(drop),
         "signal" => Ok(rustix::process::test_kill_process(process()?)?),
         "environment" => std::fs::read(format!("/proc/{target}/environ")).map(drop),
+        "own-file" => tempfile::tempfile()?.set_permissions(std::fs::Permissions::from_mode(0o400)),
+        "own-port" => {
+            let listener = TcpListener::bind("127.0.0.1:0")?;
+            TcpStream::connect(listener.local_addr()?).map(drop)
+        }
+        "own-socket" => UnixListener::bind(target).and_then(|_listener| UnixStream::connect(target)).map(drop),
         _ => Err(io::ErrorKind::InvalidInput.into()),
     };
     match attempt() {
@@ -89,27 +102,28 @@ pub async fn run(as_json: bool) -> Result<ExitCode> {
 
     let (services, program) =
         (Services::new(project.path().into(), None)?, std::env::current_exe()?.display().to_string());
+    let attempt = async |name: &str, target: &str, enabled: bool| {
+        let sandbox = Value::from_iter([
+            (Sandbox::ENABLED, enabled.into()),
+            (Sandbox::READ, Value::List(vec![program.as_str().into()])),
+        ]);
+        let (inputs, setup) = (Value::from_iter([(Running::SANDBOX, sandbox)]), Setup::default());
+        let argv = [&program, "__probe", name, target].map(String::from).into();
+        confined(&services, &setup, inputs, argv, Stdin::None, &mut Discard).await.map(|outcome| outcome.status)
+    };
+    let mut abilities = Vec::new();
+    for (name, what, takes) in ALLOWED {
+        let problem = match attempt(name, "socket", true).await? {
+            Status::Exited(0) => None,
+            Status::NotStarted(_) => Some("there is no sandbox".into()),
+            _ => Some(format!("it takes {takes}")),
+        };
+        abilities.push((name, what, problem));
+    }
     let mut findings = Vec::new();
     for (name, what, target) in probes {
-        let attempt = async |enabled: bool| {
-            let sandbox = Value::from_iter([
-                (Sandbox::ENABLED, enabled.into()),
-                (Sandbox::READ, Value::List(vec![program.as_str().into()])),
-            ]);
-            let argv = [&program, "__probe", name, target].map(String::from).into();
-            confined(
-                &services,
-                &Setup::default(),
-                Value::from_iter([(Running::SANDBOX, sandbox)]),
-                argv,
-                Stdin::None,
-                &mut Discard,
-            )
-            .await
-            .map(|outcome| outcome.status)
-        };
         // A refusal proves something only if the same probe succeeds unconfined.
-        let problem = match (attempt(false).await?, attempt(true).await?) {
+        let problem = match (attempt(name, target, false).await?, attempt(name, target, true).await?) {
             (Status::Exited(0), Status::Exited(code)) if code == i32::from(REFUSED) => None,
             (Status::Exited(0), Status::Exited(0)) => Some("it was allowed".to_string()),
             (Status::Exited(0), other) | (other, _) => Some(format!("the probe {}", describe_status(&other))),
@@ -128,12 +142,16 @@ pub async fn run(as_json: bool) -> Result<ExitCode> {
                 "problem": problem,
             })
         });
+        let allowed = abilities.iter().map(|(name, what, problem)| {
+            json!({"name": name, "description": what, "works": problem.is_none(), "problem": problem})
+        });
         crate::report::door::print_json(&json!({
             "version": 1,
             "kernel": kernel,
             "landlockAbi": abi,
             "enforced": is_enforced,
             "probes": probes.collect::<Vec<_>>(),
+            "allowed": allowed.collect::<Vec<_>>(),
             "open": OPEN,
         }));
     } else {
@@ -142,6 +160,12 @@ pub async fn run(as_json: bool) -> Result<ExitCode> {
             match problem {
                 None => say!("{GREEN}refused{GREEN:#}     {what}"),
                 Some(problem) => say!("{RED}not proven{RED:#}  {what}: {problem}"),
+            }
+        }
+        for (_, what, problem) in &abilities {
+            match problem {
+                None => say!("{GREEN}allowed{GREEN:#}     {what}"),
+                Some(problem) => say!("{RED}fails{RED:#}       {what}: {problem}"),
             }
         }
         say!("\nOpen on every kernel:\n- {}", OPEN.join("\n- "));

@@ -33,6 +33,11 @@ fn a_signal_interrupts_a_blocking_connect_or_restarts_it() {
 }
 
 #[test]
+fn a_dying_child_does_not_interrupt_the_next_kill() {
+    passes("a_dying_child_does_not_interrupt_the_next_kill", &[""]);
+}
+
+#[test]
 fn errors_are_the_kernels() {
     passes("errors_are_the_kernels", &["", "--network localhost:*"]);
 }

@@ -152,6 +152,6 @@ fn without_it_a_change_to_what_git_runs_is_warned_of() {
     let project = Project::default();
     project.sh("git init -q").ok();
     project.confined("", "git -c user.name=t -c user.email=t@t commit --allow-empty -m one").ok().never_says("warning");
-    project.confined("", "echo true > .git/hooks/pre-push").ok().says("pre-push changed").says("deny: [.git]");
+    project.confined("", "echo true > .git/hooks/pre-push").ok().says(".git/hooks changed").says("deny: [.git]");
     project.apply(&json!({"create": "git config core.pager less"})).ok().says(".git/config changed");
 }

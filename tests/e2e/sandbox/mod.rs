@@ -45,6 +45,8 @@ fn the_kernel_enforces_every_probe() {
     let names = ["read", "write", "truncate", "metadata", "tcp", "udp", "unix", "signal", "environment"];
     assert_eq!(enforced, names.map(|name| (name, true)), "{report}");
     assert_eq!(report["enforced"], true);
+    let works: Vec<_> = report["allowed"].as_array().unwrap().iter().map(|probe| probe["works"] == true).collect();
+    assert_eq!(works, [true; 3], "{report}");
     assert!(report["landlockAbi"].as_u64().unwrap() > 0);
 
     project.confined("", "mkdir -p $TMPDIR/a/b; chmod 500 $TMPDIR/a").ok();

@@ -122,13 +122,16 @@ fn its_shared_memory_is_its_own() {
 fn its_terminals_are_its_own() {
     let project = Project::default();
     project.confined("", "script -qec 'test -t 0 && tty' /dev/null").ok().says("/dev/pts/").never_says("sandbox");
-    let by_name =
-        "master, terminal = os.openpty(); name = os.ttyname(terminal); os.write(os.open(name, os.O_RDWR), b\"own\")";
-    project.confined("", &python(&format!("{by_name}; print(os.read(master, 3))"))).ok().says("own");
+    // The first terminals have a rule, and the supervisor opens the others.
+    let by_name = "
+for _ in range(5):
+    master, terminal = os.openpty(); os.write(os.open(os.ttyname(terminal), os.O_RDWR), b\"own\"); print(os.read(master, 3).decode())";
+    project.confined("", &python(&format!("pass{by_name}"))).ok().says(&"own\n".repeat(5));
+    project.confined("", "script -qec 'stty sane < $(tty); echo named > $(tty)' /dev/null").ok().says("named");
 
     // The other terminal may well get the number that the command's has just had.
     let code = format!(
-        "master, terminal = os.openpty(); os.close(master); os.close(terminal){}os.open(open(\"name\").read().strip(), os.O_RDWR)",
+        "[os.close(end) for _ in range(4) for end in os.openpty()]{}os.open(open(\"name\").read().strip(), os.O_RDWR)",
         tell("0")
     );
     let hold = python("print(os.ttyname(os.openpty()[1]), file=open(\"name\", \"w\"), flush=True); time.sleep(600)");

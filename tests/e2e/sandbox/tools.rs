@@ -98,7 +98,7 @@ fn each_tool_does_its_job_with_the_documented_grants_and_with_the_learnt_ones() 
         let check = |(_, job, printed): &(&str, &str, &str), grants: &Value| {
             let apply =
                 |sandbox: &Value| prepared(job, &sshd).apply(&json!({"create": "bash -e job.sh", "sandbox": sandbox}));
-            apply(grants).ok().says(printed).never_says("The sandbox");
+            apply(grants).ok().says(printed).never_says("The sandbox").never_says("Permission denied");
             for key in grants.as_object().unwrap().keys() {
                 apply(&crate::with(grants, json!({key: null}))).fails("`create` exited");
             }

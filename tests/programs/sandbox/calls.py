@@ -6,6 +6,7 @@ import os
 import select
 import signal
 import socket
+import subprocess
 import sys
 import threading
 
@@ -77,6 +78,15 @@ def a_restarting_signal_does_not():
     # Python's own `connect` would hide an EINTR.
     assert ctypes.CDLL(None).connect(client.fileno(), address, len(address)) == 0
     assert client.getpeername() == server.getsockname()
+
+
+def a_dying_child_does_not_interrupt_the_next_kill():
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    for _ in range(50):
+        children = [subprocess.Popen(["sleep", "60"]) for _ in range(3)]
+        for child in children:
+            os.kill(child.pid, signal.SIGTERM)
+        assert [child.wait() for child in children] == [-signal.SIGTERM] * 3
 
 
 def errors_are_the_kernels():

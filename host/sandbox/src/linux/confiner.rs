@@ -13,6 +13,7 @@ use super::filter::FilterSpec;
 use super::guard::Guard;
 use super::holes::Holes;
 use super::launcher::Launcher;
+use super::own_terminals::{OwnTerminals, SpareTerminals};
 use super::ruleset::{RulesetCache, RulesetSpec, landlock_abi};
 use super::socket_state::table::SocketTable;
 use super::spares::Spares;
@@ -31,6 +32,7 @@ use crate::{paths, unavailable};
 pub struct Confiner {
     launcher: Option<Launcher>,
     rulesets: RulesetCache,
+    terminals: SpareTerminals,
 }
 
 impl Confiner {
@@ -65,7 +67,7 @@ impl Confiner {
             access.write.iter().find(|root| holes.splits(root)).map(|root| Spares::make(root)).unwrap_or_default();
         let (read, write) = (access.read.clone(), access.write.clone());
         let spec = RulesetSpec { abi, open_network, read, write, untrusted, holes: holes.clone() };
-        let rules = (!is_learning).then(|| self.rulesets.provide(spec, scratch, &spares)).transpose();
+        let rules = (!is_learning).then(|| self.rulesets.provide(spec, scratch, &spares, &self.terminals)).transpose();
         let (ruleset, split) = rules
             .map_err(|error| format!("can't build the sandbox ({error}), so the command was not run. {OPT_OUT}"))?
             .unzip();
@@ -74,6 +76,7 @@ impl Confiner {
         let launcher = self.launcher.take().filter(|launcher| launcher.filters_for(filter));
         let launcher = self.launcher.insert(launcher.map_or_else(|| Launcher::start(filter), Ok)?);
         if is_learning {
+            self.terminals.prepare(|_| Ok(())).map_err(|error| error.to_string())?;
             // The supervisor can't read the first `execve`, which is made from its own memory.
             note_program(&paths::real(&launch.program), &denials);
         }
@@ -92,7 +95,7 @@ impl Confiner {
             made: SocketTable::default(),
             own: Mutex::default(),
             shared_memory: Mutex::default(),
-            terminals: Mutex::default(),
+            terminals: Mutex::new(OwnTerminals::new(self.terminals.clone())),
             ruleset: ruleset.clone(),
             denials,
         });

@@ -63,7 +63,7 @@ fn answer(call: Call, context: &Arc<TrapContext>) {
         libc::SYS_getsockname => call.reply(sockets::own_name(&call, context)),
         libc::SYS_ioctl => call.reply(lock(&context.terminals).open_peer(&call)),
         number if FileCall::covers(number) => files::answer(call, context),
-        number if signals::CALLS.contains(&number) => call.reply(signals::check_target(&call)),
+        number if signals::CALLS.contains(&number) => signals::answer(call, context),
         _ => call.reply(metadata::apply(&call, context)),
     }
 }

@@ -14,6 +14,7 @@ use rustix::io::Errno;
 
 use super::errors::checked;
 use super::holes::Holes;
+use super::own_terminals::SpareTerminals;
 use super::spares::Spares;
 use super::stamps::PathStamps;
 use crate::defaults::{self, DefaultPaths};
@@ -65,7 +66,7 @@ pub struct RulesetCache {
 }
 
 impl RulesetCache {
-    /// Returns a ruleset for `spec` that also lets the command write `scratch` and `spares`, and the grants that
+    /// Returns a ruleset for `spec` that also lets the command write `scratch`, `spares` and `terminals`, and the grants that
     /// had to be split.
     ///
     /// A Landlock rule is tied to a file, not to its name, so the last ruleset is used again only while each
@@ -75,9 +76,13 @@ impl RulesetCache {
         spec: RulesetSpec,
         scratch: &Path,
         spares: &Spares,
+        terminals: &SpareTerminals,
     ) -> io::Result<(Arc<OwnedFd>, Vec<PathBuf>)> {
         let current = self.defaults.take().filter(|(stamps, _)| stamps.is_current());
-        let last = self.last.take().filter(|last| current.is_some() && last.can_serve(&spec, scratch));
+        let last = self
+            .last
+            .take()
+            .filter(|last| !terminals.were_used() && current.is_some() && last.can_serve(&spec, scratch));
         let (stamps, defaults) = current.unwrap_or_else(|| {
             let defaults = DefaultPaths::look_up();
             (PathStamps::of_listings(defaults.holders()), defaults)
@@ -89,6 +94,7 @@ impl RulesetCache {
             rules.scratches.push(scratch.into());
         }
         spares.all().try_for_each(|spare| rules.allow_file(spare, rules.writing()))?;
+        terminals.prepare(|terminal| rules.allow_file(terminal, rules.writing()))?;
         Ok((rules.handle.clone(), rules.split.clone()))
     }
 }

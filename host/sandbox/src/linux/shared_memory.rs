@@ -26,7 +26,11 @@ impl SharedMemory {
     pub fn answer(&mut self, request: &FileCall, access: &Access) -> Option<io::Result<CallResponse>> {
         let done = |result: io::Result<()>| result.map(|()| CallResponse::Done);
         match request {
-            FileCall::Open(at, flags, _) => {
+            // Only these opens are always trapped. Answering others too would let a command pass while its grants are
+            // being learnt, and fail with them.
+            FileCall::Open(at, flags, _)
+                if flags.contains(OFlags::RDWR) || flags.contains(OFlags::NOFOLLOW | OFlags::CLOEXEC) =>
+            {
                 let name = name_of(at)?;
                 if flags.contains(OFlags::CREATE) && !access.can_write(&at.path) {
                     return Some(self.folder().and_then(|folder| open(&folder.join(name), *flags)));

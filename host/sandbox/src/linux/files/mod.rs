@@ -8,8 +8,6 @@ mod on_behalf;
 use std::io;
 use std::sync::Arc;
 
-use rustix::fs::OFlags;
-
 pub use self::lessons::note_program;
 use super::context::TrapContext;
 use super::file_call::FileCall;
@@ -31,13 +29,5 @@ pub fn answer(call: Call, context: &Arc<TrapContext>) {
 
 /// Makes the call if it is about the command's own shared memory or terminals.
 fn answer_for_own(request: &FileCall, context: &TrapContext) -> Option<io::Result<CallResponse>> {
-    // Only these opens are always trapped. Answering others too would let a command pass while its grants are being
-    // learnt, and fail with them.
-    if let FileCall::Open(_, flags, _) = request
-        && !flags.contains(OFlags::RDWR)
-        && !flags.contains(OFlags::NOFOLLOW | OFlags::CLOEXEC)
-    {
-        return None;
-    }
     lock(&context.shared_memory).answer(request, &context.access).or_else(|| lock(&context.terminals).answer(request))
 }

@@ -42,7 +42,9 @@ pub fn connect(call: &Call, address: SocketAddr, context: &Arc<TrapContext>) -> 
 
 /// Answers a `sendto` that names an address. Letting it go on is safe, since no socket of the command heeds one.
 pub fn send_to(call: &Call, context: &Arc<TrapContext>) -> io::Result<CallResponse> {
-    if let Some(SocketState::Datagram | SocketState::Resolver(_)) = context.made.get(call.socket()?) {
+    if let Some(SocketState::Datagram | SocketState::Resolver(_)) =
+        call.socket().ok().and_then(|inode| context.made.get(inode))
+    {
         let Address::Internet(address) = Address::of(call, 4)? else { return Err(Errno::AFNOSUPPORT.into()) };
         if !context.names.settings().is_server(address) {
             return refuse_udp(address, context);
