@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use crate::paths::{self, Resolved};
+use crate::paths::{self, LinkCache, Resolved};
 
 /// Programs, libraries, and what the kernel tells of processes, processors and memory.
 const SYSTEM: &[&str] = &[
@@ -124,10 +124,12 @@ impl DefaultPaths {
                 ["/usr/bin", "/usr/sbin", "/bin", "/sbin", "/nix"].iter().any(|own| folder.starts_with(own));
             !is_system && !folder.ends_with("shims")
         };
+        let links = LinkCache::default();
         let searched: Vec<PathBuf> = folders.iter().filter(may_link_out).cloned().collect();
-        let linked: BTreeSet<PathBuf> = searched.iter().flat_map(|folder| linked_environments(folder)).collect();
+        let linked: BTreeSet<PathBuf> =
+            searched.iter().flat_map(|folder| linked_environments(folder, &links)).collect();
         let mut all: Vec<Resolved> =
-            candidates(folders.into_iter()).union(&linked).map(|path| paths::resolve(path)).collect();
+            candidates(folders.into_iter(), &links).union(&linked).map(|path| links.resolve(path)).collect();
         all.retain(|path| !paths::holds_home(&path.real));
         all.sort_by(|a, b| a.real.cmp(&b.real));
         DefaultPaths { paths: all, searched }
@@ -165,7 +167,7 @@ impl DefaultPaths {
 }
 
 /// Every default path, before it is resolved, with the tools in `folders`.
-fn candidates(folders: impl Iterator<Item = PathBuf>) -> BTreeSet<PathBuf> {
+fn candidates(folders: impl Iterator<Item = PathBuf>, links: &LinkCache) -> BTreeSet<PathBuf> {
     let etc = Path::new("/etc");
     let versioned = etc.read_dir().into_iter().flatten().flatten().filter(|entry| {
         ETC_PREFIXES.iter().any(|prefix| entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()))
@@ -174,12 +176,12 @@ fn candidates(folders: impl Iterator<Item = PathBuf>) -> BTreeSet<PathBuf> {
         .chain(ETC.iter().map(|name| etc.join(name)))
         .chain(versioned.map(|entry| entry.path()))
         .chain(harmless_maven_settings(etc.join("maven/settings.xml")))
-        .chain(folders.flat_map(toolchain))
+        .chain(folders.flat_map(|folder| toolchain(folder, links)))
         .collect()
 }
 
 /// Lists a folder of `PATH`, and the parts of the installation around it that its tools need.
-fn toolchain(folder: PathBuf) -> Vec<PathBuf> {
+fn toolchain(folder: PathBuf, links: &LinkCache) -> Vec<PathBuf> {
     let Some(prefix) = folder.parent().filter(|prefix| !prefix.starts_with("/usr")) else {
         return vec![folder];
     };
@@ -190,15 +192,15 @@ fn toolchain(folder: PathBuf) -> Vec<PathBuf> {
     };
     let mut found: Vec<PathBuf> = beside.iter().map(|name| prefix.join(name)).chain([folder.clone()]).collect();
     // A command that may write the prefix could leave a link to `~/.ssh` here, for the next one.
-    let real_prefix = paths::real(prefix);
+    let real_prefix = links.real(prefix);
     found.retain(|path| {
-        let real = paths::real(path);
+        let real = links.real(path);
         real.starts_with(&real_prefix) || real.file_name() == path.file_name()
     });
     let marked = BY_LANDMARK.iter().filter(|names| prefix.join(names[0]).exists());
-    found.extend(inside(prefix, marked.flat_map(|names| names.iter().map(|name| prefix.join(name)))));
+    found.extend(inside(links, prefix, marked.flat_map(|names| names.iter().map(|name| prefix.join(name)))));
     if folder.join("m2.conf").exists() {
-        found.extend(inside(prefix, harmless_maven_settings(prefix.join("conf/settings.xml"))));
+        found.extend(inside(links, prefix, harmless_maven_settings(prefix.join("conf/settings.xml"))));
     }
     if folder.join("rustup").exists() {
         let rustup = paths::from_variable("RUSTUP_HOME").or_else(|| Some(paths::home()?.join(".rustup")));
@@ -208,9 +210,9 @@ fn toolchain(folder: PathBuf) -> Vec<PathBuf> {
 }
 
 /// Those of `wanted` that no link leads out of `prefix`.
-fn inside(prefix: &Path, wanted: impl IntoIterator<Item = PathBuf>) -> impl Iterator<Item = PathBuf> {
-    let prefix = paths::real(prefix);
-    wanted.into_iter().filter(move |path| paths::real(path).starts_with(&prefix))
+fn inside(links: &LinkCache, prefix: &Path, wanted: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
+    let prefix = links.real(prefix);
+    wanted.into_iter().filter(|path| links.real(path).starts_with(&prefix)).collect()
 }
 
 /// The programs and libraries of the Python environments that the links in `folder` lead into, as pipx and uv make them, and of
@@ -218,17 +220,17 @@ fn inside(prefix: &Path, wanted: impl IntoIterator<Item = PathBuf>) -> impl Iter
 ///
 /// A command that may write `folder` can make such a link to anywhere. So it counts only if what it leads into is
 /// marked as an installed tool, by a file that the command could have made only where it could read already.
-fn linked_environments(folder: &Path) -> Vec<PathBuf> {
+fn linked_environments(folder: &Path, links: &LinkCache) -> Vec<PathBuf> {
     let entries = folder.read_dir().into_iter().flatten().flatten();
-    let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
-    let targets = links.filter_map(|link| Some(folder.join(link.path().read_link().ok()?.parent()?)));
+    let linked = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+    let targets = linked.filter_map(|link| Some(folder.join(link.path().read_link().ok()?.parent()?)));
     let targets: BTreeSet<PathBuf> = targets.filter(|bin| bin != folder && bin.ends_with("bin")).collect();
     let is_marked =
         |bin: &PathBuf| ["pipx_metadata.json", "uv-receipt.toml"].iter().any(|mark| bin.with_file_name(mark).is_file());
-    let environments = targets.iter().map(|bin| paths::real(bin)).filter(is_marked);
+    let environments = targets.iter().map(|bin| links.real(bin)).filter(is_marked);
     let parts = |bin: PathBuf| {
         let prefix = bin.parent().unwrap_or(&bin);
-        inside(prefix, BESIDE_BIN.iter().chain(&["bin"]).map(|name| prefix.join(name))).collect::<Vec<_>>()
+        inside(links, prefix, BESIDE_BIN.iter().chain(&["bin"]).map(|name| prefix.join(name)))
     };
     environments.flat_map(|bin| interpreter_of(&bin).into_iter().chain([bin])).flat_map(parts).collect()
 }

@@ -52,16 +52,16 @@ pub fn confined(access: &Access, scratch: &Path, open_network: bool) -> Environm
     // The home is closed, and these tools fail rather than do without it.
     set("XDG_CACHE_HOME", scratch.join(".cache").into());
     set("npm_config_cache", scratch.join(".npm").into());
-    let in_home = |name: &str| paths::home().map(|home| paths::real(&home.join(name)));
-    if !in_home(".gitconfig").is_some_and(|file| access.can_read(&file)) {
+    if !paths::real_in_home(".gitconfig").is_some_and(|file| access.can_read(&file)) {
         set(GIT_SETTINGS, "/dev/null".into());
     }
     // A grant of any part of a tool's folder shows that the user means it to be used.
     let is_closed = |name: &str| {
         let mut granted = access.read.iter().chain(&access.write);
-        !in_home(name).is_some_and(|folder| granted.any(|path| path.starts_with(&folder) || folder.starts_with(path)))
+        !paths::real_in_home(name)
+            .is_some_and(|folder| granted.any(|path| path.starts_with(&folder) || folder.starts_with(path)))
     };
-    if is_closed("go") {
+    if is_closed("go/pkg") {
         set("GOMODCACHE", scratch.join(".go").into());
     }
     // The JVM heeds no `TMPDIR`. It splits its options at spaces, except within quotes.

@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::access::Access;
+use crate::paths;
 
 /// The files in `.git` that can name a program, or another folder of settings.
 const SETTINGS: &[&str] = &["config", "config.worktree", "commondir"];
@@ -17,12 +18,13 @@ type FileVersions = BTreeMap<PathBuf, (u64, u64, i64, i64)>;
 pub struct GitWatch(Vec<(PathBuf, FileVersions)>);
 
 impl GitWatch {
-    /// Looks at the `.git` in each of the real `folders`, if `access` lets the command change it.
-    pub fn start<'a>(folders: impl IntoIterator<Item = &'a PathBuf>, access: &Access) -> GitWatch {
-        let mut all: Vec<PathBuf> = folders.into_iter().map(|folder| folder.join(".git")).collect();
-        all.dedup();
-        all.retain(|git| access.can_write(git) && git.symlink_metadata().is_ok());
-        GitWatch(all.into_iter().map(|git| (git.clone(), versions(&git))).collect())
+    /// Looks at the `.git` in each of `folders`, if `access` lets the command change it.
+    pub fn start<'a>(folders: impl Iterator<Item = &'a Path>, access: &Access) -> GitWatch {
+        let mut folders: Vec<&Path> = folders.collect();
+        folders.dedup();
+        folders.retain(|folder| folder.join(".git").symlink_metadata().is_ok());
+        let all = folders.into_iter().map(|folder| paths::real(folder).join(".git"));
+        GitWatch(all.filter(|git| access.can_write(git)).map(|git| (git.clone(), versions(&git))).collect())
     }
 
     /// A warning for each of them in which a hook or the settings have been written since.

@@ -1,9 +1,15 @@
 //! Where a path really leads, and through which links.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
 
 /// The kernel's own bound on links in one lookup.
 const MAX_LINKS: usize = 40;
+
+static REAL_HOME: LazyLock<Option<PathBuf>> = LazyLock::new(|| home().map(|home| real(&home)));
 
 /// Where a path leads, and the symbolic links that it goes through.
 #[derive(Clone, Debug)]
@@ -46,12 +52,41 @@ pub fn real(path: &Path) -> PathBuf {
 /// Follows the links in an absolute path. Unlike `canonicalize`, it keeps a tail that doesn't exist, and
 /// reports the links.
 pub fn resolve(path: &Path) -> Resolved {
-    let mut resolved = Resolved { real: PathBuf::from("/"), links: Vec::new() };
-    follow(path, &mut resolved);
+    resolve_from("/".into(), path, &|link| std::fs::read_link(link).ok())
+}
+
+/// Where `name` in the user's home leads.
+pub fn real_in_home(name: &str) -> Option<PathBuf> {
+    Some(resolve_from(REAL_HOME.clone()?, name.as_ref(), &|link| std::fs::read_link(link).ok()).real)
+}
+
+/// Resolves many paths that share their folders, and asks the kernel about each name only once.
+#[derive(Default)]
+pub struct LinkCache(RefCell<HashMap<OsString, Option<PathBuf>>>);
+
+impl LinkCache {
+    /// Like [`resolve`], by the links as they were when each was first met.
+    pub fn resolve(&self, path: &Path) -> Resolved {
+        let read_link = |link: &Path| {
+            self.0.borrow_mut().entry(link.into()).or_insert_with(|| std::fs::read_link(link).ok()).clone()
+        };
+        resolve_from("/".into(), path, &read_link)
+    }
+
+    /// Like [`real`], in the same way.
+    pub fn real(&self, path: &Path) -> PathBuf {
+        self.resolve(path).real
+    }
+}
+
+/// Resolves `path` from the real folder `start`. `read_link` gives a link's target, and `None` for anything else.
+fn resolve_from(start: PathBuf, path: &Path, read_link: &dyn Fn(&Path) -> Option<PathBuf>) -> Resolved {
+    let mut resolved = Resolved { real: start, links: Vec::new() };
+    follow(path, &mut resolved, read_link);
     resolved
 }
 
-fn follow(path: &Path, resolved: &mut Resolved) {
+fn follow(path: &Path, resolved: &mut Resolved, read_link: &dyn Fn(&Path) -> Option<PathBuf>) {
     for component in path.components() {
         match component {
             Component::RootDir => resolved.real = PathBuf::from("/"),
@@ -59,11 +94,11 @@ fn follow(path: &Path, resolved: &mut Resolved) {
             Component::Normal(name) => {
                 resolved.real.push(name);
                 if resolved.links.len() < MAX_LINKS
-                    && let Ok(target) = std::fs::read_link(&resolved.real)
+                    && let Some(target) = read_link(&resolved.real)
                 {
                     resolved.links.push(resolved.real.clone());
                     resolved.real.pop();
-                    follow(&target, resolved);
+                    follow(&target, resolved, read_link);
                 }
             }
             Component::CurDir | Component::Prefix(_) => {}
@@ -78,8 +113,6 @@ pub fn is_within(path: &Path, roots: &[PathBuf]) -> bool {
 
 /// Whether granting this real path would hand over the user's whole home.
 pub fn holds_home(path: &Path) -> bool {
-    static REAL_HOME: std::sync::LazyLock<Option<PathBuf>> =
-        std::sync::LazyLock::new(|| home().map(|home| real(&home)));
     path.parent().is_none() || REAL_HOME.as_ref().is_some_and(|home| home.starts_with(path))
 }
 

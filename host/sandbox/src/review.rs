@@ -6,8 +6,8 @@ use crate::access::Access;
 use crate::denials::{self, Denials};
 use crate::git_watch::GitWatch;
 use crate::learning::Usage;
+use crate::learnt_variables;
 use crate::protocol::{Denial, Findings, Status};
-use crate::{learnt_variables, paths};
 
 /// What has to be kept from a command's start, to judge it by at its end.
 pub enum Review {
@@ -38,8 +38,7 @@ pub enum Review {
 impl Review {
     /// The review of a command that is confined to `access`.
     pub fn confined(access: Access, project: Option<&Path>, cwd: &Path) -> Review {
-        let folders: Vec<PathBuf> = project.into_iter().chain([cwd]).map(paths::real).collect();
-        Review::Confined { git: GitWatch::start(&folders, &access), access, cwd: cwd.into() }
+        Review::Confined { git: GitWatch::start(project.into_iter().chain([cwd]), &access), access, cwd: cwd.into() }
     }
 
     /// Judges the command by what was `noted` while it ran, the end of its `stderr`, and how it ended.

@@ -87,14 +87,13 @@ impl RulesetCache {
             let defaults = DefaultPaths::look_up();
             (PathStamps::of_listings(defaults.holders()), defaults)
         });
-        let rules = self.last.insert(last.map_or_else(|| BuiltRuleset::build(spec, &defaults), Ok)?);
+        let rules = self.last.insert(last.map_or_else(|| BuiltRuleset::build(spec, &defaults, terminals), Ok)?);
         self.defaults = Some((stamps, defaults));
         if rules.scratches.last().is_none_or(|last| last != scratch) {
             rules.allow(scratch, rules.writing())?;
             rules.scratches.push(scratch.into());
         }
         spares.all().try_for_each(|spare| rules.allow_file(spare, rules.writing()))?;
-        terminals.prepare(|terminal| rules.allow_file(terminal, rules.writing()))?;
         Ok((rules.handle.clone(), rules.split.clone()))
     }
 }
@@ -128,7 +127,7 @@ struct BuiltRuleset {
 }
 
 impl BuiltRuleset {
-    fn build(spec: RulesetSpec, defaults: &DefaultPaths) -> io::Result<BuiltRuleset> {
+    fn build(spec: RulesetSpec, defaults: &DefaultPaths, terminals: &SpareTerminals) -> io::Result<BuiltRuleset> {
         let level = ABI::from(spec.abi.min(NEWEST_USED) as i32);
         let ruleset = create(spec.abi, level, spec.open_network).map_err(io::Error::other)?;
         let handle = Option::<OwnedFd>::from(ruleset.try_clone()?);
@@ -145,6 +144,7 @@ impl BuiltRuleset {
         let mut rules = BuiltRuleset { spec, granted, scratches: Vec::new(), split, level, ruleset, handle };
         read.iter().try_for_each(|path| rules.allow(path, AccessFs::from_read(level)))?;
         write.iter().try_for_each(|path| rules.allow(path, rules.writing()))?;
+        terminals.prepare(|terminal| rules.allow_file(terminal, rules.writing()))?;
         Ok(rules)
     }
 

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::io;
+use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::ptr::null;
@@ -68,7 +69,7 @@ pub fn spawn(launch: Launch, restrictions: &Restrictions) -> Result<Pid, String>
         stage: Stage::Prepare,
         error: None,
     };
-    let mut stack = Box::<[u128]>::new_uninit_slice(STACK_LEN / size_of::<u128>());
+    let mut stack = [MaybeUninit::<u128>::uninit(); STACK_LEN / size_of::<u128>()];
     let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
     // SAFETY: CLONE_VFORK suspends this thread until the child has called `execve` or exited, so
     // `child` and `stack` outlive its use of them, and nothing else touches them meanwhile.
@@ -92,7 +93,7 @@ pub fn kept_capabilities(overrides_modes: bool) -> CapabilitySet {
 
 /// Blocks every signal for the calling thread, or none.
 pub fn block_signals(all: bool) {
-    let mut signals = std::mem::MaybeUninit::uninit();
+    let mut signals = MaybeUninit::uninit();
     // SAFETY: either call fills in the set before it is read.
     unsafe {
         _ = if all { libc::sigfillset(signals.as_mut_ptr()) } else { libc::sigemptyset(signals.as_mut_ptr()) };
