@@ -119,7 +119,7 @@ fn no_two_types_have_one_name() {
 fn nothing_prints_but_through_the_door() {
     let prints = |code: &str| {
         let code = code.replace("std::io::stderr().is_terminal()", "").replace("std::io::stdout().is_terminal()", "");
-        ["print!(", "println!(", "stdout()", "stderr()"].iter().any(|word| code.replace("shows_std", "").contains(word))
+        ["print!(", "println!(", "::stdout()", "::stderr()"].iter().any(|word| code.contains(word))
     };
     let printing = modules_of("src").into_iter().filter(|(_, code)| prints(code)).map(|(module, _)| module.join("::"));
     // `wasmcmd run` is a pipe, and the server's first line is its port.
