@@ -14,8 +14,8 @@ PROFILE := release
 FUZZ_TARGETS := paths wire plans grants proxy yaml
 FUZZ_SECONDS := 60
 
-EXAMPLES := rust-semver rust-team rust-guard c-semver go-semver go-volume python-semver python-migrations \
-	typescript-semver typescript-certificate
+EXAMPLES := rust-semver rust-team rust-guard rust-migrations c-semver go-semver go-volume python-semver \
+	python-migrations typescript-semver typescript-certificate
 TEST_GUESTS := puppet stranger foreign-import jco
 # `plugin build` writes these only where they are missing.
 BINDINGS := wit src/wasmcmd.rs wasmcmd.py wasmcmd.ts wasmcmd.go wasmcmd.[ch] wasmcmd_* context.d.ts tsconfig.json
@@ -54,6 +54,7 @@ $(TOOLS)/%.ready: tests/tools/install.sh
 	touch $@
 
 $(TOOLS)/typescript.ready: tests/tools/package-lock.json
+$(TOOLS)/pulumi.ready: $(wildcard tests/tools/pulumi/*/*.go)
 
 HELPER_SOURCES := $(shell find host/sandbox -type f) Cargo.toml Cargo.lock
 
@@ -118,6 +119,7 @@ generated: build
 	wasmcmd schema reference >docs/reference.md
 	wasmcmd schema file >docs/schemas/wasmcmd.schema.json
 	wasmcmd schema policy >docs/schemas/policy.schema.json
+	wasmcmd schema package >docs/schemas/package.schema.json
 
 DIST := pulumi-resource-wasmcmd-v$(VERSION)-$(shell uname -s | tr A-Z a-z)-$(subst aarch64,arm64,$(ARCH:x86_64=amd64))
 BUILT := target/$(PROFILE:dev=debug)

@@ -6,6 +6,7 @@ use std::path::Path;
 /// A module may import only those on later lines.
 const LAYERS: &[&[&str]] = &[
     &["pulumi", "cli"],
+    &["package"],
     &["kinds"],
     &["lifecycle"],
     &["decide", "policy"],

@@ -2,7 +2,7 @@
 //! change means, and the matching command runs in a capability sandbox.
 //!
 //! Imports point down this list, and `docs/architecture.md` says what each module is for:
-//! `pulumi` and `cli`; `kinds`; `lifecycle`; `decide` and `policy`; `plugin` and `exec`; `inputs`,
+//! `pulumi` and `cli`; `package`; `kinds`; `lifecycle`; `decide` and `policy`; `plugin` and `exec`; `inputs`,
 //! `yaml` and `report`; `schema`; `error` and `value`.
 
 #![warn(missing_docs, clippy::missing_docs_in_private_items)]
@@ -19,6 +19,7 @@ pub mod kinds;
 #[cfg(test)]
 mod layout_tests;
 pub mod lifecycle;
+pub mod package;
 pub mod plugin;
 pub mod policy;
 pub mod pulumi;

@@ -162,9 +162,10 @@ fn a_stable_output_stays_known_so_that_what_uses_it_is_not_replaced() {
     let program = |password: &str, stable: Value| {
         let create = r#"echo "{\"id\": \"${ID:-7}\", \"length\": \"${#PW}\"}" > $WASMCMD_OUTPUT"#.replace("${", "$${");
         let role = with(&json!({"create": create, "environment": {"PW": password}}), stable);
+        let report = with(&logging(), json!({"stdin": "${role.result.length}"}));
         let database = with(&logging(), json!({"triggers": ["${role.result.id}"]}));
         stack.program(
-            json!({"resources": {"role": command(role, json!({})), "database": command(database, json!({}))}}),
+            json!({"resources": {"role": command(role, json!({})), "database": command(database, json!({})), "report": command(report, json!({}))}}),
         );
     };
     let stable = json!({"stableOutputs": ["result.id"]});
@@ -175,7 +176,7 @@ fn a_stable_output_stays_known_so_that_what_uses_it_is_not_replaced() {
     assert!(stack.steps().contains(&"replace database".into()));
     program("another", stable.clone());
     stack.deploy("preview").ok();
-    assert_eq!(stack.steps(), ["update role"]);
+    assert_eq!(stack.steps(), ["update role", "update report"], "what uses another key still shows a change");
     stack.up().ok().never_says("stableOutputs`");
     program("another", with(&stable, json!({"environment": {"ID": "8"}})));
     stack.up().ok().says("`result.id` is among the `stableOutputs`, and this update changed it");

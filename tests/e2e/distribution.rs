@@ -1,30 +1,20 @@
 //! Plugins from a web server and from a registry.
 
 use serde_json::{Value, json};
+use wasmcmd_tests::registry::Registry;
 use wasmcmd_tests::servers::{Scripted, free_port};
 use wasmcmd_tests::sshd::Sshd;
 use wasmcmd_tests::{Project, Started, eventually, guest};
 
 #[test]
 fn plugins_come_from_https_and_from_a_registry_by_digest() {
-    let (mut project, port) = (Project::default(), free_port());
-    let digest = wasmcmd::digest::sha256(std::fs::read(guest("rust-team")).unwrap());
-    project.sh("openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1 \
-                -addext basicConstraints=critical,CA:FALSE -keyout key.pem -out cert.pem; htpasswd -Bbc logins ci password").ok();
-    let registry = json!({"version": 0.1, "storage": {"filesystem": {"rootdirectory": "store"}}, "auth": {"htpasswd": {"realm": "test", "path": "logins"}},
-        "http": {"addr": format!("127.0.0.1:{port}"), "tls": {"certificate": "cert.pem", "key": "key.pem"}}});
-    project.write("registry.yaml", registry.to_string());
-    let web = free_port();
-    let serve = |script: String| {
-        Started(project.command("sh").args(["-c", &format!("exec {script} >/dev/null 2>&1")]).spawn().unwrap())
-    };
-    let servers = [
-        serve("docker-registry serve registry.yaml".into()),
-        serve(format!("openssl s_server -WWW -accept 127.0.0.1:{web} -cert cert.pem -key key.pem")),
-    ];
-    eventually("both listen", || {
-        [port, web].iter().all(|port| std::net::TcpStream::connect(("127.0.0.1", *port)).is_ok())
-    });
+    let (mut project, registry, web) = (Project::default(), Registry::start(), free_port());
+    let (port, digest) = (registry.port, wasmcmd::digest::sha256(std::fs::read(guest("rust-team")).unwrap()));
+    project.sh(&format!("cp {}/*.pem .", registry.files.dir.display())).ok();
+    let serve =
+        format!("exec openssl s_server -WWW -accept 127.0.0.1:{web} -cert cert.pem -key key.pem >/dev/null 2>&1");
+    let web_server = Started(project.command("sh").args(["-c", &serve]).spawn().unwrap());
+    eventually("it listens", || std::net::TcpStream::connect(("127.0.0.1", web)).is_ok());
     let blob = |file: &str, kind: &str| {
         format!(r#"{{"mediaType": "{kind}", "digest": "sha256:'$(sum {file})'", "size": '$(wc -c < {file})'}}"#)
     };
@@ -44,10 +34,7 @@ fn plugins_come_from_https_and_from_a_registry_by_digest() {
     project.set("SSL_CERT_FILE", project.dir.join("cert.pem"));
     let sources = [format!("oci://127.0.0.1:{port}/plugins/team:1"), format!("https://127.0.0.1:{web}/team.wasm")];
     project.apply(&json!({"diff": [{"plugin": sources[0]}]})).fails("docker login");
-    project.write(
-        "../home/.docker/config.json",
-        json!({"auths": {format!("127.0.0.1:{port}"): {"auth": "Y2k6cGFzc3dvcmQ="}}}).to_string(),
-    );
+    registry.log_in(&project);
     for (index, source) in sources.iter().enumerate() {
         project.set("WASMCMD_CACHE", project.outside(&index.to_string()));
         project.apply(&json!({"diff": [{"plugin": source}]})).fails(&format!("sha256: {digest}"));
@@ -65,8 +52,15 @@ fn plugins_come_from_https_and_from_a_registry_by_digest() {
         let refusal = plan(&by_digest).fails(&format!("does not allow a download from 127.0.0.1:{port}"));
         plan(&format!("{by_digest}{}", refusal.text.lines().last().unwrap())).ok();
     }
+    project.sh("wasmcmd package new notes; tar -czf notes.tar.gz notes").ok();
+    let packed = wasmcmd::digest::sha256(std::fs::read(project.dir.join("notes.tar.gz")).unwrap());
+    let notes = json!({"source": format!("https://127.0.0.1:{web}/notes.tar.gz"), "sha256": packed});
+    let resources = json!({"it": {"type": "notes:Note", "properties": {"name": "a"}}});
+    project.write("notes.yaml", json!({"packages": {"notes": notes}, "resources": resources}).to_string());
+    project.wasmcmd("apply -f notes.yaml --state notes.json").ok().says("1 to create");
+
     project.set("WASMCMD_CACHE", project.outside("1"));
-    drop(servers);
+    drop((registry, web_server));
     project.sh("rm ../outside/1/*.cwasm").ok();
     project.wasmcmd("apply").ok().says("No changes.");
 }

@@ -15,6 +15,7 @@ mod lifecycle;
 mod limits;
 mod manual;
 mod model;
+mod packages;
 mod plugins;
 mod policy;
 mod processes;

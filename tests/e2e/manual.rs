@@ -72,6 +72,7 @@ fn generated_pages_are_current() {
         ("reference", "reference.md"),
         ("file", "schemas/wasmcmd.schema.json"),
         ("policy", "schemas/policy.schema.json"),
+        ("package", "schemas/package.schema.json"),
     ] {
         let printed = Project::default().wasmcmd(&format!("schema {schema}")).stdout;
         assert!(printed == page(&format!("docs/{name}")), "{name} is stale: run `make generated`");

@@ -77,7 +77,7 @@ fn pulumi_admits(package: &Value, ty: &Value, value: &Value) -> bool {
 }
 
 /// Those of `documents` that Ajv refuses, by what `wasmcmd schema NAME` prints.
-fn refused_by_json_schema(name: &str, documents: Vec<Value>) -> Value {
+pub fn refused_by_json_schema(name: &str, documents: Vec<Value>) -> Value {
     let project = Project::default();
     project.write("documents.json", Value::from(documents).to_string());
     let script = format!(

@@ -99,7 +99,7 @@ fn what_a_killed_create_may_have_left_is_deleted_if_read_finds_it_and_reported_i
                 for _ in 0..2 {
                     project.wasmcmd("apply").ok().says("no `read` can tell").never_says("No changes.");
                 }
-                assert_eq!((project.ran().len(), state_format(&project)), (0, json!(2)));
+                assert_eq!((project.ran().len(), state_format(&project)), (0, json!(1)));
                 project.wasmcmd("forget it").ok();
             } else {
                 project.wasmcmd("apply").ok();
@@ -109,6 +109,16 @@ fn what_a_killed_create_may_have_left_is_deleted_if_read_finds_it_and_reported_i
             assert_eq!(project.has("thing-1"), is_replacement);
         }
     }
+}
+
+#[test]
+fn a_replacement_whose_create_was_killed_is_finished_and_not_made_twice() {
+    let (project, next) = (Project::default(), with(&readable(), json!({"environment": {"G": "2"}})));
+    project.apply(&readable()).ok();
+    kill_during(&project, "create", json!({"it": next}));
+    project.wasmcmd("apply").ok();
+    assert_eq!(project.ran(), ["update 2 a", "delete 1 a"]);
+    project.wasmcmd("apply").ok().says("No changes.").never_says("interrupted");
 }
 
 #[test]

@@ -125,6 +125,7 @@ fn plans(input: &[u8]) {
         old_inputs: &old,
         old_outputs: &Value::Null,
         new_inputs: &new,
+        updates: &wasmcmd::schema::Declared::from_value(&new),
         changes: &changes,
     };
     let method = Method::Script { text: String::new(), policy_folder: None };

@@ -3,7 +3,9 @@
 mod binaries;
 #[path = "../fuzz/targets.rs"]
 pub mod fuzz;
+pub mod postgres;
 mod project;
+pub mod registry;
 pub mod rpc;
 pub mod servers;
 pub mod sshd;

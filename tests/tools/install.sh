@@ -40,7 +40,10 @@ case "$group" in
     # `wasmcmd plugin build` looks for its tools in the folders above a plugin, and installs its own if it finds none.
     ln -sfn ../../tests/tools/node_modules guest-examples/typescript/node_modules
     ;;
-  servers) debian openssh-server openssh-client docker-registry apache2-utils sudo procps curl git openssl python3-pip shellcheck ;;
+  servers)
+    debian openssh-server openssh-client docker-registry apache2-utils sudo procps curl git openssl python3-pip shellcheck \
+      postgresql
+    ;;
   pulumi)
     export GOBIN="$tools/bin"
     version=github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v3.277.0

@@ -24,11 +24,11 @@ for project in $scratch/typescript guest-examples/typescript/semver guest-exampl
   tsc --project "$project"
 done
 
-unformatted=$(gofmt -l host guest-examples tests/tools/pulumi)
+unformatted=$(gofmt -l host guest-examples tests/programs tests/tools/pulumi)
 [ -z "$unformatted" ] || { echo "gofmt: $unformatted" && exit 1; }
 for project in $scratch/go guest-examples/go/*; do GOOS=wasip1 GOARCH=wasm go -C "$project" vet .; done
 go -C tests/tools/pulumi vet ./...
 
 clang-14 --target=wasm32-wasi -fsyntax-only -Wall -Wextra -Werror $scratch/c/*.c guest-examples/c/*/*.c
-git ls-files '*.sh' .ci/run | xargs shellcheck
+git ls-files '*.sh' .ci/run | xargs shellcheck --external-sources
 actionlint docs/github-actions.yml

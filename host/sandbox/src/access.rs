@@ -66,7 +66,10 @@ impl Access {
 
         let writable = wanted.iter().filter(|one| one.usage == Use::Write).map(|one| one.path.real.clone());
         let writable: Vec<PathBuf> = writable.chain(project.clone()).collect();
-        let mut access = Access { read: Vec::from_iter(project.clone()), ..Access::default() };
+        let mut access = Access {
+            read: Vec::from_iter(confinement.package.as_deref().map(paths::real).or(project.clone())),
+            ..Access::default()
+        };
         for one in wanted {
             refuse_planted_link(&one, &writable)?;
             for ceiling in &confinement.ceilings {
@@ -103,7 +106,7 @@ fn wanted_paths(confinement: &Confinement, base: &Path, dir: Option<&Path>) -> R
         .chain(grants.write.iter().flatten().map(|path| want("sandbox.write", Use::Write, path)))
         .chain(grants.sockets.iter().map(|path| want("sandbox.sockets", Use::Socket, path)))
         .collect();
-    if let Some(dir) = dir.or(confinement.project.as_deref()) {
+    if let Some(dir) = dir.or(confinement.project.as_deref()).filter(|_| confinement.package.is_none()) {
         let dir = want("dir", if grants.write.is_none() { Use::Write } else { Use::Read }, dir);
         if !paths::holds_home(&dir.path.real) {
             wanted.push(dir);

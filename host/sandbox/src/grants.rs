@@ -64,6 +64,9 @@ pub struct Confinement {
     /// none.
     #[serde(with = "crate::any_path")]
     pub project: Option<PathBuf>,
+    /// The files of the package that the command belongs to. It may read them, and then has neither the project nor
+    /// its working directory by default.
+    pub package: Option<PathBuf>,
     /// What the command asks for.
     pub grants: Grants,
     /// Whether write grants count only as read grants, as they do for a decider's script.

@@ -30,6 +30,13 @@ pub enum Command {
     Refresh(Deployment),
     /// Delete every resource, last first
     Destroy(Deployment),
+    /// Adopt a thing that exists already, without running `create`
+    Import {
+        #[command(flatten)]
+        adoption: Adoption,
+        #[command(flatten)]
+        options: Deployment,
+    },
     /// Take a resource out of the state, and run nothing
     ///
     /// If a replace has left an old one of that name whose `delete` fails, only that one is forgotten.
@@ -53,6 +60,9 @@ pub enum Command {
     /// Write, build, test and inspect diff plugins
     #[command(subcommand)]
     Plugin(PluginCommand),
+    /// Write, test, inspect and publish packages
+    #[command(subcommand)]
+    Package(PackageCommand),
     /// Print a schema
     Schema { of: SchemaName },
     /// Print completions for a shell
@@ -65,6 +75,8 @@ pub enum SchemaName {
     File,
     /// JSON Schema of a policy
     Policy,
+    /// JSON Schema of wasmcmd.package.yaml
+    Package,
     /// The Pulumi package
     Pulumi,
     /// Every input and output, in Markdown
@@ -100,6 +112,17 @@ pub struct Deployment {
     /// Forget a resource whose host can't be reached, in place of failing [env: WASMCMD_DELETE_UNREACHABLE]
     #[arg(long)]
     pub delete_unreachable: bool,
+}
+
+#[derive(Args, PartialEq)]
+pub struct Adoption {
+    /// The resource's key in the file
+    pub name: String,
+    /// The thing's id
+    pub id: Option<String>,
+    /// A package's type, for a resource that isn't in the file yet
+    #[arg(long = "type", value_name = "PACKAGE:TYPE")]
+    pub kind: Option<String>,
 }
 
 #[derive(Args)]
@@ -171,6 +194,13 @@ pub enum PluginCommand {
         #[arg(long)]
         json: bool,
     },
+    /// Publish a component to a registry, and print its digest
+    Push {
+        /// The component, or its project
+        file: PathBuf,
+        /// Where to put it, as oci://registry/repository:tag
+        reference: String,
+    },
     /// Fill the compile cache, as for a CI image
     Precompile {
         /// Paths, https:// URLs or oci:// references
@@ -179,6 +209,35 @@ pub enum PluginCommand {
         /// The digest of each source, in order. A download needs it
         #[arg(long)]
         sha256: Vec<String>,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum PackageCommand {
+    /// Write a small package that works as it is. It is named after its folder
+    New { dir: PathBuf },
+    /// Check a package, and print its types, its grants and its digest
+    Inspect {
+        /// A folder, an archive, an https:// URL or an oci:// reference
+        #[arg(default_value = ".")]
+        source: String,
+        /// Print the report as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Create, read back, change, import and delete the examples in its cases.yaml
+    Test {
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+        /// A key of its configuration, in place of the one in cases.yaml. A list or a map is JSON
+        #[arg(long, value_name = "KEY=VALUE")]
+        config: Vec<String>,
+    },
+    /// Publish a package with its plugins to a registry, and print its digest
+    Push {
+        dir: PathBuf,
+        /// Where to put it, as oci://registry/repository:tag
+        reference: String,
     },
 }
 

@@ -7,13 +7,15 @@ use clap::{CommandFactory, Parser};
 use super::arguments::{Arguments, Command, SchemaName};
 use super::deploy::{self, Goal};
 use super::file::ResourceOptions;
-use super::{doctor, forget, plugin, run};
+use super::package_uses::PackageUse;
+use super::{doctor, forget, package, plugin, run};
 use crate::error::Result;
 use crate::inputs::{defaults_object, provider_object};
 use crate::kinds;
+use crate::package::{Settings, declarations, editor_schema};
 use crate::policy::PolicyFile;
 use crate::report::door::{self, Outlet};
-use crate::schema::pulumi_package::{OWN_PACKAGE, Package};
+use crate::schema::pulumi_package::{OWN_PACKAGE, PulumiPackage};
 use crate::schema::{Declared, Role, json_schema, reference};
 
 /// Runs the subcommand that the process's arguments name.
@@ -31,11 +33,13 @@ pub async fn main() -> Result<ExitCode> {
         Command::Apply(options) => deploy::run(&options, Goal::Apply).await,
         Command::Refresh(options) => deploy::run(&options, Goal::Refresh).await,
         Command::Destroy(options) => deploy::run(&options, Goal::Destroy).await,
+        Command::Import { adoption, options } => deploy::run(&options, Goal::Import(&adoption)).await,
         Command::Forget { name, state } => forget::run(&name, &state),
         Command::Run(options) => run::run(options).await,
         Command::Doctor { json } => doctor::run(json).await,
         Command::Probe { name, target } => Ok(doctor::probe(&name, &target)),
         Command::Plugin(command) => plugin::run(command).await,
+        Command::Package(command) => package::run(command).await,
         Command::Schema { of } => {
             print_schema(of);
             Ok(ExitCode::SUCCESS)
@@ -53,14 +57,17 @@ fn print_schema(name: SchemaName) {
     let registry = kinds::built_in();
     let (all, provider, policy) = (registry.schemas(), provider_object(), &**PolicyFile::object());
     let resources: Vec<_> = all.iter().copied().filter(|schema| schema.role == Role::Resource).collect();
-    let options = &**ResourceOptions::object();
+    let (options, used, [manifest, field]) = (&**ResourceOptions::object(), &**PackageUse::object(), declarations());
     let text = match name {
         SchemaName::File => {
-            format!("{:#}", json_schema::resources_file(&resources, kinds::DEFAULT, defaults_object(), options))
+            format!("{:#}", json_schema::resources_file(&resources, kinds::DEFAULT, defaults_object(), options, used))
         }
-        SchemaName::Policy => format!("{:#}", json_schema::policy_file(policy)),
-        SchemaName::Pulumi => format!("{:#}", Package { name: OWN_PACKAGE, kinds: &all, provider }.to_json()),
-        SchemaName::Reference => reference::markdown(&all, &[provider, options, policy]),
+        SchemaName::Policy => format!("{:#}", json_schema::plain_file("wasmcmd policy", policy, &[])),
+        SchemaName::Package => format!("{:#}", editor_schema()),
+        SchemaName::Pulumi => format!("{:#}", PulumiPackage { name: OWN_PACKAGE, kinds: &all, provider }.to_json()),
+        SchemaName::Reference => {
+            reference::markdown(&all, &[provider, options, policy, used, Settings::object(), manifest, field])
+        }
     };
     door::print_own(Outlet::Stdout, &format!("{}\n", text.trim_end()));
 }

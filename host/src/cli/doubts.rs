@@ -24,11 +24,7 @@ pub enum Moment {
 impl Session<'_> {
     /// Warns of each step that an earlier run didn't see to its end.
     pub fn report_interruptions(&mut self) {
-        let marked = self
-            .state
-            .entries
-            .values()
-            .filter_map(|entry| Some((&entry.name, Unsettled::parse(entry.unsettled.as_ref()?))));
+        let marked = self.state.entries.values().filter_map(|entry| Some((&entry.name, entry.doubt()?)));
         let unrecorded = self.state.unrecorded.iter().map(|name| (name, Unsettled::Create));
         let interrupted = marked.chain(unrecorded).filter(|(_, step)| *step != Unsettled::FailedCreate);
         for (name, operation) in interrupted.map(|(name, step)| (name.clone(), step.operation())).collect::<Vec<_>>() {
@@ -43,9 +39,7 @@ impl Session<'_> {
     /// Drops each interrupted create that stands for the same thing as the resource of its name.
     /// Deleting it would delete that.
     pub fn absorb_strays(&mut self, moment: Moment) -> Result<()> {
-        let is_stray = |entry: &Entry| {
-            entry.replaced && entry.unsettled.as_deref().is_some_and(|step| Unsettled::parse(step).is_create())
-        };
+        let is_stray = |entry: &Entry| entry.replaced && entry.doubt().is_some_and(|step| step.is_create());
         let strays: Vec<usize> =
             self.state.entries.iter().filter(|(_, entry)| is_stray(entry)).map(|(id, _)| *id).collect();
         let live = self.state.entries.iter().filter(|(_, entry)| !strays.is_empty() && !entry.replaced);
@@ -62,6 +56,29 @@ impl Session<'_> {
             }
         }
         Ok(())
+    }
+
+    /// The interrupted creates of replacements, each with its resource's name.
+    pub fn interrupted_replacements(&self) -> HashMap<String, Vec<usize>> {
+        let mut found: HashMap<String, Vec<usize>> = HashMap::new();
+        for (id, entry) in
+            self.state.entries.iter().filter(|(_, entry)| entry.replaced && entry.doubt() == Some(Unsettled::Create))
+        {
+            found.entry(entry.name.clone()).or_default().push(*id);
+        }
+        found
+    }
+
+    /// The one of the `interrupted` creates that `step` would make again. It is finished, and not deleted.
+    pub fn resumed_by(&self, step: &Step<'_>, interrupted: &HashMap<String, Vec<usize>>) -> Result<Option<usize>> {
+        let Some(inputs) = step.inputs().filter(|_| step.may_run()) else { return Ok(None) };
+        for id in interrupted.get(&step.name).into_iter().flatten() {
+            let (kind, attempt) = self.record(*id)?;
+            if kind.schema.token() == step.kind.schema.token() && kind.is_one_thing(&attempt.inputs, inputs) {
+                return Ok(Some(*id));
+            }
+        }
+        Ok(None)
     }
 
     /// The names of the things that may have been made, and that none of the `steps` will find out about.

@@ -4,18 +4,22 @@ use std::collections::{BTreeSet, HashMap};
 
 use wasmcmd_sandbox::paths;
 
-use crate::error::{Result, bail, error, suggest};
+use super::packages::Kinds;
+use super::secret_env::SecretReader;
+use crate::error::{Result, bail, suggest};
 use crate::inputs::defaults_object;
 use crate::kinds;
-use crate::lifecycle::{Registered, Registry};
+use crate::lifecycle::Registered;
 use crate::policy::Policy;
-use crate::report::door;
-use crate::schema::{Completeness, Declared, Input, Role, Type, conform};
-use crate::value::{Asset, Content, Path, Secret, Value};
+use crate::schema::{Completeness, Declared, Field, Type, conform};
+use crate::value::{Asset, Content, Path, Value};
 use crate::yaml::{Document, Node};
 
-/// The key of a map that stands for the secret in a variable.
-pub const SECRET_KEY: &str = "$secretEnv";
+const DEFAULTS: &str = "defaults";
+const RESOURCES: &str = "resources";
+const TOP_KEYS: [&str; 3] = [DEFAULTS, "packages", RESOURCES];
+const TYPE: &str = "type";
+const PROPERTIES: &str = "properties";
 
 /// What a resource in `wasmcmd.yaml` takes beside its inputs. Pulumi has options of the same names.
 #[derive(Clone, Declared)]
@@ -40,70 +44,85 @@ pub struct FileResource<'a> {
     pub options: ResourceOptions,
 }
 
-/// The whole file.
-pub struct ResourceFile<'a> {
+/// The file, as far as it can be read before its packages are known.
+pub struct FileHead {
     /// Kept so that a later mistake can be given its line.
     pub document: Document,
     /// Its checked `defaults`.
     pub defaults: Value,
+    /// The variables that `$secretEnv` names.
+    pub secret_names: BTreeSet<String>,
+}
+
+/// The whole file.
+pub struct ResourceFile<'a> {
+    /// Kept so that a later mistake can be given its line.
+    pub document: Document,
     /// In the file's order, which is the order in which they run.
     pub resources: Vec<FileResource<'a>>,
     /// The variables that `$secretEnv` names.
     pub secret_names: BTreeSet<String>,
 }
 
-/// Where a resource is in the file.
-pub fn resource_path(name: &str) -> Path {
-    Path::of("resources").key(name)
+impl FileResource<'_> {
+    /// Where its inputs are in the file.
+    pub fn inputs_path(&self) -> Path {
+        let at = resource_path(&self.name);
+        if self.kind.kind.frame().is_some() { at.key(PROPERTIES) } else { at }
+    }
 }
 
-impl<'a> ResourceFile<'a> {
-    /// Reads the file, and the variables that its `$secretEnv` name, as far as the policies allow.
-    pub fn read(path: &std::path::Path, registry: &'a Registry, policies: &[Policy]) -> Result<Self> {
+/// Where a resource is in the file.
+pub fn resource_path(name: &str) -> Path {
+    Path::of(RESOURCES).key(name)
+}
+
+impl FileHead {
+    /// Reads the file and its defaults.
+    pub fn read(path: &std::path::Path, policies: &[Policy]) -> Result<FileHead> {
         if !policies.is_empty() {
             refuse_link_out(path)?;
         }
-        let document = Document::read(path)?;
-        let root = Path::default();
+        let (document, root) = (Document::read(path)?, Path::default());
         let keys =
             document.root.entries().ok_or_else(|| document.error(&root, "expected a map with the key `resources`"))?;
         // Keys that start with `x-` are a place for anchors.
         if let Some((key, _)) =
-            { keys }.find(|(key, _)| !["defaults", "resources", "$schema"].contains(key) && !key.starts_with("x-"))
+            { keys }.find(|(key, _)| !TOP_KEYS.contains(key) && *key != "$schema" && !key.starts_with("x-"))
         {
-            return Err(
-                document.error(&root.key(key), format!("unknown key. {}", suggest(key, ["defaults", "resources"])))
-            );
+            return Err(document.error(&root.key(key), format!("unknown key. {}", suggest(key, TOP_KEYS))));
         }
         // A file that was cut short must not read as "delete everything".
-        let resources = document
-            .root
-            .get("resources")
-            .ok_or_else(|| document.error(&root, "`resources` is missing. For none, write `resources: {}`"))?;
-        if resources.is_blank() {
-            let reason =
-                "there is nothing here, as in a file that was cut short. For no resources, write `resources: {}`";
-            return Err(document.error(&root.key("resources"), reason));
+        match document.root.get(RESOURCES) {
+            None => return Err(document.error(&root, "`resources` is missing. For none, write `resources: {}`")),
+            Some(resources) if resources.is_blank() => {
+                let reason =
+                    "there is nothing here, as in a file that was cut short. For no resources, write `resources: {}`";
+                return Err(document.error(&root.key(RESOURCES), reason));
+            }
+            Some(_) => {}
         }
-        let resources = resources
-            .entries()
-            .ok_or_else(|| document.error(&root.key("resources"), "expected a map from names to resources"))?;
-
-        let mut reader = FileReader { document: &document, policies, secret_names: BTreeSet::new() };
-        let at = root.key("defaults");
-        let mut defaults = document
-            .root
-            .get("defaults")
-            .map(|node| node.to_value(&Type::Object(defaults_object().clone())))
-            .unwrap_or_default();
+        let (mut secret_names, at) = (BTreeSet::new(), root.key(DEFAULTS));
+        let typed = document.root.get(DEFAULTS).map(|node| node.to_value(&Type::Object(defaults_object().clone())));
+        let mut defaults = typed.unwrap_or_default();
         if !defaults.is_null() {
-            reader.read_secrets(&mut defaults, &at)?;
+            SecretReader { document: &document, policies, names: &mut secret_names }.read(&mut defaults, &at)?;
             document.report(&at, &conform(defaults_object(), &mut defaults, Completeness::Partial))?;
         }
+        Ok(FileHead { document, defaults, secret_names })
+    }
+
+    /// Reads its resources, and the variables that their `$secretEnv` name, as far as the policies allow.
+    pub fn with_resources<'a>(self, kinds: &'a Kinds, policies: &[Policy]) -> Result<ResourceFile<'a>> {
+        let FileHead { document, mut secret_names, .. } = self;
+        let nodes = document.root.get(RESOURCES).and_then(Node::entries);
+        let nodes =
+            nodes.ok_or_else(|| document.error(&Path::of(RESOURCES), "expected a map from names to resources"))?;
+        let mut secrets = SecretReader { document: &document, policies, names: &mut secret_names };
         let resources =
-            resources.map(|(name, node)| reader.resource(name, node, registry)).collect::<Result<Vec<_>>>()?;
+            nodes.map(|(name, node)| read_resource(&mut secrets, name, node, kinds)).collect::<Result<Vec<_>>>()?;
         check_aliases(&document, &resources)?;
-        Ok(ResourceFile { secret_names: reader.secret_names, defaults, resources, document })
+        Ok(ResourceFile { secret_names, resources, document })
     }
 }
 
@@ -138,66 +157,50 @@ fn check_aliases(document: &Document, resources: &[FileResource<'_>]) -> Result<
     Ok(())
 }
 
-struct FileReader<'a> {
-    document: &'a Document,
-    policies: &'a [Policy],
-    secret_names: BTreeSet<String>,
-}
+fn read_resource<'a>(
+    secrets: &mut SecretReader<'_>,
+    name: &str,
+    node: &Node,
+    kinds: &'a Kinds,
+) -> Result<FileResource<'a>> {
+    let (at, document) = (resource_path(name), secrets.document);
+    let token = node.get(TYPE).and_then(|node| node.to_value(&Type::Word).to_text());
+    let kind = kinds
+        .named(token.as_deref().unwrap_or(kinds::DEFAULT))
+        .map_err(|error| document.blame(&at.key(TYPE), error))?;
+    let Some(keys) = node.entries().filter(|_| !node.is_blank()) else {
+        return Err(document.error(&at, "expected its inputs, such as `create`, indented beneath it"));
+    };
+    let option = |field: &Field| {
+        (field.name.clone(), node.get(&field.name).map(|node| node.to_value(&field.ty)).unwrap_or_default())
+    };
+    let mut options: Value = ResourceOptions::object().fields.iter().map(option).collect();
+    document.report(&at, &conform(ResourceOptions::object(), &mut options, Completeness::Whole))?;
 
-impl FileReader<'_> {
-    fn resource<'a>(&mut self, name: &str, node: &Node, registry: &'a Registry) -> Result<FileResource<'a>> {
-        let at = resource_path(name);
-        let token = node.get("type").and_then(|node| node.to_value(&Type::Word).to_text());
-        let token = token.as_deref().unwrap_or(kinds::DEFAULT);
-        let kind = registry.find(Role::Resource, token).ok_or_else(|| {
-            let known = registry.with_role(Role::Resource).map(|kind| kind.schema.token());
-            self.document.error(&at.key("type"), format!("unknown type. {}", suggest(token, known)))
-        })?;
+    let own_keys = || ResourceOptions::object().keys().chain([TYPE]);
+    let inputs = if kind.kind.frame().is_some() {
+        if let Some((key, _)) = { keys }.find(|(key, _)| *key != PROPERTIES && !own_keys().any(|own| own == *key)) {
+            return Err(document.error(&at.key(key), "unknown key. A package's inputs go under `properties`"));
+        }
+        let given = node.get(PROPERTIES).filter(|node| !node.is_blank());
+        given.map_or_else(Value::empty_map, |node| node.to_value(&kind.schema.input_type()))
+    } else {
         let mut inputs = node.to_value(&kind.schema.input_type());
-        if inputs.as_map().is_none() {
-            return Err(self.document.error(&at, "expected its inputs, such as `create`, indented beneath it"));
-        }
-        inputs.take("type");
-        let typed = node.to_value(&ResourceOptions::ty());
-        let mut options: Value = ResourceOptions::object().keys().map(|key| (key, typed[key].clone())).collect();
-        self.document.report(&at, &conform(ResourceOptions::object(), &mut options, Completeness::Whole))?;
-        ResourceOptions::object().keys().for_each(|key| _ = inputs.take(key));
-        self.read_secrets(&mut inputs, &at)?;
-        for field in kind.schema.inputs.fields.iter().filter(|field| matches!(field.ty, Type::AssetOrArchive)) {
-            if let Some(asset) = read_asset(&inputs[&field.name]) {
-                inputs.set(&field.name, asset);
-            }
-        }
-        Ok(FileResource { name: name.into(), kind, inputs, options: ResourceOptions::from_value(&options) })
+        own_keys().for_each(|key| _ = inputs.take(key));
+        inputs
+    };
+    let mut resource = FileResource { name: name.into(), kind, inputs, options: ResourceOptions::from_value(&options) };
+    let at = resource.inputs_path();
+    if resource.inputs.as_map().is_none() {
+        return Err(document.error(&at, "expected a map of its inputs"));
     }
-
-    /// Replaces each `$secretEnv` in `value`, which is at `at`, by its secret.
-    fn read_secrets(&mut self, value: &mut Value, at: &Path) -> Result<()> {
-        if value.as_map().is_some_and(|map| map.contains_key(SECRET_KEY)) {
-            *value = self.secret(value).map_err(|error| self.document.blame(at, error))?;
-        }
-        match value {
-            Value::Map(map) => map.iter_mut().try_for_each(|(key, inner)| self.read_secrets(inner, &at.key(key))),
-            Value::List(items) => {
-                items.iter_mut().enumerate().try_for_each(|(index, inner)| self.read_secrets(inner, &at.index(index)))
-            }
-            _ => Ok(()),
+    secrets.read(&mut resource.inputs, &at)?;
+    for field in kind.schema.inputs.fields.iter().filter(|field| matches!(field.ty, Type::AssetOrArchive)) {
+        if let Some(asset) = read_asset(&resource.inputs[&field.name]) {
+            resource.inputs.set(&field.name, asset);
         }
     }
-
-    fn secret(&mut self, reference: &Value) -> Result<Value> {
-        let name = reference[SECRET_KEY]
-            .as_str()
-            .filter(|name| reference.entries().count() == 1 && !name.is_empty() && !name.contains(['=', '\0']));
-        let name = name.ok_or_else(|| error!("write a secret as {{ $secretEnv: NAME }}"))?;
-        self.policies.iter().try_for_each(|policy| policy.check_secret_env(name))?;
-        let text = std::env::var(name)
-            .map_err(|_| error!("the variable {name} is not set. Export it before you run wasmcmd"))?;
-        self.secret_names.insert(name.into());
-        let secret = Value::Secret(Box::new(Secret { value: text.into(), variable: Some(name.into()) }));
-        door::hide(&secret);
-        Ok(secret)
-    }
+    Ok(resource)
 }
 
 /// An asset as the file spells it: a path, or a map with one of `path`, `text` and `uri`. Check works out its hash.

@@ -23,6 +23,7 @@ impl<'a> Session<'a> {
     /// Runs the steps in order, and stops at the first that fails. What they replaced is deleted last.
     /// `document` is the file that they came from.
     pub async fn perform_all(&mut self, steps: &[Step<'a>], document: Option<&Document>) -> Result<()> {
+        self.keep_packages(steps.iter().filter(|step| step.inputs().is_some()).map(|step| step.kind))?;
         let successors: Successors<'_> =
             steps.iter().filter_map(|step| Some(((&*step.name, step.kind.schema.token()), step.inputs()?))).collect();
         let replaced_before: HashSet<usize> =
@@ -40,7 +41,7 @@ impl<'a> Session<'a> {
                 report["resources"][index]["status"] = if performed.is_ok() { "done" } else { "failed" }.into();
             }
             if let (Some(record), Some(report)) = (performed?, &mut self.report) {
-                report["resources"][index]["outputs"] = render::outputs_json(&step.kind.schema, &record);
+                report["resources"][index]["outputs"] = render::outputs_json(step.kind, &record);
             }
         }
         self.absorb_strays(Moment::AfterSteps)?;
@@ -57,7 +58,7 @@ impl<'a> Session<'a> {
     async fn plan_again(&self, step: &Step<'a>, document: Option<&Document>) -> Result<Option<Step<'a>>> {
         let (Some(wanted), Some(document)) = (&step.provisional, document) else { return Ok(None) };
         let late = self.plan_one(document, wanted, step.predecessor(), false).await?;
-        let late = Step { relabelled: step.relabelled.clone(), ..late };
+        let late = Step { relabelled: step.relabelled.clone(), resumes: step.resumes, ..late };
         if let Some(text) = render::step(&late).filter(|text| Some(text) != render::step(step).as_ref()) {
             self.console.line(text);
         }
@@ -77,7 +78,7 @@ impl<'a> Session<'a> {
             }
             Work::Create { inputs, displaced } => (inputs, displaced.map(|old| old.id)),
             Work::Change { id, inputs, decision } => match decision.verdict.action {
-                Action::Keep => return self.restate(*id, step.protect).map(Some),
+                Action::Keep => return self.restate(step, *id).map(Some),
                 Action::Replace => (inputs, Some(*id)),
                 Action::DeleteThenCreate => self.delete(*id, Some(inputs)).await.map(|()| (inputs, None))?,
                 _ => return self.update(step, *id, inputs, decision).await.map(Some),
@@ -94,27 +95,34 @@ impl<'a> Session<'a> {
         // Until the new thing is known to exist, the old one stays the resource, and nothing is protected.
         let attempt = Entry { replaced: replaced.is_some(), protect: false, ..self.entry(labels, kind, &left)? };
         let noted = Pending { attempt: Some(attempt), ..pending(name, "create") };
-        let record = self.run(noted, doubt, kind, async |resource| resource.create(inputs, Pass::Real).await).await?;
+        let resumed = step.resumes.map(|id| self.record(id)).transpose()?;
+        let make = async |resource: Resource<'_>| match &resumed {
+            Some((_, attempt)) => resource.resume_create(attempt, inputs).await,
+            None => resource.create(inputs, Pass::Real).await,
+        };
+        let record = self.run(noted, doubt, kind, make).await?;
 
         let old = replaced.map(|id| (id, Some(self.as_replaced(id))));
         let new = (self.state.next_id(), Some(self.entry(labels, kind, &record)?));
-        self.state.finish(old.into_iter().chain([new]).collect()).map(|()| record)
+        self.state
+            .finish(old.into_iter().chain([new]).chain(step.resumes.map(|id| (id, None))).collect())
+            .map(|()| record)
     }
 
     async fn update(&mut self, step: &Step<'_>, id: usize, inputs: &Value, decision: &Decision) -> Result<Record> {
-        let (name, (kind, old)) = (&step.name, self.record(id)?);
+        let (name, kind, (_, old)) = (&step.name, step.kind, self.record(id)?);
         let doubt = self.resource(name, kind, Log::open().0).doubt_of_update(&old, inputs, decision);
         let update = async |resource: Resource<'_>| resource.update(&old, inputs, decision, Pass::Real).await;
         let record = self.run(pending(name, decision.name()), doubt, kind, update).await?;
         self.state.finish(vec![(id, Some(self.entry(labels(step, inputs), kind, &record)?))]).map(|()| record)
     }
 
-    /// Stores an unchanged resource again if its `protect` has changed, or it now reads a secret from
+    /// Stores an unchanged resource again if its `protect` or its package has changed, or it now reads a secret from
     /// another variable, or a rotated credential.
-    fn restate(&mut self, id: usize, protect: bool) -> Result<Record> {
-        let ((kind, record), stored) = (self.record(id)?, &self.state.entries[&id]);
+    fn restate(&mut self, &Step { kind, protect, .. }: &Step<'_>, id: usize) -> Result<Record> {
+        let ((_, record), stored) = (self.record(id)?, &self.state.entries[&id]);
         let entry = self.entry(Labels { protect, ..Labels::of(stored) }, kind, &record)?;
-        if entry.outputs.get() != stored.outputs.get() || protect != stored.protect {
+        if entry.outputs.get() != stored.outputs.get() || protect != stored.protect || entry.package != stored.package {
             self.state.finish(vec![(id, Some(entry))])?;
         }
         Ok(record)

@@ -53,7 +53,7 @@ impl<'a> Session<'a> {
         let mut current: HashMap<&str, usize> = current.map(|(id, entry)| (entry.name.as_str(), *id)).collect();
         // What an earlier run replaced is deleted first: it may have the name of what is made next.
         let mut steps = self.deletions(|_, entry| entry.replaced)?;
-        let mut files_may_come = !steps.is_empty();
+        let (mut files_may_come, interrupted) = (!steps.is_empty(), self.interrupted_replacements());
         for wanted in std::mem::take(&mut file.resources) {
             if self.services.is_cancelled() {
                 bail!("interrupted; nothing was run");
@@ -63,6 +63,10 @@ impl<'a> Session<'a> {
             let mut step = self.plan_one(&file.document, &wanted, id, is_provisional).await?;
             if let Some(old_name) = old_names.get(&wanted.name) {
                 step.relabelled.push(relabelling("key", old_name.as_str(), wanted.name.as_str()));
+            }
+            step.resumes = self.resumed_by(&step, &interrupted)?;
+            if let Some(resumed) = step.resumes {
+                steps.retain(|earlier| !matches!(earlier.work, Work::Delete { id } if id == resumed));
             }
             step.provisional = is_provisional.then(|| Box::new(wanted));
             files_may_come |= step.may_run();
@@ -101,17 +105,17 @@ impl<'a> Session<'a> {
         id: Option<usize>,
     ) -> Result<Work> {
         let check = async |source: NameSource| {
-            let checked = resource.check(self.registry, given.clone(), &source).await;
-            checked.map_err(|mistakes| document.blame_all(&resource_path(name), &mistakes))
+            let checked = resource.check(&self.kinds.built_in, given.clone(), &source).await;
+            checked.map_err(|mistakes| document.blame_all(&wanted.inputs_path(), &mistakes))
         };
         let Some(id) = id else {
             return Ok(Work::Create { inputs: check(NameSource::default()).await?, displaced: None });
         };
         let (old_kind, record) = self.record(id)?;
-        if old_kind.schema.token() != kind.schema.token() {
+        if let Some(reason) = self.kinds.why_displaced(&self.state.entries[&id], kind) {
             self.check_replaceable(document, wanted, id)?;
             let inputs = check(NameSource::default()).await?;
-            let displaced = Displaced { id, goes_first: resource.collides_with(&record, &inputs) };
+            let displaced = Displaced { id, goes_first: old_kind.shares_name(&record.inputs, kind, &inputs), reason };
             return Ok(Work::Create { inputs, displaced: Some(displaced) });
         }
         let was_generated = self.state.entries[&id].generated_name;

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Value as Json, json};
 
-use super::file::SECRET_KEY;
+use super::secret_env::SECRET_KEY;
 use crate::digest::sha256;
 use crate::inputs::{Observations, Running, Stability};
 use crate::lifecycle::observation::{fingerprint, fingerprint_key};
@@ -78,7 +78,8 @@ impl<'a> RecordCodec<'a> {
         }
         let mut stored = kept.into_stored();
         let has_gaps = self.take_secrets_out_of_names(&kind.schema, &mut stored);
-        let is_extended = has_gaps || LATER_INPUTS.iter().any(|key| !record.inputs[key].is_null());
+        let is_extended =
+            has_gaps || record.is_imported || LATER_INPUTS.iter().any(|key| !record.inputs[key].is_null());
         Encoded { json: self.encode_value(&stored), is_extended }
     }
 
@@ -111,7 +112,8 @@ impl<'a> RecordCodec<'a> {
         name.split(GAP).enumerate().map(fill).collect()
     }
 
-    fn encode_value(&self, value: &Value) -> Json {
+    /// Encodes any value.
+    pub fn encode_value(&self, value: &Value) -> Json {
         match value {
             Value::Secret(secret) => match &secret.variable {
                 Some(name) => json!({SECRET_KEY: name, "hash": self.hash_of(secret)}),
@@ -141,13 +143,18 @@ impl<'a> RecordCodec<'a> {
         let mut all =
             stored.as_object().map(|map| self.decode_map(map, Some(&schema.inputs), false)).unwrap_or_default();
         edit_names(schema, &mut all, |name| self.fill_gaps(&name));
-        for (key, stored_key) in HASHED_OUTPUTS {
+        for (key, stored_key) in HASHED_OUTPUTS.into_iter().filter(|(key, _)| schema.declares(key)) {
             let hash = all.take(stored_key);
             if !hash.is_null() && all[key].is_null() {
                 all.set(key, hash.into_secret());
             }
         }
         Record::from_stored(schema, all)
+    }
+
+    /// The configuration of a package in `stored`, with each secret read from its variable again.
+    pub fn decode_config(&self, declared: &Object, stored: &Json) -> Value {
+        stored.as_object().map(|map| self.decode_map(map, Some(declared), false)).unwrap_or_default()
     }
 
     fn decode_map(
@@ -158,9 +165,7 @@ impl<'a> RecordCodec<'a> {
     ) -> Value {
         let decode = |key: &str, item| {
             let field = declared.and_then(|object| object.field(key));
-            // Of a secret object, such as a connection, only the secret fields are credentials.
-            let is_credential =
-                field.map_or(are_credentials, |field| field.is.secret && field.ty.as_object().is_none());
+            let is_credential = field.map_or(are_credentials, is_credential);
             self.decode_value(item, field, is_credential)
         };
         map.iter().map(|(key, item)| (key.strip_prefix('$').unwrap_or(key), decode(key, item))).collect()
@@ -192,6 +197,12 @@ impl<'a> RecordCodec<'a> {
             None => Secret::forgotten(name, hash),
         }
     }
+}
+
+/// Whether a new value of this field serves as well as the recorded one. A package's secret inputs say what the
+/// thing is. Of a secret object, such as a connection, only the secret fields count.
+fn is_credential(field: &Field) -> bool {
+    field.is.secret && if field.is.foreign { field.is.bookkeeping } else { field.ty.as_object().is_none() }
 }
 
 /// Passes through `edit` the keys of each secret map that we, not the user, filled. `None` drops an entry.

@@ -5,8 +5,10 @@ use serde_json::json;
 use super::console::BOLD;
 use super::render;
 use super::session::{Labels, Session};
+use crate::decide::script::change_to_json;
 use crate::error::{Context, Result};
-use crate::report::inert_name;
+use crate::lifecycle::Resource;
+use crate::report::{door, inert_name};
 
 impl Session<'_> {
     /// Reads every resource. Returns whether anything has drifted or gone.
@@ -17,10 +19,17 @@ impl Session<'_> {
         for &id in &current {
             let ((kind, record), stored) = (self.record_to_use(id)?, self.state.entries[&id].clone());
             let name = &stored.name;
-            let fresh = self.on(name, kind, async |resource| resource.read(&record).await).await.context(|| name)?;
+            let read = async |resource: Resource<'_>| {
+                let fresh = resource.read(&record).await.context(|| name)?;
+                Result::<_>::Ok((
+                    fresh.iter().flat_map(|fresh| resource.drifted_inputs(&record, fresh)).collect::<Vec<_>>(),
+                    fresh,
+                ))
+            };
+            let (drifted, fresh) = self.on(name, kind, read).await?;
             let finding = match &fresh {
                 None => "gone",
-                Some(fresh) if fresh.has_drifted() => "drifted",
+                Some(fresh) if fresh.has_drifted() || !drifted.is_empty() => "drifted",
                 Some(fresh) if fresh.unsettled.is_some() => "unsettled",
                 Some(_) => "unchanged",
             };
@@ -33,7 +42,8 @@ impl Session<'_> {
                     "name": name,
                     "type": kind.schema.token(),
                     "status": finding,
-                    "outputs": fresh.as_ref().map(|fresh| render::outputs_json(&kind.schema, fresh)),
+                    "changes": drifted.iter().map(|change| door::fields(change_to_json(change))).collect::<Vec<_>>(),
+                    "outputs": fresh.as_ref().map(|fresh| render::outputs_json(kind, fresh)),
                 })
             });
             if fresh.as_ref() != Some(&record) {

@@ -7,10 +7,9 @@ use super::step::{Step, Work};
 use crate::decide::Plan;
 use crate::decide::script::change_to_json;
 use crate::inputs::Naming;
-use crate::lifecycle::Record;
+use crate::lifecycle::{Record, Registered};
 use crate::report::difference::{self, Difference, show};
 use crate::report::{door, inert_name};
-use crate::schema::Schema;
 use crate::value::{Change, Secrecy, Value};
 
 const ACTIONS: [&str; 7] = ["create", "save", "update", "replace", "delete-then-create", "delete", "refuse"];
@@ -58,7 +57,7 @@ pub fn step(step: &Step) -> Option<String> {
         }
         Work::Create { displaced: Some(old), .. } => {
             let when = if old.goes_first { "first" } else { "afterwards" };
-            lines.push(format!("    {DIM}its type changed, so the old resource is deleted {when}{DIM:#}"))
+            lines.push(format!("    {DIM}{}, so the old resource is deleted {when}{DIM:#}", old.reason))
         }
         Work::Create { .. } | Work::Delete { .. } => {}
     }
@@ -123,9 +122,15 @@ pub fn step_json(step: &Step) -> Json {
     })
 }
 
-/// A resource's outputs and its name in the JSON report, with secrets hidden.
-pub fn outputs_json(schema: &Schema, record: &Record) -> Json {
+/// A resource's outputs, and its name or its id, in the JSON report, with secrets hidden.
+pub fn outputs_json(kind: &Registered, record: &Record) -> Json {
+    let schema = &kind.schema;
     let mut outputs = record.declared_outputs(schema);
-    outputs.set(Naming::NAME, record.inputs[Naming::NAME].clone());
+    let hidden = schema.outputs.iter().filter(|field| field.is_hidden());
+    hidden.for_each(|field| _ = outputs.take(&field.name));
+    if schema.declares(Naming::NAME) {
+        outputs.set(Naming::NAME, record.inputs[Naming::NAME].clone());
+    }
+    outputs.set("id", kind.kind.id_of(record).map(Value::from).unwrap_or_default());
     door::fields(outputs.to_json(Secrecy::Hide))
 }

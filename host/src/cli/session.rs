@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use serde_json::Value as Json;
 
 use super::console::Console;
+use super::packages::{Kinds, label_of};
 use super::record_codec::RecordCodec;
 use super::state::{Entry, State};
-use crate::error::{Result, error};
-use crate::lifecycle::{Record, Registered, Registry, Resource, Services, Setup, Subject, Unsettled};
+use crate::error::Result;
+use crate::lifecycle::{Record, Registered, Resource, Services, Setup, Subject};
 use crate::report::Log;
-use crate::schema::Role;
 use crate::value::Value;
 
 /// One run of `plan`, `apply`, `refresh` or `destroy`.
@@ -20,7 +20,7 @@ pub struct Session<'a> {
     /// The file's defaults, and the policies.
     pub setup: &'a Setup,
     /// The kinds of resource.
-    pub registry: &'a Registry,
+    pub kinds: &'a Kinds,
     /// The open state.
     pub state: State,
     /// Turns its entries into records and back.
@@ -77,11 +77,9 @@ impl<'a> Session<'a> {
     /// The kind and the record of the state's entry `id`.
     pub fn record(&self, id: usize) -> Result<(&'a Registered, Record)> {
         let entry = &self.state.entries[&id];
-        let kind = self.registry.find(Role::Resource, &entry.kind).ok_or_else(|| {
-            error!("the state gives {} the unknown type `{}`. Upgrade wasmcmd", entry.name, entry.kind)
-        })?;
+        let kind = self.kinds.of(entry)?;
         let record = self.codec.decode(&kind.schema, &serde_json::from_str(entry.outputs.get())?);
-        Ok((kind, Record { unsettled: entry.unsettled.as_deref().map(Unsettled::parse), ..record }))
+        Ok((kind, Record { unsettled: entry.doubt(), ..record }))
     }
 
     /// The same, with the newest credentials, for a `read` or a `delete`.
@@ -91,12 +89,21 @@ impl<'a> Session<'a> {
         Ok((kind, self.resource(name, kind, Log::open().0).with_newest_credentials(&record, current, &Value::Null)))
     }
 
+    /// Has the state keep the packages of these kinds, before any entry that belongs to one.
+    pub fn keep_packages<'k>(&mut self, kinds: impl Iterator<Item = &'k Registered>) -> Result<()> {
+        for label in kinds.filter_map(label_of).collect::<std::collections::BTreeSet<_>>() {
+            self.state.keep_package(&label, self.kinds.encode(&label, &self.codec)?);
+        }
+        Ok(())
+    }
+
     /// The entry that stores `record`.
     pub fn entry(&self, labels: Labels<'_>, kind: &Registered, record: &Record) -> Result<Entry> {
         let encoded = self.codec.encode(kind, record);
         Ok(Entry {
             name: labels.name.into(),
             kind: kind.schema.token().into(),
+            package: label_of(kind),
             replaced: false,
             generated_name: labels.generated_name,
             protect: labels.protect,

@@ -18,6 +18,8 @@ pub struct Step<'a> {
     pub protect: bool,
     /// What changes of its key and its `protect`, which are only saved.
     pub relabelled: Vec<Change>,
+    /// The entry of an interrupted create of the very thing that it makes.
+    pub resumes: Option<usize>,
     /// The resource as the file gives it, if an earlier step may write a file that it reads. It is then
     /// planned again when its turn comes.
     pub provisional: Option<Box<FileResource<'a>>>,
@@ -25,7 +27,7 @@ pub struct Step<'a> {
 
 /// The work of a [`Step`]. `inputs` are checked, and `id` names the resource's entry in the state.
 pub enum Work {
-    /// It is new, or has another type than before.
+    /// It is new, or displaces what had its name.
     Create { inputs: Value, displaced: Option<Displaced> },
     /// It is in the file and in the state. The decision may be to do nothing.
     Change { id: usize, inputs: Value, decision: Box<Decision> },
@@ -33,19 +35,21 @@ pub enum Work {
     Delete { id: usize },
 }
 
-/// A resource that had this one's place in the file, and another type.
+/// A resource that had this one's place in the file, and that it can't carry on.
 #[derive(Clone, Copy)]
 pub struct Displaced {
     /// Its entry in the state.
     pub id: usize,
     /// Whether it is deleted before the new one is created.
     pub goes_first: bool,
+    /// Why not.
+    pub reason: &'static str,
 }
 
 impl<'a> Step<'a> {
     /// A step that is only `work`.
     pub fn new(name: &str, kind: &'a Registered, work: Work) -> Self {
-        Step { name: name.into(), kind, work, protect: false, relabelled: Vec::new(), provisional: None }
+        Step { name: name.into(), kind, work, protect: false, relabelled: Vec::new(), resumes: None, provisional: None }
     }
 
     /// The inputs that will be in force. A step that changes nothing holds only its `sandbox`.

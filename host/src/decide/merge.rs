@@ -42,7 +42,8 @@ pub fn merge(changes: &[Considered], mut plans: Vec<Plan>) -> Result<Verdict> {
             undecided.push(considered);
         }
         // A change that one plan keeps and another's update applies has been applied.
-        if asked.contains(&Action::Keep) && !asked.contains(&Action::Update) {
+        let is_kept = asked.contains(&Action::Keep) || (asked.is_empty() && considered.default == Action::Keep);
+        if is_kept && !asked.contains(&Action::Update) {
             held.push(considered.change.path.clone());
         }
     }

@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use super::situation::Situation;
 use crate::error::{Error, Result, bail, suggest};
 use crate::inputs::{Action, NamedUpdates};
-use crate::schema::Declared;
 use crate::value::Path;
 
 /// How many paths a reason lists.
@@ -89,7 +88,7 @@ impl Plan {
         if self.commands.is_empty() {
             return Ok(());
         }
-        let NamedUpdates { updates } = NamedUpdates::from_value(situation.new_inputs);
+        let NamedUpdates { updates } = situation.updates;
         let is_missing = |name: &&String| !updates.is_unknown() && !updates.expose().contains_key(*name);
         if let Some(name) = self.commands.iter().find(is_missing) {
             let fix = suggest(name, updates.expose().keys().map(String::as_str));

@@ -1,6 +1,6 @@
 //! What deciders are asked about.
 
-use crate::inputs::Action;
+use crate::inputs::{Action, NamedUpdates};
 use crate::value::{Change, PathIndex, Value};
 
 /// Which resource it is.
@@ -78,6 +78,8 @@ pub struct Situation<'a> {
     pub old_outputs: &'a Value,
     /// The inputs that are asked for now.
     pub new_inputs: &'a Value,
+    /// The named updates that a plan may pick from.
+    pub updates: &'a NamedUpdates,
     /// Sorted by path.
     pub changes: &'a [Considered],
 }

@@ -6,6 +6,7 @@ use tokio_util::sync::CancellationToken;
 use wasmcmd_sandbox::protocol::Outcome;
 
 use super::job::{Job, Sink, Stdin};
+use super::luggage::Unpacked;
 use super::{local, ssh};
 use crate::error::Result;
 use crate::report::Log;
@@ -29,6 +30,8 @@ pub struct Executor {
     supervisors: local::Supervisors,
     /// The SSH logins, which copies use too.
     pub ssh: ssh::Pool,
+    /// The folders of the files that commands bring with them.
+    pub unpacked: Unpacked,
 }
 
 impl Executor {

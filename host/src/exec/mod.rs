@@ -4,6 +4,7 @@ mod capture;
 mod executor;
 mod job;
 mod local;
+mod luggage;
 pub mod ssh;
 mod supervised;
 
@@ -11,3 +12,4 @@ pub use self::capture::{Capture, Captured, Shown};
 pub use self::executor::{Executor, Place};
 pub use self::job::{Job, Sink, Stdin};
 pub use self::local::SUPERVISE_ARGUMENT;
+pub use self::luggage::{CarriedFile, Luggage};

@@ -6,6 +6,7 @@
 mod command;
 mod copy;
 
+pub use self::command::{FileFilter, Watching, hash_watched};
 use crate::lifecycle::{Kind, Registry};
 
 /// The function of a folder that makes its kinds.

@@ -19,7 +19,7 @@ pub async fn check(
 ) -> Result<Value, Vec<Mistake>> {
     let object = &scope.schema.inputs;
     let mut inputs = defaults::as_given(object, given);
-    defaults::merge(object, &mut inputs, &scope.setup.defaults);
+    defaults::merge(object, &mut inputs, scope.defaults());
     let mistakes = conform_among(object, siblings, &mut inputs, Completeness::Whole);
     secrets::hide(scope, &inputs);
     if !mistakes.is_empty() {
@@ -37,11 +37,13 @@ async fn check_meaning(
     inputs: &mut Value,
     name: &NameSource,
 ) -> Result<(), Mistake> {
-    fill_name(inputs, &scope.subject.name, name)?;
+    fill_name(scope.schema, inputs, &scope.subject.name, name)?;
     kind.check(scope, inputs).await?;
     grants::check(scope, &grants::in_force(scope, inputs))?;
     stable_outputs::check(scope, inputs)?;
-    warn_of_idle_rules(scope, inputs);
+    if scope.schema.declares(Deciding::DIFF) {
+        warn_of_idle_rules(scope, inputs);
+    }
     if scope.schema.role == Role::Resource {
         // Loading the plugins now finds a broken one before it is needed.
         deciders::load(scope, inputs).await?;

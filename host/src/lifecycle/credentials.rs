@@ -22,7 +22,7 @@ pub fn credentials_in(inputs: &Value) -> Option<Value> {
 /// which is the resource's present inputs or null. `checked` is the inputs that it was recorded
 /// from, where the front end has kept them.
 pub fn freshen(scope: &Scope<'_>, record: &mut Record, current: &Value, checked: &Value) {
-    let defaults = &scope.setup.defaults;
+    let defaults = scope.defaults();
     if scope.schema.declares(Running::CREDENTIALS) {
         let mut credentials = record.inputs.take(Running::CREDENTIALS);
         for (name, value) in known_entries(&defaults[Running::CREDENTIALS]) {
@@ -35,7 +35,7 @@ pub fn freshen(scope: &Scope<'_>, record: &mut Record, current: &Value, checked:
             record.inputs.set(Running::CREDENTIALS, credentials.into_secret());
         }
     }
-    if record.inputs[RemoteAccess::CONNECTION].as_map().is_some() {
+    if scope.is_remote() && record.inputs[RemoteAccess::CONNECTION].as_map().is_some() {
         let mut connection = record.inputs.take(RemoteAccess::CONNECTION);
         let was_default = |key: &str| filled_keys(&checked[RemoteAccess::CONNECTION]).any(|filled| filled == key);
         freshen_login(&mut connection, &defaults[RemoteAccess::CONNECTION], was_default);

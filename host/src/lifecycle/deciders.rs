@@ -80,7 +80,9 @@ async fn plugin(
     let folders = folders.collect::<Result<Vec<_>>>()?;
     ceilings.iter().try_for_each(|policy| policy.check_plugin(given, &folders, project))?;
 
-    let source = Source::parse(source, base)?;
+    let packaged =
+        scope.frame.filter(|_| owner.is_none() && given.sha256.is_some()).and_then(|frame| frame.plugin(source));
+    let source = packaged.map_or_else(|| Source::parse(source, base), Ok)?;
     // A file outside the policy's reach loads only if its digest is listed. Any failure there gets
     // this one error, so that nothing is told of other files.
     let out_of_reach = match &source {
@@ -92,7 +94,7 @@ async fn plugin(
     {
         return Err(refusal.clone());
     }
-    let is_download = !matches!(source, Source::File { .. });
+    let is_download = source.is_download();
     let approve = |digest: &str| ceilings.iter().try_for_each(|policy| policy.check_digest(digest, is_download));
     let digest = given.sha256.as_ref().map(|digest| digest.0.as_str());
     let terms = DownloadTerms { ceilings: ceilings.iter().map(Policy::source_ceiling).collect(), timeout };

@@ -1,6 +1,6 @@
 //! Merges the provider's defaults into a resource's inputs, key by key.
 
-use crate::inputs::{DeciderInput, Deciding, defaults_object};
+use crate::inputs::{DeciderInput, Deciding, RemoteAccess, defaults_object};
 use crate::schema::{Object, note_filled, without_filled_lists};
 use crate::value::Value;
 
@@ -21,7 +21,7 @@ pub fn as_given(object: &Object, mut inputs: Value) -> Value {
 /// Adds to `inputs` each default that `object` has a field for. What the resource gives wins, but
 /// for deciders, where both apply.
 pub fn merge(object: &Object, inputs: &mut Value, defaults: &Value) {
-    for field in defaults_object().keys().filter_map(|key| object.field(key)) {
+    for field in defaults_object().keys().chain([RemoteAccess::SUDO]).filter_map(|key| object.field(key)) {
         let default = &defaults[&field.name];
         let is_empty_map = default.as_map().is_some_and(|map| map.is_empty());
         if field.name == Deciding::DIFF {
@@ -74,7 +74,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::inputs::{RemoteAccess, Running};
+    use crate::inputs::Running;
     use crate::schema::Declared;
 
     fn object() -> Object {

@@ -1,8 +1,10 @@
 //! Diff: what changed against the record, and what the deciders make of it.
 
+use std::borrow::Cow;
+
 use super::decision::Decision;
 use super::kind::Kind;
-use super::naming::{generated_name, share_a_name};
+use super::naming::generated_name;
 use super::record::Record;
 use super::saved_case::save_case;
 use super::scope::Scope;
@@ -41,13 +43,17 @@ pub async fn diff(
     if record.unsettled.as_ref().is_some_and(Unsettled::is_surely_ours) {
         return start_over(changes, ignored);
     }
-    refuse_emptied_secrets(&changes)?;
+    if !scope.setup.terms.lets_secrets_empty {
+        refuse_emptied_secrets(&scope.schema.inputs, &changes)?;
+    }
     let deciders = deciders::load(scope, inputs).await?;
+    let old_outputs = record.declared_outputs(scope.schema);
     let situation = Situation {
         subject: &scope.subject,
-        old_inputs: &old,
-        old_outputs: &record.declared_outputs(scope.schema),
-        new_inputs: &new,
+        old_inputs: &without_hidden(&old),
+        old_outputs: &without_hidden(&old_outputs),
+        new_inputs: &without_hidden(&new),
+        updates: &scope.read(&new),
         changes: &changes,
     };
     let decided = decide::decide(&deciders, &situation, &DeciderScripts { scope, inputs: &new }, &scope.log).await;
@@ -56,10 +62,17 @@ pub async fn diff(
     // A generated name is drawn afresh for the replacement, so it tells the two apart.
     if verdict.action.replaces() {
         let is_renamed = generated_name(inputs).is_some();
-        if (share_a_name(&old, &new) && !is_renamed) || kind.is_exclusive(record) {
+        let keeps_name = kind.name_of(&new).is_some_and(|name| Some(name) == kind.name_of(&old));
+        if (keeps_name && !is_renamed) || kind.is_exclusive(record) {
             verdict.action = Action::DeleteThenCreate;
         }
-        warn_of_lossy_replace(scope, kind, record, &new, verdict.action == Action::Replace && !is_renamed);
+        warn_of_lossy_replace(
+            scope,
+            kind,
+            record,
+            &new,
+            verdict.action == Action::Replace && (!is_renamed || scope.frame.is_some()),
+        );
     }
     let mut decision = Decision::new(verdict, changes, ignored);
     if let Some(unsettled) = &record.unsettled {
@@ -69,12 +82,21 @@ pub async fn diff(
     Ok(decision)
 }
 
+/// `values` without the keys with which we keep track, which are no decider's business.
+fn without_hidden(values: &Value) -> Cow<'_, Value> {
+    let is_shown = |(key, _): &(&String, &Value)| !key.starts_with("__");
+    match values.entries().all(|entry| is_shown(&entry)) {
+        true => Cow::Borrowed(values),
+        false => Cow::Owned(values.entries().filter(is_shown).map(|(key, value)| (key, value.clone())).collect()),
+    }
+}
+
 /// Refuses a secret that has become empty. That is how CI passes one that it doesn't have.
-fn refuse_emptied_secrets(changes: &[Considered]) -> Result<()> {
-    let Some(emptied) = changes.iter().find(|each| each.default == Action::Refuse) else { return Ok(()) };
+fn refuse_emptied_secrets(object: &Object, changes: &[Considered]) -> Result<()> {
+    let Some(emptied) = changes.iter().find(|each| is_emptied_secret(object, &each.change)) else { return Ok(()) };
     let explanation = format!(
         "{}: this secret has become empty, as a missing one does in CI, so nothing was run. \
-         Give it its value. If you mean to empty it, write a plain \"\" in its place",
+         Give it its value. If you mean to empty it, write a plain \"\" in its place, or leave it out",
         emptied.change.path
     );
     Err(Cause::Refused { explanation }.into())
@@ -120,6 +142,13 @@ fn start_over(changes: Vec<Considered>, ignored: &[Path]) -> Result<Decision> {
     let plan = Plan::new(Action::DeleteThenCreate, "its create did not finish");
     let verdict = decide::merge(&changes, vec![Plan { decider: UNSETTLED_LABEL.into(), ..plan }])?;
     Ok(Decision::new(Verdict { action: Action::DeleteThenCreate, ..verdict }, changes, ignored))
+}
+
+/// The decision that finishes an interrupted create, which has been decided on already.
+pub fn resumption(inputs: &Value) -> Result<Decision> {
+    let mut decision = Decision::new(decide::merge(&[], Vec::new())?, Vec::new(), &[]);
+    insist_on_settling(&mut decision, &Unsettled::Create, inputs);
+    Ok(decision)
 }
 
 /// Finds the changes, and gives each its default without asking anyone.
@@ -178,7 +207,7 @@ fn compare(scope: &Scope<'_>, kind: &dyn Kind, record: &Record, inputs: &Value, 
         changes.push(Considered { change, default: Action::Save, weight: Weight::Unoffered });
     }
     changes.sort_by(|a, b| a.change.path.cmp(&b.change.path));
-    kind.weigh(&mut changes);
+    kind.weigh(scope, record, &mut changes);
     Comparison { old, new, changes }
 }
 
@@ -191,14 +220,13 @@ fn consider(object: &Object, change: Change, new: &Value) -> Considered {
         }
         _ => change.path.top() == Running::CREDENTIALS,
     };
-    if is_credential {
+    if is_credential && object.field(Running::CREDENTIALS).is_some_and(|field| !field.is.foreign) {
         let hide = |side: Option<Value>| side.map(Value::into_secret);
         let change = Change { path: change.path, before: hide(change.before), after: hide(change.after) };
         return Considered { change, default: Action::Save, weight: Weight::Unoffered };
     }
     let weight = if object.is_bookkeeping(&change.path) { Weight::Bookkeeping } else { Weight::Ordinary };
     let default = match change.path.top() {
-        _ if is_emptied_secret(object, &change) => Action::Refuse,
         Deciding::TRIGGERS | Naming::NAME => Action::Replace,
         _ if weight == Weight::Bookkeeping => Action::Save,
         _ => Action::Update,
@@ -206,11 +234,11 @@ fn consider(object: &Object, change: Change, new: &Value) -> Considered {
     Considered { change, default, weight }
 }
 
-/// A field that is always secret doesn't count: there, a plain `""` couldn't be told from an empty secret.
+/// A field of ours that is always secret doesn't count: there, a plain `""` couldn't be told from an empty secret.
 fn is_emptied_secret(object: &Object, change: &Change) -> bool {
     let was_text = change.before.as_ref().and_then(Value::as_str).is_some_and(|text| !text.is_empty());
     let is_empty_secret = change.after.as_ref().is_some_and(|after| after.is_secret() && after.as_str() == Some(""));
-    was_text && is_empty_secret && !object.fields_along(&change.path).any(|field| field.is.secret)
+    was_text && is_empty_secret && !object.fields_along(&change.path).any(|field| field.is.secret && !field.is.foreign)
 }
 
 /// What the last refresh found, as a change at `observed`.

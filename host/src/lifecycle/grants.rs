@@ -73,6 +73,7 @@ pub fn confinement(scope: &Scope<'_>, given: &Marked<Sandbox>) -> Result<Option<
     }
     Ok(Some(Confinement {
         project: (!is_remote).then(|| scope.services.project.clone()),
+        package: None,
         grants,
         read_only: false,
         ceilings: binding.iter().map(|policy| policy.ceiling.clone()).collect(),
@@ -140,15 +141,20 @@ pub(super) fn add_grants(recorded: &mut Value, successor: &Value, is_remote: boo
 /// The real path of something that this process is asked to read. It is refused where a command
 /// with that read grant would be.
 pub fn readable(scope: &Scope<'_>, path: &Path) -> Result<PathBuf> {
-    let path = paths::absolute(&scope.services.project, path);
-    if !(scope.setup.terms.follows_any_link && scope.policies().is_empty()) {
-        let binding = scope.policies().iter().filter(|policy| policy.confines(false));
-        let ceilings: Vec<Ceiling> = binding.map(|policy| policy.ceiling.clone()).collect();
-        let grants = Grants { read: vec![path.clone()], write: Some(Vec::new()), ..Grants::default() };
-        let project = Some(scope.services.project.clone());
-        let reading = Confinement { project, grants, ceilings, ..Confinement::default() };
-        Access::resolve(&reading, None).map_err(|refusal| Error::other(refusal.reason))?;
+    if scope.setup.terms.follows_any_link && scope.policies().is_empty() {
+        return Ok(paths::real(&paths::absolute(&scope.services.project, path)));
     }
+    readable_in(&scope.services.project, scope.policies(), path)
+}
+
+/// The same, for a path that no one resource names.
+pub fn readable_in(project: &Path, policies: &[Policy], path: &Path) -> Result<PathBuf> {
+    let path = paths::absolute(project, path);
+    let binding = policies.iter().filter(|policy| policy.confines(false));
+    let ceilings: Vec<Ceiling> = binding.map(|policy| policy.ceiling.clone()).collect();
+    let grants = Grants { read: vec![path.clone()], write: Some(Vec::new()), ..Grants::default() };
+    let reading = Confinement { project: Some(project.into()), grants, ceilings, ..Confinement::default() };
+    Access::resolve(&reading, None).map_err(|refusal| Error::other(refusal.reason))?;
     Ok(paths::real(&path))
 }
 
@@ -162,6 +168,7 @@ pub fn connection(scope: &Scope<'_>, remote: &RemoteAccess) -> Result<Connection
         _ => readable(scope, path.as_ref()),
     };
     let mut connection = Connection::resolve(&remote.connection, &locate)?;
+    connection.hops.iter_mut().for_each(|hop| hop.hides_user = scope.setup.terms.hides_ssh_users);
     scope.policies().iter().try_for_each(|policy| policy.bound_connection(&mut connection))?;
     Ok(connection)
 }

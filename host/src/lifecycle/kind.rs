@@ -2,11 +2,13 @@
 
 use async_trait::async_trait;
 
+use super::frame::Frame;
 use super::record::Record;
 use super::scope::Scope;
 use crate::decide::{Considered, Verdict};
 use crate::error::{Mistake, Result};
-use crate::schema::Schema;
+use crate::inputs::Naming;
+use crate::schema::{Declared, Schema};
 use crate::value::Value;
 
 /// Whether a step is done, or only shown.
@@ -34,6 +36,11 @@ pub struct Footprint {
 pub trait Kind: Send + Sync {
     /// Its token, inputs and outputs. The registry asks once, and keeps the answer.
     fn schema(&self) -> Schema;
+
+    /// Its frame, if its inputs are a package's.
+    fn frame(&self) -> Option<&dyn Frame> {
+        None
+    }
 
     /// Finds the mistakes that a type can't, and works out the computed inputs.
     async fn check(&self, _scope: &Scope<'_>, _inputs: &mut Value) -> Result<(), Mistake> {
@@ -67,6 +74,16 @@ pub trait Kind: Send + Sync {
         false
     }
 
+    /// What the thing with these inputs is called. Two things can't have one name, whatever their kinds.
+    fn name_of(&self, inputs: &Value) -> Option<String> {
+        Naming::from_value(inputs).name.known().cloned()
+    }
+
+    /// The id that Pulumi is to show for it, if the kind has one of its own.
+    fn id_of(&self, _record: &Record) -> Option<String> {
+        None
+    }
+
     /// What a delete with these inputs would act on. `None` if it does nothing, or if more than the
     /// inputs decides that.
     fn footprint(&self, _inputs: &Value) -> Option<Footprint> {
@@ -93,8 +110,14 @@ pub trait Kind: Send + Sync {
         Ok(())
     }
 
-    /// Edits the changes, or their default actions, before the deciders see them.
-    fn weigh(&self, _changes: &mut Vec<Considered>) {}
+    /// Before a diff or an update, adjusts a record that an earlier version of the kind made, and the new
+    /// inputs, so that the version alone makes no change. `None` leaves both.
+    fn reconcile(&self, _old: &Record, _inputs: &Value) -> Option<(Record, Value)> {
+        None
+    }
+
+    /// Edits the changes to `old`, or their default actions, before the deciders see them.
+    fn weigh(&self, _scope: &Scope<'_>, _old: &Record, _changes: &mut Vec<Considered>) {}
 
     /// Whether a replacement can't exist beside this resource, which must then be deleted first.
     fn is_exclusive(&self, _record: &Record) -> bool {
@@ -108,6 +131,12 @@ pub trait Kind: Send + Sync {
     /// The record of a thing that is being adopted, before its inputs are known.
     fn import(&self) -> Record {
         Record { is_imported: true, ..Record::new(Value::empty_map()) }
+    }
+
+    /// Finds the thing with this `id`, and fills in the record that [`Kind::import`] began. Fails with
+    /// [`Cause::Gone`](crate::error::Cause::Gone) if there is none.
+    async fn find(&self, _scope: &Scope<'_>, _id: &str, _record: &mut Record) -> Result<()> {
+        Ok(())
     }
 
     /// Whether the outputs may be stored in clear, even those that are marked secret.

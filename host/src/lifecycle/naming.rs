@@ -3,8 +3,11 @@
 use crate::digest::{random_hex, sha256};
 use crate::error::Mistake;
 use crate::inputs::Naming;
-use crate::schema::{Declared, filled_keys, note_filled};
+use crate::schema::{Declared, Schema, filled_keys, note_filled};
 use crate::value::Value;
+
+/// The hidden input in which Check puts a generated name, for a kind that declares it.
+pub const GENERATED_ID: &str = "__name";
 
 /// Where Check gets a name for a resource that wants one generated.
 pub enum NameSource {
@@ -30,7 +33,7 @@ impl NameSource {
 
     /// The name in recorded inputs, for a resource whose name is known to have been generated.
     pub fn recorded_in(inputs: &Value) -> NameSource {
-        let name = Some(&inputs[Naming::NAME]).filter(|name| name.as_str().is_some());
+        let name = [&inputs[GENERATED_ID], &inputs[Naming::NAME]].into_iter().find(|name| name.as_str().is_some());
         name.cloned().map_or_else(NameSource::default, NameSource::Exactly)
     }
 }
@@ -38,7 +41,8 @@ impl NameSource {
 /// The name that Check generated into these inputs, if it did.
 pub fn generated_name(checked_inputs: &Value) -> Option<&Value> {
     let was_filled = filled_keys(checked_inputs).any(|key| key == Naming::NAME);
-    Some(&checked_inputs[Naming::NAME]).filter(|name| was_filled && name.as_str().is_some())
+    let key = if was_filled { Naming::NAME } else { GENERATED_ID };
+    Some(&checked_inputs[key]).filter(|name| name.as_str().is_some())
 }
 
 /// Sets `name` as a generated one.
@@ -48,13 +52,23 @@ pub(super) fn set_generated_name(inputs: &mut Value, name: Value) {
 }
 
 /// Generates `name`, if the inputs ask for that. `resource` is the name in the program.
-pub(super) fn fill_name(inputs: &mut Value, resource: &str, source: &NameSource) -> Result<(), Mistake> {
+pub(super) fn fill_name(
+    schema: &Schema,
+    inputs: &mut Value,
+    resource: &str,
+    source: &NameSource,
+) -> Result<(), Mistake> {
     let Naming { name, auto_name } = Naming::from_value(inputs);
-    if name.is_given() || !(*auto_name.expose() || auto_name.is_unknown()) {
+    let is_id = schema.declares(GENERATED_ID);
+    let is_asked_for =
+        schema.declares(Naming::AUTO_NAME) && !name.is_given() && (*auto_name.expose() || auto_name.is_unknown());
+    if !is_id && !is_asked_for {
         return Ok(());
     }
     let name = match source {
         NameSource::Exactly(name) => name.clone(),
+        // No input could give an id in its place.
+        NameSource::Disabled if is_id => format!("{resource}-{}", &random_hex(4)[..7]).into(),
         NameSource::Disabled => {
             return Err(Mistake::at(Naming::NAME, "this stack turns automatic naming off. Give a `name`"));
         }
@@ -63,12 +77,10 @@ pub(super) fn fill_name(inputs: &mut Value, resource: &str, source: &NameSource)
             format!("{resource}-{}", &suffix[..7]).into()
         }
     };
-    set_generated_name(inputs, name);
+    if is_id {
+        inputs.set(GENERATED_ID, name)
+    } else {
+        set_generated_name(inputs, name)
+    }
     Ok(())
-}
-
-/// Whether both name the same thing. Two things can't have one name, whatever their kinds.
-pub(super) fn share_a_name(old: &Value, new: &Value) -> bool {
-    let (old, new) = (Naming::from_value(old).name, Naming::from_value(new).name);
-    new.known().is_some() && old.known() == new.known()
 }

@@ -1,7 +1,6 @@
 //! The kinds that a provider offers, found by their tokens.
 
 use super::kind::Kind;
-use super::naming::share_a_name;
 use super::record::Record;
 use super::unsettled::Unsettled;
 use crate::error::{Result, bail};
@@ -42,10 +41,15 @@ impl Registered {
             }
     }
 
+    /// Whether a thing with these `inputs` has the name of one of the `other` kind, so that both can't exist.
+    pub fn shares_name(&self, inputs: &Value, other: &Registered, others_inputs: &Value) -> bool {
+        self.kind.name_of(inputs).is_some_and(|name| Some(name) == other.kind.name_of(others_inputs))
+    }
+
     /// Whether the two seem to stand for one thing, so that deleting either would delete both.
     pub fn is_one_thing(&self, first: &Value, second: &Value) -> bool {
         let [ours, theirs] = [first, second].map(|inputs| self.kind.footprint(inputs).map(|found| found.likely));
-        share_a_name(first, second) || (ours.is_some() && ours == theirs)
+        self.shares_name(first, self, second) || (ours.is_some() && ours == theirs)
     }
 }
 

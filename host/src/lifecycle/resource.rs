@@ -9,7 +9,7 @@ use wasmcmd_sandbox::protocol::Outcome;
 use super::attempt::within_limits;
 use super::decision::Decision;
 use super::kind::{Footprint, Kind, Pass};
-use super::naming::{NameSource, generated_name, set_generated_name, share_a_name};
+use super::naming::{NameSource, generated_name};
 use super::record::Record;
 use super::registry::{Registered, Registry};
 use super::scope::Scope;
@@ -21,26 +21,24 @@ use super::{check, credentials, defaults, diff, grants, run, secrets, stable_out
 use crate::decide::{Action, Subject, Verdict};
 use crate::error::{Cause, Error, Mistake, Result, bail};
 use crate::exec::{Sink, Stdin};
-use crate::inputs::{Logging, Naming, Observations, RemoteAccess, Shell};
+use crate::inputs::{Naming, Observations, RemoteAccess, Running};
 use crate::report::Log;
-use crate::report::difference::{self, Difference};
 use crate::schema::{Object, Role, Schema};
 use crate::value::{Path, Value};
 
 /// One resource, for the length of one call. Every error that it returns is masked.
 pub struct Resource<'a> {
-    scope: Scope<'a>,
-    kind: &'a dyn Kind,
+    pub(super) scope: Scope<'a>,
+    pub(super) kind: &'a dyn Kind,
 }
 
 impl<'a> Resource<'a> {
     /// The resource `subject`, whose messages go to `log`.
     pub fn new(services: &'a Services, setup: &'a Setup, entry: &'a Registered, subject: Subject, log: Log) -> Self {
-        let (schema, stop) = (&entry.schema, services.stop_token());
-        Resource {
-            scope: Scope { services, setup, schema, subject, log, stop, deadline: None, files_may_come: false },
-            kind: &*entry.kind,
-        }
+        let (schema, frame, stop) = (&entry.schema, entry.kind.frame(), services.stop_token());
+        frame.inspect(|frame| log.hide(|secrets| secrets.learn(frame.config())));
+        let scope = Scope { services, setup, schema, frame, subject, log, stop, deadline: None, files_may_come: false };
+        Resource { scope, kind: &*entry.kind }
     }
 
     /// Bounds the whole call, retries included.
@@ -69,7 +67,9 @@ impl<'a> Resource<'a> {
     /// came from: a key of another kind there suggests that the `type` is wrong.
     pub async fn check(&self, registry: &Registry, given: Value, name: &NameSource) -> Result<Value, Vec<Mistake>> {
         tracing::debug!(resource = self.scope.subject.name, "check");
-        let resources = registry.with_role(Role::Resource).filter(|_| self.schema().role == Role::Resource);
+        let resources = registry
+            .with_role(Role::Resource)
+            .filter(|_| self.schema().role == Role::Resource && self.scope.frame.is_none());
         let siblings: Vec<&Object> = resources.map(|entry| &*entry.schema.inputs).collect();
         let mask = |Mistake { path, error }| Mistake { path, error: self.mask(error) };
         let checked = check::check(&self.scope, self.kind, &siblings, given, name).await;
@@ -79,6 +79,8 @@ impl<'a> Resource<'a> {
     /// Decides what the checked `inputs` mean for the recorded thing. Changes at the `ignored`
     /// paths aren't seen. The decision's reasons and changes are masked, so they can be shown.
     pub async fn diff(&self, record: &Record, inputs: &Value, ignored: &[Path]) -> Result<Decision> {
+        let reconciled = self.kind.reconcile(record, inputs);
+        let (record, inputs) = reconciled.as_ref().map_or((record, inputs), |(record, inputs)| (record, inputs));
         let deciding = diff::diff(&self.scope, self.kind, record, inputs, ignored);
         let mut decision = self.step("diff", &[&record.inputs, &record.outputs, inputs], deciding).await?;
         diff::mask(&mut decision, self.log());
@@ -91,12 +93,14 @@ impl<'a> Resource<'a> {
     /// unknowns in place of what depends on it. A decider's worst case would destroy the resource
     /// on the spot. The real diff follows.
     pub fn diff_speculatively(&self, record: &Record, inputs: &Value, ignored: &[Path]) -> Result<Decision> {
+        let reconciled = self.kind.reconcile(record, inputs);
+        let (record, inputs) = reconciled.as_ref().map_or((record, inputs), |(record, inputs)| (record, inputs));
         diff::diff_by_defaults(&self.scope, self.kind, record, inputs, ignored)
     }
 
-    /// Whether `old`, a resource of any kind, must be deleted before this one is created with `inputs`.
-    pub fn collides_with(&self, old: &Record, inputs: &Value) -> bool {
-        share_a_name(&old.inputs, inputs)
+    /// The id that Pulumi is to show for it, if its kind has one.
+    pub fn id_of(&self, record: &Record) -> Option<String> {
+        self.kind.id_of(record).filter(|id| !id.is_empty() && !self.log().secrets().would_mask(id))
     }
 
     /// What a delete with these inputs would act on, if the inputs say.
@@ -114,6 +118,12 @@ impl<'a> Resource<'a> {
         self.kind.create(&self.scope, &mut record, pass).await?;
         secrets::mark_derived(&self.scope, &mut record);
         Ok(record)
+    }
+
+    /// Makes the thing that an interrupted create was `attempt`ing, or updates it if `read` finds it.
+    pub async fn resume_create(&self, attempt: &Record, inputs: &Value) -> Result<Record> {
+        let decision = diff::resumption(inputs)?;
+        self.update(attempt, inputs, &decision, Pass::Real).await
     }
 
     fn new_record(&self, inputs: &Value) -> Record {
@@ -153,6 +163,8 @@ impl<'a> Resource<'a> {
 
     /// Carries out a decision of `keep`, `save` or `update`, and returns the new record.
     pub async fn update(&self, old: &Record, inputs: &Value, decision: &Decision, pass: Pass) -> Result<Record> {
+        let reconciled = self.kind.reconcile(old, inputs);
+        let (old, inputs) = reconciled.as_ref().map_or((old, inputs), |(record, inputs)| (record, inputs));
         let updating = async {
             let updated = match decision.may_create {
                 true => Box::pin(self.make_unless_found(old, inputs, decision, pass)).await,
@@ -254,7 +266,7 @@ impl<'a> Resource<'a> {
     /// The record to read for a thing that the program only refers to, as with Pulumi's `get`. It
     /// has had no Check, so it gets the defaults here.
     pub fn referred_to(&self, mut given: Record) -> Record {
-        defaults::merge(&self.schema().inputs, &mut given.inputs, &self.scope.setup.defaults);
+        defaults::merge(&self.schema().inputs, &mut given.inputs, self.scope.defaults());
         for field in self.schema().inputs.fields.iter().filter(|field| field.is.secret) {
             let value = given.inputs.take(&field.name);
             given.inputs.set(&field.name, value.clone().secret_if(!value.is_null()));
@@ -262,52 +274,11 @@ impl<'a> Resource<'a> {
         Record { inputs: grants::in_force(&self.scope, &given.inputs), ..given }
     }
 
-    /// The record with any drift in it, or `None` if the thing is gone.
-    pub async fn read(&self, record: &Record) -> Result<Option<Record>> {
-        let reading = async {
-            if let Some(unsettled) = record.unsettled.as_ref().filter(|step| !matches!(step, Unsettled::Update(_))) {
-                return Ok(match Box::pin(settle::look(&self.scope, self.kind, record)).await? {
-                    Existence::Present(found) => {
-                        Some(Record { unsettled: settle::doubt_once_found(unsettled), ..*found })
-                    }
-                    // Half a thing may not answer `read`, and its `delete` is safe to run.
-                    Existence::Absent if !unsettled.is_surely_ours() => None,
-                    Existence::Absent | Existence::Unknown => Some(record.clone()),
-                });
-            }
-            let mut fresh = record.clone();
-            match self.kind.read(&self.scope, &mut fresh).await {
-                Err(error) if matches!(error.cause(), Cause::Gone) => Ok(None),
-                read => read.map(|()| Some(fresh)),
-            }
-        };
-        let fresh = self.step("read", &[&record.inputs, &record.outputs], reading).await?;
-        fresh.iter().filter(|fresh| fresh.has_drifted()).for_each(|fresh| self.log().info(self.describe_drift(fresh)));
-        Ok(fresh)
-    }
-
-    /// What a refresh found, beside what was there before.
-    fn describe_drift(&self, record: &Record) -> String {
-        let (Observations { observed, drift }, Shell { logging, .. }) =
-            (record.observations(), self.scope.read(&record.inputs));
-        if drift.is_secret() || observed.is_secret() || logging == Logging::None {
-            return "it has drifted".into();
-        }
-        let [before, now] = [&observed, &drift].map(|side| self.log().mask(side.expose()));
-        match difference::between(&before.into(), &now.as_str().into()) {
-            _ if !observed.is_given() => format!("it has drifted: {now}"),
-            Difference::Inline(before, now) => {
-                format!("it has drifted: {}, and was {}", now.trim_matches('"'), before.trim_matches('"'))
-            }
-            Difference::Lines(lines) => format!("it has drifted:\n{}", lines.join("\n")),
-        }
-    }
-
     /// Removes the thing. `successor` is the checked inputs of what replaces it, if the front end
     /// knows them; the delete then has those grants too.
     pub async fn delete(&self, record: &Record, successor: Option<&Value>) -> Result<Deleted> {
         let mut record = record.clone();
-        if let Some(successor) = successor {
+        if let Some(successor) = successor.filter(|_| self.schema().declares(Running::SANDBOX)) {
             grants::add_grants(&mut record.inputs, successor, self.scope.is_remote());
         }
         let deleting = async {
@@ -326,7 +297,8 @@ impl<'a> Resource<'a> {
         if is_ours && matches!(self.delete(left, None).await, Ok(Deleted::Yes)) {
             return error;
         }
-        let name = left.inputs[Naming::NAME].as_str().unwrap_or("the new thing");
+        let name =
+            generated_name(&left.inputs).unwrap_or(&left.inputs[Naming::NAME]).as_str().unwrap_or("the new thing");
         self.mask(error.advise(format!(
             "It can't be known whether {name} was made. The old thing is kept; look for the new one by hand"
         )))
@@ -351,16 +323,6 @@ impl<'a> Resource<'a> {
         }
     }
 
-    /// The checked inputs and the record of a thing that exists already, under the name `id`.
-    pub fn import(&self, id: &str) -> (Value, Record) {
-        let mut inputs = Value::empty_map();
-        if self.schema().declares(Naming::NAME) {
-            // With `autoName`, the thing keeps the name that it was adopted under.
-            set_generated_name(&mut inputs, id.into());
-        }
-        (inputs, self.kind.import())
-    }
-
     /// Runs a program as a command with the checked `inputs` would run, and passes its streams through.
     pub async fn run_program(
         &self,
@@ -374,7 +336,12 @@ impl<'a> Resource<'a> {
     }
 
     /// Runs `work` with the secrets of `values` masked in its log and in its error.
-    async fn step<T>(&self, name: &str, values: &[&Value], work: impl Future<Output = Result<T>>) -> Result<T> {
+    pub(super) async fn step<T>(
+        &self,
+        name: &str,
+        values: &[&Value],
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         values.iter().for_each(|values| secrets::hide(&self.scope, values));
         tracing::debug!(resource = self.scope.subject.name, "{name}");
         work.await.map_err(|error| self.mask(error))

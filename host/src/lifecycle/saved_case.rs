@@ -1,5 +1,6 @@
 //! Saves a diff that failed, so that the plugin's author can replay it.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::path::Path;
 
@@ -50,11 +51,11 @@ fn case(situation: &Situation<'_>, decider: &Value) -> Value {
 /// Replaces each secret by a numbered stand-in. Equal secrets get one number, so the case still
 /// shows which changed.
 fn number_secrets(case: &mut Value) {
-    let mut secrets: Vec<Value> = Vec::new();
+    let mut numbers: HashMap<String, usize> = HashMap::new();
     case.edit_all(&mut |value| {
         if value.is_secret() && !value.is_unknown() {
-            let number = secrets.iter().position(|known| known == value.plain()).unwrap_or(secrets.len());
-            secrets.extend((number == secrets.len()).then(|| value.plain().clone()));
+            let next = numbers.len();
+            let number = *numbers.entry(value.plain().to_json(Secrecy::Reveal).to_string()).or_insert(next);
             *value = Value::from_iter([("$secret", format!("secret-{}", number + 1).into())]);
         }
     });

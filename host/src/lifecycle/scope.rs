@@ -1,10 +1,12 @@
 //! What a kind may use while it works on one resource.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::frame::Frame;
 use super::services::Services;
 use super::setup::Setup;
 use crate::decide::Subject;
@@ -23,6 +25,8 @@ pub struct Scope<'a> {
     pub setup: &'a Setup,
     /// The inputs and outputs that this resource can have.
     pub schema: &'a Schema,
+    /// What surrounds its inputs, if they are a package's.
+    pub frame: Option<&'a dyn Frame>,
     /// Which resource it is.
     pub subject: Subject,
     /// Its messages, which are masked on the way in.
@@ -37,14 +41,27 @@ pub struct Scope<'a> {
 }
 
 impl Scope<'_> {
-    /// Reads a group of inputs, with those that the schema implies.
+    /// Reads a group of inputs from the [settings](Scope::settings).
     pub fn read<Group: Declared>(&self, inputs: &Value) -> Group {
-        if self.schema.implied.is_null() {
-            return Group::from_value(inputs);
+        Group::from_value(&self.settings(inputs))
+    }
+
+    /// `inputs` with those that the schema implies, or what the frame makes of them.
+    pub fn settings<'v>(&self, inputs: &'v Value) -> Cow<'v, Value> {
+        match self.frame {
+            Some(frame) => Cow::Owned(frame.settings(inputs)),
+            None if self.schema.implied.is_null() => Cow::Borrowed(inputs),
+            None => {
+                let mut all = inputs.clone();
+                overlay(&mut all, &self.schema.implied);
+                Cow::Owned(all)
+            }
         }
-        let mut all = inputs.clone();
-        overlay(&mut all, &self.schema.implied);
-        Group::from_value(&all)
+    }
+
+    /// What is merged into its inputs.
+    pub fn defaults(&self) -> &Value {
+        self.frame.map_or(&self.setup.defaults, Frame::defaults)
     }
 
     /// Whether the resource is on another machine.

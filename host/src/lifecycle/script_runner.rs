@@ -36,7 +36,7 @@ impl ScriptRunner for DeciderScripts<'_> {
                 if place_is_unknown(&given) {
                     return Ok(None);
                 }
-                let target = Target::of(self.scope, &given)?;
+                let target = Target::of(self.scope, &given).await?;
                 (given, target)
             }
         };
@@ -55,7 +55,7 @@ impl ScriptRunner for DeciderScripts<'_> {
 /// A sandbox on this machine with the default grants, and `folder` as its project.
 fn in_folder(folder: &Path) -> Target {
     let confinement = Confinement { project: Some(folder.into()), ..Confinement::default() };
-    Target { place: Place::Local(folder.into()), confinement: Some(confinement) }
+    Target { place: Place::Local(folder.into()), confinement: Some(confinement), package: None }
 }
 
 fn place_is_unknown(given: &CommandInputs) -> bool {

@@ -11,6 +11,7 @@ pub fn hide(scope: &Scope<'_>, values: &Value) {
     scope.log.hide(|secrets| {
         for (key, value) in values.entries() {
             match scope.schema.field(key).map(|field| (field.is, field.ty.as_object())) {
+                Some((is, _)) if is.secret && is.foreign => secrets.learn_credential(value),
                 Some((is, Some(object))) if is.secret => {
                     learn_credentials(secrets, object, value);
                     // Whatever in it is marked on its own, such as a secret user.
@@ -41,7 +42,7 @@ pub fn mark_derived(scope: &Scope<'_>, record: &mut Record) {
     mark_computed(scope, &mut record.inputs);
     let secrets = scope.log.secrets();
     let in_text = |each: &Value| matches!(each, Value::Text(text) if secrets.are_in(text));
-    for field in &scope.schema.outputs {
+    for field in scope.schema.outputs.iter().filter(|field| !field.is_hidden()) {
         let output = record.outputs.take(&field.name);
         let is_secret = is_in_names(&secrets, &output) || output.any(&in_text);
         record.outputs.set(&field.name, output.secret_if(is_secret));

@@ -69,6 +69,7 @@ impl Services {
 
     /// Begins another deployment in the same process.
     pub fn resume(&self) {
+        self.executor.unpacked.clear();
         if self.is_cancelled() {
             *lock(&self.stop) = CancellationToken::new();
             lock(&self.written).clear();

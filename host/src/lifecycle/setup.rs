@@ -23,6 +23,10 @@ pub struct Terms {
     pub follows_any_link: bool,
     /// A script's first line doesn't pick its interpreter.
     pub ignores_shebangs: bool,
+    /// A secret may become empty, like any other value.
+    pub lets_secrets_empty: bool,
+    /// A connection comes marked secret as a whole, so it can't be told whether its user is one.
+    pub hides_ssh_users: bool,
     /// The command with which the user takes a resource out of the state, with `NAME` for its name.
     pub forget_command: &'static str,
 }

@@ -34,7 +34,7 @@ pub fn apply(scope: &Scope<'_>, old: &Record, record: &mut Record, pass: Pass) {
     for field in scope.schema.outputs.iter().filter(|field| stable.iter().any(|path| path.top() == field.name)) {
         let (key, before) = (&field.name, &old.outputs[&field.name]);
         if pass == Pass::Preview && record.outputs[key].is_unknown() {
-            record.outputs.set(key, only_stable(before, &Path::of(key), &stable));
+            record.outputs.set(key, only_stable(before, &Path::of(key), &stable).unwrap_or(Value::Unknown));
         } else if pass == Pass::Real {
             let [before, after] = [before, &record.outputs[key]].map(|side| Value::from_iter([(key, side.clone())]));
             let is_broken =
@@ -46,17 +46,23 @@ pub fn apply(scope: &Scope<'_>, old: &Record, record: &mut Record, pass: Pass) {
     }
 }
 
-/// `value`, which is at `at`, with an unknown in place of all that isn't stable.
-fn only_stable(value: &Value, at: &Path, stable: &[Path]) -> Value {
+/// The stable part of `value`, which is at `at`. The rest is left out and not marked unknown, since Pulumi's
+/// SDKs take a value with any unknown in it for wholly unknown.
+fn only_stable(value: &Value, at: &Path, stable: &[Path]) -> Option<Value> {
     let known: Value = match value.plain() {
-        Value::Null => return Value::Unknown,
-        _ if stable.iter().any(|path| path.covers(at)) => return value.clone(),
-        _ if !stable.iter().any(|path| path.leads_through(at)) => return Value::Unknown,
-        Value::Map(map) => map.iter().map(|(key, item)| (key, only_stable(item, &at.key(key), stable))).collect(),
-        Value::List(items) => {
-            items.iter().zip(0..).map(|(item, index)| only_stable(item, &at.index(index), stable)).collect()
+        Value::Null => return None,
+        _ if stable.iter().any(|path| path.covers(at)) => return Some(value.clone()),
+        _ if !stable.iter().any(|path| path.leads_through(at)) => return None,
+        Value::Map(map) => {
+            map.iter().filter_map(|(key, item)| Some((key, only_stable(item, &at.key(key), stable)?))).collect()
         }
-        _ => return Value::Unknown,
+        Value::List(items) => items
+            .iter()
+            .zip(0..)
+            .map(|(item, index)| only_stable(item, &at.index(index), stable).unwrap_or_default())
+            .collect(),
+        _ => return None,
     };
-    known.secret_if(value.is_secret())
+    let has_stable_part = known.any(&|each| !matches!(each, Value::Null | Value::Map(_) | Value::List(_)));
+    has_stable_part.then(|| known.secret_if(value.is_secret()))
 }

@@ -59,6 +59,7 @@ fn a_local_kind_with_no_sandbox_input_runs_scripts_confined() {
         services: &services,
         setup: &setup,
         schema: &schema,
+        frame: None,
         subject: subject(),
         log,
         stop,

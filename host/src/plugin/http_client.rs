@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ureq::config::Config;
-use ureq::http::header::{ACCEPT, AUTHORIZATION, LOCATION};
+use ureq::http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, LOCATION};
 use ureq::http::uri::Scheme;
-use ureq::http::{Response, Uri};
+use ureq::http::{Method, Request, Response, Uri};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
@@ -73,6 +73,23 @@ impl<'a> HttpClient<'a> {
             url = next.context(|| "the server's redirect names no URL")?.into();
         }
         bail!("the server redirected over {MAX_REDIRECTS} times")
+    }
+
+    /// Sends a `body` of a media type, and follows no redirect.
+    pub fn send(
+        &self,
+        method: Method,
+        url: &str,
+        (media_type, body): (&str, &[u8]),
+        authorization: Option<&str>,
+    ) -> Result<Response<Body>> {
+        let uri: Uri = url.parse()?;
+        self.ceilings.iter().try_for_each(|ceiling| ceiling.check(&server_of(&uri)?))?;
+        let mut request = Request::builder().method(method).uri(uri).header(CONTENT_TYPE, media_type);
+        if let Some(authorization) = authorization {
+            request = request.header(AUTHORIZATION, authorization);
+        }
+        Ok(self.agent.run(request.body(body)?)?)
     }
 }
 

@@ -28,4 +28,5 @@ pub use self::download::fetch_file;
 pub use self::download_terms::{DownloadTerms, SourceCeiling};
 pub use self::loader::Plugins;
 pub use self::question::{Allowed, CallLimits, Question};
-pub use self::source::Source;
+pub use self::registry::{ArtifactType, push};
+pub use self::source::{Source, normal_digest};

@@ -11,7 +11,7 @@ const MAX_PLUGIN_LEN: u64 = 256 << 20;
 pub(super) fn read_capped(reader: impl Read) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if reader.take(MAX_PLUGIN_LEN + 1).read_to_end(&mut bytes)? as u64 > MAX_PLUGIN_LEN {
-        bail!("it is over the limit of {} MiB for a plugin", MAX_PLUGIN_LEN >> 20);
+        bail!("it is over the limit of {} MiB for a plugin or a package", MAX_PLUGIN_LEN >> 20);
     }
     Ok(bytes)
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::cache::{self, FileIdentity};
@@ -16,7 +17,7 @@ use crate::error::{Error, Result, bail, error};
 const SETTLING_TIME: Duration = Duration::from_secs(2);
 
 /// Where a plugin is.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub enum Source {
     /// A file on this machine.
     File {
@@ -29,7 +30,19 @@ pub enum Source {
     Https(String),
     /// A reference to an image in an OCI registry, without `oci://`.
     Oci(String),
+    /// A file of a package, which names it by its digest.
+    Packaged {
+        /// Its path in the package.
+        written: String,
+        /// Whether the package comes from a server.
+        is_download: bool,
+        /// Gets it from wherever the package came from.
+        fetch: Arc<Fetch>,
+    },
 }
+
+/// Gets some bytes, contacting only the servers within the ceilings.
+pub type Fetch = dyn Fn(&[SourceCeiling]) -> Result<Vec<u8>> + Send + Sync;
 
 impl Source {
     /// Reads a path, an `https://` URL or an `oci://` reference. A relative path starts at `base`.
@@ -40,8 +53,13 @@ impl Source {
             }
             Some(("https", _)) => Ok(Source::Https(text.into())),
             Some(("oci", reference)) => Ok(Source::Oci(reference.into())),
-            Some((scheme, _)) => bail!("`{scheme}://` is not a plugin source. Use a path, https:// or oci://"),
+            Some((scheme, _)) => bail!("`{scheme}://` is not a source. Use a path, https:// or oci://"),
         }
+    }
+
+    /// Whether its bytes come from a server.
+    pub fn is_download(&self) -> bool {
+        !matches!(self, Source::File { .. } | Source::Packaged { is_download: false, .. })
     }
 
     /// What identifies a file's content without reading it. `None` for a download, or a file that changed too
@@ -66,16 +84,29 @@ impl Source {
             }
             Source::Https(url) => download::from_url(url, ceilings),
             Source::Oci(reference) => registry::pull(reference, ceilings),
+            Source::Packaged { fetch, .. } => fetch(ceilings),
         }
     }
 
     /// Returns the plugin's bytes, and fails unless they have this `digest`. A download comes from the cache if
     /// it is there.
     pub(super) fn read_verified(&self, digest: &str, ceilings: &[SourceCeiling]) -> Result<Vec<u8>> {
+        self.read_checked(digest, false, ceilings)
+    }
+
+    /// The same for a package, whose `digest` in a reference may also be that of the registry's manifest.
+    pub fn read_pinned(&self, digest: &str, ceilings: &[SourceCeiling]) -> Result<Vec<u8>> {
+        self.read_checked(digest, true, ceilings)
+    }
+
+    fn read_checked(&self, digest: &str, may_be_manifests: bool, ceilings: &[SourceCeiling]) -> Result<Vec<u8>> {
         let fetch = || {
             let bytes = self.read(ceilings)?;
             let found = crate::digest::sha256(&bytes);
-            if found == digest { Ok(bytes) } else { Err(mismatch(&found, digest)) }
+            // A pull by digest has been checked on the way, and that digest may be the manifest's.
+            let was_checked =
+                matches!(self, Source::Oci(reference) if reference.ends_with(&format!("@sha256:{digest}")));
+            if found == digest || (was_checked && may_be_manifests) { Ok(bytes) } else { Err(mismatch(&found, digest)) }
         };
         if matches!(self, Source::File { .. }) { fetch() } else { cache::remember_download(digest, fetch) }
     }
@@ -102,7 +133,9 @@ fn unreadable(path: &std::path::Path, cause: &std::io::Error) -> Error {
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Source::File { written, .. } | Source::Https(written) => f.write_str(written),
+            Source::File { written, .. } | Source::Packaged { written, .. } | Source::Https(written) => {
+                f.write_str(written)
+            }
             Source::Oci(reference) => write!(f, "oci://{reference}"),
         }
     }

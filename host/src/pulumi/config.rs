@@ -9,18 +9,18 @@ use crate::decide::Action;
 use crate::error::{Mistake, Result, list_mistakes};
 use crate::inputs::{ProviderSettings, provider_object};
 use crate::lifecycle::{Registry, Setup};
+use crate::package::is_config_text;
 use crate::policy::Policy;
-use crate::schema::{Completeness, Declared, Type, comparable, conform};
+use crate::schema::{Completeness, Declared, Object, comparable, conform};
 use crate::value::{self, Value};
 
 /// Our own keys of the configuration, as structures. Stack config, Node and Python send JSON text
 /// where YAML and Go send structures.
-fn decode(given: &Value, dialect: Dialect) -> Value {
+pub fn decode(given: &Value, object: &Object, is_read: impl Fn(&str) -> bool) -> Value {
     let is_engines = |key: &str| key.starts_with("__") || ["version", "pluginDownloadURL"].contains(&key);
-    let ours = given.entries().filter(|(key, _)| !is_engines(key) && dialect.reads_config(key));
+    let ours = given.entries().filter(|(key, _)| !is_engines(key) && is_read(key));
     let parse = |(key, value): (&String, &Value)| {
-        let is_structure =
-            provider_object().field(key).is_some_and(|field| !matches!(field.ty, Type::Word | Type::Choice(..)));
+        let is_structure = object.field(key).is_some_and(|field| !is_config_text(&field.ty));
         let json = value
             .as_str()
             .filter(|_| is_structure)
@@ -33,7 +33,7 @@ fn decode(given: &Value, dialect: Dialect) -> Value {
 
 /// The configuration in its declared form, and the mistakes in it.
 pub fn check(given: &Value, dialect: Dialect) -> (Value, Vec<Mistake>) {
-    let mut config = decode(given, dialect);
+    let mut config = decode(given, provider_object(), |key| dialect.reads_config(key));
     let mistakes = conform(provider_object(), &mut config, Completeness::Partial);
     (config, mistakes)
 }

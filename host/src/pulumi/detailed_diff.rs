@@ -66,9 +66,14 @@ pub fn response<'a>(
     }
 }
 
-/// The answer to the Diff that follows a refresh, which only labels the row.
-pub fn drift(has_drifted: bool) -> DiffResponse {
-    let change = Change { path: Path::of(Observations::DRIFT), before: None, after: None };
-    let action = if has_drifted { Action::Update } else { Action::Keep };
-    response(action, has_drifted.then_some((&change, action)).into_iter(), &Value::Null, &Value::Null)
+/// The answer to the Diff that follows a refresh, which only labels the row. The engine has swapped the sides:
+/// `fresh` is what was just read, and `recorded` the inputs before that.
+pub fn drift(fresh: &Record, recorded: &Value, mut drifted_inputs: Vec<Change>) -> DiffResponse {
+    drifted_inputs.extend(fresh.has_drifted().then(|| Change {
+        path: Path::of(Observations::DRIFT),
+        before: None,
+        after: None,
+    }));
+    let action = if drifted_inputs.is_empty() { Action::Keep } else { Action::Update };
+    response(action, drifted_inputs.iter().map(|change| (change, action)), &fresh.inputs, recorded)
 }

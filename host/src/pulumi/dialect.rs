@@ -15,7 +15,7 @@ use crate::inputs::{
 use crate::kinds;
 use crate::lifecycle::{Kind, Pass, Record, Registered, Registry, Scope, Setup, Terms, async_trait};
 use crate::policy::Policy;
-use crate::schema::pulumi_package::{OWN_PACKAGE, Package, UPSTREAM_PACKAGE, UPSTREAM_TOKENS};
+use crate::schema::pulumi_package::{OWN_PACKAGE, PulumiPackage, UPSTREAM_PACKAGE, UPSTREAM_TOKENS};
 use crate::schema::{Field, Object, Schema, Type, without_filled_lists};
 use crate::value::Value;
 
@@ -55,7 +55,7 @@ impl Dialect {
             Dialect::Native => (OWN_PACKAGE, provider_object().clone()),
             Dialect::Upstream => (UPSTREAM_PACKAGE, Object { fields: Vec::new(), ..provider_object().clone() }),
         };
-        Package { name, kinds: &registry.schemas(), provider: &provider }.to_json()
+        PulumiPackage { name, kinds: &registry.schemas(), provider: &provider }.to_json()
     }
 
     /// Whether a key of the configuration is read. pulumi-command accepts any key, so a stack that
@@ -64,15 +64,22 @@ impl Dialect {
         self == Dialect::Native || UPSTREAM_CONFIG.contains(&key)
     }
 
-    /// The kinds and the setup for a checked configuration.
-    pub fn configure(self, config: Value, policies: Vec<Policy>) -> (Registry, Setup) {
+    /// What it promises, and asks for.
+    pub fn terms(self) -> Terms {
         let is_upstream = self == Dialect::Upstream;
-        let terms = Terms {
+        Terms {
             assets_are_hashed: true,
             follows_any_link: is_upstream,
             ignores_shebangs: is_upstream,
+            lets_secrets_empty: is_upstream,
+            hides_ssh_users: true,
             forget_command: "pulumi state delete, with the URN of NAME",
-        };
+        }
+    }
+
+    /// The kinds and the setup for a checked configuration.
+    pub fn configure(self, config: Value, policies: Vec<Policy>) -> (Registry, Setup) {
+        let terms = self.terms();
         if self == Dialect::Native {
             return (kinds::built_in(), Setup { defaults: config, policies, terms });
         }
@@ -160,14 +167,10 @@ impl Kind for AsUpstream {
     }
 
     /// pulumi-command runs the update for every change, and sees none in a value that becomes secret.
-    fn weigh(&self, changes: &mut Vec<Considered>) {
+    fn weigh(&self, _: &Scope<'_>, _: &Record, changes: &mut Vec<Considered>) {
         changes.retain(|each| each.weight != Weight::Unoffered);
         let least = if self.schema.token() == ALWAYS_REPLACED { Action::Replace } else { Action::Update };
-        for each in changes {
-            // It also lets a secret become empty.
-            let is_trigger = each.change.path.top() == Deciding::TRIGGERS;
-            each.default = if is_trigger { Action::Replace } else { least };
-        }
+        changes.iter_mut().for_each(|each| each.default = each.default.max(least));
     }
 
     /// The mark of an import is a key that pulumi-command doesn't know.

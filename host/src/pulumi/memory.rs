@@ -3,14 +3,14 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::lifecycle::{Decision, Footprint, credentials_in};
-use crate::value::Value;
+use crate::value::{Change, Value};
 
 /// What was last asked about a resource. Nothing else tells the engine's three kinds of Diff apart.
 pub enum LastCall {
     /// The next Diff is a real one.
     Check,
-    /// The next Diff only labels the row of a refresh.
-    Read,
+    /// The next Diff only labels the row of a refresh, which found these inputs to have drifted.
+    Read(Vec<Change>),
     /// With the fingerprint of the two sides, since Update is not told what Diff decided.
     Diff(String, Box<Decision>),
 }
@@ -22,6 +22,8 @@ pub struct Memory {
     pub last_calls: HashMap<String, LastCall>,
     /// The resources whose old thing still exists, so that a Create makes a replacement beside it.
     pub still_standing: HashSet<String>,
+    /// The warnings about the provider that have been sent. DiffConfig comes again for each resource.
+    pub announced: HashSet<String>,
     credentials: HashMap<String, Value>,
     /// By exact footprint.
     created: HashMap<String, String>,

@@ -1,11 +1,13 @@
 //! The Pulumi provider: gRPC in, lifecycle calls out.
 
 mod config;
+mod configuring;
 mod detailed_diff;
 mod dialect;
 mod engine;
 mod failure;
 mod memory;
+mod packaged;
 mod peer;
 mod provider;
 mod server;

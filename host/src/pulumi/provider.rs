@@ -11,11 +11,12 @@ use super::engine::{self, Engine};
 use super::memory::{LastCall, Memory};
 use super::proto::check_request::autonaming_options::Mode;
 use super::proto::*;
-use super::{config, detailed_diff, failure, wire};
+use super::{detailed_diff, failure, wire};
 use crate::decide::Action;
 use crate::digest::{random_hex, sha256};
 use crate::error::{Error, Mistake, Result, bail, error};
 use crate::lifecycle::{Deleted, NameSource, Pass, Record, Registry, Resource, Services, Setup, Subject, Unsettled};
+use crate::package::Package;
 use crate::report::{Log, door, lock};
 use crate::schema::Role;
 use crate::value::{Path, Secrecy, Value};
@@ -27,12 +28,18 @@ const SHUTDOWN_GRACE: Duration = Duration::from_millis(4500);
 pub struct Provider {
     /// Which package it serves.
     pub dialect: Dialect,
-    services: Services,
-    engine: Mutex<Option<Engine>>,
+    /// What its resources share.
+    pub(super) services: Services,
+    /// Where its log goes.
+    pub(super) engine: Mutex<Option<Engine>>,
+    /// The package that it serves in place of its dialect's, once the engine has named one.
+    pub(super) package: Mutex<Option<Arc<Package>>>,
     /// `None` until the engine has called Configure.
-    configured: Mutex<Option<Arc<(Registry, Setup)>>>,
-    accepts_secrets: AtomicBool,
-    memory: Mutex<Memory>,
+    pub(super) configured: Mutex<Option<Arc<(Registry, Setup)>>>,
+    /// Whether the engine takes values that are marked secret.
+    pub(super) accepts_secrets: AtomicBool,
+    /// What earlier calls have shown.
+    pub(super) memory: Mutex<Memory>,
     /// Each call in progress holds it for reading, so that shutting down can wait for them.
     working: tokio::sync::RwLock<()>,
 }
@@ -77,6 +84,7 @@ impl Provider {
             dialect,
             services,
             engine: Mutex::new(engine.as_deref().and_then(Engine::at)),
+            package: Mutex::default(),
             configured: Mutex::default(),
             accepts_secrets: AtomicBool::new(false),
             memory: Mutex::default(),
@@ -93,6 +101,7 @@ impl Provider {
     pub async fn shut_down(&self) {
         self.stop_commands();
         _ = tokio::time::timeout(SHUTDOWN_GRACE, self.working.write()).await;
+        self.services.executor.unpacked.clear();
     }
 
     /// Starts afresh. An attached provider outlives many deployments, each of which ends with a Cancel.
@@ -102,14 +111,6 @@ impl Provider {
         }
         self.services.resume();
         *lock(&self.memory) = Memory::default();
-    }
-
-    /// Takes the configuration, and loads the policies.
-    pub fn take_config(&self, request: ConfigureRequest) -> Result<()> {
-        self.accepts_secrets.store(request.accept_secrets, Ordering::Relaxed);
-        let configured = config::apply(&wire::decode(request.args)?, self.dialect, &self.services.project)?;
-        *lock(&self.configured) = Some(Arc::new(configured));
-        Ok(())
     }
 
     fn encode(&self, properties: Value) -> Option<Struct> {
@@ -125,8 +126,18 @@ impl Provider {
         let configured =
             lock(&self.configured).clone().ok_or_else(|| error!("the provider has not been configured"))?;
         let (registry, setup) = &*configured;
-        let Some(entry) = registry.find(role, &subject.kind) else {
-            bail!("wasmcmd has no {}`{}`", if role == Role::Function { "function " } else { "" }, subject.kind)
+        // A package's types have no module of their own.
+        let Some(entry) = registry.find(role, &subject.kind.replacen(":index:", ":", 1)) else {
+            let Some(package) = lock(&self.package).clone() else {
+                bail!("wasmcmd has no {}`{}`", if role == Role::Function { "function " } else { "" }, subject.kind)
+            };
+            bail!(
+                "{} {} has no `{}`, so nothing was run for it. If the stack still has one, \
+                 go back to a version with that type, and delete it with that",
+                package.name,
+                package.version,
+                subject.kind
+            )
         };
         subject.kind = entry.schema.token().into();
 
@@ -186,7 +197,7 @@ impl Provider {
             let (old, new) = (old_record(&resource, olds, old_inputs)?, wire::decode(news)?);
             let (last, ignored) = (lock(&self.memory).last_calls.remove(&urn), ignored_paths(&ignore_changes)?);
             let decision = match last {
-                Some(LastCall::Read) => return Ok(detailed_diff::drift(old.has_drifted())),
+                Some(LastCall::Read(drifted)) => return Ok(detailed_diff::drift(&old, &new, drifted)),
                 None | Some(LastCall::Diff(..)) if new.has_unknown() => {
                     return Ok(detailed_diff::of(&resource.diff_speculatively(&old, &new, &ignored)?, &old, &new));
                 }
@@ -219,10 +230,11 @@ impl Provider {
                 Err(error) => return Ok(Err(Box::pin(self.failed_create(&resource, &urn, &id, &inputs, error)).await)),
             };
             lock(&self.memory).note_created(&urn, resource.footprint(&record.inputs));
-            Ok(Ok(self.dialect.store_record(resource.schema(), record, None)))
+            let id = resource.id_of(&record).unwrap_or_else(|| id.clone());
+            Ok(Ok((id, self.dialect.store_record(resource.schema(), record, None))))
         };
-        let properties = self.encode(self.with(addressee, work).await??);
-        Ok(CreateResponse { id, properties })
+        let (id, properties) = self.with(addressee, work).await??;
+        Ok(CreateResponse { id, properties: self.encode(properties) })
     }
 
     /// The error of a create, with a record of what it may have left.
@@ -240,7 +252,11 @@ impl Provider {
             return error.into();
         }
         if !lock(&self.memory).still_standing.contains(urn) {
-            return failure::partial(error, id.into(), self.encode(left.into_stored()));
+            return failure::partial(
+                error,
+                resource.id_of(&left).unwrap_or(id.into()),
+                self.encode(left.into_stored()),
+            );
         }
         // The engine would take a recorded replacement for the resource, and doom the old thing.
         resource.clear_away(&left, error).await.into()
@@ -276,25 +292,29 @@ impl Provider {
     pub async fn read_resource(&self, request: ReadRequest) -> Result<ReadResponse> {
         let ReadRequest { urn, id, properties, inputs, timeout, .. } = request;
         let work = async |resource: Resource<'_>, _: &Registry| {
-            let (stored, inputs) = (wire::decode(properties)?, wire::decode(inputs)?);
-            if stored.entries().chain(inputs.entries()).next().is_none() {
-                return Ok(Some(resource.import(&id)));
-            }
-            // A `.get` sends what the program gave as both.
+            let (stored, mut inputs) = (wire::decode(properties)?, wire::decode(inputs)?);
+            // A `.get` sends what the program gave as both, and an import sends nothing.
             let is_reference = stored == inputs;
+            if is_reference && (resource.reads_its_inputs() || inputs.entries().next().is_none()) {
+                return Ok(resource.import(&id, &inputs).await?.map(|(inputs, record)| (inputs, record, Vec::new())));
+            }
             let (record, current) =
                 (Record::from_stored(resource.schema(), stored), lock(&self.memory).credentials(&urn));
-            let record = match is_reference {
-                true => resource.referred_to(record),
-                false => resource.with_newest_credentials(&record, &current, &inputs),
+            let record = if is_reference {
+                resource.referred_to(record)
+            } else {
+                resource.with_newest_credentials(&record, &current, &inputs)
             };
-            Ok(resource.read(&record).await?.map(|fresh| (inputs, fresh)))
+            let Some(fresh) = resource.read(&record).await? else { return Ok(None) };
+            let drifted = resource.drifted_inputs(&record, &fresh);
+            drifted.iter().map(|change| change.path.top()).for_each(|key| inputs.set(key, fresh.inputs[key].clone()));
+            Ok(Some((inputs, fresh, drifted)))
         };
         // An empty response is how the engine is told that the thing is gone.
-        let Some((inputs, record)) = self.with(Addressee::resource(&urn, timeout)?, work).await? else {
+        let Some((inputs, record, drifted)) = self.with(Addressee::resource(&urn, timeout)?, work).await? else {
             return Ok(ReadResponse::default());
         };
-        lock(&self.memory).last_calls.insert(urn, LastCall::Read);
+        lock(&self.memory).last_calls.insert(urn, LastCall::Read(drifted));
         Ok(ReadResponse { id, properties: self.encode(record.into_stored()), inputs: self.encode(inputs) })
     }
 

@@ -4,8 +4,7 @@ use tonic::{Request, Response, Status};
 
 use super::proto::resource_provider_server::ResourceProvider;
 use super::proto::*;
-use super::provider::{Provider, check_failures, ignored_paths};
-use super::{config, wire};
+use super::provider::Provider;
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -25,21 +24,20 @@ impl ResourceProvider for Provider {
         Ok(PluginInfo { version: self.dialect.version().into() }.into())
     }
 
-    async fn get_schema(&self, _: Request<GetSchemaRequest>) -> Reply<GetSchemaResponse> {
-        Ok(GetSchemaResponse { schema: self.dialect.package_schema().to_string() }.into())
+    async fn parameterize(&self, request: Request<ParameterizeRequest>) -> Reply<ParameterizeResponse> {
+        Ok(self.become_package(request.into_inner()).await?.into())
     }
 
-    /// The inputs go back as they came, so that the engine can mark their secrets again by key.
+    async fn get_schema(&self, _: Request<GetSchemaRequest>) -> Reply<GetSchemaResponse> {
+        Ok(GetSchemaResponse { schema: self.schema()?.to_string() }.into())
+    }
+
     async fn check_config(&self, request: Request<CheckRequest>) -> Reply<CheckResponse> {
-        let inputs = request.into_inner().news.unwrap_or_default();
-        let (_, mistakes) = config::check(&wire::decode(Some(inputs.clone()))?, self.dialect);
-        Ok(CheckResponse { inputs: Some(inputs), failures: check_failures(&mistakes) }.into())
+        Ok(self.check_own_config(request.into_inner()).await?.into())
     }
 
     async fn diff_config(&self, request: Request<DiffRequest>) -> Reply<DiffResponse> {
-        let request = request.into_inner();
-        let (old, new) = (wire::decode(request.old_inputs.or(request.olds))?, wire::decode(request.news)?);
-        Ok(config::diff(&old, &new, &ignored_paths(&request.ignore_changes)?, self.dialect).into())
+        Ok(self.diff_own_config(request.into_inner()).await?.into())
     }
 
     async fn configure(&self, request: Request<ConfigureRequest>) -> Reply<ConfigureResponse> {

@@ -1,8 +1,8 @@
 //! The forms in which inputs are recorded and compared.
 
-use super::declaration::Object;
+use super::declaration::{Object, Type};
 use super::filled::without_filled_lists;
-use crate::value::Value;
+use crate::value::{Secrecy, Value};
 
 /// The declared inputs among `values`, without nulls or Check's lists of filled keys.
 pub fn inputs_of(object: &Object, values: &Value) -> Value {
@@ -10,7 +10,7 @@ pub fn inputs_of(object: &Object, values: &Value) -> Value {
     without_filled_lists(inputs.map(|(key, value)| (key, value.clone())).collect())
 }
 
-/// Inputs in which absent, empty and default are all the same.
+/// Inputs in which absent, empty and default are all the same, and unordered lists are sorted.
 pub fn comparable(object: &Object, inputs: &Value) -> Value {
     let mut inputs = inputs.clone();
     normalise(object, &mut inputs);
@@ -20,8 +20,18 @@ pub fn comparable(object: &Object, inputs: &Value) -> Value {
 fn normalise(object: &Object, value: &mut Value) {
     for field in &object.fields {
         let mut inner = value.take(&field.name);
-        if let (Some(nested), Value::Map(_)) = (field.ty.as_object(), inner.plain()) {
-            normalise(nested, &mut inner);
+        match (field.ty.unchecked(), inner.plain_mut()) {
+            (Type::Object(nested), map @ Value::Map(_)) => normalise(nested, map),
+            (Type::List(item), Value::List(items)) if field.is.foreign => {
+                item.as_object().iter().for_each(|nested| normalise_each(nested, items.iter_mut()));
+                if field.is.unordered {
+                    items.sort_by_cached_key(|item| item.to_json(Secrecy::Reveal).to_string());
+                }
+            }
+            (Type::Map(item), Value::Map(map)) if field.is.foreign => {
+                item.as_object().iter().for_each(|nested| normalise_each(nested, map.values_mut()));
+            }
+            _ => {}
         }
         let is_empty = match inner.plain() {
             Value::Null => true,
@@ -31,4 +41,8 @@ fn normalise(object: &Object, value: &mut Value) {
         };
         value.set(&field.name, if is_empty { field.default.clone().unwrap_or_default() } else { inner });
     }
+}
+
+fn normalise_each<'a>(object: &Object, items: impl Iterator<Item = &'a mut Value>) {
+    items.filter(|item| item.as_map().is_some()).for_each(|item| normalise(object, item));
 }

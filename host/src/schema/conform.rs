@@ -55,7 +55,7 @@ impl Checker<'_> {
         let secret = under_secret || value.is_secret();
         // The state keeps only a hash of the variable's text, so it can't stand for another type.
         if matches!(value, Value::Secret(given) if given.variable.is_some())
-            && matches!(ty.unchecked(), Type::Bool | Type::Integer(..) | Type::Seconds)
+            && matches!(ty.unchecked(), Type::Bool | Type::Integer(..) | Type::Number | Type::Seconds)
         {
             return self.fail(path, "`$secretEnv` gives text, and this isn't text. Write the value itself");
         }
@@ -70,6 +70,13 @@ impl Checker<'_> {
                 {
                     let shown = value.as_str().filter(|text| secret && !text.is_empty());
                     self.fail(path, shown.map_or(reason.clone(), |text| reason.replace(text, "[secret]")));
+                }
+            }
+            (Type::Among(inner, choices), _) => {
+                self.check(inner, value, path, secret);
+                if value.as_number().is_some_and(|number| !choices.contains(&number)) {
+                    let choices: Vec<String> = choices.iter().map(f64::to_string).collect();
+                    self.fail(path, format!("expected one of: {}", choices.join(", ")));
                 }
             }
             (Type::List(item), Value::List(items)) => {
@@ -135,10 +142,12 @@ impl Checker<'_> {
     fn complete(&mut self, field: &Field, object: &mut Value, path: &Path, fills: bool) {
         if !object[&field.name].is_null() {
             let given = object.take(&field.name);
-            return object.set(&field.name, given.secret_if(field.is.secret));
+            // A plain empty text is how users say that they mean to empty a secret.
+            let is_meant_empty = field.is.foreign && given.as_str() == Some("");
+            return object.set(&field.name, given.secret_if(field.is.secret && !is_meant_empty));
         }
         if field.is.required {
-            self.fail(&path.key(&field.name), format!("this is required. {}", field.doc));
+            self.fail(&path.key(&field.name), format!("this is required. {}", field.doc).trim_end());
         }
         if let Some(default) = field.default.as_ref().filter(|_| field.is.filled && fills) {
             object.set(&field.name, default.clone());
@@ -171,6 +180,10 @@ fn coerce(ty: &Type, value: &Value, secret: bool) -> Result<Option<Value>, Strin
             }
             Some(_) => Err(format!("expected a whole number from {least} to {most}")),
             None => wrong("a whole number"),
+        },
+        (Type::Number, _) => match value.as_number().or_else(|| value.as_str()?.trim().parse().ok()) {
+            Some(number) if number.is_finite() => Ok(Some(number.into())),
+            _ => wrong("a number"),
         },
         (Type::Seconds, _) => match units::duration(value) {
             Some(duration) => Ok(Some(duration.as_secs_f64().into())),

@@ -18,6 +18,10 @@ pub enum Type {
     Bool,
     /// A whole number from the first to the second, both included.
     Integer(i64, i64),
+    /// Any number.
+    Number,
+    /// One of some numbers of a type.
+    Among(Box<Type>, Vec<f64>),
     /// Seconds, or a time with its unit.
     Seconds,
     /// Bytes, or a size with its unit.
@@ -69,7 +73,7 @@ impl Type {
 
     /// This type without its further checks.
     pub fn unchecked(&self) -> &Type {
-        if let Type::Checked(inner, _) = self { inner.unchecked() } else { self }
+        if let Type::Checked(inner, _) | Type::Among(inner, _) = self { inner.unchecked() } else { self }
     }
 
     /// The declared keys, if it is an object.
@@ -131,6 +135,10 @@ pub struct Flags {
     pub best_effort: bool,
     /// It is what a command printed. It is secret for what it holds, so its other lines aren't masked.
     pub printed: bool,
+    /// A package declares it. Whatever its key, it means nothing to the lifecycle.
+    pub foreign: bool,
+    /// It is a list whose order makes no difference.
+    pub unordered: bool,
 }
 
 macro_rules! flag_setters {
@@ -147,6 +155,11 @@ impl Field {
     /// An optional field with no default.
     pub fn new(name: &str, ty: Type, doc: &str) -> Field {
         Field { name: name.into(), ty, doc: doc.into(), default: None, is: Flags::default() }
+    }
+
+    /// Whether it is ours to keep track with, and no user's or SDK's business. Pulumi doesn't show such keys.
+    pub fn is_hidden(&self) -> bool {
+        self.name.starts_with("__")
     }
 
     /// Gives it a narrower type than its Rust type implies.
@@ -267,8 +280,8 @@ impl Schema {
         self.inputs.field(name).or_else(|| self.outputs.iter().find(|field| field.name == name))
     }
 
-    /// Whether it has an input or an output with this key.
+    /// Whether it has an input or an output with this key, and with the meaning that we give that key.
     pub fn declares(&self, name: &str) -> bool {
-        self.field(name).is_some()
+        self.field(name).is_some_and(|field| !field.is.foreign)
     }
 }

@@ -10,8 +10,14 @@ const DRAFT: &str = "http://json-schema.org/draft-07/schema#";
 type Definitions = serde_json::Map<String, Json>;
 
 /// The schema of `wasmcmd.yaml`. `default_token` is the type of a resource that names none, and
-/// `options` are the keys that any resource takes beside its inputs.
-pub fn resources_file(resources: &[&Schema], default_token: &str, defaults: &Object, options: &Object) -> Json {
+/// `options` are the keys that any resource takes beside its inputs. `package` is an item of `packages`.
+pub fn resources_file(
+    resources: &[&Schema],
+    default_token: &str,
+    defaults: &Object,
+    options: &Object,
+    package: &Object,
+) -> Json {
     let mut definitions = Definitions::new();
     let resources = resources.iter().map(|kind| {
         let fields = [&kind.inputs.fields[..], &options.fields].concat();
@@ -22,7 +28,14 @@ pub fn resources_file(resources: &[&Schema], default_token: &str, defaults: &Obj
         }
         resource
     });
-    let resources: Vec<Json> = resources.collect();
+    let mut resources: Vec<Json> = resources.collect();
+    let mut packaged = object(options, &mut definitions);
+    packaged["description"] = "A resource of one of the `packages`.".into();
+    packaged["properties"]["type"] =
+        json!({"type": "string", "pattern": "^[^:]+:", "not": {"pattern": "^(wasmcmd|local|remote):"}});
+    (packaged["properties"]["properties"], packaged["required"]) = (json!({"type": "object"}), json!(["type"]));
+    resources.push(packaged);
+    let package = object(package, &mut definitions);
     let defaults = object(defaults, &mut definitions);
     let secret = json!({
         "type": "object",
@@ -38,6 +51,7 @@ pub fn resources_file(resources: &[&Schema], default_token: &str, defaults: &Obj
         "type": "object",
         "properties": {
             "defaults": defaults,
+            "packages": {"type": "object", "additionalProperties": package},
             "resources": {"type": "object", "additionalProperties": {"anyOf": resources}},
         },
         "patternProperties": {"^x-": {}},
@@ -47,12 +61,16 @@ pub fn resources_file(resources: &[&Schema], default_token: &str, defaults: &Obj
     })
 }
 
-/// The schema of a policy file.
-pub fn policy_file(policy: &Object) -> Json {
+/// The schema of a file that holds no secret, such as a policy. It also defines the `others`.
+pub fn plain_file(title: &str, root: &Object, others: &[&Object]) -> Json {
     let mut definitions = Definitions::from_iter([("Text".into(), json!({"type": ["string", "number"]}))]);
-    let mut schema = object(policy, &mut definitions);
+    let mut schema = object(root, &mut definitions);
+    for other in others {
+        let definition = object(other, &mut definitions);
+        definitions.insert(other.name().into(), definition);
+    }
     schema["$schema"] = json!(DRAFT);
-    schema["title"] = json!("wasmcmd policy");
+    schema["title"] = json!(title);
     schema["definitions"] = definitions.into();
     schema
 }
@@ -78,6 +96,8 @@ fn of_type(ty: &Type, definitions: &mut Definitions) -> Json {
         Type::Text | Type::Word => json!({"$ref": "#/definitions/Text"}),
         Type::Bool => json!({"type": "boolean"}),
         Type::Integer(least, most) => json!({"type": "integer", "minimum": least, "maximum": most}),
+        Type::Number => json!({"type": "number"}),
+        Type::Among(_, choices) => json!({"enum": choices}),
         Type::Seconds | Type::Size => json!({"type": ["number", "string"]}),
         Type::Any | Type::Trigger => json!({}),
         Type::Choice(_, choices) => json!({"enum": choices}),

@@ -3,10 +3,10 @@
 use serde_json::{Value as Json, json};
 
 use super::declaration::{Field, Object, Role, Schema, Type};
-use crate::value::Secrecy;
+use crate::value::{Secrecy, Value};
 
 /// A package as Pulumi sees it.
-pub struct Package<'a> {
+pub struct PulumiPackage<'a> {
     /// The first part of each of its tokens.
     pub name: &'a str,
     /// Its resources and functions.
@@ -23,7 +23,7 @@ pub const UPSTREAM_PACKAGE: &str = "command";
 pub const UPSTREAM_TOKENS: [&str; 5] =
     ["local:Command", "remote:Command", "remote:CopyToRemote", "remote:CopyFile", "local:run"];
 
-impl Package<'_> {
+impl PulumiPackage<'_> {
     /// The schema, as `GetSchema` returns it.
     pub fn to_json(&self) -> Json {
         let mut writer = PackageWriter { name: self.name, types: serde_json::Map::new() };
@@ -51,6 +51,9 @@ impl Package<'_> {
                 "python": {"respectSchemaVersion": true, "pyproject": {"enabled": true}},
             },
         });
+        if self.provider.fields.iter().any(|field| field.is.required) {
+            package["provider"]["requiredInputs"] = required(&self.provider.fields);
+        }
         if self.name != UPSTREAM_PACKAGE {
             package["language"]["nodejs"]["disableUnionOutputTypes"] = true.into();
         }
@@ -66,7 +69,12 @@ struct PackageWriter<'a> {
 
 impl PackageWriter<'_> {
     fn token(&self, token: &str) -> String {
-        format!("{}:{token}", self.name)
+        match token.split_once(':') {
+            _ if [OWN_PACKAGE, UPSTREAM_PACKAGE].contains(&self.name) => format!("{}:{token}", self.name),
+            // A package of scripts has its own types in one module, and ours in another.
+            Some((module, name)) if module == self.name => format!("{module}:index:{name}"),
+            _ => format!("{}:settings:{}", self.name, token.rsplit(':').next().unwrap_or(token)),
+        }
     }
 
     /// There is no `replaceOnChanges` here: the engine would apply it over a decider's plan.
@@ -83,17 +91,21 @@ impl PackageWriter<'_> {
     }
 
     fn function(&mut self, kind: &Schema) -> Json {
-        let arguments = &kind.inputs.fields;
+        let arguments = kind.inputs.fields.iter().filter(|field| !field.is.computed);
         json!({
             "description": kind.inputs.doc,
-            "inputs": {"type": "object", "properties": self.properties(arguments), "required": required(arguments)},
+            "inputs": {"type": "object", "properties": self.properties(arguments.clone()), "required": required(arguments)},
             "outputs": self.outputs(kind),
         })
     }
 
     fn outputs(&mut self, kind: &Schema) -> Json {
-        let fields = kind.inputs.fields.iter().chain(&kind.outputs);
-        json!({"type": "object", "properties": self.checked_properties(fields.clone()), "required": required(fields)})
+        let echoes_inputs = kind.role == Role::Resource || [OWN_PACKAGE, UPSTREAM_PACKAGE].contains(&self.name);
+        let fields =
+            kind.inputs.fields.iter().filter(|_| echoes_inputs).chain(&kind.outputs).filter(|field| !field.is_hidden());
+        let is_always_there = |field: &&Field| is_demanded(field) || (field.is.foreign && field.default.is_some());
+        let always: Json = fields.clone().filter(is_always_there).map(|field| &*field.name).collect();
+        json!({"type": "object", "properties": self.checked_properties(fields), "required": always})
     }
 
     /// Properties that a program only reads. Check has left one spelling of each, so none is a union.
@@ -105,13 +117,19 @@ impl PackageWriter<'_> {
         properties
     }
 
-    /// Defaults are only described: an SDK would send one as the resource's own value, over the provider's.
+    /// Our own defaults are only described: an SDK would send one as the resource's own value, over the provider's.
     fn properties<'a>(&mut self, fields: impl IntoIterator<Item = &'a Field>) -> Json {
         let describe = |field: &'a Field| {
             let mut property = self.of_type(&field.ty);
             let default =
                 field.default.as_ref().map(|value| format!(" Defaults to `{}`.", value.to_json(Secrecy::Hide)));
-            property["description"] = format!("{}{}", field.doc, default.unwrap_or_default()).into();
+            property["description"] = format!("{}{}", field.doc, default.unwrap_or_default()).trim_start().into();
+            // Pulumi's schema has defaults only for single values.
+            if let Some(default @ (Value::Text(_) | Value::Number(_) | Value::Bool(_))) = &field.default
+                && field.is.foreign
+            {
+                property["default"] = default.to_json(Secrecy::Hide);
+            }
             if field.is.secret {
                 property["secret"] = true.into();
             }
@@ -125,6 +143,7 @@ impl PackageWriter<'_> {
             Type::Text | Type::Word => json!({"type": "string"}),
             Type::Bool => json!({"type": "boolean"}),
             Type::Integer(..) => json!({"type": "integer"}),
+            Type::Number => json!({"type": "number"}),
             Type::Seconds => number_or_text("number"),
             Type::Size => number_or_text("string"),
             Type::Any | Type::Trigger => json!({"$ref": "pulumi.json#/Any"}),
@@ -133,9 +152,12 @@ impl PackageWriter<'_> {
             Type::List(item) => json!({"type": "array", "items": self.of_type(item)}),
             Type::Map(item) => json!({"type": "object", "additionalProperties": self.of_type(item)}),
             Type::Variables => self.of_type(&Type::Word.map()),
-            Type::Checked(inner, _) => self.of_type(inner),
+            Type::Checked(inner, _) | Type::Among(inner, _) => self.of_type(inner),
             Type::Choice(token, choices) => {
-                let cases = choices.iter().map(|choice| json!({"name": choice.replace('-', "_"), "value": choice}));
+                let cases = case_names(choices)
+                    .into_iter()
+                    .zip(choices)
+                    .map(|(name, choice)| json!({"name": name, "value": choice}));
                 self.define(token, json!({"type": "string", "enum": cases.collect::<Json>()}))
             }
             Type::Object(object) => {
@@ -170,5 +192,25 @@ fn number_or_text(checked: &str) -> Json {
 
 /// The keys that an SDK demands.
 fn required<'a>(fields: impl IntoIterator<Item = &'a Field>) -> Json {
-    fields.into_iter().filter(|field| field.is.required && !field.is.defaultable).map(|field| &*field.name).collect()
+    fields.into_iter().filter(|field| is_demanded(field)).map(|field| &*field.name).collect()
+}
+
+fn is_demanded(field: &Field) -> bool {
+    field.is.required && !field.is.defaultable
+}
+
+/// A name for each case of an enum, which is an identifier and stays distinct however an SDK spells it.
+fn case_names(choices: &[String]) -> Vec<String> {
+    let mut taken = std::collections::HashSet::new();
+    let name = |(position, choice): (usize, &String)| {
+        let mut name = choice.replace(|each: char| !each.is_ascii_alphanumeric(), "_");
+        if !name.starts_with(|first: char| first.is_ascii_alphabetic()) {
+            name.insert_str(0, "value_");
+        }
+        while !taken.insert(name.replace('_', "").to_lowercase()) {
+            name += &format!("_{position}");
+        }
+        name
+    };
+    choices.iter().enumerate().map(name).collect()
 }

@@ -52,6 +52,7 @@ fn type_name<'a>(ty: &'a Type, objects: &mut Vec<&'a Object>) -> String {
         Type::Text | Type::Word => "text".into(),
         Type::Bool => "boolean".into(),
         Type::Integer(..) => "integer".into(),
+        Type::Number => "number".into(),
         Type::Seconds => "seconds".into(),
         Type::Size => "size".into(),
         Type::Any | Type::Trigger => "any".into(),
@@ -62,7 +63,7 @@ fn type_name<'a>(ty: &'a Type, objects: &mut Vec<&'a Object>) -> String {
         Type::Asset => "asset".into(),
         Type::Archive => "archive".into(),
         Type::AssetOrArchive => "asset or archive".into(),
-        Type::Checked(inner, _) => type_name(inner, objects),
+        Type::Checked(inner, _) | Type::Among(inner, _) => type_name(inner, objects),
         Type::Object(object) => {
             if !objects.iter().any(|known| known.token == object.token) {
                 objects.push(object);

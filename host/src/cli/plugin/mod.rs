@@ -13,7 +13,7 @@ use super::console::{Console, say};
 use crate::background::blocking;
 use crate::digest::sha256;
 use crate::error::{Context, Result, bail};
-use crate::plugin::{self, DownloadTerms, Plugins, Source};
+use crate::plugin::{self, ArtifactType, DownloadTerms, Plugins, Source};
 use crate::report::door::{self, Outlet};
 use crate::schema::units::show_size;
 
@@ -26,6 +26,7 @@ pub async fn run(command: PluginCommand) -> Result<ExitCode> {
         }
         PluginCommand::Test { cases, plugin } => cases::run(&cases, plugin.as_deref()).await,
         PluginCommand::Inspect { source, json } => inspect(&source, json).await,
+        PluginCommand::Push { file, reference } => push(&file, &reference).await.map(|()| true),
         PluginCommand::Precompile { sources, sha256 } => precompile(&sources, &sha256).await.map(|()| true),
     };
     Ok(if passed? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -60,6 +61,20 @@ async fn inspect(text: &str, as_json: bool) -> Result<bool> {
         say!("loads:     {}", problem.as_ref().map_or("yes".into(), |problem| format!("no: {problem}")));
     }
     Ok(problem.is_none())
+}
+
+async fn push(file: &std::path::Path, reference: &str) -> Result<()> {
+    const COMPONENT: ArtifactType =
+        ArtifactType { config: "application/vnd.wasm.config.v0+json", layer: "application/wasm" };
+    let path = if file.is_dir() { file.join("plugin.wasm") } else { file.into() };
+    let (source, place) = (Source::File { written: path.display().to_string(), path }, reference.to_string());
+    let digest = blocking(move || {
+        let bytes = source.read(&[])?;
+        plugin::describe(&bytes)?.loads.context(|| format!("{source} doesn't load, so it was not pushed"))?;
+        plugin::push(&place, &COMPONENT, &bytes).map(|()| sha256(bytes))
+    });
+    say!("Pushed. Name it in a decider as\n  plugin: {reference}\n  sha256: {}", digest.await?);
+    Ok(())
 }
 
 async fn precompile(sources: &[String], digests: &[String]) -> Result<()> {

@@ -1,7 +1,11 @@
 //! What the state's files hold.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+
+use crate::lifecycle::Unsettled;
 
 /// The format that every release reads.
 pub const FIRST_VERSION: u32 = 1;
@@ -16,6 +20,9 @@ pub struct Entry {
     /// The token of its kind.
     #[serde(rename = "type")]
     pub kind: String,
+    /// The key, among the state's `packages`, of the one that its kind belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub package: Option<String>,
     /// It is no longer the resource of that name, and its `delete` has yet to run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub replaced: bool,
@@ -36,9 +43,18 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// What is in doubt about it.
+    pub fn doubt(&self) -> Option<Unsettled> {
+        self.unsettled.as_deref().map(Unsettled::parse)
+    }
+
     /// The lowest format that can hold it.
     pub fn version(&self) -> u32 {
-        if self.protect || self.unsettled.is_some() || self.extended { LATEST_VERSION } else { FIRST_VERSION }
+        if self.protect || self.unsettled.is_some() || self.extended || self.package.is_some() {
+            LATEST_VERSION
+        } else {
+            FIRST_VERSION
+        }
     }
 }
 
@@ -75,6 +91,9 @@ pub struct Snapshot<E> {
     pub salt: String,
     /// The step that was running when it was written.
     pub pending: Vec<Pending>,
+    /// The packages that its entries belong to, each as it was when they were stored.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub packages: BTreeMap<String, Box<RawValue>>,
     /// In the order of the file as it was last applied.
     pub resources: Vec<E>,
 }

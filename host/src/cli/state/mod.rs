@@ -9,11 +9,12 @@ mod lock;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::path::PathBuf;
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 pub use self::files::paths_of;
 use self::files::{JOURNAL, SNAPSHOT, StateFiles};
@@ -22,6 +23,7 @@ pub use self::format::{Entry, Pending};
 use self::lock::Lock;
 use super::console;
 use crate::error::{Context, Error, Result, bail, error};
+use crate::lifecycle::Unsettled;
 
 /// The size of state from which steps go to the journal.
 const JOURNAL_FROM_LEN: usize = 64 << 10;
@@ -39,6 +41,8 @@ pub struct State {
     pub salt: String,
     /// In the order of the file as it was last applied.
     pub entries: BTreeMap<usize, Entry>,
+    /// The packages that entries belong to, by the key that they name.
+    pub packages: BTreeMap<String, Box<RawValue>>,
     /// The creates that a run of 0.1.0 didn't finish. It noted nothing of them but their names.
     pub unrecorded: Vec<String>,
     pending: Vec<Pending>,
@@ -79,6 +83,7 @@ impl State {
             file: String::new(),
             salt: crate::digest::random_hex(16),
             entries: BTreeMap::new(),
+            packages: BTreeMap::new(),
             unrecorded: Vec::new(),
             pending: Vec::new(),
             serial: 0,
@@ -112,7 +117,7 @@ impl State {
         let snapshot: Snapshot<Entry> = serde_json::from_slice(&bytes).map_err(|cause| damaged(SNAPSHOT, cause))?;
         (self.serial, self.file, self.salt, self.pending) =
             (snapshot.serial, snapshot.file, snapshot.salt, snapshot.pending);
-        self.entries = snapshot.resources.into_iter().enumerate().collect();
+        (self.entries, self.packages) = (snapshot.resources.into_iter().enumerate().collect(), snapshot.packages);
         // A last line with no newline was cut short, and its step is still pending.
         for line in journal.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n")) {
             let edit: Edit = serde_json::from_slice(line).map_err(|cause| damaged(JOURNAL, cause))?;
@@ -185,6 +190,14 @@ impl State {
         self.apply(edits);
     }
 
+    /// Stores a package with the next step, unless the state has it as it is.
+    pub fn keep_package(&mut self, key: &str, package: Box<RawValue>) {
+        if self.packages.get(key).is_none_or(|stored| stored.get() != package.get()) {
+            self.packages.insert(key.into(), package);
+            self.edit(Vec::new());
+        }
+    }
+
     /// A number that no entry has.
     pub fn next_id(&self) -> usize {
         self.entries.last_key_value().map_or(0, |(id, _)| id + 1)
@@ -238,13 +251,15 @@ impl State {
     }
 
     fn write_snapshot(&mut self) -> Result<()> {
-        let version = self.entries.values().map(Entry::version).max().unwrap_or(FIRST_VERSION);
+        let least = if self.packages.is_empty() { FIRST_VERSION } else { LATEST_VERSION };
+        let version = self.entries.values().map(Entry::version).fold(least, u32::max);
         let snapshot = Snapshot {
             version,
             serial: self.serial,
             file: self.file.clone(),
             salt: self.salt.clone(),
             pending: self.pending.clone(),
+            packages: self.packages.clone(),
             resources: self.entries.values().collect(),
         };
         let text = serde_json::to_string_pretty(&snapshot)? + "\n";
@@ -268,15 +283,26 @@ impl State {
         )
     }
 
-    /// Puts the entries in the order of `rank`, and leaves the whole state in the one file.
+    /// Puts the entries in the order of `rank`, and leaves the whole state in the one file. Nothing may follow.
     pub fn close(&mut self, rank: impl Fn(&Entry) -> usize) -> Result<()> {
         self.notice_tampering();
+        let attempts = self.pending.iter().flat_map(|step| &step.attempt);
+        let used: HashSet<&String> = self.entries.values().chain(attempts).flat_map(|entry| &entry.package).collect();
+        self.stored.is_behind |= self.packages.extract_if(.., |key, _| !used.contains(key)).count() > 0;
         let has_journal = self.files.as_ref().is_some_and(StateFiles::has_journal);
-        if self.entries.values().is_sorted_by_key(&rank) && !has_journal && !self.stored.is_behind {
+        let is_attempt = |entry: &Entry| matches!(entry.doubt(), Some(Unsettled::Create | Unsettled::GeneratedCreate));
+        let is_tidy = self.entries.values().is_sorted_by_key(&rank) && !self.entries.values().any(is_attempt);
+        if is_tidy && !has_journal && !self.stored.is_behind {
             return Ok(());
         }
         let mut entries: Vec<Entry> = std::mem::take(&mut self.entries).into_values().collect();
         entries.sort_by_key(&rank);
+        // What isn't known to exist is stored as a pending step, and not as a resource.
+        let as_pending = |mut attempt: Entry| {
+            let (name, unsettled) = (attempt.name.clone(), attempt.unsettled.take());
+            Pending { name, operation: "create".into(), unsettled, replaced: false, attempt: Some(attempt) }
+        };
+        self.pending.extend(entries.extract_if(.., |entry| is_attempt(entry)).map(as_pending));
         self.entries = entries.into_iter().enumerate().collect();
         self.write_snapshot()
     }

@@ -13,6 +13,7 @@ fn entry(name: usize, padding: usize) -> Entry {
     Entry {
         name,
         kind,
+        package: None,
         replaced: false,
         generated_name: false,
         protect: false,

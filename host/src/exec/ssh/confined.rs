@@ -10,8 +10,8 @@ use crate::error::{Context, Result, bail, error};
 use crate::exec::job::{Job, Sink};
 use crate::exec::supervised;
 
-/// Where helpers are kept on a host, under the user's home.
-const FOLDER: &str = ".cache/wasmcmd";
+/// Where helpers and packages are kept on a host, under the user's home.
+pub const HOST_CACHE: &str = ".cache/wasmcmd";
 
 impl Remote<'_> {
     /// Runs `job` under the helper, which is uploaded first if the host has no intact copy.
@@ -19,7 +19,7 @@ impl Remote<'_> {
         let mut shell = self.require_shell().await.context(|| "it can't be confined")?;
         let shared = shell.session.shared.clone();
         let helper = shared.helper.get_or_try_init(|| choose(&mut shell)).await?;
-        let path = format!("\"$HOME/{FOLDER}/helper-{}\"", helper.digest);
+        let path = format!("\"$HOME/{HOST_CACHE}/helper-{}\"", helper.digest);
         // Checked at every start, since any unconfined command of that user could have changed it.
         let is_intact = format!("[ -O {path} ] && [ \"$(sha256sum <{path})\" = '{}  -' ]", helper.digest);
         if shell.until_go(&format!("{is_intact} && echo intact; echo {GO}")).await?.is_ok_and(|said| said.is_empty()) {
@@ -27,7 +27,7 @@ impl Remote<'_> {
         }
         let started = shell.until_go(&format!("test -x {path} && {{ echo {GO}; exec {path}; }}; exit")).await?;
         started.map_err(|_| {
-            error!("the sandbox's helper can't be run from ~/{FOLDER} on {}. {OPT_OUT}", self.connection)
+            error!("the sandbox's helper can't be run from ~/{HOST_CACHE} on {}. {OPT_OUT}", self.connection)
         })?;
 
         if job.request.argv.len() == 1 {
@@ -35,8 +35,8 @@ impl Remote<'_> {
         }
         if let Some(confinement) = &mut job.request.confinement {
             confinement.protected.push(Protected {
-                path: format!("~/{FOLDER}").into(),
-                what: "the sandbox's helper".into(),
+                path: format!("~/{HOST_CACHE}").into(),
+                what: "the sandbox's helper and the packages' files".into(),
                 fix: "run it unconfined".into(),
             });
         }
@@ -49,7 +49,7 @@ impl Remote<'_> {
     async fn upload(self, helper: &Helper, path: &str) -> Result<()> {
         let mut shell = self.require_shell().await?;
         let script = format!(
-            "umask 077; mkdir -p \"$HOME/{FOLDER}\" || exit; new={path}.$$; echo {GO}\n\
+            "umask 077; mkdir -p \"$HOME/{HOST_CACHE}\" || exit; new={path}.$$; echo {GO}\n\
              cat >\"$new\" && [ \"$(sha256sum <\"$new\")\" = '{}  -' ] && \
              chmod 700 \"$new\" && mv -f \"$new\" {path} && echo {GO}\n\
              rm -f \"$new\"; exit",
@@ -57,7 +57,7 @@ impl Remote<'_> {
         );
         let failed = |said: String| {
             error!(
-                "can't put the sandbox's helper in ~/{FOLDER} on {}, and check it with sha256sum: {said}. {OPT_OUT}",
+                "can't put the sandbox's helper in ~/{HOST_CACHE} on {}, and check it with sha256sum: {said}. {OPT_OUT}",
                 self.connection
             )
         };

@@ -31,6 +31,11 @@ pub struct Connection {
 type Locate<'a> = &'a dyn Fn(&str) -> Result<PathBuf>;
 
 impl Connection {
+    /// Each hop's user, host and port. Two hosts with one address, behind two bastions, differ in this.
+    pub fn route(&self) -> String {
+        self.hops.iter().map(|hop| format!("{}@{}:{} ", hop.user, hop.host, hop.port)).collect()
+    }
+
     /// Reads the files that `input` names, and applies the user's ssh config if it asks for that.
     pub fn resolve(input: &Marked<ConnectionInput>, locate: Locate<'_>) -> Result<Connection, Mistake> {
         if !input.is_given() {
@@ -106,6 +111,7 @@ fn hop(at: &str, login: &Login, locate: Locate<'_>) -> Result<Hop, Mistake> {
         None => paths::from_variable("SSH_AUTH_SOCK").map(|socket| Agent { socket, was_named: false }),
     };
     Ok(Hop {
+        hides_user: false,
         host: login.host.trim().trim_start_matches('[').trim_end_matches(']').into(),
         port: *login.port.expose(),
         user: non_empty(login.user.expose()).unwrap_or_else(|| Login::default().user.expose().clone()),

@@ -14,6 +14,8 @@ pub struct Hop {
     pub port: u16,
     /// Who logs in.
     pub user: String,
+    /// Whether messages leave the user out, since it may be a secret.
+    pub hides_user: bool,
     /// Tried last, and given to `sudo`.
     pub password: Option<SecretText>,
     /// Tried first, in order.
@@ -63,6 +65,7 @@ impl Hop {
 
 impl std::fmt::Display for Hop {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}@{} port {}", self.user, self.host, self.port)
+        let user = if self.hides_user { String::new() } else { format!("{}@", self.user) };
+        write!(f, "{user}{} port {}", self.host, self.port)
     }
 }

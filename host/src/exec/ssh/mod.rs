@@ -20,9 +20,10 @@ mod sftp;
 mod shell;
 mod user_config;
 
+pub use self::confined::HOST_CACHE;
 pub use self::connection::Connection;
 pub use self::hop::Hop;
 pub use self::pool::Pool;
 pub use self::remote::Remote;
 pub use self::sftp::{FileInfo, FileKind, Sftp};
-pub use self::shell::quote;
+pub use self::shell::{printf, quote};

@@ -5,7 +5,7 @@ use tokio_util::sync::CancellationToken;
 use wasmcmd_sandbox::protocol::{MAX_RESULT_LEN, Outcome, Request, Status};
 
 use super::remote::{Remote, lost};
-use super::shell::{RemoteShell, quote};
+use super::shell::{RemoteShell, printf, quote};
 use crate::error::{Result, bail};
 use crate::exec::job::{Job, Sink, Stdin};
 use crate::report::Level;
@@ -56,15 +56,8 @@ fn stopped() -> Outcome {
 
 /// Writes the script that runs a job. It makes a private folder named `id`, runs the command, and then prints a
 /// marker, the exit code, the output file and the marker again.
-///
-/// The state and the input are written by `printf`, which is built in, so they are in no process's arguments.
 fn wrapper(Job { request, stdin, .. }: &Job, id: &str) -> Result<String> {
-    let write = |text: &str, file: &str| {
-        format!(
-            "printf {} >\"$1/{file}\"",
-            quote(&text.replace('\\', r"\\").replace('%', "%%").replace('\0', r"\000").replace('-', r"\055"))
-        )
-    };
+    let write = |text: &str, file: &str| format!("{} >\"$1/{file}\"", printf(text.as_bytes()));
     let mut prepare =
         vec!["mkdir -m 700 \"$1\"".to_string(), write(request.state.as_deref().unwrap_or("{}"), "state.json")];
     let input = match stdin {

@@ -21,6 +21,16 @@ pub fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
+/// A shell command that prints exactly `bytes`. `printf` is built in, so they are in no process's arguments.
+pub fn printf(bytes: &[u8]) -> String {
+    let mut format = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        format += &chunk.valid().replace('\\', r"\\").replace('%', "%%").replace('\0', r"\000").replace('-', r"\055");
+        format.extend(chunk.invalid().iter().map(|byte| format!("\\{byte:03o}")));
+    }
+    format!("printf {}", quote(&format))
+}
+
 /// A running `sh` on the host, which reads scripts from its stdin.
 pub struct RemoteShell {
     /// The session that it runs in.

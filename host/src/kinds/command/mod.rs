@@ -7,7 +7,9 @@ mod footprint;
 mod inputs;
 mod steps;
 
-pub use self::inputs::{LOCAL, RUN};
+pub use self::files::hash_watched;
+pub use self::filter::FileFilter;
+pub use self::inputs::{LOCAL, RUN, Watching};
 use self::steps::{Commands, RunFunction};
 use crate::lifecycle::Kind;
 

@@ -1,5 +1,7 @@
 //! Runs a command to its end, and reads what it left.
 
+use std::path::PathBuf;
+
 use tokio_util::sync::CancellationToken;
 use wasmcmd_sandbox::grants::Confinement;
 use wasmcmd_sandbox::protocol::{Outcome, Request, Status};
@@ -7,12 +9,14 @@ use wasmcmd_sandbox::protocol::{Outcome, Request, Status};
 use super::failure::{describe_status, explain_denial, failure};
 use super::invocation::{CommandInputs, Invocation, Operation};
 use super::request::{GONE, job};
-use crate::error::{Cause, Context, Error, Result};
-use crate::exec::{Capture, Captured, Job, Place, Shown, Sink, Stdin};
+use crate::error::{Cause, Context, Error, Result, error};
+use crate::exec::ssh::Remote;
+use crate::exec::{Capture, Captured, Job, Luggage, Place, Shown, Sink, Stdin};
 use crate::inputs::Streams;
 use crate::lifecycle::attempt::{Stopped, retrying, within_limits};
 use crate::lifecycle::scope::Scope;
 use crate::lifecycle::{audit, grants};
+use crate::plugin::cache_folder;
 use crate::report::mask::Secrets;
 use crate::value::{Secrecy, Value};
 
@@ -43,13 +47,33 @@ pub struct Target {
     pub place: Place,
     /// `None` is unconfined.
     pub confinement: Option<Confinement>,
+    /// The folder, in that place, of the package that it belongs to.
+    pub package: Option<PathBuf>,
 }
 
 impl Target {
     /// The target of the resource's own commands, within the policies.
-    pub fn of(scope: &Scope<'_>, given: &CommandInputs) -> Result<Target> {
-        let place = grants::place(scope, &given.remote)?;
-        Ok(Target { place, confinement: grants::confinement(scope, &given.running.sandbox)? })
+    pub async fn of(scope: &Scope<'_>, given: &CommandInputs) -> Result<Target> {
+        let (place, mut confinement) =
+            (grants::place(scope, &given.remote)?, grants::confinement(scope, &given.running.sandbox)?);
+        let package = match scope.frame {
+            Some(frame) => Some(Box::pin(unpack(scope, given, &place, frame.luggage())).await?),
+            None => None,
+        };
+        confinement.iter_mut().for_each(|confinement| confinement.package = package.clone());
+        Ok(Target { place, confinement, package })
+    }
+}
+
+/// Puts a package's files where its command will run, and returns their folder.
+async fn unpack(scope: &Scope<'_>, given: &CommandInputs, place: &Place, luggage: &Luggage) -> Result<PathBuf> {
+    let (executor, stop) = (&scope.services.executor, CancellationToken::new());
+    let Place::Remote { connection, sudo } = place else { return executor.unpacked.here(luggage, cache_folder).await };
+    let remote = Remote { pool: &executor.ssh, connection, sudo: *sudo, stop: &stop, log: &scope.log };
+    let sending = stop.run_until_cancelled(executor.unpacked.on_host(luggage, remote));
+    match within_limits(scope, &given.running.attempts, &stop, sending).await {
+        (Some(sent), _) => sent,
+        (None, why) => Err(error!("sending the package's files {}", why.unwrap_or(Stopped::Cancelled))),
     }
 }
 
@@ -58,7 +82,7 @@ impl Target {
 pub async fn execute(scope: &Scope<'_>, invocation: Invocation<'_>) -> Result<Ran> {
     let given: CommandInputs = scope.read(invocation.inputs);
     invocation.refuse_forgotten(&given)?;
-    let target = Target::of(scope, &given)?;
+    let target = Target::of(scope, &given).await?;
     // One that never started would fail the same way, and one that was lost may have done its work.
     let is_safe = |error: &Error| matches!(error.cause(), Cause::CommandFailed { .. });
     let once = || attempt(scope, invocation, &given, &target, given.running.stdin.known().cloned());
@@ -75,7 +99,10 @@ pub async fn attempt(
 ) -> Result<Ran> {
     let (label, operation, logging) = (invocation.label, invocation.operation, given.shell.logging);
     let is_remote = matches!(target.place, Place::Remote { .. });
-    let job = job(scope, invocation, given, is_remote, target.confinement.clone(), stdin);
+    let mut job = job(scope, invocation, given, is_remote, target.confinement.clone(), stdin);
+    job.request
+        .env
+        .extend(target.package.iter().map(|folder| ("WASMCMD_PACKAGE".into(), folder.display().to_string())));
     audit::command(scope, operation.name(), label, &target.place, &job.request)?;
 
     // A shell quotes pieces of its script on stderr, in ways that no mask can foresee.
@@ -108,9 +135,16 @@ pub async fn attempt(
         let is_secret = stream.holds_secret || (invocation.script.is_secret() && !stream.text.is_empty());
         Value::from(stream.text).secret_if(is_secret)
     };
-    let written = outcome.result.filter(|_| scope.schema.declares(Streams::RESULT));
+    let written = outcome.result.filter(|_| scope.schema.declares(Streams::RESULT) || scope.frame.is_some());
     let result = written.and_then(|written| read_result(scope, invocation, written));
-    Ok(Ran { stdout: marked(stdout), stderr: marked(stderr), result })
+    let ran = Ran { stdout: marked(stdout), stderr: marked(stderr), result };
+    if is_secret {
+        // The next command is given this output, and may print it.
+        scope
+            .log
+            .hide(|secrets| [&ran.stdout, &ran.stderr].into_iter().for_each(|stream| secrets.learn_printed(stream)));
+    }
+    Ok(ran)
 }
 
 /// Runs a program with the grants of `inputs`, and passes its streams through untouched.
@@ -122,7 +156,7 @@ pub async fn run_program(
     sink: &mut impl Sink,
 ) -> Result<Outcome> {
     let (given, label): (CommandInputs, _) = (scope.read(inputs), Operation::Run.name());
-    let Target { place, confinement } = Target::of(scope, &given)?;
+    let Target { place, confinement, .. } = Target::of(scope, &given).await?;
     let (dir, env) =
         (given.shell.working_dir().map(Into::into), grants::passed_variables(given.running.sandbox.expose()));
     let request = Request { argv, dir, env, confinement, ..Request::default() };

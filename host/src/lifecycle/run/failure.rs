@@ -54,7 +54,7 @@ pub fn explain_denial(scope: &Scope<'_>, invocation: Invocation<'_>, denial: &De
     if invocation.operation == Operation::Diff && denial.grant == Sandbox::WRITE {
         return format!("The sandbox refused: {}. A decider's script may write only in $TMPDIR", denial.action);
     }
-    describe_denial(denial, &suggested_grant(denial, invocation.inputs, scope.is_remote()))
+    describe_denial(denial, &suggested_grant(denial, &scope.settings(invocation.inputs), scope.is_remote()))
 }
 
 /// The error for a script that didn't exit with 0. `tail` is the last lines that it showed.

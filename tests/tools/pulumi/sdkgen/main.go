@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	gogen "github.com/pulumi/pulumi/pkg/v3/codegen/go"
 	"github.com/pulumi/pulumi/pkg/v3/codegen/nodejs"
 	"github.com/pulumi/pulumi/pkg/v3/codegen/python"
 	"github.com/pulumi/pulumi/pkg/v3/codegen/schema"
@@ -33,4 +34,5 @@ func main() {
 	pkg := must(schema.ImportSpec(spec, nil, schema.NewNullLoader(), schema.ValidationOptions{}))
 	write(filepath.Join(os.Args[1], "nodejs"), must(nodejs.GeneratePackage("sdkgen", pkg, nil, nil, false, nil)))
 	write(filepath.Join(os.Args[1], "python"), must(python.GeneratePackage("sdkgen", pkg, nil, nil)))
+	write(filepath.Join(os.Args[1], "go"), must(gogen.GeneratePackage("sdkgen", pkg, nil)))
 }

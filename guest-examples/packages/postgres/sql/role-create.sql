@@ -1,0 +1,2 @@
+CREATE ROLE :"name";
+\ir role-update.sql

@@ -1,0 +1,118 @@
+//! `import`: adopts a thing that exists already, without running `create`.
+
+use heck::ToShoutySnakeCase;
+use serde_json::json;
+
+use super::arguments::Adoption;
+use super::file::{FileResource, ResourceFile};
+use super::render;
+use super::session::{Labels, Session};
+use crate::error::{Context, Result, bail, error, suggest};
+use crate::lifecycle::{NameSource, Pass, Record, Registered, Resource, generated_name};
+use crate::value::{Secrecy, Value};
+
+impl Session<'_> {
+    /// Records the thing under a name that the state doesn't have yet.
+    pub async fn import(
+        &mut self,
+        Adoption { name, id, kind: token }: &Adoption,
+        file: &ResourceFile<'_>,
+    ) -> Result<()> {
+        if self.state.entries.values().any(|entry| entry.name == *name && !entry.replaced) {
+            bail!(
+                "the state has {name} already. To adopt another thing in its place, first run: wasmcmd forget {name}"
+            );
+        }
+        let wanted = file.resources.iter().find(|each| each.name == *name);
+        let kind = match (wanted, token) {
+            (Some(wanted), _) => wanted.kind,
+            (None, Some(token)) => self.kinds.named(token).context(|| "--type")?,
+            (None, None) => {
+                let known = suggest(name, file.resources.iter().map(|each| each.name.as_str()));
+                bail!("the file has no `{name}`. Add it, or name a package's type with --type. {known}")
+            }
+        };
+        let adopt = async |resource: Resource<'_>| match wanted {
+            _ if resource.reads_its_inputs() => {
+                read_in(&resource, id.as_deref(), wanted.map_or(&Value::Null, |wanted| &wanted.inputs)).await
+            }
+            Some(wanted) => self.take_on_trust(&resource, id.as_deref(), wanted, file).await,
+            None => bail!("only a package's resource can be read from the thing. Add this one to the file first"),
+        };
+        let (inputs, record) = self.on(name, kind, adopt).await.context(|| name)?;
+        self.refuse_second_owner(kind, &record)?;
+
+        let protect = wanted.is_some_and(|wanted| wanted.options.protect);
+        let entry =
+            self.entry(Labels { name, generated_name: generated_name(&inputs).is_some(), protect }, kind, &record)?;
+        self.keep_packages([kind].into_iter())?;
+        self.state.finish(vec![(self.state.next_id(), Some(entry))])?;
+        let (token, outputs) = (token.as_deref().unwrap_or(kind.schema.token()), render::outputs_json(kind, &record));
+        self.console.line(match kind.kind.frame() {
+            Some(_) => format!(
+                "Imported {name}. With this under `resources`, nothing changes:\n{}",
+                as_yaml(name, token, kind, &inputs)
+            ),
+            None => format!("Imported {name}. Its inputs were not compared with the thing."),
+        });
+        self.note("resources", || json!({"name": name, "type": kind.schema.token(), "action": "import", "status": "done", "outputs": outputs}));
+        self.state.close(|_| 0)
+    }
+
+    /// Records the file's inputs for a thing that can't tell its own.
+    async fn take_on_trust(
+        &self,
+        resource: &Resource<'_>,
+        id: Option<&str>,
+        wanted: &FileResource<'_>,
+        file: &ResourceFile<'_>,
+    ) -> Result<(Value, Record)> {
+        let (named, blank) = resource
+            .import(id.unwrap_or(&wanted.name), &Value::Null)
+            .await?
+            .ok_or_else(|| error!("there is no such thing"))?;
+        let checked = resource
+            .check(&self.kinds.built_in, wanted.inputs.clone(), &NameSource::default().unless_generated_in(&named))
+            .await;
+        let inputs = checked.map_err(|mistakes| file.document.blame_all(&wanted.inputs_path(), &mistakes))?;
+        if id.is_none() && generated_name(&inputs).is_some() {
+            bail!("it has `autoName`, so give the thing's present name as its id");
+        }
+        let decision = resource.diff(&blank, &inputs, &[]).await?;
+        resource.update(&blank, &inputs, &decision, Pass::Real).await.map(|record| (inputs, record))
+    }
+
+    /// Two resources for one thing would each delete the other's.
+    fn refuse_second_owner(&self, kind: &Registered, record: &Record) -> Result<()> {
+        for (id, entry) in self.state.entries.iter().filter(|(_, entry)| entry.kind == kind.schema.token()) {
+            let (other, recorded) = self.record(*id)?;
+            if kind.shares_name(&record.inputs, other, &recorded.inputs) {
+                bail!("the state has this thing already, as {0}. To rename that, use `aliases: [{0}]`", entry.name);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Has a package's `read` find the thing. The inputs that the file `gives` may hold its id.
+async fn read_in(resource: &Resource<'_>, id: Option<&str>, gives: &Value) -> Result<(Value, Record)> {
+    let id = id
+        .map(String::from)
+        .or_else(|| resource.id_of(&Record::new(gives.clone())))
+        .ok_or_else(|| error!("give the thing's id after its name"))?;
+    resource.import(&id, gives).await?.ok_or_else(|| error!("`read` says that there is no thing with the id {id}"))
+}
+
+/// The resource as the file would have it. JSON is YAML too, and keeps any text as it is.
+fn as_yaml(name: &str, token: &str, kind: &Registered, inputs: &Value) -> String {
+    let fields = kind.schema.inputs.fields.iter().filter(|field| field.is.foreign);
+    let lines = fields.filter_map(|field| match &inputs[&field.name] {
+        value if value.is_null() || Some(value.plain()) == field.default.as_ref() => None,
+        value if value.has_secret() => {
+            Some(format!("      {}: {{ $secretEnv: {} }}", field.name, field.name.to_shouty_snake_case()))
+        }
+        value => Some(format!("      {}: {}", field.name, value.to_json(Secrecy::Hide))),
+    });
+    let head = format!("  {}:\n    type: {token}\n    properties:", json!(name));
+    [head].into_iter().chain(lines).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,44 @@
+//! `wasmcmd package`: the tools of a package's author.
+
+mod cases;
+mod inspect;
+mod new;
+mod trial;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use super::arguments::PackageCommand;
+use super::console::say;
+use crate::background::blocking;
+use crate::digest::sha256;
+use crate::error::Result;
+use crate::package::{Definition, Origin, Package};
+use crate::plugin::{self, ArtifactType};
+
+const PACKAGE: ArtifactType = ArtifactType {
+    config: "application/vnd.wasmcmd.package.config.v1+json",
+    layer: "application/vnd.wasmcmd.package.v1.tar+gzip",
+};
+
+/// Runs one of the `package` commands.
+pub async fn run(command: PackageCommand) -> Result<ExitCode> {
+    match command {
+        PackageCommand::New { dir } => new::create(&dir)?,
+        PackageCommand::Inspect { source, json } => blocking(move || inspect::run(&source, json)).await?,
+        PackageCommand::Push { dir, reference } => blocking(move || push(&dir, &reference)).await?,
+        PackageCommand::Test { dir, config } => {
+            return Ok(if trial::run(&dir, &config).await? { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn push(dir: &Path, reference: &str) -> Result<()> {
+    let origin = Origin::new(&dir.to_string_lossy(), None);
+    let bundle = origin.read(&std::env::current_dir()?, &[])?;
+    let (package, archive) = (Package::load(Definition::of(&bundle, origin))?, bundle.pack()?);
+    plugin::push(reference, &PACKAGE, &archive)?;
+    say!("Pushed {} {}. Its source is\n  {reference}@sha256:{}", package.name, package.version, sha256(archive));
+    Ok(())
+}

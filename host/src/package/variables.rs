@@ -1,0 +1,32 @@
+//! The variables in which a package's scripts get their values. None is ever put into a script's text.
+
+use heck::ToShoutySnakeCase;
+
+use super::template::spell;
+use crate::value::{Secret, Value};
+
+/// The longest value that fits into a variable on Linux, with room for its name.
+pub const MAX_VALUE_LEN: usize = (128 << 10) - 256;
+
+/// A variable for each of `values` that has one, such as `INPUT_CONNECTION_LIMIT` for the `prefix` `INPUT`.
+pub fn variables<'a>(
+    prefix: &str,
+    values: impl Iterator<Item = (&'a String, &'a Value)>,
+) -> impl Iterator<Item = (String, Value)> {
+    let present = values.filter(|(_, value)| !value.is_null());
+    present.map(move |(key, value)| (format!("{prefix}_{}", key.to_shouty_snake_case()), as_text(value)))
+}
+
+/// Text as it is, and anything else as JSON. What is unknown, secret or forgotten stays so.
+fn as_text(value: &Value) -> Value {
+    match value.forgotten_variable() {
+        Some(variable) => Value::Secret(Box::new(Secret::forgotten(variable, ""))),
+        None if value.has_unknown() => Value::Unknown,
+        None => Value::from(spell(value)).secret_if(value.has_secret()),
+    }
+}
+
+/// Whether a command can be given this variable.
+pub fn is_passable(value: &Value) -> bool {
+    value.as_str().is_some_and(|text| text.len() <= MAX_VALUE_LEN && !text.contains('\0'))
+}
