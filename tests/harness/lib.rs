@@ -3,8 +3,10 @@
 mod binaries;
 #[path = "../fuzz/targets.rs"]
 pub mod fuzz;
+pub mod postgres;
 pub mod private_network;
 mod project;
+pub mod registry;
 pub mod rpc;
 pub mod servers;
 pub mod sshd;

@@ -114,9 +114,13 @@ pub struct Relay {
 
 impl Relay {
     pub fn start(own_port: u16, to: u16, delay: Duration) -> (u16, Arc<Relay>) {
+        Relay::at(&format!("127.0.0.1:{own_port}"), to, delay)
+    }
+
+    pub fn at(address: &str, to: u16, delay: Duration) -> (u16, Arc<Relay>) {
         let relay = Arc::new(Relay::default());
         let shared = relay.clone();
-        let port = serve(&format!("127.0.0.1:{own_port}"), move |client| {
+        let port = serve(address, move |client| {
             let server = TcpStream::connect(("127.0.0.1", to)).unwrap();
             shared.connections.fetch_add(1, SeqCst);
             shared.streams.lock().unwrap().push(client.try_clone().unwrap());

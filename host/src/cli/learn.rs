@@ -2,14 +2,14 @@
 
 use super::console::{self, Console};
 use crate::error::Result;
-use crate::lifecycle::{Services, Setup};
+use crate::lifecycle::Services;
 use crate::policy::Policy;
 use crate::report::door::Outlet;
 use crate::report::learnt::Lessons;
 
 /// Has the commands from now on run unconfined and watched, and says so. A policy forbids it.
-pub fn start(services: &mut Services, setup: &Setup) -> Result<()> {
-    setup.policies.iter().try_for_each(Policy::check_learning)?;
+pub fn start(services: &mut Services, policies: &[Policy]) -> Result<()> {
+    policies.iter().try_for_each(Policy::check_learning)?;
     console::warn("--learn runs commands unconfined, with all of your files and variables");
     services.learning = Some(Lessons::default());
     Ok(())

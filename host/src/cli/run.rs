@@ -38,7 +38,7 @@ pub async fn run(trial: Trial) -> Result<ExitCode> {
     let mut services = Services::new(std::env::current_dir()?, trial.oversight.audit)?;
     let setup = Setup { policies: Policy::load_all(&trial.oversight.policy)?, ..Setup::default() };
     if trial.learn {
-        learn::start(&mut services, &setup)?;
+        learn::start(&mut services, &setup.policies)?;
     } else if let Some(warning) = fallback_warning(&setup.policies) {
         console::warn(warning);
     }

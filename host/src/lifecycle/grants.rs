@@ -74,6 +74,7 @@ pub fn confinement(scope: &Scope<'_>, given: &Marked<Sandbox>) -> Result<Option<
     }
     Ok(Some(Confinement {
         project: (!is_remote).then(|| scope.services.project.clone()),
+        package: None,
         grants,
         read_only: false,
         is_learning: false,
@@ -142,28 +143,50 @@ pub(super) fn add_grants(recorded: &mut Value, successor: &Value, is_remote: boo
 /// The real path of something that this process is asked to read. It is refused where a command
 /// with that read grant would be.
 pub fn readable(scope: &Scope<'_>, path: &Path) -> Result<PathBuf> {
-    let path = paths::absolute(&scope.services.project, path);
-    if !(scope.setup.terms.follows_any_link && scope.policies().is_empty()) {
-        let binding = scope.policies().iter().filter(|policy| policy.confines(false));
-        let ceilings: Vec<Ceiling> = binding.map(|policy| policy.ceiling.clone()).collect();
-        let grants = Grants { read: vec![path.clone()], write: Some(Vec::new()), ..Grants::default() };
-        let project = Some(scope.services.project.clone());
-        let reading = Confinement { project, grants, ceilings, ..Confinement::default() };
-        let access = Access::resolve(&reading, None).map_err(|refusal| Error::other(refusal.reason))?;
-        if access.denies(&paths::real(&path)) {
-            return Err(Error::other(format!("{} is held back by a policy's `sandbox.deny`", path.display())));
-        }
+    if scope.setup.terms.follows_any_link && scope.policies().is_empty() {
+        return Ok(paths::real(&paths::absolute(&scope.services.project, path)));
+    }
+    readable_in(&scope.services.project, scope.policies(), path)
+}
+
+/// The same, for a path that no one resource names.
+fn readable_in(project: &Path, policies: &[Policy], path: &Path) -> Result<PathBuf> {
+    let path = paths::absolute(project, path);
+    let binding = policies.iter().filter(|policy| policy.confines(false));
+    let ceilings: Vec<Ceiling> = binding.map(|policy| policy.ceiling.clone()).collect();
+    let grants = Grants { read: vec![path.clone()], write: Some(Vec::new()), ..Grants::default() };
+    let reading = Confinement { project: Some(project.into()), grants, ceilings, ..Confinement::default() };
+    let access = Access::resolve(&reading, None).map_err(|refusal| Error::other(refusal.reason))?;
+    if access.denies(&paths::real(&path)) {
+        return Err(Error::other(format!("{} is held back by a policy's `sandbox.deny`", path.display())));
     }
     Ok(paths::real(&path))
+}
+
+/// The same, for a folder of which nothing can be left out, such as a package's.
+pub fn wholly_readable(project: &Path, policies: &[Policy], path: &Path) -> Result<PathBuf> {
+    let real = readable_in(project, policies, path)?;
+    match denied(project, policies, &[]).iter().find(|denied| denied.starts_with(&real)) {
+        Some(denied) => Err(Error::other(format!(
+            "{} holds {}, which is held back by a policy's `sandbox.deny`. Give it a folder of its own",
+            real.display(),
+            denied.display()
+        ))),
+        None => Ok(real),
+    }
 }
 
 /// The real paths that no search for a resource's files may return: our own, what the policies deny, and `own`, which
 /// the resource itself denies.
 pub fn never_read(scope: &Scope<'_>, own: &[PathBuf]) -> Vec<PathBuf> {
-    let binding = scope.policies().iter().filter(|policy| policy.confines(false));
-    let denied = binding.flat_map(|policy| &policy.ceiling.grants.deny).chain(own);
-    let real = denied.map(|path| paths::real(&paths::absolute(&scope.services.project, path)));
-    real.chain(scope.services.never_inputs()).collect()
+    [denied(&scope.services.project, scope.policies(), own), scope.services.never_inputs()].concat()
+}
+
+/// The real paths that the policies deny, and those of `own`.
+fn denied(project: &Path, policies: &[Policy], own: &[PathBuf]) -> Vec<PathBuf> {
+    let binding = policies.iter().filter(|policy| policy.confines(false));
+    let all = binding.flat_map(|policy| &policy.ceiling.grants.deny).chain(own);
+    all.map(|path| paths::real(&paths::absolute(project, path))).collect()
 }
 
 /// The way to the resource's host, with the files that it names read, and within the policies.
@@ -176,6 +199,7 @@ pub fn connection(scope: &Scope<'_>, remote: &RemoteAccess) -> Result<Connection
         _ => readable(scope, path.as_ref()),
     };
     let mut connection = Connection::resolve(&remote.connection, &locate)?;
+    connection.hops.iter_mut().for_each(|hop| hop.hides_user = scope.setup.terms.hides_ssh_users);
     scope.policies().iter().try_for_each(|policy| policy.bound_connection(&mut connection))?;
     Ok(connection)
 }

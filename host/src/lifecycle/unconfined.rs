@@ -13,8 +13,9 @@ const LEARNING_WARNING: &str = "learning grants: the command runs unconfined, wi
 
 /// The sandbox in which a command of this resource really runs, given the one that its inputs ask for.
 pub fn adapt(scope: &Scope<'_>, asked: Option<Confinement>) -> Result<Option<Confinement>> {
-    // A remote command with no sandbox has no supervisor either, which is what would watch it.
-    if scope.services.learning.is_some() && (asked.is_some() || !scope.is_remote()) {
+    // A remote command with no sandbox has no supervisor either, which is what would watch it. A package's command
+    // may be a stranger's, and its grants are its author's to find.
+    if scope.services.learning.is_some() && scope.frame.is_none() && (asked.is_some() || !scope.is_remote()) {
         scope.policies().iter().try_for_each(Policy::check_learning)?;
         scope.log.warn(LEARNING_WARNING);
         let project = (!scope.is_remote()).then(|| scope.services.project.clone());

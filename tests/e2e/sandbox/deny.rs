@@ -133,6 +133,8 @@ fn a_policy_imposes_it_on_commands_and_on_what_is_read_for_them() {
     project.apply(&json!({"watch": [".git/*"]})).fails("held back by a policy");
     project.apply(&returning).ok();
     assert_eq!((keys(&project, "assets"), keys(&project, "files")), (1, 1));
+    project.write("wasmcmd.yaml", "packages: {all: {source: .}}\nresources: {}");
+    project.wasmcmd("plan").fails("held back by a policy");
 }
 
 #[test]

@@ -1,9 +1,12 @@
 //! Real tools, each at a real job. Each runs with the grants that docs/tools.md gives it, fails without them, and runs
 //! with those that `--learn` prints.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
+use wasmcmd_tests::postgres::Postgres;
 use wasmcmd_tests::private_network::{FAR, PrivateNetwork};
-use wasmcmd_tests::servers::Http;
+use wasmcmd_tests::servers::{Http, Relay};
 use wasmcmd_tests::sshd::{Sshd, USER};
 use wasmcmd_tests::{Project, repo};
 
@@ -36,6 +39,7 @@ const JOBS: &[(&str, &str, &str)] = &[
         printf 'Metadata-Version: 2.1\\nName: lib\\nVersion: 1\\n' > METADATA; printf 'Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n' > WHEEL; cd ..
         python3 -m zipfile -c lib-1-py3-none-any.whl lib.py lib-1.dist-info
         pip install -q --isolated --disable-pip-version-check --no-index --target site ./*.whl; python3 site/lib.py", "done"),
+    ("psql", "psql -XAt -h db.corp.test -p 5432 -U postgres -c \"select 'do' || 'ne'\"", "done"),
     ("python", "python3 pool.py", "spawn done"),
     ("rsync", "mkdir a; echo done > a/file; rsync -rlpt a/ ../outside/; cat ../outside/file", "done"),
     ("rsync over SSH", "echo done > file; rsync -e \"$SSH\" file $LOGIN:$FAR_FOLDER; $SSH $LOGIN cat $FAR_FOLDER/file", "done"),
@@ -82,6 +86,7 @@ fn prepared(job: &str, sshd: &Sshd) -> Project {
     for name in ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_DEFAULT_REGION"] {
         project.set(name, "dummy");
     }
+    project.set("PGPASSWORD", Postgres::PASSWORD);
     project
 }
 
@@ -95,6 +100,8 @@ fn each_tool_does_its_job_with_the_documented_grants_and_with_the_learnt_ones() 
     );
     PrivateNetwork::enter(|_| {
         let (sshd, _server) = (Sshd::start(&format!("ListenAddress {FAR}:22")), Http::on(&format!("{FAR}:80")));
+        let database = Postgres::start();
+        Relay::at(&format!("{FAR}:5432"), database.port, Duration::ZERO);
         let check = |(_, job, printed): &(&str, &str, &str), grants: &Value| {
             let apply =
                 |sandbox: &Value| prepared(job, &sshd).apply(&json!({"create": "bash -e job.sh", "sandbox": sandbox}));
