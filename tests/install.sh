@@ -20,10 +20,17 @@ main_job() (
   example=$repo/guest-examples/rust/team
   cp "$example/team.sh" "$example/Pulumi.yaml" "$example/wasmcmd.yaml" .
   cp "$repo/target/guests/rust-team.wasm" plugin.wasm
-  [ $# = 2 ] || pulumi plugin install resource wasmcmd "$VERSION" --file "$3"
+  if [ $# = 3 ]; then
+    pulumi plugin install resource wasmcmd "$VERSION" --file "$3"
+  else
+    pulumi plugin install resource wasmcmd 0.1.0 --file "$(command -v pulumi-resource-wasmcmd)"
+  fi
   pulumi stack init dev
   story Pulumi.yaml "pulumi up --yes --skip-preview" "pulumi destroy --yes --skip-preview"
   story wasmcmd.yaml "${INSTALLED:-}wasmcmd apply" "${INSTALLED:-}wasmcmd destroy"
+  "${INSTALLED:-}wasmcmd" package new notes
+  # Nothing listens there, so a download would fail.
+  HTTPS_PROXY=http://127.0.0.1:1 pulumi package add wasmcmd ./notes
   echo "ok: installed by $1"
 )
 

@@ -5,6 +5,7 @@
 mod alone;
 mod deployments;
 mod local;
+mod packages;
 mod remote;
 
 use std::time::Instant;
@@ -86,6 +87,9 @@ async fn main() {
     bench.local().await;
     bench.remote().await;
     bench.deployments().await;
+    if bench.wants("Package: create, update and delete") {
+        bench.packages().await;
+    }
     if bench.wants("Python") {
         bench.python().await;
     }

@@ -39,7 +39,7 @@ fn resource_with(lines: &str) -> String {
 
 #[test]
 fn no_other_page_has_an_example_and_every_link_leads_somewhere() {
-    let run_here = ["deciding", "getting-started", "migrating", "plugins", "sandbox", "secrets", "ssh"];
+    let run_here = ["deciding", "getting-started", "migrating", "packages", "plugins", "sandbox", "secrets", "ssh"];
     let files = repo("docs").read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let names: Vec<String> = files.filter_map(|file| Some(file.strip_suffix(".md")?.into())).collect();
     for name in names.iter().filter(|name| !run_here.contains(&name.as_str())) {
@@ -79,29 +79,76 @@ fn generated_pages_are_current() {
     }
 }
 
+/// A stack for which the provider has been installed as the docs say. Any download would fail.
+fn with_provider_installed() -> Stack {
+    let (mut stack, install) = (Stack::default(), blocks("docs/getting-started.md").remove(0));
+    stack.0.set("HTTPS_PROXY", format!("http://127.0.0.1:{}", wasmcmd_tests::servers::free_port()));
+    stack.write("Pulumi.yaml", "name: test\nruntime: yaml\n");
+    stack.sh(&install).ok();
+    stack
+}
+
+#[test]
+fn packages() {
+    let (stack, [commands, resources, tag, file]) = (with_provider_installed(), examples("docs/packages.md"));
+    stack.sh(&commands).ok().says("0 failed").says("write ${config.folder} (by default .)");
+    stack.write("Pulumi.yaml", stack.read("Pulumi.yaml") + &resources);
+    stack.up().ok();
+    stack.write("todo.txt", "edited");
+    stack.deploy("refresh").ok().says("text has drifted");
+    stack.up().ok();
+    assert_eq!(stack.read("todo.txt"), "Water the plants");
+
+    stack.write("notes/wasmcmd.package.yaml", stack.read("notes/wasmcmd.package.yaml") + &tag);
+    stack.wasmcmd("package inspect notes").ok().says("notes:Tag");
+    stack.pulumi("install").ok();
+    let commit = stack
+        .sh("git init -q; git -c user.name=a -c user.email=a@b.test commit -q --allow-empty -m a; git rev-parse HEAD")
+        .stdout;
+    let release =
+        format!("  release: {{ type: notes:Tag, properties: {{ name: v1, commit: '{}' }} }}\n", commit.trim());
+    stack.write("Pulumi.yaml", stack.read("Pulumi.yaml") + &release);
+    stack.up().ok().never_says("warning: `");
+    assert_eq!(stack.sh("git rev-parse v1").stdout, commit);
+    stack.deploy("destroy").ok();
+    assert!(stack.sh("git tag").stdout.is_empty() && !stack.has("todo.txt"));
+
+    stack.write("wasmcmd.yaml", file);
+    stack.wasmcmd("apply").ok();
+    assert_eq!(stack.read("todo.txt"), "Hello");
+}
+
 #[test]
 fn the_readme() {
-    let (project, [commands, file]) = (Project::default(), examples("README.md"));
+    let (stack, [commands, manifest, resources]) = (with_provider_installed(), examples("README.md"));
     // The demo has a test of its own.
     let run_in_ci = [page(".ci/run"), page("tests/install.sh"), "make demo".into()].join("\n");
     assert!(!commands.trim().is_empty());
     for command in commands.lines().map(|line| line.split('#').next().unwrap().trim()) {
         // CI may add options. A longer name, such as `make test-install` for `make test`, is another command.
-        let runs_it = |line: &str| line == command || line.starts_with(&format!("{command} --"));
+        let runs_it = |line: &str| line.trim() == command || line.starts_with(&format!("{command} --"));
         assert!(run_in_ci.lines().any(runs_it), "CI doesn't run `{command}`");
     }
-    project.write("wasmcmd.yaml", &file);
-    project.wasmcmd("apply").ok().says("1 to create");
-    assert_eq!(project.read("platform/about"), "Runs the build farm\n");
-    project.write("wasmcmd.yaml", swapped(&file, &[("SLUG: platform", "SLUG: tools")]));
-    project.wasmcmd("plan").ok().says("1 to replace");
-    project.wasmcmd("destroy").ok();
-    assert!(!project.has("platform"));
+    stack.write("org/wasmcmd.package.yaml", manifest);
+    stack.pulumi("package add wasmcmd ./org").ok();
+    stack.write("Pulumi.yaml", stack.read("Pulumi.yaml") + &resources);
+    stack.write("wasmcmd.yaml", format!("packages: {{ org: {{ source: ./org }} }}\n{resources}"));
+    for [deploy, refresh, destroy] in [
+        ["pulumi up -fy", "pulumi refresh -fy", "pulumi destroy -fy"],
+        ["wasmcmd apply", "wasmcmd refresh", "wasmcmd destroy"],
+    ] {
+        stack.sh(deploy).ok();
+        stack.write("platform.team", "9");
+        stack.sh(refresh).ok().says("seats has drifted: 8 -> 9");
+        stack.sh(destroy).ok();
+        assert!(!stack.has("platform.team"));
+    }
 }
 
 #[test]
 fn getting_started() {
-    let (stack, [program, deploy, default, commands]) = (Stack::uninitialised(), examples("docs/getting-started.md"));
+    let (stack, [_, program, deploy, default, commands]) =
+        (Stack::uninitialised(), examples("docs/getting-started.md"));
     stack.write("Pulumi.yaml", program);
     stack.sh(&swapped(&deploy, &[("pulumi up", "pulumi up --yes")])).ok();
     assert_eq!(stack.read("platform/about"), "Runs the build farm\n");

@@ -34,12 +34,13 @@ fn spellings(ty: &Type) -> Vec<Spelling> {
         Type::Text | Type::Word => json!(["text"]),
         Type::Bool => json!([true, false]),
         Type::Integer(least, most) => json!([least, most]),
+        Type::Number => json!([1, 0.5]),
         Type::Seconds => json!([30, 0.5, "500ms", "90s", "5m", "2h"]),
         Type::Size => json!([67_108_864, "64MiB", "1GB"]),
         Type::Any | Type::Trigger => json!([1, "text", true, ["text"], {"key": "text"}]),
         Type::Choice(_, choices) => json!(choices),
         // Each front end has its own way to write these. The tests of copies use both.
-        Type::Asset | Type::Archive | Type::AssetOrArchive | Type::Checked(..) => json!([]),
+        Type::Asset | Type::Archive | Type::AssetOrArchive | Type::Checked(..) | Type::Among(..) => json!([]),
     };
     // What a further check wants of text, such as a digest, is in the field's description and not in its type.
     let ty = if matches!(ty.unchecked(), Type::Text | Type::Word) { ty.unchecked() } else { ty };

@@ -76,7 +76,9 @@ fn on_its_own() {
 #[test]
 fn the_demo_runs() {
     let run = Project::default().sh(&repo("guest-examples/demo.sh").display().to_string()).ok();
-    run.says("members: member-1")
+    run.says("text has drifted")
+        .says("note: Water the plants")
+        .says("members: member-1")
         .says("teams: infrastructure\n")
         .says("sandbox: { write:")
         .says("sandbox: { network: [\"127.0.0.2:9\"] }");

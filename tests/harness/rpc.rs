@@ -77,10 +77,28 @@ impl Provider {
     }
 
     pub async fn configured(program: &Program, project: &Project, engine: &str) -> Provider {
+        Provider::launch(program, project, engine).await.configure().await
+    }
+
+    /// The provider of the package `name`, from its stored form.
+    pub async fn packaged(
+        program: &Program,
+        project: &Project,
+        engine: &str,
+        (name, stored): (&'static str, &[u8]),
+    ) -> Provider {
         let mut provider = Provider::launch(program, project, engine).await;
+        let value =
+            parameterize_request::ParametersValue { name: name.into(), value: stored.into(), ..Default::default() };
+        let request = ParameterizeRequest { parameters: Some(parameterize_request::Parameters::Value(value)) };
+        provider.client.parameterize(request).await.unwrap();
+        Provider { package: name, ..provider }.configure().await
+    }
+
+    async fn configure(mut self) -> Provider {
         let request = ConfigureRequest { args: Some(Struct::default()), accept_secrets: true };
-        provider.client.configure(request).await.unwrap();
-        provider
+        self.client.configure(request).await.unwrap();
+        self
     }
 
     pub fn resource(&self, kind: &str, number: usize) -> Handle {
