@@ -54,6 +54,7 @@ $(TOOLS)/%.ready: tests/tools/install.sh
 	touch $@
 
 $(TOOLS)/typescript.ready: tests/tools/package-lock.json
+$(TOOLS)/python.ready: tests/tools/requirements.txt
 $(TOOLS)/pulumi.ready: $(wildcard tests/tools/pulumi/*/*.go)
 
 HELPER_SOURCES := $(shell find host/sandbox -type f) Cargo.toml Cargo.lock

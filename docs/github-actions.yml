@@ -1,33 +1,87 @@
-# Plans on a pull request and applies on merge. Copy it to .github/workflows.
-#
-# The one runner has wasmcmd installed, the policy in /etc/wasmcmd and the state in /var/lib/wasmcmd,
-# all out of a pull request's reach. `pull_request_target` runs this file as it is on main, so a
-# pull request can't take the policy away; its checkout is only ever read by wasmcmd.
+# Plans a pull request, applies on merge, and looks for drift each night. Copy it to .github/workflows.
+# docs/ci.md lists the variables and secrets that it needs.
 name: infrastructure
 on:
-  pull_request_target:
+  pull_request:
   push:
     branches: [main]
+  schedule:
+    - cron: "17 3 * * *"
 permissions:
   contents: read
-# A newer run cancels a waiting one of its group, so plans must not share a group with applies.
-concurrency: infrastructure-${{ github.event.pull_request.number || 'main' }}
+# A newer run cancels a waiting one of its group, so each event and branch has its own.
+concurrency: infrastructure-${{ github.event_name }}-${{ github.ref }}
 env:
-  WASMCMD_POLICY: /etc/wasmcmd/policy.yaml
-  WASMCMD_AUDIT: /var/lib/wasmcmd/audit.jsonl
+  STATE: ${{ vars.STATE }}
+  AWS_REGION: ${{ vars.AWS_REGION }}
+  WASMCMD_URL: ${{ vars.WASMCMD_URL }}
+  WASMCMD_SHA256: ${{ vars.WASMCMD_SHA256 }}
 jobs:
-  deploy:
-    runs-on: self-hosted
+  plan:
+    # A fork's pull request gets no secrets, and so can't read the state.
+    if: github.event_name == 'push' || github.event.pull_request.head.repo.full_name == github.repository
+    runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - &checkout
+        uses: actions/checkout@v4
         with:
-          ref: ${{ github.event.pull_request.head.sha || github.sha }}
+          fetch-depth: 0
           persist-credentials: false
-      - run: wasmcmd doctor
-      - if: github.event_name == 'pull_request_target'
-        run: wasmcmd plan --state /var/lib/wasmcmd/state.json
-      - if: github.event_name == 'push'
-        run: wasmcmd apply --state /var/lib/wasmcmd/state.json
-        # Only merged code gets a credential, and only one that the policy lists in `sandbox.env`.
+      - &prepare
+        name: Install wasmcmd, and take the policy from main
+        shell: bash
+        run: |
+          mkdir "$RUNNER_TEMP/wasmcmd"
+          git archive origin/main policy | tar -x -C "$RUNNER_TEMP"
+          cd "$RUNNER_TEMP/wasmcmd"
+          curl -fsSL "$WASMCMD_URL" -o release.tar.gz
+          echo "$WASMCMD_SHA256  release.tar.gz" | sha256sum --check
+          tar -xzf release.tar.gz
+          ./wasmcmd doctor
+          echo "$PWD" >> "$GITHUB_PATH"
+          echo "WASMCMD_POLICY=$RUNNER_TEMP/policy/policy.yaml" >> "$GITHUB_ENV"
+      - run: wasmcmd plan --state "$STATE" --require-state --without-secrets --out plan.json --markdown >> "$GITHUB_STEP_SUMMARY"
         env:
-          GIT_TOKEN: ${{ secrets.GIT_TOKEN }}
+          AWS_ACCESS_KEY_ID: ${{ secrets.READ_KEY_ID }}
+          AWS_SECRET_ACCESS_KEY: ${{ secrets.READ_SECRET }}
+      - uses: actions/upload-artifact@v4
+        with:
+          name: plan
+          path: plan.json
+  apply:
+    if: github.event_name == 'push'
+    needs: plan
+    runs-on: ubuntu-latest
+    environment: production
+    steps:
+      - *checkout
+      - *prepare
+      - uses: actions/download-artifact@v4
+        with:
+          name: plan
+      - run: wasmcmd apply --state "$STATE" --require-state --plan plan.json
+        env:
+          AWS_ACCESS_KEY_ID: ${{ secrets.WRITE_KEY_ID }}
+          AWS_SECRET_ACCESS_KEY: ${{ secrets.WRITE_SECRET }}
+          WASMCMD_STATE_KEY: ${{ secrets.WASMCMD_STATE_KEY }}
+          DEPLOY_TOKEN: ${{ secrets.DEPLOY_TOKEN }}
+      # If the store failed, this file is all that knows of the last step.
+      - if: failure()
+        uses: actions/upload-artifact@v4
+        with:
+          name: rescued-state
+          path: wasmcmd.rescued-*.json
+          if-no-files-found: ignore
+  drift:
+    if: github.event_name == 'schedule'
+    runs-on: ubuntu-latest
+    environment: production
+    steps:
+      - *checkout
+      - *prepare
+      - run: wasmcmd plan --state "$STATE" --require-state --refresh --detailed-exitcode --markdown >> "$GITHUB_STEP_SUMMARY"
+        env:
+          AWS_ACCESS_KEY_ID: ${{ secrets.READ_KEY_ID }}
+          AWS_SECRET_ACCESS_KEY: ${{ secrets.READ_SECRET }}
+          WASMCMD_STATE_KEY: ${{ secrets.WASMCMD_STATE_KEY }}
+          DEPLOY_TOKEN: ${{ secrets.DEPLOY_TOKEN }}

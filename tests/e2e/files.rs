@@ -30,7 +30,7 @@ fn a_mistake_points_at_its_line_and_nothing_runs() {
         ("connection: {host: a}", "resources.it.connection: unknown key. It belongs to `remote:Command`"),
         ("interpreter: bash", "resources.it.interpreter: expected a list, as in [a, b], found text"),
         ("timeout: soon", "resources.it.timeout: expected seconds"),
-        ("type: local:command", "resources.it.type: unknown type. Did you mean `local:Command`?"),
+        ("type: local:command", "resources.it.type: unknown type `local:command`. Did you mean `local:Command`?"),
         ("diff: [{rules: {a: destroy}}]", "resources.it.diff[0].rules.a: `destroy` is not a choice"),
         ("diff: [{plugin: a, script: b}]", "resources.it.diff[0]: `plugin` and `script` are separate deciders"),
         ("diff: [{plugin: no.wasm}]", "resources.it.diff[0]: plugin no.wasm: can't read"),

@@ -2,6 +2,7 @@
 
 mod changes;
 mod chaos;
+mod ci;
 mod copies;
 mod credentials;
 mod deciding;

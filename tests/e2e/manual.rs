@@ -2,8 +2,7 @@
 //! test's own in place of the ones that it names.
 
 use serde_json::json;
-use wasmcmd::schema::Type;
-use wasmcmd::yaml::Document;
+use wasmcmd_tests::s3::S3;
 use wasmcmd_tests::servers::Http;
 use wasmcmd_tests::sshd::{Sshd, USER};
 use wasmcmd_tests::{Project, Stack, guest, repo};
@@ -39,7 +38,8 @@ fn resource_with(lines: &str) -> String {
 
 #[test]
 fn no_other_page_has_an_example_and_every_link_leads_somewhere() {
-    let run_here = ["deciding", "getting-started", "migrating", "packages", "plugins", "sandbox", "secrets", "ssh"];
+    let run_here =
+        ["ci", "deciding", "getting-started", "migrating", "packages", "plugins", "sandbox", "secrets", "ssh"];
     let files = repo("docs").read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let names: Vec<String> = files.filter_map(|file| Some(file.strip_suffix(".md")?.into())).collect();
     for name in names.iter().filter(|name| !run_here.contains(&name.as_str())) {
@@ -251,48 +251,23 @@ fn migrating() {
     stack.sh(&link).ok().says("command:local:Command");
 }
 
-/// Runs the workflow's `run` steps for an event, as a runner would, with its folders under `outside`.
-fn run_workflow(project: &Project, event: &str) -> wasmcmd_tests::Run {
-    let text = swapped(
-        &page("docs/github-actions.yml"),
-        &[
-            ("/etc/wasmcmd/", &project.outside("")),
-            ("/var/lib/wasmcmd/", &project.outside("")),
-            ("${{ secrets.GIT_TOKEN }}", "the-token"),
-        ],
-    );
-    let workflow = Document::parse("workflow".as_ref(), text.as_bytes()).unwrap().root.to_value(&Type::Any);
-    let exports = |owner: &wasmcmd::value::Value| {
-        owner["env"]
-            .entries()
-            .map(|(name, value)| format!("export {name}='{}'; ", value.as_str().unwrap()))
-            .collect::<String>()
-    };
-    assert!(workflow["on"].entries().any(|(trigger, _)| trigger == event));
-    let steps = workflow["jobs"]["deploy"]["steps"].items().iter();
-    let chosen =
-        steps.filter(|step| step["if"].as_str().is_none_or(|test| test == format!("github.event_name == '{event}'")));
-    let scripts =
-        chosen.filter_map(|step| Some(format!("({}{}{})\n", exports(&workflow), exports(step), step["run"].as_str()?)));
-    project.sh(&scripts.collect::<String>())
-}
-
 #[test]
-fn the_workflow_plans_on_a_pull_request_and_applies_on_merge() {
-    let project = Project::default();
-    project.write("../outside/policy.yaml", "sandbox: { env: [GIT_TOKEN] }");
-    let honest = json!({"create": "echo $GIT_TOKEN >> log", "sandbox": {"env": ["GIT_TOKEN"]}});
-    project.declare(&json!({"it": honest}));
-    run_workflow(&project, "pull_request_target").ok().says("1 to create");
-    assert_eq!(project.ran(), NOTHING);
-    run_workflow(&project, "push").ok();
-    assert_eq!(project.ran(), ["the-token"]);
-    run_workflow(&project, "pull_request_target").ok().says("No changes.");
+fn ci() {
+    let (s3, [moving, outputs, guard]) = (S3::start(), examples("docs/ci.md"));
+    let mut project = s3.runner("writer");
+    project.set("WASMCMD_STATE_KEY", "k".repeat(32));
+    project.write("create-database.sh", r#"echo '{"port": 5432, "password": "hunter2"}' > "$WASMCMD_OUTPUT""#);
+    project.write("deploy.sh", "echo $PORT $PASSWORD >> log");
+    project.write("wasmcmd.yaml", outputs);
+    project.sh("chmod +x *.sh; wasmcmd apply").ok();
+    assert_eq!(project.ran(), ["5432 hunter2"]);
+    project.sh(&swapped(&moving, &[("my-bucket", "states")])).ok().says("No changes.");
 
-    let prying = json!({"diff": [{"script": "echo \"token: $GIT_TOKEN.\" >&2; cat ../outside/state.json"}]});
-    project.declare(&json!({"it": crate::with(&honest, prying)}));
-    run_workflow(&project, "pull_request_target").fails("Permission denied").says("token: .");
-    project.declare(&json!({"it": {"sandbox": {"enabled": false}}}));
-    run_workflow(&project, "pull_request_target").fails("does not allow unconfined commands");
-    assert!(project.read("../outside/audit.jsonl").contains("\"denial\"") && !project.has("wasmcmd.state.json"));
+    project.write("../outside/policy.yaml", guard);
+    let guarded = json!({"it": {"environment": {"DATA_DIR": "data"}}});
+    let apply = "apply --state other.json --policy ../outside/policy.yaml";
+    project.declare(&guarded);
+    project.wasmcmd(apply).ok();
+    project.declare(&json!({}));
+    project.wasmcmd(apply).fails("asked about the delete");
 }

@@ -8,6 +8,7 @@ pub mod private_network;
 mod project;
 pub mod registry;
 pub mod rpc;
+pub mod s3;
 pub mod servers;
 pub mod sshd;
 mod stack;

@@ -34,3 +34,4 @@ go vet tests/programs/sandbox/get.go
 clang-14 --target=wasm32-wasi -fsyntax-only -Wall -Wextra -Werror $scratch/c/*.c guest-examples/c/*/*.c
 git ls-files '*.sh' .ci/run | xargs shellcheck --external-sources
 actionlint docs/github-actions.yml
+check-jsonschema --quiet --builtin-schema vendor.gitlab-ci docs/gitlab-ci.yml

@@ -4,6 +4,9 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+/// The state's name, unless `--state` gives another.
+pub const DEFAULT_STATE: &str = "wasmcmd.state.json";
+
 /// Shell and SSH commands as infrastructure: a plugin decides what a change means, and the
 /// matching command runs in a sandbox.
 #[derive(Parser)]
@@ -12,6 +15,9 @@ pub struct Arguments {
     /// What to do
     #[command(subcommand)]
     pub command: Command,
+    /// The pipe that holds the variables which this process was started without
+    #[arg(long, hide = true)]
+    pub withheld: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -20,20 +26,24 @@ pub enum Command {
     Plan {
         #[command(flatten)]
         options: Deployment,
-        /// Exit with 0 for no changes, 2 for changes and 1 for an error
-        #[arg(long)]
-        detailed_exitcode: bool,
+        #[command(flatten)]
+        flags: PlanFlags,
     },
     /// Create, update, replace and delete resources to match the file
     Apply {
         #[command(flatten)]
         options: Deployment,
-        /// Run each command unconfined, and print the grants that it needs
-        #[arg(long)]
-        learn: bool,
+        #[command(flatten)]
+        flags: ApplyFlags,
     },
     /// Run each resource's `read`, and record drift
-    Refresh(Deployment),
+    Refresh {
+        #[command(flatten)]
+        options: Deployment,
+        /// Exit with 0 for no drift, 2 for drift and 1 for an error
+        #[arg(long)]
+        detailed_exitcode: bool,
+    },
     /// Delete every resource, last first
     Destroy(Deployment),
     /// Adopt a thing that exists already, without running `create`
@@ -49,10 +59,21 @@ pub enum Command {
     Forget {
         /// The resource
         name: String,
-        /// The state
-        #[arg(long, value_name = "FILE", default_value = "wasmcmd.state.json")]
+        /// The state: a file, or a URL such as s3://bucket/key
+        #[arg(long, default_value = DEFAULT_STATE)]
         state: PathBuf,
     },
+    /// Print recorded outputs
+    Output(OutputRequest),
+    /// Free the lock that a dead run has left on a state in a bucket
+    Unlock {
+        /// The state, as a URL such as s3://bucket/key
+        #[arg(long)]
+        state: PathBuf,
+    },
+    /// Work on a state as a whole
+    #[command(subcommand)]
+    State(StateCommand),
     /// Try a command in the sandbox
     Run(Trial),
     /// Report what this kernel enforces, from live probes
@@ -73,6 +94,20 @@ pub enum Command {
     Schema { of: SchemaName },
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
+}
+
+impl Command {
+    /// Its options, if it works on a state and may run commands.
+    pub fn deployment(&self) -> Option<&Deployment> {
+        match self {
+            Command::Plan { options, .. }
+            | Command::Apply { options, .. }
+            | Command::Refresh { options, .. }
+            | Command::Destroy(options)
+            | Command::Import { options, .. } => Some(options),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, ValueEnum)]
@@ -104,9 +139,15 @@ pub struct Deployment {
     /// The resources
     #[arg(short, long, default_value = "wasmcmd.yaml")]
     pub file: PathBuf,
-    /// The state [default: wasmcmd.state.json, beside the file]
-    #[arg(long, value_name = "FILE")]
+    /// The state: a file, or an s3://, gs:// or az:// URL [default: wasmcmd.state.json, beside the file]
+    #[arg(long)]
     pub state: Option<PathBuf>,
+    /// Fail if there is no state, in place of creating everything
+    #[arg(long)]
+    pub require_state: bool,
+    /// Work only on this resource. It can be given several times
+    #[arg(long, value_name = "NAME")]
+    pub target: Vec<String>,
     /// Print one JSON document; progress goes to stderr
     #[arg(long)]
     pub json: bool,
@@ -118,6 +159,76 @@ pub struct Deployment {
     /// Forget a resource whose host can't be reached, in place of failing [env: WASMCMD_DELETE_UNREACHABLE]
     #[arg(long)]
     pub delete_unreachable: bool,
+}
+
+#[derive(Args, PartialEq)]
+pub struct Deliberation {
+    /// Run each resource's `read` first, and take drift into account
+    #[arg(long)]
+    pub refresh: bool,
+    /// Replace this resource, whatever has changed. It can be given several times
+    #[arg(long, value_name = "NAME")]
+    pub replace: Vec<String>,
+}
+
+#[derive(Args, PartialEq)]
+pub struct PlanFlags {
+    #[command(flatten)]
+    pub deliberation: Deliberation,
+    /// Exit with 0 for no changes, 2 for changes and 1 for an error
+    #[arg(long)]
+    pub detailed_exitcode: bool,
+    /// Count a secret that isn't set as unchanged, as for a pull request
+    #[arg(long, conflicts_with = "refresh")]
+    pub without_secrets: bool,
+    /// Save the plan, for `apply --plan`
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    /// Print Markdown that fits a pull request's comment; the whole plan goes to stderr
+    #[arg(long, conflicts_with = "json")]
+    pub markdown: bool,
+}
+
+#[derive(Args, PartialEq)]
+pub struct ApplyFlags {
+    #[command(flatten)]
+    pub deliberation: Deliberation,
+    /// Apply what `plan --out` saved, or nothing
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["refresh", "replace", "target", "learn"])]
+    pub plan: Option<PathBuf>,
+    /// Run each command unconfined, and print the grants that it needs
+    #[arg(long)]
+    pub learn: bool,
+}
+
+#[derive(Args)]
+pub struct OutputRequest {
+    /// A resource, or one of its outputs [default: those of all resources]
+    #[arg(value_name = "NAME[.PATH]")]
+    pub name: Option<String>,
+    /// The state: a file, or a URL such as s3://bucket/key
+    #[arg(long, default_value = DEFAULT_STATE)]
+    pub state: PathBuf,
+    /// Print text as JSON too
+    #[arg(long)]
+    pub json: bool,
+    /// Print secrets in clear
+    #[arg(long)]
+    pub show_secrets: bool,
+}
+
+#[derive(Subcommand)]
+pub enum StateCommand {
+    /// Move a state into a bucket, out of one, or to another file
+    Move {
+        /// A file, or a URL such as s3://bucket/key
+        from: PathBuf,
+        /// The same
+        to: PathBuf,
+        /// Overwrite another state that is there
+        #[arg(long)]
+        force: bool,
+    },
 }
 
 #[derive(Args, PartialEq)]

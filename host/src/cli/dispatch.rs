@@ -4,11 +4,13 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use super::arguments::{Arguments, Command, SchemaName};
-use super::deploy::{self, Goal};
+use super::arguments::{Arguments, Command, SchemaName, StateCommand};
+use super::deploy;
 use super::file::ResourceOptions;
+use super::goal::Goal;
 use super::package_uses::PackageUse;
-use super::{doctor, forget, package, plugin, run};
+use super::state::Location;
+use super::{doctor, forget, output, package, plugin, run, state_commands, withheld};
 use crate::error::Result;
 use crate::inputs::{defaults_object, provider_object};
 use crate::kinds;
@@ -28,13 +30,26 @@ pub async fn main() -> Result<ExitCode> {
             return Ok(if usage.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS });
         }
     };
+    match (&arguments.withheld, arguments.command.deployment()) {
+        (Some(pipe), _) => withheld::receive(pipe)?,
+        (None, Some(options)) => {
+            let location = options.state.as_deref().map(Location::of).transpose();
+            withheld::restart_without(location.ok().flatten().and_then(|location| location.variable_prefix()))?;
+        }
+        (None, None) => {}
+    }
     match arguments.command {
-        Command::Plan { options, detailed_exitcode } => deploy::run(&options, Goal::Plan { detailed_exitcode }).await,
-        Command::Apply { options, learn } => deploy::run(&options, Goal::Apply { learn }).await,
-        Command::Refresh(options) => deploy::run(&options, Goal::Refresh).await,
+        Command::Plan { options, flags } => deploy::run(&options, Goal::Plan(&flags)).await,
+        Command::Apply { options, flags } => deploy::run(&options, Goal::Apply(&flags)).await,
+        Command::Refresh { options, detailed_exitcode } => {
+            deploy::run(&options, Goal::Refresh { detailed_exitcode }).await
+        }
         Command::Destroy(options) => deploy::run(&options, Goal::Destroy).await,
         Command::Import { adoption, options } => deploy::run(&options, Goal::Import(&adoption)).await,
         Command::Forget { name, state } => forget::run(&name, &state),
+        Command::Output(request) => output::run(&request),
+        Command::Unlock { state } => state_commands::unlock(&state),
+        Command::State(StateCommand::Move { from, to, force }) => state_commands::move_state(&from, &to, force),
         Command::Run(options) => run::run(options).await,
         Command::Doctor { json } => doctor::run(json).await,
         Command::Probe { name, target } => Ok(doctor::probe(&name, &target)),

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use wasmcmd_sandbox::paths;
 
 use super::packages::Kinds;
+use super::references::{self, Reference};
 use super::secret_env::SecretReader;
 use crate::error::{Result, bail, suggest};
 use crate::inputs::defaults_object;
@@ -40,6 +41,8 @@ pub struct FileResource<'a> {
     pub kind: &'a Registered,
     /// With secrets read, and not yet checked.
     pub inputs: Value,
+    /// The places among them, unknown so far, that take another resource's output.
+    pub references: Vec<Reference>,
     /// Its `aliases` and `protect`.
     pub options: ResourceOptions,
 }
@@ -52,6 +55,8 @@ pub struct FileHead {
     pub defaults: Value,
     /// The variables that `$secretEnv` names.
     pub secret_names: BTreeSet<String>,
+    /// Whether those may be unset.
+    pub secrets_may_be_unset: bool,
 }
 
 /// The whole file.
@@ -79,7 +84,7 @@ pub fn resource_path(name: &str) -> Path {
 
 impl FileHead {
     /// Reads the file and its defaults.
-    pub fn read(path: &std::path::Path, policies: &[Policy]) -> Result<FileHead> {
+    pub fn read(path: &std::path::Path, policies: &[Policy], may_be_unset: bool) -> Result<FileHead> {
         if !policies.is_empty() {
             refuse_link_out(path)?;
         }
@@ -106,19 +111,20 @@ impl FileHead {
         let typed = document.root.get(DEFAULTS).map(|node| node.to_value(&Type::Object(defaults_object().clone())));
         let mut defaults = typed.unwrap_or_default();
         if !defaults.is_null() {
-            SecretReader { document: &document, policies, names: &mut secret_names }.read(&mut defaults, &at)?;
+            SecretReader { document: &document, policies, names: &mut secret_names, may_be_unset }
+                .read(&mut defaults, &at)?;
             document.report(&at, &conform(defaults_object(), &mut defaults, Completeness::Partial))?;
         }
-        Ok(FileHead { document, defaults, secret_names })
+        Ok(FileHead { document, defaults, secret_names, secrets_may_be_unset: may_be_unset })
     }
 
     /// Reads its resources, and the variables that their `$secretEnv` name, as far as the policies allow.
     pub fn with_resources<'a>(self, kinds: &'a Kinds, policies: &[Policy]) -> Result<ResourceFile<'a>> {
-        let FileHead { document, mut secret_names, .. } = self;
+        let FileHead { document, mut secret_names, secrets_may_be_unset: may_be_unset, .. } = self;
         let nodes = document.root.get(RESOURCES).and_then(Node::entries);
         let nodes =
             nodes.ok_or_else(|| document.error(&Path::of(RESOURCES), "expected a map from names to resources"))?;
-        let mut secrets = SecretReader { document: &document, policies, names: &mut secret_names };
+        let mut secrets = SecretReader { document: &document, policies, names: &mut secret_names, may_be_unset };
         let resources =
             nodes.map(|(name, node)| read_resource(&mut secrets, name, node, kinds)).collect::<Result<Vec<_>>>()?;
         check_aliases(&document, &resources)?;
@@ -189,12 +195,20 @@ fn read_resource<'a>(
         own_keys().for_each(|key| _ = inputs.take(key));
         inputs
     };
-    let mut resource = FileResource { name: name.into(), kind, inputs, options: ResourceOptions::from_value(&options) };
+    let mut resource = FileResource {
+        name: name.into(),
+        kind,
+        inputs,
+        references: Vec::new(),
+        options: ResourceOptions::from_value(&options),
+    };
     let at = resource.inputs_path();
     if resource.inputs.as_map().is_none() {
         return Err(document.error(&at, "expected a map of its inputs"));
     }
     secrets.read(&mut resource.inputs, &at)?;
+    resource.references =
+        references::take(&mut resource.inputs).map_err(|mistake| document.blame_all(&at, &[mistake]))?;
     for field in kind.schema.inputs.fields.iter().filter(|field| matches!(field.ty, Type::AssetOrArchive)) {
         if let Some(asset) = read_asset(&resource.inputs[&field.name]) {
             resource.inputs.set(&field.name, asset);

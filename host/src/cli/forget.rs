@@ -4,15 +4,12 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use super::console::say;
-use super::state::State;
+use super::state::{Location, State};
 use crate::error::{Result, bail, suggest};
 
 /// Takes `name` out of the state at `path`. A replaced resource of that name goes first.
 pub fn run(name: &str, path: &Path) -> Result<ExitCode> {
-    if !path.exists() {
-        bail!("there is no {}. Name the state with --state", path.display());
-    }
-    let mut state = State::open(std::path::absolute(path)?, true)?;
+    let mut state = State::open_existing(Location::of(path)?)?;
     let named = state.entries.iter().filter(|(_, entry)| entry.name == name);
     let Some((id, was_replaced)) = named.map(|(id, entry)| (*id, entry.replaced)).max_by_key(|(_, replaced)| *replaced)
     else {

@@ -7,6 +7,7 @@ use super::arguments::Adoption;
 use super::file::{FileResource, ResourceFile};
 use super::render;
 use super::session::{Labels, Session};
+use super::wiring::Handovers;
 use crate::error::{Context, Result, bail, error, suggest};
 use crate::lifecycle::{NameSource, Pass, Record, Registered, Resource, generated_name};
 use crate::value::{Secrecy, Value};
@@ -32,11 +33,17 @@ impl Session<'_> {
                 bail!("the file has no `{name}`. Add it, or name a package's type with --type. {known}")
             }
         };
-        let adopt = async |resource: Resource<'_>| match wanted {
-            _ if resource.reads_its_inputs() => {
-                read_in(&resource, id.as_deref(), wanted.map_or(&Value::Null, |wanted| &wanted.inputs)).await
+        let mut handed = Handovers::new();
+        for (id, entry) in self.state.entries.iter().filter(|(_, entry)| !entry.replaced) {
+            if wanted.iter().flat_map(|wanted| &wanted.references).any(|each| each.output.resource == entry.name) {
+                handed.insert(entry.name.clone(), self.handed_now(*id)?);
             }
-            Some(wanted) => self.take_on_trust(&resource, id.as_deref(), wanted, file).await,
+        }
+        let given =
+            wanted.map(|wanted| self.wired_inputs(&file.document, wanted, &handed)).transpose()?.unwrap_or_default();
+        let adopt = async |resource: Resource<'_>| match wanted {
+            _ if resource.reads_its_inputs() => read_in(&resource, id.as_deref(), &given).await,
+            Some(wanted) => self.take_on_trust(&resource, id.as_deref(), wanted, &given, file).await,
             None => bail!("only a package's resource can be read from the thing. Add this one to the file first"),
         };
         let (inputs, record) = self.on(name, kind, adopt).await.context(|| name)?;
@@ -65,6 +72,7 @@ impl Session<'_> {
         resource: &Resource<'_>,
         id: Option<&str>,
         wanted: &FileResource<'_>,
+        given: &Value,
         file: &ResourceFile<'_>,
     ) -> Result<(Value, Record)> {
         let (named, blank) = resource
@@ -72,7 +80,7 @@ impl Session<'_> {
             .await?
             .ok_or_else(|| error!("there is no such thing"))?;
         let checked = resource
-            .check(&self.kinds.built_in, wanted.inputs.clone(), &NameSource::default().unless_generated_in(&named))
+            .check(&self.kinds.built_in, given.clone(), &NameSource::default().unless_generated_in(&named))
             .await;
         let inputs = checked.map_err(|mistakes| file.document.blame_all(&wanted.inputs_path(), &mistakes))?;
         if id.is_none() && generated_name(&inputs).is_some() {

@@ -1,6 +1,7 @@
 //! The command line: a file and flags in, lifecycle calls out.
 
 mod arguments;
+mod choices;
 mod console;
 mod deploy;
 mod dispatch;
@@ -8,9 +9,12 @@ mod doctor;
 mod doubts;
 mod file;
 mod forget;
+mod goal;
 mod import;
 mod interrupt;
 mod learn;
+mod markdown;
+mod output;
 mod package;
 mod package_uses;
 mod packages;
@@ -18,13 +22,19 @@ mod perform;
 mod plan;
 mod plugin;
 mod record_codec;
+mod references;
 mod refresh;
 mod removals;
 mod render;
+mod review;
 mod run;
+mod sealing;
 mod secret_env;
 mod session;
 mod state;
+mod state_commands;
 mod step;
+mod wiring;
+mod withheld;
 
 pub use self::dispatch::main;

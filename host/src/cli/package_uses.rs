@@ -60,7 +60,8 @@ impl FileHead {
                 (at.key(PackageUse::CONFIG), node.get(PackageUse::CONFIG).filter(|node| !node.is_blank()));
             let mut config =
                 typed.map_or_else(Value::empty_map, |node| node.to_value(&Type::Object(package.config.clone())));
-            SecretReader { document, policies, names: &mut self.secret_names }.read(&mut config, &at)?;
+            SecretReader { document, policies, names: &mut self.secret_names, may_be_unset: self.secrets_may_be_unset }
+                .read(&mut config, &at)?;
             if !config[Settings::POLICY].is_null() {
                 return Err(
                     document.error(&at.key(Settings::POLICY), "only Pulumi takes a policy here. Name it with --policy")

@@ -12,6 +12,7 @@ use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
 use super::record_codec::RecordCodec;
+use super::secret_env::keep_unset;
 use super::state::Entry;
 use crate::digest::random_hex;
 use crate::error::{Context, Result, error, suggest};
@@ -99,7 +100,9 @@ impl Kinds {
             news.extend(what_is_new(&new, recorded.values()));
             let mut continued = Vec::new();
             for (label, old) in recorded.iter().filter(|(_, old)| old.package.name == new.package.name) {
-                match new.package.replacing_keys(&old.config, &new.config) {
+                let mut config = new.config.clone();
+                keep_unset(&mut config, &old.config);
+                match new.package.replacing_keys(&old.config, &config) {
                     Err(error) if old.key == new.key => {
                         return Err(error).context(|| format!("{PACKAGES}.{}", new.key));
                     }
@@ -154,7 +157,7 @@ impl Kinds {
                 .map(|kind| kind.schema.token().into())
                 .chain(packaged)
                 .collect();
-            error!("unknown type. {}", suggest(token, known.iter().map(String::as_str)))
+            error!("unknown type `{token}`. {}", suggest(token, known.iter().map(String::as_str)))
         })
     }
 
@@ -175,6 +178,11 @@ impl Kinds {
                 .filter(|labels| !self.continuations.contains(labels))
                 .map(|_| "its package's configuration names another place")
         }
+    }
+
+    /// The digest of each of the file's packages, by its key.
+    pub fn digests(&self) -> impl Iterator<Item = (&String, String)> {
+        self.labels.iter().map(|(key, label)| (key, self.packages[label].0.package.digest().to_string()))
     }
 
     /// What the state is to hold for the package with this label.

@@ -5,32 +5,42 @@ use std::time::Instant;
 
 use super::console::{BOLD, DIM};
 use super::doubts::{Moment, warn_of_unknown_thing};
+use super::references::Reference;
 use super::render;
 use super::session::{Labels, Session};
 use super::state::{Entry, Pending};
 use super::step::{Step, Work};
+use super::wiring::Handovers;
 use crate::decide::Action;
 use crate::error::{Context, Result, bail};
+use crate::inputs::Running;
 use crate::lifecycle::{Decision, Deleted, Pass, Record, Registered, Resource, Unsettled, generated_name};
 use crate::report::{Log, inert_name};
 use crate::value::Value;
 use crate::yaml::Document;
 
 /// The inputs of what takes a replaced resource's place, by its name and the token of its kind.
-type Successors<'s> = HashMap<(&'s str, &'s str), &'s Value>;
+/// Only their `sandbox` is kept, once it is known.
+type Successors<'s> = HashMap<(&'s str, &'s str), Value>;
 
 impl<'a> Session<'a> {
     /// Runs the steps in order, and stops at the first that fails. What they replaced is deleted last.
     /// `document` is the file that they came from.
     pub async fn perform_all(&mut self, steps: &[Step<'a>], document: Option<&Document>) -> Result<()> {
         self.keep_packages(steps.iter().filter(|step| step.inputs().is_some()).map(|step| step.kind))?;
-        let successors: Successors<'_> =
-            steps.iter().filter_map(|step| Some(((&*step.name, step.kind.schema.token()), step.inputs()?))).collect();
+        let mut successors: Successors<'_> =
+            steps.iter().filter_map(|step| Some(((&*step.name, step.kind.schema.token()), grants_of(step)?))).collect();
+        let total = steps.iter().filter(|step| step.may_run() || step.provisional.is_some()).count();
+        let mut number = 0;
         let replaced_before: HashSet<usize> =
             self.state.entries.iter().filter(|(_, entry)| entry.replaced).map(|(id, _)| *id).collect();
         for (index, step) in steps.iter().enumerate() {
+            number += usize::from(step.may_run() || step.provisional.is_some());
+            self.progress = (total > 1).then_some((number.max(1), total));
             let performed = async {
                 let late = self.plan_again(step, document).await?;
+                let key = (&*step.name, step.kind.schema.token());
+                successors.extend(late.as_ref().and_then(grants_of).map(|grants| (key, grants)));
                 if let (Some(late), Some(report)) = (&late, &mut self.report) {
                     report["resources"][index] = render::step_json(late);
                 }
@@ -44,32 +54,47 @@ impl<'a> Session<'a> {
                 report["resources"][index]["outputs"] = render::outputs_json(step.kind, &record);
             }
         }
+        self.progress = None;
         self.absorb_strays(Moment::AfterSteps)?;
         // An older one that is still here is in doubt, and has had its turn.
-        let is_due =
-            |id: usize, entry: &Entry| entry.replaced && !(replaced_before.contains(&id) && entry.unsettled.is_some());
+        let is_due = |id: usize, entry: &Entry| {
+            entry.replaced
+                && self.choices.covers(&entry.name)
+                && !(replaced_before.contains(&id) && entry.unsettled.is_some())
+        };
         for step in self.deletions(is_due)? {
             self.perform(&step, &successors).await?;
         }
         Ok(())
     }
 
-    /// The step as it stands now that the earlier ones have written their files, if it was provisional.
+    /// The step as it stands now that the earlier ones have run, if it was provisional.
     async fn plan_again(&self, step: &Step<'a>, document: Option<&Document>) -> Result<Option<Step<'a>>> {
         let (Some(wanted), Some(document)) = (&step.provisional, document) else { return Ok(None) };
-        let late = self.plan_one(document, wanted, step.predecessor(), false).await?;
+        let mut handed = Handovers::new();
+        for Reference { output, .. } in &wanted.references {
+            let is_producer = |entry: &Entry| entry.name == output.resource && !entry.replaced;
+            if let Some((id, _)) = self.state.entries.iter().rev().find(|(_, entry)| is_producer(entry)) {
+                handed.insert(output.resource.clone(), self.handed_now(*id)?);
+            }
+        }
+        let late = self.plan_one(document, wanted, step.predecessor(), &handed, false).await?;
         let late = Step { relabelled: step.relabelled.clone(), resumes: step.resumes, ..late };
         if let Some(text) = render::step(&late).filter(|text| Some(text) != render::step(step).as_ref()) {
             self.console.line(text);
         }
-        late.unless_refused().map(|()| Some(late))
+        late.unless_refused()?;
+        if let Some(review) = &self.review {
+            review.check_plugins(&self.services.plugins.loaded()).and_then(|()| review.check_step(&late))?;
+        }
+        Ok(Some(late))
     }
 
     /// Runs one step, and returns the record that results.
     async fn perform(&mut self, step: &Step<'_>, successors: &Successors<'_>) -> Result<Option<Record>> {
         let (inputs, replaced) = match &step.work {
             Work::Delete { id } if self.state.entries[id].replaced => {
-                let successor = successors.get(&(&*step.name, step.kind.schema.token())).copied();
+                let successor = successors.get(&(&*step.name, step.kind.schema.token()));
                 return self.delete_replaced(*id, &step.name, successor).await.map(|()| None);
             }
             Work::Delete { id } => return self.delete(*id, None).await.map(|()| None),
@@ -170,7 +195,8 @@ impl<'a> Session<'a> {
         if let Some(doubt) = &doubt {
             self.state.begin(Pending { unsettled: Some(doubt.to_string()), ..noted })?;
         }
-        self.console.line(format!("{BOLD}{shown}{BOLD:#}: {operation}"));
+        let progress = self.progress.map(|(number, total)| format!(" {DIM}({number} of {total}){DIM:#}"));
+        self.console.line(format!("{BOLD}{shown}{BOLD:#}: {operation}{}", progress.unwrap_or_default()));
         let started = Instant::now();
         let outcome = self.on(&name, kind, work).await.context(|| shown);
         match (&outcome, doubt) {
@@ -180,6 +206,12 @@ impl<'a> Session<'a> {
         }
         outcome
     }
+}
+
+/// The `sandbox` of what a step makes, as inputs, if it is known.
+fn grants_of(step: &Step<'_>) -> Option<Value> {
+    let sandbox = &step.inputs()?[Running::SANDBOX];
+    (!sandbox.has_unknown()).then(|| Value::from_iter([(Running::SANDBOX, sandbox.clone())]))
 }
 
 fn pending(name: &str, operation: &str) -> Pending {

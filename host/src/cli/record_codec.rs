@@ -1,12 +1,14 @@
-//! A record as the state file holds it: a secret's variable and salted hash, never its value.
+//! A record as the state file holds it: a secret's variable and salted hash, never its value. A secret output
+//! is encrypted, or without a key left out.
 
 use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Value as Json, json};
 
+use super::sealing::StateKey;
 use super::secret_env::SECRET_KEY;
 use crate::digest::sha256;
-use crate::inputs::{Observations, Running, Sandbox, Stability};
+use crate::inputs::{DeciderInput, Deciding, Observations, Running, Sandbox, SecretOutputs, Stability};
 use crate::lifecycle::observation::{fingerprint, fingerprint_key};
 use crate::lifecycle::{Record, Registered};
 use crate::policy::Policy;
@@ -17,7 +19,9 @@ use crate::value::{Asset, Secrecy, Secret, Value};
 const HASHED_OUTPUTS: [(&str, &str); 2] =
     [(Observations::OBSERVED, "observedHash"), (Observations::DRIFT, "driftHash")];
 /// The inputs that a reader of the first format doesn't know.
-const LATER_INPUTS: [&str; 2] = [Running::CREDENTIALS, Stability::STABLE_OUTPUTS];
+const LATER_INPUTS: [&str; 3] = [Running::CREDENTIALS, Stability::STABLE_OUTPUTS, SecretOutputs::SECRET_OUTPUTS];
+/// The key of a map that holds an encrypted secret.
+const SEALED_KEY: &str = "$sealed";
 /// In a file's name, `NAME=HASH` between two of these stands for a secret. No real name holds one.
 const GAP: char = '\0';
 /// A shorter secret is not looked for in names, as it isn't masked either.
@@ -31,6 +35,8 @@ pub struct RecordCodec<'a> {
     variables: HashMap<String, (String, String)>,
     /// These bound which variables are read.
     policies: &'a [Policy],
+    /// Encrypts the secrets that no variable holds.
+    pub key: Option<StateKey>,
 }
 
 /// A record, ready to be stored.
@@ -39,6 +45,8 @@ pub struct Encoded {
     pub json: Json,
     /// Whether a reader of the first format would misread it.
     pub is_extended: bool,
+    /// Whether it can be read whole only with the state's key.
+    pub is_sealed: bool,
 }
 
 /// The part of a secret that would show in a file's name.
@@ -48,8 +56,8 @@ fn as_in_a_name(secret: &str) -> &str {
 
 impl<'a> RecordCodec<'a> {
     /// The codec for a state with this `salt`, and a file whose secrets come from the variables `names`.
-    pub fn new(salt: String, names: &BTreeSet<String>, policies: &'a [Policy]) -> Self {
-        let mut codec = RecordCodec { salt, variables: HashMap::new(), policies };
+    pub fn new(salt: String, key: Option<StateKey>, names: &BTreeSet<String>, policies: &'a [Policy]) -> Self {
+        let mut codec = RecordCodec { salt, variables: HashMap::new(), policies, key };
         let values = names.iter().rev().filter_map(|name| Some((name.clone(), codec.variable(name)?)));
         codec.variables = values.map(|(name, text)| (codec.hash(&text), (name, text))).collect();
         codec
@@ -63,7 +71,7 @@ impl<'a> RecordCodec<'a> {
         sha256(format!("{}{text}", self.salt))
     }
 
-    /// Encodes `record`. An output that holds a secret is left out, or kept as a hash.
+    /// Encodes `record`. An output that holds a secret is encrypted, left out, or kept as a hash.
     pub fn encode(&self, kind: &Registered, record: &Record) -> Encoded {
         let (is_public, mut kept) =
             (kind.kind.outputs_are_public(record), Record { unsettled: None, ..record.clone() });
@@ -74,14 +82,28 @@ impl<'a> RecordCodec<'a> {
             kept.outputs.set(stored_key, if is_hash { text.into() } else { fingerprint(&self.salt, text) });
         }
         if let Value::Map(outputs) = &mut kept.outputs {
-            outputs.retain(|_, value| is_public || !value.has_secret());
+            let can_seal = |value: &Value| self.key.is_some() && !value.any(&|each| matches!(each, Value::Asset(_)));
+            outputs.retain(|_, value| is_public || !value.has_secret() || can_seal(value));
+            for output in outputs.values_mut().filter(|_| !is_public) {
+                output.edit_all(&mut |value| {
+                    if let Value::Secret(secret) = value {
+                        secret.variable = Some(Secret::OUTPUT.into());
+                    }
+                });
+            }
         }
         let mut stored = kept.into_stored();
         let has_gaps = self.take_secrets_out_of_names(&kind.schema, &mut stored);
         let denies = !record.inputs[Running::SANDBOX][Sandbox::DENY].is_null();
-        let is_extended =
-            has_gaps || denies || record.is_imported || LATER_INPUTS.iter().any(|key| !record.inputs[key].is_null());
-        Encoded { json: self.encode_value(&stored), is_extended }
+        let has_occasions = record.inputs[Deciding::DIFF].items().iter().any(|each| !each[DeciderInput::ON].is_null());
+        let is_sealed = stored.any(&|each| matches!(each, Value::Secret(secret) if secret.is_from_output()));
+        let is_extended = has_gaps
+            || denies
+            || has_occasions
+            || is_sealed
+            || record.is_imported
+            || LATER_INPUTS.iter().any(|key| !record.inputs[key].is_null());
+        Encoded { json: self.encode_value(&stored), is_extended, is_sealed }
     }
 
     /// Puts gaps for secrets into the keys that are files' names. Returns whether there were any.
@@ -117,6 +139,11 @@ impl<'a> RecordCodec<'a> {
     pub fn encode_value(&self, value: &Value) -> Json {
         match value {
             Value::Secret(secret) => match &secret.variable {
+                Some(source) if secret.is_from_output() => {
+                    let seal = |key: &StateKey| key.seal(&secret.value.to_json(Secrecy::Reveal).to_string());
+                    let sealed = secret.forgotten_hash().map(String::from).or_else(|| seal(self.key.as_ref()?));
+                    json!({SEALED_KEY: sealed, "from": source})
+                }
                 Some(name) => json!({SECRET_KEY: name, "hash": self.hash_of(secret)}),
                 // Secret by its place, such as a connection: it was written in the file in clear.
                 None => json!({"$secret": self.encode_value(&secret.value)}),
@@ -176,6 +203,7 @@ impl<'a> RecordCodec<'a> {
     fn decode_value(&self, stored: &Json, field: Option<&Field>, is_credential: bool) -> Value {
         match stored {
             Json::Array(items) => items.iter().map(|item| self.decode_value(item, None, false)).collect(),
+            Json::Object(map) if map.contains_key(SEALED_KEY) => Value::Secret(Box::new(self.unseal(stored))),
             Json::Object(map) => match (stored[SECRET_KEY].as_str(), map.get("$secret"), stored["$asset"].as_str()) {
                 (Some(name), ..) => {
                     let hash = stored["hash"].as_str().unwrap_or_default();
@@ -186,6 +214,27 @@ impl<'a> RecordCodec<'a> {
                 _ => self.decode_map(map, field.and_then(|field| field.ty.as_object()), is_credential),
             },
             plain => plain.clone().into(),
+        }
+    }
+
+    /// An encrypted secret. Without the right key, all that is known of it is its encrypted text.
+    fn unseal(&self, stored: &Json) -> Secret {
+        let (sealed, source) =
+            (stored[SEALED_KEY].as_str().unwrap_or_default(), stored["from"].as_str().unwrap_or(Secret::OUTPUT));
+        let opened = self.key.as_ref().and_then(|key| serde_json::from_str::<Json>(&key.open(sealed)?).ok());
+        opened.map_or_else(
+            || Secret::forgotten(source, sealed),
+            |json| Secret { value: json.into(), variable: Some(source.into()) },
+        )
+    }
+
+    /// Whether every encrypted secret in `stored` can be read.
+    pub fn opens(&self, stored: &Json) -> bool {
+        match stored {
+            Json::Object(map) if map.contains_key(SEALED_KEY) => self.unseal(stored).forgotten_hash().is_none(),
+            Json::Object(map) => map.values().all(|each| self.opens(each)),
+            Json::Array(items) => items.iter().all(|each| self.opens(each)),
+            _ => true,
         }
     }
 
@@ -230,7 +279,7 @@ mod tests {
     fn through_the_state(token: &str, record: &Record) -> (Json, Record) {
         let registry = kinds::built_in();
         let kind = registry.find(Role::Resource, token).unwrap();
-        let codec = RecordCodec::new("salt".into(), &[VARIABLE.into()].into(), &[]);
+        let codec = RecordCodec::new("salt".into(), None, &[VARIABLE.into()].into(), &[]);
         let stored = codec.encode(kind, record).json;
         (stored.clone(), codec.decode(&kind.schema, &stored))
     }

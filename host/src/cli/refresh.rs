@@ -11,10 +11,15 @@ use crate::lifecycle::Resource;
 use crate::report::{door, inert_name};
 
 impl Session<'_> {
-    /// Reads every resource. Returns whether anything has drifted or gone.
-    pub async fn refresh(&mut self) -> Result<bool> {
-        let current: Vec<usize> =
-            self.state.entries.iter().filter(|(_, entry)| !entry.replaced).map(|(id, _)| *id).collect();
+    /// Reads every resource. Returns whether anything has drifted or gone. Each finding goes into the report's `list`.
+    pub async fn refresh(&mut self, list: &str) -> Result<bool> {
+        let current: Vec<usize> = self
+            .state
+            .entries
+            .iter()
+            .filter(|(_, entry)| !entry.replaced && self.choices.covers(&entry.name))
+            .map(|(id, _)| *id)
+            .collect();
         let mut changed = 0;
         for &id in &current {
             let ((kind, record), stored) = (self.record_to_use(id)?, self.state.entries[&id].clone());
@@ -37,7 +42,7 @@ impl Session<'_> {
                 changed += usize::from(finding != "unsettled");
                 self.console.line(format!("{BOLD}{}{BOLD:#}: {finding}", inert_name(name)));
             }
-            self.note("resources", || {
+            self.note(list, || {
                 json!({
                     "name": name,
                     "type": kind.schema.token(),
@@ -53,6 +58,6 @@ impl Session<'_> {
         }
         self.console.line(format!("Refreshed {}: {changed} drifted or gone.", current.len()));
         self.report.iter_mut().for_each(|report| report["changes"] = (changed > 0).into());
-        self.state.close(|_| 0).map(|()| changed > 0)
+        Ok(changed > 0)
     }
 }

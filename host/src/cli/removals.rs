@@ -7,8 +7,10 @@ use super::file::{FileResource, ResourceOptions, resource_path};
 use super::session::Session;
 use super::state::Entry;
 use super::step::{Step, Work};
-use crate::error::{Result, bail};
-use crate::lifecycle::{Footprint, Unsettled};
+use crate::decide::Verdict;
+use crate::error::{Context, Result, bail};
+use crate::lifecycle::{Footprint, Record, Registered, Unsettled};
+use crate::report::Log;
 use crate::yaml::Document;
 
 impl<'a> Session<'a> {
@@ -25,8 +27,9 @@ impl<'a> Session<'a> {
             }
             let (kind, record) = self.record_to_use(id)?;
             if !kind.is_beyond_reach(&record) {
-                kind.check_deletable(name, &record)?;
-                steps.push(Step::new(name, kind, Work::Delete { id }));
+                self.check_deletable(name, kind, &record)?;
+                let outline = self.resource(name, kind, Log::open().0).outline_of_delete(&record);
+                steps.push(Step { outline, ..Step::new(name, kind, Work::Delete { id }) });
             }
         }
         Ok(steps)
@@ -41,17 +44,46 @@ impl<'a> Session<'a> {
                 "this change would replace it, which deletes the old thing. Undo the change, or remove `protect`";
             return Err(document.error(&resource_path(&wanted.name).key(ResourceOptions::PROTECT), reason));
         }
-        kind.check_deletable(&wanted.name, &record)
+        self.check_deletable(&wanted.name, kind, &record)
+    }
+
+    /// Fails if a delete would lack a secret. A plan without secrets can't tell.
+    fn check_deletable(&self, name: &str, kind: &Registered, record: &Record) -> Result<()> {
+        if self.choices.without_secrets { Ok(()) } else { kind.check_deletable(name, record) }
+    }
+
+    /// Asks the guards about each of these deletes. That of a replaced thing was cleared with its replace.
+    pub async fn ask_guards(&self, deletes: &mut [Step<'_>]) -> Result<()> {
+        for step in deletes {
+            if let Work::Delete { id } = step.work
+                && !self.state.entries[&id].replaced
+            {
+                step.refusal = self.refusal_of_delete(id).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The verdict of the guards that refuse to delete the entry `id`, if any do.
+    pub async fn refusal_of_delete(&self, id: usize) -> Result<Option<Verdict>> {
+        let ((kind, record), name) = (self.record_to_use(id)?, &self.state.entries[&id].name);
+        self.on(name, kind, async |resource| resource.refusal_of_delete(&record).await).await.context(|| name)
     }
 
     /// Refuses a create beside a removal that nothing tells from it. That is a renamed key, and the
     /// removal would take the thing with it. A lesser likeness to any of the `steps` is a warning.
-    pub fn check_for_twins(&self, document: &Document, steps: &[Step<'_>], removals: &[Step<'_>]) -> Result<()> {
+    pub fn check_for_twins(
+        &self,
+        document: &Document,
+        steps: &[Step<'_>],
+        removals: impl Iterator<Item = usize>,
+    ) -> Result<()> {
         let (mut exact, mut likely) = (HashMap::new(), HashMap::new());
-        for removal in removals {
-            if let Some(footprint) = self.footprint(removal)? {
-                exact.insert(footprint.exact, &removal.name);
-                likely.insert(footprint.likely, &removal.name);
+        for id in removals {
+            let ((kind, record), name) = (self.record(id)?, &self.state.entries[&id].name);
+            if let Some(footprint) = kind.kind.footprint(&record.inputs).filter(|_| !kind.is_beyond_reach(&record)) {
+                exact.insert(footprint.exact, name);
+                likely.insert(footprint.likely, name);
             }
         }
         for step in steps.iter().filter(|step| !exact.is_empty() && step.inputs().is_some()) {

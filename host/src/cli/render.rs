@@ -4,35 +4,36 @@ use serde_json::{Value as Json, json};
 
 use super::console::{BOLD, DIM, GREEN, MAGENTA, RED, YELLOW};
 use super::step::{Step, Work};
-use crate::decide::Plan;
 use crate::decide::script::change_to_json;
+use crate::decide::{Plan, Verdict};
 use crate::inputs::Naming;
-use crate::lifecycle::{Record, Registered};
+use crate::lifecycle::{Outline, Record, Registered};
 use crate::report::difference::{self, Difference, show};
 use crate::report::{door, inert_name};
 use crate::value::{Change, Secrecy, Value};
 
 const ACTIONS: [&str; 7] = ["create", "save", "update", "replace", "delete-then-create", "delete", "refuse"];
 
-/// The text of a plan: each step that does something or has something to say, then a summary.
-/// `in_doubt` is how many things may exist that it does nothing about.
-pub fn plan(steps: &[Step], in_doubt: usize) -> String {
+/// The text of a plan: each step that does something or has something to say, the `notes`, and a summary.
+pub fn plan(steps: &[Step], in_doubt: usize, notes: &[String]) -> String {
+    let notes = notes.iter().map(|note| format!("{DIM}{note}{DIM:#}"));
+    let summary = format!("{BOLD}{}{BOLD:#}", summary(steps, in_doubt));
+    steps.iter().filter_map(step).chain(notes).chain([summary]).collect::<Vec<_>>().join("\n")
+}
+
+/// How many steps there are of each sort. `in_doubt` is how many things may exist that they do nothing about.
+pub fn summary(steps: &[Step], in_doubt: usize) -> String {
     let count = |action: &str| steps.iter().filter(|step| step.action() == action).count();
     let counts: Vec<String> = ACTIONS
         .iter()
         .filter(|action| count(action) > 0)
         .map(|action| format!("{} to {action}", count(action)))
         .collect();
-    let summary = match (&counts[..], in_doubt) {
+    match (&counts[..], in_doubt) {
         ([], 0) => "No changes.".into(),
         ([], _) => format!("Nothing to run, but {in_doubt} may have been left by an interrupted create."),
         _ => format!("Plan: {}, {} unchanged.", counts.join(", "), count("keep")),
-    };
-    let provisional = steps.iter().filter(|step| step.provisional.is_some()).count();
-    let note = (provisional > 0).then(|| {
-        format!("{DIM}{provisional} will be decided again in turn, since an earlier step may write their files.{DIM:#}")
-    });
-    steps.iter().filter_map(step).chain(note).chain([format!("{BOLD}{summary}{BOLD:#}")]).collect::<Vec<_>>().join("\n")
+    }
 }
 
 /// The text of one step, unless there is nothing to say of it.
@@ -53,7 +54,6 @@ pub fn step(step: &Step) -> Option<String> {
         Work::Change { decision, .. } => {
             let changes = decision.changes.iter().enumerate();
             lines.extend(changes.map(|(position, each)| change(&each.change, decision.applies(position))));
-            lines.extend(decision.verdict.explain().lines().map(|reason| format!("    {DIM}{reason}{DIM:#}")));
         }
         Work::Create { displaced: Some(old), .. } => {
             let when = if old.goes_first { "first" } else { "afterwards" };
@@ -61,7 +61,26 @@ pub fn step(step: &Step) -> Option<String> {
         }
         Work::Create { .. } | Work::Delete { .. } => {}
     }
+    let reasons = step.verdict().map(Verdict::explain).unwrap_or_default();
+    lines.extend(reasons.lines().map(|reason| format!("    {DIM}{reason}{DIM:#}")));
+    // These go first, so that no long value pushes them out of sight.
+    lines.splice(1..1, outline(&step.outline));
     Some(lines.join("\n"))
+}
+
+fn outline(Outline { commands, host, gains }: &Outline) -> Vec<String> {
+    let mut lines: Vec<String> = host.iter().map(|host| format!("    host: {}", inert_name(host))).collect();
+    if !gains.is_empty() {
+        lines.push(format!("    {YELLOW}gains: {}{YELLOW:#}", inert_name(&gains.join(", "))));
+    }
+    for (label, script) in commands {
+        // A secret may span lines, so it is masked before they are indented.
+        let masked = door::data(script.as_str().into());
+        let script: Vec<String> = masked.as_str().unwrap_or_default().trim_end().split('\n').map(inert_name).collect();
+        let separator = if script.len() > 1 { "\n      | " } else { " " };
+        lines.push(format!("    {DIM}runs {}:{DIM:#}{separator}{}", inert_name(label), script.join(separator)));
+    }
+    lines
 }
 
 fn change(change: &Change, is_applied: bool) -> String {
@@ -100,10 +119,10 @@ fn diff_line(line: &str) -> String {
 
 /// One step in the JSON report.
 pub fn step_json(step: &Step) -> Json {
-    let (considered, plans) = match &step.work {
-        Work::Change { decision, .. } => (&decision.changes[..], &decision.verdict.plans[..]),
-        _ => Default::default(),
-    };
+    let considered = if let Work::Change { decision, .. } = &step.work { &decision.changes[..] } else { &[] };
+    let (plans, Outline { commands, host, gains }) =
+        (step.verdict().map_or(&[][..], |verdict| &verdict.plans), &step.outline);
+    let command = |(label, script): &(String, String)| door::fields(json!({"label": label, "script": script}));
     let changes = step.relabelled.iter().chain(considered.iter().map(|each| &each.change));
     let plan = |plan: &Plan| {
         json!({
@@ -119,6 +138,9 @@ pub fn step_json(step: &Step) -> Json {
         "action": step.action(),
         "changes": changes.map(|change| door::fields(change_to_json(change))).collect::<Json>(),
         "plans": plans.iter().map(plan).collect::<Json>(),
+        "commands": commands.iter().map(command).collect::<Json>(),
+        "host": door::data(json!(host)),
+        "gains": door::data(json!(gains)),
     })
 }
 

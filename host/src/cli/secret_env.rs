@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::error::{Result, error};
+use super::withheld;
+use crate::error::{Result, bail, error};
 use crate::policy::Policy;
 use crate::report::door;
 use crate::value::{Path, Secret, Value};
@@ -19,6 +20,8 @@ pub struct SecretReader<'a> {
     pub policies: &'a [Policy],
     /// Takes the name of each variable that is read.
     pub names: &'a mut BTreeSet<String>,
+    /// Whether a variable that is unset or empty gives an unknown secret, and no error.
+    pub may_be_unset: bool,
 }
 
 impl SecretReader<'_> {
@@ -42,11 +45,38 @@ impl SecretReader<'_> {
             .filter(|name| reference.entries().count() == 1 && !name.is_empty() && !name.contains(['=', '\0']));
         let name = name.ok_or_else(|| error!("write a secret as {{ $secretEnv: NAME }}"))?;
         self.policies.iter().try_for_each(|policy| policy.check_secret_env(name))?;
-        let text = std::env::var(name)
-            .map_err(|_| error!("the variable {name} is not set. Export it before you run wasmcmd"))?;
+        if withheld::variables().any(|(own, _)| own == name) {
+            bail!(
+                "{name} opens the state, so no command may have it. Give the command a key of its own, in another variable"
+            );
+        }
+        let value = match std::env::var(name) {
+            Ok(text) if !(self.may_be_unset && text.is_empty()) => text.into(),
+            _ if self.may_be_unset => Value::Unknown,
+            _ => bail!("the variable {name} is not set. Export it before you run wasmcmd"),
+        };
         self.names.insert(name.into());
-        let secret = Value::Secret(Box::new(Secret { value: text.into(), variable: Some(name.into()) }));
+        let secret = Value::Secret(Box::new(Secret { value, variable: Some(name.into()) }));
         door::hide(&secret);
         Ok(secret)
+    }
+}
+
+/// Gives each secret in `new` whose value can't be had the one that is `recorded` in the same place, from the
+/// same source. It then counts as unchanged.
+pub fn keep_unset(new: &mut Value, recorded: &Value) {
+    match (&*new, recorded) {
+        (Value::Secret(unset), Value::Secret(old)) if unset.value.is_unknown() && unset.variable.is_some() => {
+            if unset.variable == old.variable {
+                *new = recorded.clone();
+            }
+        }
+        _ => match new.plain_mut() {
+            Value::Map(map) => map.iter_mut().for_each(|(key, inner)| keep_unset(inner, &recorded[key])),
+            Value::List(items) => {
+                items.iter_mut().zip(recorded.items()).for_each(|(inner, old)| keep_unset(inner, old))
+            }
+            _ => {}
+        },
     }
 }

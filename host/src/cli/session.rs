@@ -4,11 +4,14 @@ use std::collections::HashMap;
 
 use serde_json::Value as Json;
 
+use super::choices::Choices;
 use super::console::Console;
 use super::packages::{Kinds, label_of};
 use super::record_codec::RecordCodec;
+use super::review::Review;
 use super::state::{Entry, State};
-use crate::error::Result;
+use super::withheld::STATE_KEY;
+use crate::error::{Result, bail};
 use crate::lifecycle::{Record, Registered, Resource, Services, Setup, Subject};
 use crate::report::Log;
 use crate::value::Value;
@@ -27,6 +30,12 @@ pub struct Session<'a> {
     pub codec: RecordCodec<'a>,
     /// The credentials that the file gives each resource now, by its name.
     pub credentials: HashMap<String, Value>,
+    /// What the flags narrow or force.
+    pub choices: Choices,
+    /// The reviewed plan that it may not go beyond, if there is one.
+    pub review: Option<Review>,
+    /// Which step is running, and of how many.
+    pub progress: Option<(usize, usize)>,
     /// Where text for a person goes.
     pub console: Console,
     /// What `--json` prints.
@@ -49,6 +58,21 @@ impl<'a> Labels<'a> {
     pub fn of(entry: &'a Entry) -> Self {
         Labels { name: &entry.name, generated_name: entry.generated_name, protect: entry.protect }
     }
+}
+
+/// Fails unless the key opens every secret in the state. With another, they would all seem to have changed.
+pub fn check_key(state: &State, codec: &RecordCodec<'_>) -> Result<()> {
+    for entry in state.entries.values().filter(|entry| entry.sealed) {
+        if !codec.opens(&serde_json::from_str(entry.outputs.get())?) {
+            let cause = if codec.key.is_some() { "is not the key that they were stored with" } else { "is not set" };
+            bail!(
+                "the state holds encrypted secrets of {0}, and {STATE_KEY} {cause}, so nothing was run or changed. \
+                 Set that key. If it is lost, run: wasmcmd forget {0}",
+                entry.name
+            );
+        }
+    }
+    Ok(())
 }
 
 impl<'a> Session<'a> {
@@ -109,6 +133,7 @@ impl<'a> Session<'a> {
             protect: labels.protect,
             unsettled: record.unsettled.as_ref().map(ToString::to_string),
             extended: encoded.is_extended,
+            sealed: encoded.is_sealed,
             outputs: serde_json::value::to_raw_value(&encoded.json)?,
         })
     }

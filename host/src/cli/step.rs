@@ -1,9 +1,9 @@
 //! One step of a plan.
 
 use super::file::FileResource;
-use crate::decide::Action;
+use crate::decide::{Action, Verdict};
 use crate::error::{Context, Result};
-use crate::lifecycle::{Decision, Registered};
+use crate::lifecycle::{Decision, Outline, Registered};
 use crate::value::{Change, Value};
 
 /// What will be done about one resource.
@@ -14,14 +14,18 @@ pub struct Step<'a> {
     pub kind: &'a Registered,
     /// What will be done.
     pub work: Work,
+    /// Its commands, its host and its new grants.
+    pub outline: Outline,
+    /// The verdict of the guards that refuse its create or its delete.
+    pub refusal: Option<Verdict>,
     /// Whether it will be protected.
     pub protect: bool,
     /// What changes of its key and its `protect`, which are only saved.
     pub relabelled: Vec<Change>,
     /// The entry of an interrupted create of the very thing that it makes.
     pub resumes: Option<usize>,
-    /// The resource as the file gives it, if an earlier step may write a file that it reads. It is then
-    /// planned again when its turn comes.
+    /// The resource as the file gives it, if an earlier step may write a file that it reads, or change an
+    /// output that it takes. It is then planned again when its turn comes.
     pub provisional: Option<Box<FileResource<'a>>>,
 }
 
@@ -49,7 +53,17 @@ pub struct Displaced {
 impl<'a> Step<'a> {
     /// A step that is only `work`.
     pub fn new(name: &str, kind: &'a Registered, work: Work) -> Self {
-        Step { name: name.into(), kind, work, protect: false, relabelled: Vec::new(), resumes: None, provisional: None }
+        Step {
+            name: name.into(),
+            kind,
+            work,
+            outline: Outline::default(),
+            refusal: None,
+            protect: false,
+            relabelled: Vec::new(),
+            resumes: None,
+            provisional: None,
+        }
     }
 
     /// The inputs that will be in force. A step that changes nothing holds only its `sandbox`.
@@ -72,6 +86,7 @@ impl<'a> Step<'a> {
     /// The word for it in a plan.
     pub fn action(&self) -> &'static str {
         match &self.work {
+            _ if self.refusal.is_some() => Action::Refuse.name(),
             Work::Create { .. } => "create",
             Work::Change { decision, .. } if decision.verdict.action == Action::Keep && !self.relabelled.is_empty() => {
                 "save"
@@ -86,11 +101,13 @@ impl<'a> Step<'a> {
         !matches!(&self.work, Work::Change { decision, .. } if decision.verdict.action < Action::Update)
     }
 
+    /// What the deciders have said of it, if they have.
+    pub fn verdict(&self) -> Option<&Verdict> {
+        if let Work::Change { decision, .. } = &self.work { Some(&decision.verdict) } else { self.refusal.as_ref() }
+    }
+
     /// Fails if a decider refuses it.
     pub fn unless_refused(&self) -> Result<()> {
-        match &self.work {
-            Work::Change { decision, .. } => decision.unless_refused().context(|| &self.name),
-            _ => Ok(()),
-        }
+        self.verdict().map_or(Ok(()), Verdict::unless_refused).context(|| &self.name)
     }
 }

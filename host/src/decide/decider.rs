@@ -50,6 +50,10 @@ pub enum Method {
     },
     /// Its settings aren't known yet, so it might say anything.
     Unknown,
+    /// It is for other occasions, and says nothing.
+    NotAsked,
+    /// It stands for a user who has asked for a replace.
+    Insisting,
 }
 
 /// Runs a decider's script, which takes the sandbox and SSH that this module knows nothing of.
@@ -86,6 +90,25 @@ pub async fn decide(
     merge(situation.changes, plans)
 }
 
+/// The refusals of `deciders`, where nothing else that they say counts. One that fails, fails them all.
+pub async fn refusals(
+    deciders: &[Decider],
+    situation: &Situation<'_>,
+    scripts: &dyn ScriptRunner,
+    log: &Log,
+) -> Result<Vec<Plan>> {
+    let mut refusals = Vec::new();
+    for (position, decider) in deciders.iter().enumerate() {
+        let blame = |error| Cause::DeciderFailed { position, label: decider.label.clone(), error };
+        let plans = ask(&decider.method, situation, None, scripts, log).await.map_err(blame)?;
+        for mut plan in plans.into_iter().filter(|plan| plan.action == Action::Refuse) {
+            plan.reason = log.mask(&plan.reason);
+            refusals.push(plan.checked(&decider.label, situation).map_err(blame)?);
+        }
+    }
+    Ok(refusals)
+}
+
 async fn ask(
     method: &Method,
     situation: &Situation<'_>,
@@ -105,5 +128,7 @@ async fn ask(
             }
         }
         Method::Unknown => vec![worst_case()],
+        Method::NotAsked => Vec::new(),
+        Method::Insisting => vec![Plan::new(Action::Replace, "you asked for it")],
     })
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::plan::Plan;
 use super::situation::{Considered, Weight};
-use crate::error::{Result, bail};
+use crate::error::{Cause, Result, bail};
 use crate::inputs::Action;
 use crate::value::{Path, PathIndex};
 
@@ -126,6 +126,14 @@ fn merge_variables(updates: &[&Plan]) -> Result<BTreeMap<String, String>> {
 }
 
 impl Verdict {
+    /// Fails with [`Cause::Refused`] if it is a refusal.
+    pub fn unless_refused(&self) -> Result<()> {
+        match self.action {
+            Action::Refuse => Err(Cause::Refused { explanation: self.explain() }.into()),
+            _ => Ok(()),
+        }
+    }
+
     /// A line for each plan: its action, its reason and who made it.
     pub fn explain(&self) -> String {
         let lines = self.plans.iter().map(|plan| {

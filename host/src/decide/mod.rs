@@ -11,7 +11,7 @@ mod situation;
 mod tests;
 
 pub use self::component::PluginDecider;
-pub use self::decider::{Decider, Method, Owner, ScriptRunner, decide};
+pub use self::decider::{Decider, Method, Owner, ScriptRunner, decide, refusals};
 pub use self::merge::{DEFAULT_DECIDER, Verdict, merge};
 pub use self::plan::Plan;
 pub use self::rules::Rules;

@@ -47,6 +47,39 @@ pub struct DeciderInput {
     pub rules: Option<BTreeMap<String, Action>>,
     /// A shell command that reads `{old, new, changes, proposed}` as JSON and prints a plan as JSON.
     pub script: Option<String>,
+    /// When it is asked. By default, about a `change`. About a `create` or a `delete`, only `refuse` counts.
+    pub on: Vec<Occasion>,
+}
+
+/// What a decider is asked about.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Occasion {
+    /// A thing that is about to be made. The old side is empty.
+    Create,
+    /// A thing that exists, and its new inputs.
+    Change,
+    /// A thing that is about to be removed. The new side is empty.
+    Delete,
+}
+
+impl Occasion {
+    /// Every occasion.
+    const ALL: [Occasion; 3] = [Occasion::Create, Occasion::Change, Occasion::Delete];
+
+    /// How users spell it.
+    pub fn name(self) -> &'static str {
+        ["create", "change", "delete"][self as usize]
+    }
+}
+
+impl Input for Occasion {
+    fn ty() -> Type {
+        Type::choice("index:Occasion", Occasion::ALL.map(Occasion::name))
+    }
+
+    fn read(given: Given<'_>) -> Option<Self> {
+        Occasion::ALL.into_iter().find(|each| given.value.as_str() == Some(each.name()))
+    }
 }
 
 impl DeciderInput {
@@ -72,6 +105,11 @@ impl DeciderInput {
             _ => value.has_unknown(),
         };
         item.is_unknown() || item.entries().any(blocks)
+    }
+
+    /// Whether it is asked on this occasion.
+    pub fn is_asked(&self, occasion: Occasion) -> bool {
+        self.on.contains(&occasion) || (self.on.is_empty() && occasion == Occasion::Change)
     }
 
     /// How errors and reasons name it.

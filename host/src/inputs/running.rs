@@ -94,6 +94,14 @@ pub struct Stability {
     pub stable_outputs: Vec<String>,
 }
 
+/// The input of a kind whose commands may hand back a secret.
+#[derive(Declared)]
+pub struct SecretOutputs {
+    /// Paths of outputs that are secret, such as `stdout` or `result.token`. They are masked, and stored only encrypted.
+    #[field(ty = Type::Word.checked(is_path).list(), bookkeeping)]
+    pub secret_outputs: Vec<String>,
+}
+
 fn is_path(value: &Value) -> Result<(), String> {
     value.as_str().unwrap_or_default().parse::<Path>().map(drop)
 }

@@ -3,9 +3,9 @@
 use super::kind::Kind;
 use super::naming::{NameSource, fill_name};
 use super::scope::Scope;
-use super::{deciders, defaults, grants, secrets, stable_outputs};
+use super::{deciders, defaults, grants, secrets};
 use crate::error::{Mistake, suggest};
-use crate::inputs::{DeciderInput, Deciding, Observations, Running};
+use crate::inputs::{DeciderInput, Deciding, Observations, Running, SecretOutputs, Stability};
 use crate::schema::{Completeness, Declared, Object, Role, conform_among};
 use crate::value::{Path, Value};
 
@@ -40,13 +40,30 @@ async fn check_meaning(
     fill_name(scope.schema, inputs, &scope.subject.name, name)?;
     kind.check(scope, inputs).await?;
     grants::check(scope, &grants::in_force(scope, inputs))?;
-    stable_outputs::check(scope, inputs)?;
+    check_output_paths(scope, inputs)?;
     if scope.schema.declares(Deciding::DIFF) {
         warn_of_idle_rules(scope, inputs);
     }
     if scope.schema.role == Role::Resource {
         // Loading the plugins now finds a broken one before it is needed.
-        deciders::load(scope, inputs).await?;
+        deciders::load(scope, inputs, None).await?;
+    }
+    Ok(())
+}
+
+/// Refuses a path of an output that starts at none.
+fn check_output_paths(scope: &Scope<'_>, inputs: &Value) -> Result<(), Mistake> {
+    let outputs = || scope.schema.outputs.iter().map(|field| field.name.as_str());
+    for key in [Stability::STABLE_OUTPUTS, SecretOutputs::SECRET_OUTPUTS].into_iter().filter(|_| scope.frame.is_none())
+    {
+        let mut paths = inputs[key].texts().filter_map(|path| path.parse::<Path>().ok());
+        if let Some(path) = paths.find(|path| !outputs().any(|name| name == path.top())) {
+            let fix = suggest(path.top(), outputs());
+            return Err(Mistake::at(
+                key,
+                format!("`{path}` is not an output, or a path in one such as result.id. {fix}"),
+            ));
+        }
     }
     Ok(())
 }

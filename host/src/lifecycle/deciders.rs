@@ -9,16 +9,18 @@ use super::grants;
 use super::scope::Scope;
 use crate::decide::{Decider, Method, Owner, PluginDecider, Rules};
 use crate::error::{Context, Mistake, Result, bail, error};
-use crate::inputs::{Attempts, DeciderInput, Deciding};
+use crate::inputs::{Attempts, DeciderInput, Deciding, Occasion};
 use crate::plugin::{Allowed, CallLimits, DownloadTerms, Source};
 use crate::policy::Policy;
 use crate::schema::Declared;
 use crate::value::{self, Secrecy, Value};
 
-/// The resource's deciders, in the order of its `diff`, then those of the policies.
-pub async fn load(scope: &Scope<'_>, inputs: &Value) -> Result<Vec<Decider>, Mistake> {
+/// The resource's deciders, in the order of its `diff`, then those of the policies. With an `occasion`, only
+/// those that are asked then are loaded.
+pub async fn load(scope: &Scope<'_>, inputs: &Value, occasion: Option<Occasion>) -> Result<Vec<Decider>, Mistake> {
     let Deciding { diff, .. } = scope.read(inputs);
     let Attempts { timeout, .. } = scope.read(inputs);
+    let is_idle = |given: &DeciderInput| occasion.is_some_and(|occasion| !given.is_asked(occasion));
     let mut deciders = Vec::new();
     if diff.is_unknown() {
         deciders.push(Decider { owner: Owner::Resource, label: Deciding::DIFF.into(), method: Method::Unknown });
@@ -30,7 +32,9 @@ pub async fn load(scope: &Scope<'_>, inputs: &Value) -> Result<Vec<Decider>, Mis
         } else {
             (Owner::Resource, given.label())
         };
-        let method = if DeciderInput::is_unknown(item) {
+        let method = if is_idle(&given) && !item.is_unknown() && !item[DeciderInput::ON].has_unknown() {
+            Ok(Method::NotAsked)
+        } else if DeciderInput::is_unknown(item) {
             Ok(Method::Unknown)
         } else {
             method(scope, &given, None, timeout).await
@@ -39,7 +43,7 @@ pub async fn load(scope: &Scope<'_>, inputs: &Value) -> Result<Vec<Decider>, Mis
         deciders.push(Decider { method: method.context(|| &label).map_err(blame)?, owner, label });
     }
     for policy in scope.policies() {
-        for given in &policy.rules.diff {
+        for given in policy.rules.diff.iter().filter(|given| !is_idle(given)) {
             let label = format!("the policy's {}", given.label());
             let method =
                 method(scope, given, Some(policy), timeout).await.context(|| &label).map_err(|error| error.at(""))?;

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use crate::decide::{Action, Considered, Verdict};
-use crate::error::{Cause, Result};
 use crate::inputs::Observations;
 use crate::value::{self, Change, Path, Value};
 
@@ -51,14 +50,6 @@ impl Decision {
     /// Whether there is anything to tell. For most resources on most runs, nothing changed and nothing happens.
     pub fn is_noteworthy(&self) -> bool {
         self.verdict.action != Action::Keep || !self.changes.is_empty()
-    }
-
-    /// Fails with [`Cause::Refused`] if the verdict is a refusal.
-    pub fn unless_refused(&self) -> Result<()> {
-        match self.verdict.action {
-            Action::Refuse => Err(Cause::Refused { explanation: self.verdict.explain() }.into()),
-            _ => Ok(()),
-        }
     }
 
     /// The inputs to record: `new`, less what is held back or ignored.

@@ -1,7 +1,5 @@
 //! Diff: what changed against the record, and what the deciders make of it.
 
-use std::borrow::Cow;
-
 use super::decision::Decision;
 use super::kind::Kind;
 use super::naming::generated_name;
@@ -10,10 +8,10 @@ use super::saved_case::save_case;
 use super::scope::Scope;
 use super::script_runner::DeciderScripts;
 use super::unsettled::Unsettled;
-use super::{audit, deciders, grants};
-use crate::decide::{self, Action, Considered, Plan, Situation, Verdict, Weight};
+use super::{audit, deciders, grants, guards};
+use crate::decide::{self, Action, Considered, Decider, Method, Owner, Plan, Situation, Verdict, Weight};
 use crate::error::{Cause, Result};
-use crate::inputs::{Deciding, Naming, Observations, Running};
+use crate::inputs::{Deciding, Naming, Observations, Occasion, Running};
 use crate::report::Log;
 use crate::schema::{Object, comparable};
 use crate::value::{self, Change, Path, Segment, Value};
@@ -46,13 +44,16 @@ pub async fn diff(
     if !scope.setup.terms.lets_secrets_empty {
         refuse_emptied_secrets(&scope.schema.inputs, &changes)?;
     }
-    let deciders = deciders::load(scope, inputs).await?;
+    let mut deciders = deciders::load(scope, inputs, Some(Occasion::Change)).await?;
+    if scope.must_replace {
+        deciders.push(Decider { owner: Owner::Resource, label: "--replace".into(), method: Method::Insisting });
+    }
     let old_outputs = record.declared_outputs(scope.schema);
     let situation = Situation {
         subject: &scope.subject,
-        old_inputs: &without_hidden(&old),
-        old_outputs: &without_hidden(&old_outputs),
-        new_inputs: &without_hidden(&new),
+        old_inputs: &old.without_hidden(),
+        old_outputs: &old_outputs.without_hidden(),
+        new_inputs: &new.without_hidden(),
         updates: &scope.read(&new),
         changes: &changes,
     };
@@ -63,7 +64,9 @@ pub async fn diff(
     if verdict.action.replaces() {
         let is_renamed = generated_name(inputs).is_some();
         let keeps_name = kind.name_of(&new).is_some_and(|name| Some(name) == kind.name_of(&old));
-        if (keeps_name && !is_renamed) || kind.is_exclusive(record) {
+        // A replace on demand often has nothing to tell the two apart, and no decider to say so.
+        let is_twin = scope.must_replace && has_same_footprint(kind, &old, &new);
+        if ((keeps_name || is_twin) && !is_renamed) || kind.is_exclusive(record) {
             verdict.action = Action::DeleteThenCreate;
         }
         warn_of_lossy_replace(
@@ -74,21 +77,21 @@ pub async fn diff(
             verdict.action == Action::Replace && (!is_renamed || scope.frame.is_some()),
         );
     }
+    // The old thing may go first, so both halves are cleared now. A worst case waits for the real values.
+    if verdict.action.replaces() && !inputs.has_unknown() {
+        let refusals =
+            [Box::pin(guards::of_create(scope, inputs)).await?, Box::pin(guards::of_delete(scope, record)).await?];
+        for refusal in refusals.concat() {
+            verdict.action = Action::Refuse;
+            verdict.plans.insert(0, refusal);
+        }
+    }
     let mut decision = Decision::new(verdict, changes, ignored);
     if let Some(unsettled) = &record.unsettled {
         insist_on_settling(&mut decision, unsettled, &new);
     }
     audit::verdict(scope, &decision.verdict, &decision.changes, &deciders)?;
     Ok(decision)
-}
-
-/// `values` without the keys with which we keep track, which are no decider's business.
-fn without_hidden(values: &Value) -> Cow<'_, Value> {
-    let is_shown = |(key, _): &(&String, &Value)| !key.starts_with("__");
-    match values.entries().all(|entry| is_shown(&entry)) {
-        true => Cow::Borrowed(values),
-        false => Cow::Owned(values.entries().filter(is_shown).map(|(key, value)| (key, value.clone())).collect()),
-    }
 }
 
 /// Refuses a secret that has become empty. That is how CI passes one that it doesn't have.
@@ -105,18 +108,23 @@ fn refuse_emptied_secrets(object: &Object, changes: &[Considered]) -> Result<()>
 /// Warns of a replace that would leave nothing. `may_collide` is whether the old thing is deleted
 /// after the new one is made, with no fresh name between them.
 fn warn_of_lossy_replace(scope: &Scope<'_>, kind: &dyn Kind, old: &Record, new: &Value, may_collide: bool) {
-    let footprint = |inputs: &Value| kind.footprint(inputs).map(|found| found.likely);
     if kind.has_delete(old) && !kind.has_create(new) {
         scope.log.warn(
             "this replace runs the old `delete`, and there is no `create` to make the thing again. \
              Add one, with `delete-then-create`, or decide this change as a `save`",
         );
-    } else if may_collide && footprint(new).is_some_and(|new| footprint(&old.inputs) == Some(new)) {
+    } else if may_collide && has_same_footprint(kind, &old.inputs, new) {
         scope.log.warn(
             "nothing tells the old thing from the new one, so the old `delete` may remove what `create` has just made. \
              Decide this change as `delete-then-create`, or use `autoName`",
         );
     }
+}
+
+/// Whether a delete with either of these inputs seems to do the same.
+fn has_same_footprint(kind: &dyn Kind, old: &Value, new: &Value) -> bool {
+    let footprint = |inputs: &Value| kind.footprint(inputs).map(|found| found.likely);
+    footprint(new).is_some_and(|new| footprint(old) == Some(new))
 }
 
 /// Makes sure that something runs for a resource whose last step is in doubt, even if nothing changed.

@@ -8,7 +8,7 @@ use super::scope::Scope;
 use crate::decide::{Considered, Verdict};
 use crate::error::{Mistake, Result};
 use crate::inputs::Naming;
-use crate::schema::{Declared, Schema};
+use crate::schema::{Declared, Marked, Schema};
 use crate::value::Value;
 
 /// Whether a step is done, or only shown.
@@ -18,6 +18,22 @@ pub enum Pass {
     Preview,
     /// Do it. Every input is known.
     Real,
+}
+
+/// A part of a thing's life that runs scripts.
+#[derive(Clone, Copy)]
+pub enum Stage<'a> {
+    /// It is made.
+    Create,
+    /// It is changed in place.
+    Update {
+        /// The record before.
+        old: &'a Record,
+        /// What was decided.
+        verdict: &'a Verdict,
+    },
+    /// It is removed.
+    Delete,
 }
 
 /// Digests of what a resource's delete acts on, by which two resources are seen to be one thing.
@@ -88,6 +104,11 @@ pub trait Kind: Send + Sync {
     /// inputs decides that.
     fn footprint(&self, _inputs: &Value) -> Option<Footprint> {
         None
+    }
+
+    /// The scripts that a thing with these inputs runs at a stage, each after its label, for a plan to show.
+    fn scripts(&self, _inputs: &Value, _stage: Stage<'_>) -> Vec<(String, Marked<String>)> {
+        Vec::new()
     }
 
     /// Whether a create with these inputs makes anything.

@@ -17,8 +17,8 @@ use super::services::Services;
 use super::settle::{self, Deleted, Existence};
 use super::setup::Setup;
 use super::unsettled::Unsettled;
-use super::{check, credentials, defaults, diff, grants, run, secrets, stable_outputs};
-use crate::decide::{Action, Subject, Verdict};
+use super::{check, credentials, defaults, diff, grants, guards, run, secrets, stable_outputs};
+use crate::decide::{self, Action, Plan, Subject, Verdict};
 use crate::error::{Cause, Error, Mistake, Result, bail};
 use crate::exec::{Sink, Stdin};
 use crate::inputs::{Naming, Observations, RemoteAccess, Running};
@@ -37,7 +37,18 @@ impl<'a> Resource<'a> {
     pub fn new(services: &'a Services, setup: &'a Setup, entry: &'a Registered, subject: Subject, log: Log) -> Self {
         let (schema, frame, stop) = (&entry.schema, entry.kind.frame(), services.stop_token());
         frame.inspect(|frame| log.hide(|secrets| secrets.learn(frame.config())));
-        let scope = Scope { services, setup, schema, frame, subject, log, stop, deadline: None, files_may_come: false };
+        let scope = Scope {
+            services,
+            setup,
+            schema,
+            frame,
+            subject,
+            log,
+            stop,
+            deadline: None,
+            files_may_come: false,
+            must_replace: false,
+        };
         Resource { scope, kind: &*entry.kind }
     }
 
@@ -50,6 +61,12 @@ impl<'a> Resource<'a> {
     /// Says whether a step that has yet to run may write this resource's local files.
     pub fn with_files_to_come(mut self, files_may_come: bool) -> Self {
         self.scope.files_may_come = files_may_come;
+        self
+    }
+
+    /// Says whether its diff must end in a replace, unless a decider refuses.
+    pub fn with_replace_demanded(mut self, must_replace: bool) -> Self {
+        self.scope.must_replace = must_replace;
         self
     }
 
@@ -96,6 +113,20 @@ impl<'a> Resource<'a> {
         let reconciled = self.kind.reconcile(record, inputs);
         let (record, inputs) = reconciled.as_ref().map_or((record, inputs), |(record, inputs)| (record, inputs));
         diff::diff_by_defaults(&self.scope, self.kind, record, inputs, ignored)
+    }
+
+    /// The verdict of the guards that refuse to make a thing with the checked `inputs`, if any do.
+    pub async fn refusal_of_create(&self, inputs: &Value) -> Result<Option<Verdict>> {
+        refusal(self.step("guard", &[inputs], Box::pin(guards::of_create(&self.scope, inputs))).await?)
+    }
+
+    /// The same for a delete. What a failed create left never was the resource, and is no guard's business.
+    pub async fn refusal_of_delete(&self, record: &Record) -> Result<Option<Verdict>> {
+        if record.unsettled.as_ref().is_some_and(Unsettled::is_surely_ours) {
+            return Ok(None);
+        }
+        let asking = Box::pin(guards::of_delete(&self.scope, record));
+        refusal(self.step("guard", &[&record.inputs, &record.outputs], asking).await?)
     }
 
     /// The id that Pulumi is to show for it, if its kind has one.
@@ -350,4 +381,8 @@ impl<'a> Resource<'a> {
     fn mask(&self, error: Error) -> Error {
         error.reword(|words| self.log().mask(words))
     }
+}
+
+fn refusal(plans: Vec<Plan>) -> Result<Option<Verdict>> {
+    (!plans.is_empty()).then(|| decide::merge(&[], plans)).transpose()
 }

@@ -38,6 +38,8 @@ pub struct Scope<'a> {
     /// Whether a step that has yet to run may write this resource's local files, so that a missing
     /// one is only unknown.
     pub files_may_come: bool,
+    /// Whether the user has asked for it to be replaced, whatever has changed.
+    pub(super) must_replace: bool,
 }
 
 impl Scope<'_> {

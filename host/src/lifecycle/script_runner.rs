@@ -28,11 +28,18 @@ pub struct DeciderScripts<'a> {
 #[async_trait]
 impl ScriptRunner for DeciderScripts<'_> {
     async fn run(&self, script: &str, policy_folder: Option<&Path>, stdin: String) -> Result<Option<String>> {
+        // A secret of which only a hash is known can't be passed on.
+        let mut inputs = self.inputs.clone();
+        inputs.edit_all(&mut |value| {
+            if matches!(value, Value::Secret(secret) if secret.forgotten_hash().is_some()) {
+                *value = Value::Unknown;
+            }
+        });
         let (mut given, mut target) = match policy_folder {
             // A policy's script must not run under the interpreter or the environment of what it judges.
             Some(folder) => (CommandInputs::default(), in_folder(folder)),
             None => {
-                let given = self.scope.read(self.inputs);
+                let given = self.scope.read(&inputs);
                 if place_is_unknown(&given) {
                     return Ok(None);
                 }
@@ -47,7 +54,7 @@ impl ScriptRunner for DeciderScripts<'_> {
         }
         let script = script.to_string().into();
         let invocation =
-            Invocation { label: DeciderInput::SCRIPT, ..Invocation::new(Operation::Diff, &script, self.inputs) };
+            Invocation { label: DeciderInput::SCRIPT, ..Invocation::new(Operation::Diff, &script, &inputs) };
         Ok(run::attempt(self.scope, invocation, &given, &target, Some(stdin)).await?.stdout.to_text())
     }
 }

@@ -2,6 +2,7 @@
 
 use super::record::Record;
 use super::scope::Scope;
+use super::secret_outputs;
 use crate::report::mask::Secrets;
 use crate::schema::Object;
 use crate::value::{Asset, Content, Value};
@@ -39,14 +40,25 @@ fn learn_credentials(secrets: &mut Secrets, object: &Object, value: &Value) {
 /// Marks each output of `record` that holds a secret, and each computed input. A command may have
 /// named a file after one, and what is secret now may stand in output that was stored in clear.
 pub fn mark_derived(scope: &Scope<'_>, record: &mut Record) {
+    let named = secret_outputs::paths(scope, &record.inputs);
+    if !named.is_empty() {
+        secret_outputs::mark(&named, &mut record.outputs);
+        hide(scope, &record.outputs);
+    }
     mark_computed(scope, &mut record.inputs);
     let secrets = scope.log.secrets();
     let in_text = |each: &Value| matches!(each, Value::Text(text) if secrets.are_in(text));
     for field in scope.schema.outputs.iter().filter(|field| !field.is_hidden()) {
         let output = record.outputs.take(&field.name);
-        let is_secret = is_in_names(&secrets, &output) || output.any(&in_text);
+        let is_secret = is_in_names(&secrets, &output) || has_unmarked(&output, &in_text);
         record.outputs.set(&field.name, output.secret_if(is_secret));
     }
+}
+
+/// Whether `test` holds for a part of `value` that isn't marked secret.
+fn has_unmarked(value: &Value, test: &impl Fn(&Value) -> bool) -> bool {
+    let mut parts = value.items().iter().chain(value.entries().map(|(_, part)| part));
+    !value.is_secret() && (test(value) || parts.any(|part| has_unmarked(part, test)))
 }
 
 /// Marks each computed input that has a secret in one of its keys, so that it is stored as one.

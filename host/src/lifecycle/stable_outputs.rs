@@ -4,27 +4,11 @@
 use super::kind::Pass;
 use super::record::Record;
 use super::scope::Scope;
-use crate::error::{Mistake, suggest};
 use crate::inputs::Stability;
 use crate::value::{self, Path, Value};
 
 fn paths(scope: &Scope<'_>, inputs: &Value) -> Vec<Path> {
     scope.read::<Stability>(inputs).stable_outputs.iter().filter_map(|path| path.parse().ok()).collect()
-}
-
-/// Refuses a path that starts at no output.
-pub fn check(scope: &Scope<'_>, inputs: &Value) -> Result<(), Mistake> {
-    let outputs = || scope.schema.outputs.iter().map(|field| field.name.as_str());
-    match paths(scope, inputs).iter().find(|path| !outputs().any(|name| name == path.top())) {
-        None => Ok(()),
-        Some(path) => Err(Mistake::at(
-            Stability::STABLE_OUTPUTS,
-            format!(
-                "`{path}` is not an output, or a path in one such as result.id. {}",
-                suggest(path.top(), outputs())
-            ),
-        )),
-    }
 }
 
 /// After the preview of an update, makes the stable outputs known again. After a real one, warns of

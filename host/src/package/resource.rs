@@ -15,7 +15,7 @@ use crate::error::{Cause, Context, Mistake, Result, bail};
 use crate::inputs::{Login, RemoteAccess};
 use crate::kinds::{Watching, hash_watched};
 use crate::lifecycle::run::{Invocation, Operation};
-use crate::lifecycle::{Footprint, Frame, GENERATED_ID, Kind, Pass, Record, Scope, async_trait};
+use crate::lifecycle::{Footprint, Frame, GENERATED_ID, Kind, Pass, Record, Scope, Stage, async_trait};
 use crate::schema::{Completeness, Declared, Marked, Schema};
 use crate::value::{self, Path, Secrecy, Value};
 
@@ -328,6 +328,18 @@ impl Kind for PackageResource {
             None => self.scoped(inputs, &self.frame.own_inputs(inputs).map(|(_, value)| value.clone()).collect()),
         };
         Some(Footprint { exact: digest.clone(), likely: digest })
+    }
+
+    fn scripts(&self, inputs: &Value, stage: Stage<'_>) -> Vec<(String, Marked<String>)> {
+        let mut chosen = match stage {
+            Stage::Create => vec![(ResourceManifest::CREATE.into(), &self.declared.create)],
+            Stage::Update { old, verdict } => {
+                self.chosen_updates(old, &Record::new(inputs.clone()), verdict).unwrap_or_default()
+            }
+            Stage::Delete => return vec![(ResourceManifest::DELETE.into(), self.declared.delete.clone())],
+        };
+        chosen.push((ResourceManifest::READ.into(), &self.declared.read));
+        chosen.into_iter().map(|(label, script)| (label, script.clone())).collect()
     }
 
     fn reads_local_files(&self, _: &Value) -> bool {

@@ -1,14 +1,15 @@
-//! The one way in which this process makes an HTTP request.
+//! How this process makes an HTTP request.
 
 use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ureq::config::Config;
+use ureq::config::{Config, ConfigBuilder};
 use ureq::http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, LOCATION};
 use ureq::http::uri::Scheme;
 use ureq::http::{Method, Request, Response, Uri};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::typestate::AgentScope;
 use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
 use ureq::{Agent, Body};
@@ -34,20 +35,8 @@ pub struct HttpClient<'a> {
 
 impl<'a> HttpClient<'a> {
     /// With no `ceilings`, it may contact any server.
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but SSH links it already")]
     pub fn within(ceilings: &'a [SourceCeiling]) -> Self {
-        let roots = rustls_native_certs::load_native_certs().certs;
-        let roots = RootCerts::from(roots.iter().map(|root| Certificate::from_der(root).to_owned()));
-        let tls = TlsConfig::builder()
-            .root_certs(roots)
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-        let config = Agent::config_builder()
-            .tls_config(tls.build())
-            .http_status_as_error(false)
-            .max_redirects(0)
-            .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_per_read(Some(STALL_TIMEOUT))
-            .timeout_global(Some(TOTAL_TIMEOUT));
+        let config = agent_settings().timeout_per_read(Some(STALL_TIMEOUT)).timeout_global(Some(TOTAL_TIMEOUT));
         let resolver = BoundResolver(ceilings.to_vec());
         HttpClient { agent: Agent::with_parts(config.build(), DefaultConnector::new(), resolver), ceilings }
     }
@@ -91,6 +80,21 @@ impl<'a> HttpClient<'a> {
         }
         Ok(self.agent.run(request.body(body)?)?)
     }
+}
+
+/// What every client has in common: the system's certificates, no redirects, and any status as an answer.
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but SSH links it already")]
+pub fn agent_settings() -> ConfigBuilder<AgentScope> {
+    let roots = rustls_native_certs::load_native_certs().certs;
+    let roots = RootCerts::from(roots.iter().map(|root| Certificate::from_der(root).to_owned()));
+    let tls = TlsConfig::builder()
+        .root_certs(roots)
+        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+    Agent::config_builder()
+        .tls_config(tls.build())
+        .http_status_as_error(false)
+        .max_redirects(0)
+        .timeout_connect(Some(CONNECT_TIMEOUT))
 }
 
 /// The body of a successful response. Any other status is an error.

@@ -76,6 +76,11 @@ impl Plugins {
         slot.get_or_try_init(prepare).await.cloned()
     }
 
+    /// The digest of each plugin that has been loaded.
+    pub fn loaded(&self) -> Vec<String> {
+        lock(&self.compiled).keys().cloned().collect()
+    }
+
     /// Hashes a plugin's file, unless its digest is remembered from this run or an earlier one.
     async fn digest_of_file(&self, source: &Source) -> Result<String> {
         let identity = source.identity()?;

@@ -26,6 +26,7 @@ pub use self::call::Plugin;
 pub use self::describe::{Description, describe};
 pub use self::download::fetch_file;
 pub use self::download_terms::{DownloadTerms, SourceCeiling};
+pub use self::http_client::agent_settings;
 pub use self::loader::Plugins;
 pub use self::question::{Allowed, CallLimits, Question};
 pub use self::registry::{ArtifactType, push};

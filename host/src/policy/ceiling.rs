@@ -25,6 +25,8 @@ pub struct Policy {
     pub ceiling: Ceiling,
     /// Its `sandbox` as a resource would write it, with absolute paths.
     pub offered_sandbox: Value,
+    /// The SHA-256 of its file.
+    pub digest: String,
 }
 
 impl Policy {
@@ -50,7 +52,13 @@ impl Policy {
         let grants = rules.sandbox.clone().unwrap_or_default().grants(|path| paths::absolute(&folder, path.as_ref()));
         let offered_sandbox = with_paths_of(&grants, given.take(PolicyFile::SANDBOX));
         tracing::debug!(file = %file.display(), "policy loaded");
-        Ok(Policy { folder, rules, ceiling: Ceiling { policy: file, grants }, offered_sandbox })
+        Ok(Policy {
+            folder,
+            rules,
+            ceiling: Ceiling { policy: file, grants },
+            offered_sandbox,
+            digest: document.digest.clone(),
+        })
     }
 
     /// The error for something that `key` of this policy doesn't allow.

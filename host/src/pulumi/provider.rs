@@ -12,7 +12,7 @@ use super::memory::{LastCall, Memory};
 use super::proto::check_request::autonaming_options::Mode;
 use super::proto::*;
 use super::{detailed_diff, failure, wire};
-use crate::decide::Action;
+use crate::decide::{Action, Verdict};
 use crate::digest::{random_hex, sha256};
 use crate::error::{Error, Mistake, Result, bail, error};
 use crate::lifecycle::{Deleted, NameSource, Pass, Record, Registry, Resource, Services, Setup, Subject, Unsettled};
@@ -203,7 +203,7 @@ impl Provider {
                 }
                 _ => resource.diff(&old, &new, &ignored).await?,
             };
-            decision.unless_refused()?;
+            decision.verdict.unless_refused()?;
             if decision.is_noteworthy() {
                 resource.log().info(decision.verdict.explain());
             }
@@ -225,6 +225,7 @@ impl Provider {
         let id = if preview { String::new() } else { format!("{}{}", addressee.subject.name, random_hex(4)) };
         let work = async |resource: Resource<'_>, _: &Registry| {
             let inputs = wire::decode(properties)?;
+            resource.refusal_of_create(&inputs).await?.iter().try_for_each(Verdict::unless_refused)?;
             let record = match resource.create(&inputs, pass(preview)).await {
                 Ok(record) => record,
                 Err(error) => return Ok(Err(Box::pin(self.failed_create(&resource, &urn, &id, &inputs, error)).await)),
@@ -334,6 +335,7 @@ impl Provider {
             }
             let current = lock(&self.memory).credentials(&urn);
             let record = resource.with_newest_credentials(&record, &current, &wire::decode(old_inputs)?);
+            resource.refusal_of_delete(&record).await?.iter().try_for_each(Verdict::unless_refused)?;
             match resource.delete(&record, None).await {
                 Ok(Deleted::Yes) => Ok(()),
                 Ok(Deleted::Unknown) => {

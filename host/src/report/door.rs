@@ -4,7 +4,7 @@
 //! whatever shows it. Here it is masked and made inert. A resource's own [`Log`](super::Log) has
 //! masked its own secrets already; this adds those that the whole run knows of.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::sync::{LazyLock, Mutex};
 
 use serde_json::Value as Json;
@@ -57,6 +57,13 @@ pub fn print(outlet: Outlet, message: &str) {
 /// words, such as an action, stay readable to scripts even if a secret happens to spell one.
 pub fn print_json(document: &Json) {
     print_own(Outlet::Stdout, &(inert_json(&format!("{document:#}")) + "\n"));
+}
+
+/// Prints a value that a script has asked for, byte for byte. A terminal gets it inert.
+pub fn print_exactly(value: &str) {
+    let mut out = std::io::stdout();
+    let value = if out.is_terminal() { inert(value) } else { value.into() };
+    _ = out.write_all(value.as_bytes()).and_then(|()| out.flush());
 }
 
 /// Prints text of which we wrote every character, such as a schema. A reader that has gone is no error.

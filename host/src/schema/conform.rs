@@ -54,7 +54,7 @@ impl Checker<'_> {
     fn check(&mut self, ty: &Type, value: &mut Value, path: &Path, under_secret: bool) {
         let secret = under_secret || value.is_secret();
         // The state keeps only a hash of the variable's text, so it can't stand for another type.
-        if matches!(value, Value::Secret(given) if given.variable.is_some())
+        if matches!(value, Value::Secret(given) if given.variable.is_some() && !given.is_from_output())
             && matches!(ty.unchecked(), Type::Bool | Type::Integer(..) | Type::Number | Type::Seconds)
         {
             return self.fail(path, "`$secretEnv` gives text, and this isn't text. Write the value itself");

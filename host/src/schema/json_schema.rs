@@ -44,7 +44,12 @@ pub fn resources_file(
         "required": ["$secretEnv"],
         "additionalProperties": false,
     });
-    definitions.insert("Text".into(), json!({"anyOf": [{"type": ["string", "number", "boolean"]}, secret]}));
+    definitions.insert(
+        "Text".into(),
+        json!({"anyOf": [{"type": ["string", "number", "boolean"]}, secret, {"$ref": "#/definitions/Output"}]}),
+    );
+    definitions.insert("Output".into(), output());
+    definitions.values_mut().chain(&mut resources).for_each(admit_outputs);
     json!({
         "$schema": DRAFT,
         "title": "wasmcmd.yaml",
@@ -59,6 +64,27 @@ pub fn resources_file(
         "additionalProperties": false,
         "definitions": definitions,
     })
+}
+
+/// `{ $output: NAME.PATH }`.
+fn output() -> Json {
+    json!({
+        "type": "object",
+        "description": "An output of an earlier resource, such as db.result.port.",
+        "properties": {"$output": {"type": "string"}},
+        "required": ["$output"],
+        "additionalProperties": false,
+    })
+}
+
+/// Lets an output stand for each property of an object that isn't text, which admits one already.
+fn admit_outputs(object: &mut Json) {
+    let properties = object.get_mut("properties").and_then(Json::as_object_mut);
+    for ty in properties.into_iter().flat_map(|all| all.values_mut()).filter_map(|each| each.pointer_mut("/allOf/0")) {
+        if ty["$ref"] != "#/definitions/Text" {
+            *ty = json!({"anyOf": [ty.take(), {"$ref": "#/definitions/Output"}]});
+        }
+    }
 }
 
 /// The schema of a file that holds no secret, such as a policy. It also defines the `others`.

@@ -8,6 +8,7 @@ mod path_index;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 pub use asset::{Asset, Content};
@@ -65,11 +66,19 @@ pub enum Value {
 pub struct Secret {
     /// The value itself.
     pub value: Value,
-    /// The environment variable that `$secretEnv` read it from.
+    /// The environment variable that `$secretEnv` read it from, or the output: see [`Secret::is_from_output`].
     pub variable: Option<String>,
 }
 
 impl Secret {
+    /// How the `variable` starts of a secret that came from a resource's output.
+    pub const OUTPUT: &str = "$output";
+
+    /// Whether it came from an output. No variable holds it then, so a state must keep it, encrypted.
+    pub fn is_from_output(&self) -> bool {
+        self.variable.as_ref().is_some_and(|source| source.starts_with(Secret::OUTPUT))
+    }
+
     /// Stands for a secret of which only a hash was stored. It equals no value that a variable can hold.
     pub fn forgotten(variable: &str, hash: &str) -> Secret {
         Secret { value: Value::Text(format!("\0{hash}")), variable: Some(variable.into()) }
@@ -215,6 +224,31 @@ impl Value {
             Segment::Index(index) => value.items().get(*index).unwrap_or(&Value::Null),
             Segment::Any => &Value::Null,
         })
+    }
+
+    /// Applies `edit` to each value that `path` leads to. Returns whether there was any.
+    pub fn edit_at(&mut self, path: &[Segment], edit: &mut impl FnMut(&mut Value)) -> bool {
+        let Some((first, rest)) = path.split_first() else {
+            edit(self);
+            return true;
+        };
+        let inner: Vec<&mut Value> = match (self.plain_mut(), first) {
+            (Value::Map(map), Segment::Key(key)) => map.get_mut(key).into_iter().collect(),
+            (Value::Map(map), Segment::Any) => map.values_mut().collect(),
+            (Value::List(items), Segment::Index(index)) => items.get_mut(*index).into_iter().collect(),
+            (Value::List(items), Segment::Any) => items.iter_mut().collect(),
+            _ => Vec::new(),
+        };
+        inner.into_iter().map(|each| usize::from(each.edit_at(rest, edit))).sum::<usize>() > 0
+    }
+
+    /// This map without the keys with which we keep track, which are no decider's business.
+    pub fn without_hidden(&self) -> Cow<'_, Value> {
+        let is_shown = |(key, _): &(&String, &Value)| !key.starts_with("__");
+        match self.entries().all(|entry| is_shown(&entry)) {
+            true => Cow::Borrowed(self),
+            false => Cow::Owned(self.entries().filter(is_shown).map(|(key, value)| (key, value.clone())).collect()),
+        }
     }
 
     /// Whether `test` holds for this value or any inside it.

@@ -37,6 +37,8 @@ pub struct Document {
     file: PathBuf,
     /// Its one top-level value.
     pub root: Node,
+    /// The SHA-256 of its bytes.
+    pub digest: String,
     /// Added to each error: its cause may be a character that can't be seen.
     hint: String,
 }
@@ -62,7 +64,7 @@ impl Document {
         let text = join_surrogate_escapes(&text);
         let hint = no_break_hint(&text).unwrap_or_default();
         let root = reader::read(&text).map_err(|(line, reason)| error!("{}:{line}: {reason}{hint}", file.display()))?;
-        Ok(Document { file: file.into(), root, hint })
+        Ok(Document { file: file.into(), root, digest: crate::digest::sha256(bytes), hint })
     }
 
     /// An error that points at the line of `path`.

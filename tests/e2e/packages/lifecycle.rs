@@ -143,7 +143,8 @@ fn a_preview_takes_unknown_inputs_and_knows_stable_outputs_and_a_function_answer
     program(1);
     site.stack.deploy("preview").ok();
     site.up().ok().never_says("hunter2");
-    assert_eq!((&site.state("it")["outputs"]["size"], &site.state("byStable")["id"]), (&json!(2), &json!("a-7")));
+    // Pulumi YAML makes all of an answer secret when any of it is.
+    assert_eq!([&site.state("it")["outputs"]["size"]["plaintext"], &site.state("byStable")["id"]], ["2", "a-7"]);
     assert_eq!(
         site.pulumi("stack output --json").json(),
         json!({"fromFunction": "[secret]", "fromResource": "[secret]"})
@@ -243,9 +244,13 @@ fn an_import_reads_by_id_alone_and_writes_code_that_changes_nothing() {
         site.add(&shop());
         site.write("store/it's old.json", r#"{"size": 4, "tags": ["x"], "labels": {}, "serial": 7}"#);
         site.deploy(json!({})).ok();
+        if site.is_pulumi {
+            site.declare(json!({"it": item(json!({}))}));
+            site.pulumi("preview --import-file found.json").ok();
+        }
         let import = |id: &str| {
             match site.is_pulumi {
-            true => site.sh(&format!("pulumi import shop:index:Item it \"{id}\" --yes --skip-preview --protect=false --out code.yaml")),
+            true => site.sh(&format!("sed \"s/<PLACEHOLDER>/{id}/\" found.json > import.json; pulumi import --file import.json --yes --skip-preview --protect=false --out code.yaml")),
             false => site.sh(&format!("wasmcmd import it \"{id}\" --type shop:Item > said; (echo resources:; sed '1,/^Imported/d' said) > code.yaml")),
         }
         };
@@ -275,9 +280,9 @@ fn pulumis_import_option_and_get_find_a_thing_and_the_command_line_adopts_each_o
     let site = Site::new(true);
     site.add(&shop());
     site.write("store/a.json", r#"{"size": 4, "serial": 7}"#);
-    let referred = json!({"type": "shop:Item", "get": {"id": "a"}});
+    let referred = json!({"type": "shop:Item", "get": {"id": "a"}, "options": {"provider": "${own}"}});
     site.deploy(
-        json!({"it": with(&item(json!({"size": 4})), json!({"options": {"import": "a"}})), "theirs": referred}),
+        json!({"it": with(&item(json!({"size": 4})), json!({"options": {"import": "a"}})), "own": {"type": "pulumi:providers:shop"}, "theirs": referred}),
     )
     .ok();
     assert_eq!((site.ran(), &site.state("theirs")["outputs"]["serial"]), (vec![], &json!(7)));

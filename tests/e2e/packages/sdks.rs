@@ -57,6 +57,5 @@ fn a_go_program_type_checks() {
     let module = site.sh("sed -n 's/^module //p' program/go.mod").stdout;
     site.sh(&format!("cd program; grep -rlE '\"[^\"]*/shop(/[a-z]*)?\"' . | xargs sed -Ei 's,\"[^\"]*/shop(/[a-z]*)?\",\"{}/shop\\1\",'", module.trim())).ok();
     let mut vet = std::process::Command::new("go");
-    wasmcmd_tests::Run::of(vet.args(["build", "./..."]).env("GOPROXY", "off").current_dir(site.dir.join("program")))
-        .ok();
+    wasmcmd_tests::Run::of(vet.args(["build", "-mod=mod", "./..."]).current_dir(site.dir.join("program"))).ok();
 }

@@ -83,7 +83,7 @@ fn typed(document: &Document, node: Option<&Node>, object: Object, at: &Path) ->
     let mut value = node
         .filter(|node| !node.is_blank())
         .map_or_else(Value::empty_map, |node| node.to_value(&Type::Object(object.into())));
-    SecretReader { document, policies: &[], names: &mut BTreeSet::new() }.read(&mut value, at)?;
+    SecretReader { document, policies: &[], names: &mut BTreeSet::new(), may_be_unset: false }.read(&mut value, at)?;
     Ok(value)
 }
 
@@ -101,7 +101,7 @@ pub fn config(document: &Document, package: &Package, overrides: &[String]) -> R
         let parsed = serde_json::from_str::<serde_json::Value>(text).ok().filter(|_| !is_text);
         given.set(key, parsed.map_or_else(|| text.into(), Value::from));
     }
-    SecretReader { document, policies: &[], names: &mut BTreeSet::new() }.read(&mut given, &at)?;
+    SecretReader { document, policies: &[], names: &mut BTreeSet::new(), may_be_unset: false }.read(&mut given, &at)?;
     package.check_config(given).map_err(|mistakes| document.blame_all(&at, &mistakes))
 }
 

@@ -38,6 +38,9 @@ pub struct Entry {
     /// Its record holds something that the first format lacks.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub extended: bool,
+    /// Its record holds a secret that is encrypted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sealed: bool,
     /// Its record. It stays text until it is needed, since most runs change few.
     pub outputs: Box<RawValue>,
 }
@@ -94,6 +97,9 @@ pub struct Snapshot<E> {
     /// The packages that its entries belong to, each as it was when they were stored.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub packages: BTreeMap<String, Box<RawValue>>,
+    /// Where the state has gone, if this is only what stayed behind.
+    #[serde(default, rename = "movedTo", skip_serializing_if = "Option::is_none")]
+    pub moved_to: Option<String>,
     /// In the order of the file as it was last applied.
     pub resources: Vec<E>,
 }

@@ -1,28 +1,33 @@
-//! `wasmcmd.state.json`: private, locked while in use, and whole after a crash at any moment.
+//! The state: private, locked while in use, and whole after a crash at any moment.
 //!
-//! Each step replaces the file. Once it is large, steps are appended to a journal beside it and
+//! Each step replaces a small local snapshot. Otherwise steps are appended to a journal beside it and
 //! folded in now and then, so that a step costs the same however many resources there are.
 
+mod bucket;
 mod files;
 mod format;
+mod location;
 mod lock;
+mod moving;
+mod objects;
+mod store;
 #[cfg(test)]
 mod tests;
+mod transport;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::io;
-use std::path::PathBuf;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-pub use self::files::paths_of;
-use self::files::{JOURNAL, SNAPSHOT, StateFiles};
+pub use self::bucket::unlock;
+use self::files::{JOURNAL, SNAPSHOT};
 use self::format::{Edit, FIRST_VERSION, LATEST_VERSION, Snapshot};
 pub use self::format::{Entry, Pending};
-use self::lock::Lock;
+pub use self::location::Location;
+use self::store::Store;
 use super::console;
-use crate::error::{Context, Error, Result, bail, error};
+use crate::error::{Error, Result, bail, error};
 use crate::lifecycle::Unsettled;
 
 /// The size of state from which steps go to the journal.
@@ -33,9 +38,14 @@ pub type Edits = Vec<(usize, Option<Entry>)>;
 
 /// An open state.
 pub struct State {
-    path: PathBuf,
-    /// `None` when there is no such folder, and nothing will be written.
-    files: Option<StateFiles>,
+    location: Location,
+    store: Store,
+    will_write: bool,
+    /// Whether anything had been stored when it was opened.
+    exists: bool,
+    moved_to: Option<String>,
+    /// The error of a bucket that couldn't be written. Nothing is tried after it.
+    failure: Option<Error>,
     file: String,
     /// Goes into the hash of each secret.
     pub salt: String,
@@ -48,7 +58,6 @@ pub struct State {
     pending: Vec<Pending>,
     serial: u64,
     stored: Stored,
-    _lock: Option<Lock>,
 }
 
 /// How the files on disk stand to the open state.
@@ -62,24 +71,56 @@ struct Stored {
     journal_len: usize,
     /// Whether the open state has been edited since.
     is_behind: bool,
+    /// Whether the write in progress announces a step.
+    is_noting_a_step: bool,
 }
 
 impl State {
-    /// Locks and reads the state, or starts an empty one. A run that won't write may do without the lock.
-    pub fn open(path: PathBuf, will_write: bool) -> Result<State> {
-        let cant_lock = || format!("can't lock {}", path.display());
-        let files = match StateFiles::at(&path) {
-            Err(cause) if !will_write && cause.kind() == io::ErrorKind::NotFound => None,
-            opened => Some(opened.context(cant_lock)?),
-        };
-        let lock = match files.as_ref().map(Lock::take) {
-            Some(Ok(None)) => bail!("another wasmcmd is using {}. Wait for it to finish", path.display()),
-            Some(taken) if will_write => taken.context(cant_lock)?,
-            taken => taken.and_then(Result::ok).flatten(),
-        };
+    /// Locks and reads the state, or starts an empty one. A run that won't write only edits it in memory.
+    pub fn open(location: Location, will_write: bool) -> Result<State> {
+        let state = State::open_even_if_moved(location, will_write)?;
+        match &state.moved_to {
+            Some(place) => bail!("{} has been moved to {place}. Name that with --state", state.location),
+            None => Ok(state),
+        }
+    }
+
+    /// Locks and reads a state that must exist.
+    pub fn open_existing(location: Location) -> Result<State> {
+        if !location.may_exist() {
+            bail!("there is no {location}. Name the state with --state");
+        }
+        let state = State::open(location, true)?;
+        state.require().map(|()| state)
+    }
+
+    /// Locks and reads whatever is in the place that a state is to be moved to.
+    pub fn open_as_target(location: Location) -> Result<State> {
+        State::open_even_if_moved(location, true)
+    }
+
+    /// Fails unless a state has ever been stored here.
+    pub fn require(&self) -> Result<()> {
+        if self.exists {
+            Ok(())
+        } else {
+            bail!("there is no state at {}, so nothing was run. Check --state", self.location)
+        }
+    }
+
+    /// What tells this state, as it was read, from every other and from its own earlier and later editions.
+    pub fn edition(&self) -> String {
+        if self.exists { crate::digest::sha256(format!("{} {}", self.salt, self.serial)) } else { String::new() }
+    }
+
+    fn open_even_if_moved(location: Location, will_write: bool) -> Result<State> {
         let mut state = State {
-            path,
-            files,
+            store: Store::open(&location, will_write)?,
+            location,
+            will_write,
+            exists: false,
+            moved_to: None,
+            failure: None,
             file: String::new(),
             salt: crate::digest::random_hex(16),
             entries: BTreeMap::new(),
@@ -88,7 +129,6 @@ impl State {
             pending: Vec::new(),
             serial: 0,
             stored: Stored::default(),
-            _lock: lock,
         };
         state.read()?;
         for pending in std::mem::take(&mut state.pending) {
@@ -102,9 +142,8 @@ impl State {
         struct Versioned {
             version: u32,
         }
-        let Some(files) = &mut self.files else { return Ok(()) };
-        let Some(bytes) = files.read(SNAPSHOT)? else { return Ok(()) };
-        let (journal, path) = (files.read(JOURNAL)?.unwrap_or_default(), self.path.display().to_string());
+        let Some((bytes, journal)) = self.store.read()? else { return Ok(()) };
+        let path = self.location.to_string();
         let damaged = |suffix: &str, cause| {
             error!("{path}{suffix} is damaged ({cause}), so nothing was run or overwritten. Restore it from a backup")
         };
@@ -118,12 +157,17 @@ impl State {
         (self.serial, self.file, self.salt, self.pending) =
             (snapshot.serial, snapshot.file, snapshot.salt, snapshot.pending);
         (self.entries, self.packages) = (snapshot.resources.into_iter().enumerate().collect(), snapshot.packages);
+        (self.exists, self.moved_to) = (true, snapshot.moved_to);
         // A last line with no newline was cut short, and its step is still pending.
         for line in journal.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n")) {
             let edit: Edit = serde_json::from_slice(line).map_err(|cause| damaged(JOURNAL, cause))?;
             if edit.serial == self.serial + 1 {
                 (self.serial, self.pending) = (edit.serial, edit.pending);
                 self.apply(edit.entries);
+            } else if edit.serial > self.serial && matches!(self.store, Store::Bucket(_)) {
+                bail!(
+                    "steps are missing between {path} and {path}{JOURNAL}, so nothing was run. Restore both from one moment"
+                );
             }
         }
         Ok(())
@@ -168,7 +212,7 @@ impl State {
     /// folder share the default one, and applying one would delete the other's resources.
     pub fn claim(&mut self, file: &str, was_named: bool) -> Result<()> {
         if !(was_named || self.file.is_empty() || self.file == file || self.entries.is_empty()) {
-            let (state, owner) = (self.path.display(), &self.file);
+            let (state, owner) = (&self.location, &self.file);
             bail!(
                 "{state} holds the resources of {owner}, not of {file}. Give {file} its own state with --state, \
                  or name this one there if the file was renamed"
@@ -205,7 +249,8 @@ impl State {
 
     /// Notes a step before it runs.
     pub fn begin(&mut self, step: Pending) -> Result<()> {
-        self.commit(vec![step], Vec::new())
+        self.stored.is_noting_a_step = true;
+        self.commit(vec![step], Vec::new()).inspect(|()| self.stored.is_noting_a_step = false)
     }
 
     /// Ends a step, and stores or removes entries, all at once.
@@ -220,6 +265,10 @@ impl State {
     }
 
     fn commit(&mut self, pending: Vec<Pending>, edits: Edits) -> Result<()> {
+        if !self.will_write {
+            self.apply(edits);
+            return Ok(());
+        }
         self.notice_tampering();
         let needs_newer = edits.iter().flat_map(|(_, entry)| entry).any(|entry| entry.version() > self.stored.version);
         let mut position = |id: usize| {
@@ -233,16 +282,22 @@ impl State {
         self.apply(edits);
 
         self.stored.journal_len += line.len();
-        if needs_newer || self.stored.snapshot_len < JOURNAL_FROM_LEN.max(self.stored.journal_len) {
+        let Stored { snapshot_len, journal_len, .. } = self.stored;
+        let is_due = match self.store {
+            // There a snapshot takes three requests, and a line one.
+            Store::Bucket(_) => snapshot_len == 0 || journal_len > JOURNAL_FROM_LEN.max(snapshot_len),
+            _ => snapshot_len < JOURNAL_FROM_LEN.max(journal_len),
+        };
+        if needs_newer || is_due {
             return self.write_snapshot();
         }
-        self.write(|files| files.append(&line))
+        self.write(|store| store.append(&line))
     }
 
     /// Sees to it that the next write is of the whole state, if a command has tidied the files away.
     fn notice_tampering(&mut self) {
-        if self.files.as_ref().is_some_and(StateFiles::were_tampered_with) {
-            let path = self.path.display();
+        if self.store.was_tampered_with() {
+            let path = &self.location;
             console::warn(format!(
                 "a command removed or changed {path}, so it is written again. Keep it out of their way with --state"
             ));
@@ -250,8 +305,9 @@ impl State {
         }
     }
 
-    fn write_snapshot(&mut self) -> Result<()> {
-        let least = if self.packages.is_empty() { FIRST_VERSION } else { LATEST_VERSION };
+    /// The lowest format that holds the whole state, and its text.
+    fn snapshot(&self) -> Result<(u32, String)> {
+        let least = if self.packages.is_empty() && self.moved_to.is_none() { FIRST_VERSION } else { LATEST_VERSION };
         let version = self.entries.values().map(Entry::version).fold(least, u32::max);
         let snapshot = Snapshot {
             version,
@@ -260,27 +316,36 @@ impl State {
             salt: self.salt.clone(),
             pending: self.pending.clone(),
             packages: self.packages.clone(),
+            moved_to: self.moved_to.clone(),
             resources: self.entries.values().collect(),
         };
-        let text = serde_json::to_string_pretty(&snapshot)? + "\n";
-        self.write(|files| files.replace_snapshot(&text))?;
+        Ok((version, serde_json::to_string_pretty(&snapshot)? + "\n"))
+    }
+
+    fn write_snapshot(&mut self) -> Result<()> {
+        let (version, text) = self.snapshot()?;
+        self.write(|store| store.replace_snapshot(&text))?;
         let positions = self.entries.keys().copied().zip(0..).collect();
-        self.stored = Stored { version, positions, snapshot_len: text.len(), journal_len: 0, is_behind: false };
+        self.stored = Stored { version, positions, snapshot_len: text.len(), ..Stored::default() };
         Ok(())
     }
 
-    fn write(&mut self, write: impl FnOnce(&mut StateFiles) -> io::Result<()>) -> Result<()> {
-        let written = self.files.as_mut().map_or(Err(io::ErrorKind::NotFound.into()), write);
-        written.map_err(|cause| self.unwritten(&cause))
-    }
-
-    fn unwritten(&mut self, cause: &io::Error) -> Error {
+    fn write(&mut self, write: impl FnOnce(&mut Store) -> Result<()>) -> Result<()> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
+        let Err(cause) = write(&mut self.store) else { return Ok(()) };
+        if matches!(self.store, Store::Bucket(_)) {
+            // A step that couldn't be noted doesn't run, and so leaves no doubt.
+            if std::mem::take(&mut self.stored.is_noting_a_step) {
+                self.pending.clear();
+            }
+            let failure = self.rescue(&cause);
+            return Err(self.failure.insert(failure).clone());
+        }
         // The journal may end in half a line, so the next write is a snapshot.
         self.stored.snapshot_len = 0;
-        error!(
-            "can't write {}: {cause}. It holds the state before this step; make room, and run again",
-            self.path.display()
-        )
+        bail!("can't write {}: {cause}. It holds the state before this step; make room, and run again", self.location)
     }
 
     /// Puts the entries in the order of `rank`, and leaves the whole state in the one file. Nothing may follow.
@@ -289,7 +354,7 @@ impl State {
         let attempts = self.pending.iter().flat_map(|step| &step.attempt);
         let used: HashSet<&String> = self.entries.values().chain(attempts).flat_map(|entry| &entry.package).collect();
         self.stored.is_behind |= self.packages.extract_if(.., |key, _| !used.contains(key)).count() > 0;
-        let has_journal = self.files.as_ref().is_some_and(StateFiles::has_journal);
+        let has_journal = self.store.has_journal();
         let is_attempt = |entry: &Entry| matches!(entry.doubt(), Some(Unsettled::Create | Unsettled::GeneratedCreate));
         let is_tidy = self.entries.values().is_sorted_by_key(&rank) && !self.entries.values().any(is_attempt);
         if is_tidy && !has_journal && !self.stored.is_behind {

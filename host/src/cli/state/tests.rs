@@ -19,6 +19,7 @@ fn entry(name: usize, padding: usize) -> Entry {
         protect: false,
         unsettled: None,
         extended: false,
+        sealed: false,
         outputs,
     }
 }
@@ -29,7 +30,7 @@ fn names(state: &State) -> Vec<String> {
 
 /// A state that is large enough for its later steps to go to the journal.
 fn large_state(path: &Path) -> State {
-    let mut state = State::open(path.into(), true).unwrap();
+    let mut state = State::open(Location::File(path.into()), true).unwrap();
     state.finish(vec![(0, Some(entry(0, JOURNAL_FROM_LEN)))]).unwrap();
     state
 }
@@ -38,10 +39,16 @@ fn large_state(path: &Path) -> State {
 fn a_second_run_is_refused_until_the_first_has_ended() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("state");
-    let first = State::open(path.clone(), true).unwrap();
-    assert!(State::open(path.clone(), false).err().unwrap().to_string().contains("another wasmcmd is using"));
+    let first = State::open(Location::File(path.clone()), true).unwrap();
+    assert!(
+        State::open(Location::File(path.clone()), false)
+            .err()
+            .unwrap()
+            .to_string()
+            .contains("another wasmcmd is using")
+    );
     drop(first);
-    State::open(path, true).unwrap();
+    State::open(Location::File(path), true).unwrap();
 }
 
 #[test]
@@ -55,11 +62,11 @@ fn a_journal_line_that_was_cut_short_leaves_its_step_pending() {
         .unwrap();
     state.finish(vec![(1, Some(entry(1, 1)))]).unwrap();
     drop(state);
-    assert_eq!(names(&State::open(path.clone(), true).unwrap()), ["0", "1"]);
+    assert_eq!(names(&State::open(Location::File(path.clone()), true).unwrap()), ["0", "1"]);
 
     let whole = std::fs::read(&journal).unwrap();
     std::fs::write(&journal, &whole[..whole.len() - 5]).unwrap();
-    let state = State::open(path, true).unwrap();
+    let state = State::open(Location::File(path), true).unwrap();
     assert_eq!((names(&state).len(), state.entries[&1].unsettled.as_deref()), (2, Some("create")));
 }
 
@@ -101,7 +108,7 @@ proptest! {
             state.finish(vec![edit]).unwrap();
             if reopens {
                 drop(state);
-                state = State::open(path.clone(), true).unwrap();
+                state = State::open(Location::File(path.clone()), true).unwrap();
             }
             prop_assert_eq!(&names(&state), &expected);
         }

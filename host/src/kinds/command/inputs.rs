@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::inputs::{
-    Deciding, Globs, NamedUpdates, Naming, Observations, RemoteAccess, Running, Shell, Stability, Streams, Terminal,
+    Deciding, Globs, NamedUpdates, Naming, Observations, RemoteAccess, Running, SecretOutputs, Shell, Stability,
+    Streams, Terminal,
 };
 use crate::schema::{Declared, Field, Marked, Schema, Type};
 use crate::value::Asset;
@@ -81,6 +82,7 @@ fn resource_inputs() -> Vec<Field> {
         Watching::fields(),
         Naming::fields(),
         Stability::fields(),
+        SecretOutputs::fields(),
         Running::fields(),
     ]
     .concat()

@@ -15,10 +15,10 @@ use crate::exec::{Capture, Captured, Job, Luggage, Place, Shown, Sink, Stdin};
 use crate::inputs::{Sandbox, Streams};
 use crate::lifecycle::attempt::{Stopped, retrying, within_limits};
 use crate::lifecycle::scope::Scope;
-use crate::lifecycle::{audit, grants, unconfined};
+use crate::lifecycle::{audit, grants, secret_outputs, secrets, unconfined};
 use crate::plugin::cache_folder;
 use crate::report::mask::Secrets;
-use crate::value::{Secrecy, Value};
+use crate::value::{Path, Secrecy, Value};
 
 /// What a command that succeeded left. Each part is marked secret if it holds one.
 pub struct Ran {
@@ -114,7 +114,11 @@ pub async fn attempt(
     // What `read` and a decider's script print is their answer, not progress.
     let is_answer = matches!(operation, Operation::Read | Operation::Diff);
     let shown = Shown { stdout: logging.shows_stdout() && !is_answer, stderr: logging.shows_stderr() && !is_secret };
-    let mut capture = Capture::new(shown, given.running.max_output.0, &secrets, &scope.log);
+    // A new secret can be masked only once the command has handed it back, so its output waits until then.
+    let mut new_secrets = secret_outputs::paths(scope, invocation.inputs);
+    new_secrets.retain(|_| matches!(operation, Operation::Create | Operation::Update));
+    let at_once = if new_secrets.is_empty() { Shown { ..shown } } else { Shown { stdout: false, stderr: false } };
+    let mut capture = Capture::new(at_once, given.running.max_output.0, &secrets, &scope.log);
     let (outcome, stopped) = supervise(scope, label, given, &target.place, job, &secrets, &mut capture).await;
     let ([stdout, stderr], tail) = capture.finish().await;
     let outcome =
@@ -122,6 +126,10 @@ pub async fn attempt(
 
     let is_gone = operation == Operation::Read && outcome.status == Status::Exited(GONE);
     if !is_gone && outcome.status != Status::Exited(0) {
+        if !new_secrets.is_empty() {
+            let printed = Ran { stdout: stdout.text.into(), stderr: stderr.text.into(), result: None };
+            show_without_secrets(scope, printed, &new_secrets, shown);
+        }
         return Err(failure(scope, invocation, &given.shell, &outcome, stopped, &tail));
     }
     for denial in outcome.denials.iter().filter(|denial| !denial.guessed) {
@@ -138,13 +146,29 @@ pub async fn attempt(
     let written = outcome.result.filter(|_| scope.schema.declares(Streams::RESULT) || scope.frame.is_some());
     let result = written.and_then(|written| read_result(scope, invocation, written));
     let ran = Ran { stdout: marked(stdout), stderr: marked(stderr), result };
-    if is_secret {
-        // The next command is given this output, and may print it.
-        scope
-            .log
-            .hide(|secrets| [&ran.stdout, &ran.stderr].into_iter().for_each(|stream| secrets.learn_printed(stream)));
+    // The next command is given this output, and may print it in a spelling in which its secret is no longer found.
+    let outputs = [&ran.stdout, &ran.stderr].into_iter().filter(|output| output.is_secret());
+    outputs.for_each(|output| scope.log.hide(|secrets| secrets.learn_printed(output)));
+    Ok(if new_secrets.is_empty() { ran } else { show_without_secrets(scope, ran, &new_secrets, shown) })
+}
+
+/// Marks what a command left at the `paths` as secret, and logs the rest of the streams that are to be `shown`.
+fn show_without_secrets(scope: &Scope<'_>, ran: Ran, paths: &[Path], shown: Shown) -> Ran {
+    let (mut outputs, has_result) = (Value::empty_map(), ran.result.is_some());
+    ran.record_in(&mut outputs);
+    for missed in secret_outputs::mark(paths, &mut outputs) {
+        if has_result && missed.top() == Streams::RESULT {
+            scope.log.warn(format!("`secretOutputs` names `{missed}`, and there is nothing there. Check its spelling"));
+        }
     }
-    Ok(ran)
+    secrets::hide(scope, &outputs);
+    let [stdout, stderr, result] = [Streams::STDOUT, Streams::STDERR, Streams::RESULT].map(|key| outputs.take(key));
+    for (stream, is_shown) in [(&stdout, shown.stdout), (&stderr, shown.stderr)] {
+        if let Some(text) = stream.as_str().filter(|text| is_shown && !stream.is_secret() && !text.is_empty()) {
+            scope.log.info(text);
+        }
+    }
+    Ran { stdout, stderr, result: has_result.then_some(result) }
 }
 
 /// Runs a program with the grants of `inputs`, and passes its streams through untouched.

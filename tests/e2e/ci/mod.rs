@@ -1,0 +1,11 @@
+//! The command line as a CI job uses it.
+
+mod bucket;
+mod guards;
+mod outputs;
+mod recipes;
+mod review;
+mod targets;
+
+/// A value for `WASMCMD_STATE_KEY`.
+const KEY: &str = "0123456789abcdef0123456789abcdef";
