@@ -8,8 +8,8 @@ use crate::takeover::{as_command, ours};
 #[test]
 fn a_pulumi_command_stack_learns_its_grants_unless_a_policy_applies() {
     let mut stack = as_command(Stack::default(), &ours());
-    stack.write("../outside/file", "content");
-    let properties = json!({"create": "cat ../outside/file > ran"});
+    stack.write("../home/file", "content");
+    let properties = json!({"create": "cat ~/file > ran"});
     stack.program(json!({"resources": {"site": {"type": "command:local:Command", "properties": properties}}}));
     stack.0.set("WASMCMD_LEARN", "grants.yaml");
     stack.write("../policy.yaml", "sandbox: {}");
@@ -19,6 +19,6 @@ fn a_pulumi_command_stack_learns_its_grants_unless_a_policy_applies() {
 
     stack.0.env.remove("WASMCMD_POLICY");
     stack.up().ok().says("the command runs unconfined");
-    let expected = format!("---\n\"site\":\n  sandbox:\n    read:\n      - \"{}\"\n", stack.outside("file"));
-    assert_eq!((stack.read("grants.yaml"), stack.read("ran")), (expected, "content".into()));
+    let expected = "---\n\"site\":\n  sandbox:\n    read:\n      - \"~/file\"\n";
+    assert_eq!((stack.read("grants.yaml"), stack.read("ran")), (expected.into(), "content".into()));
 }

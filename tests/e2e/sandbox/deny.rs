@@ -99,7 +99,8 @@ fn it_goes_before_every_grant_and_widens_none() {
         .fails("'new': Permission denied");
     project.write("../outside/file", "private");
     project.confined("--deny .env", "ln -s ../outside/file link; cat link").fails("Permission denied");
-    project.confined("--deny .env", "ln ../outside/file hard").fails("hard");
+    project.confined("--deny .env --write . --write ../outside/file", "ln ../outside/file hard").fails("hard");
+    project.confined("--deny .env --write . --write ../outside", "ln ../outside/file hard").ok();
     // The supervisor opens files for the command, and must not open its own.
     let supervisors = "ln -s /proc/self/environ own; cat own /proc/$PPID/environ";
     project

@@ -13,6 +13,7 @@ use rustix::io::Errno;
 use rustix::thread::CapabilitySets;
 
 use crate::lock::lock;
+use crate::paths;
 use crate::platform::context::{TrapContext, in_background};
 use crate::platform::file_call::{FileCall, FolderEntry, PathArgument, opens_through_link, opens_to_write};
 use crate::platform::listener::{Call, CallResponse};
@@ -100,6 +101,10 @@ impl Delegate<'_> {
             }
             FileCall::Link(from, to, flags) => {
                 let (from, to) = (self.file(from, *flags as i32 & libc::AT_SYMLINK_FOLLOW != 0)?, self.entry(to)?);
+                // As under Landlock, a grant of one file doesn't let it be linked: later commands would get it too.
+                if !from.location()?.parent().is_some_and(|folder| paths::is_within(folder, &self.context.writable)) {
+                    return Err(Declined::NotOurs);
+                }
                 self.require_writable(&from)?;
                 self.require_split(&[&from, &to.folder])?;
                 rustix::fs::linkat(CWD, from.handle(), to.folder.0, to.name, AtFlags::SYMLINK_FOLLOW)?;
