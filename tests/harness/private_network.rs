@@ -21,7 +21,8 @@ pub struct PrivateNetwork {
 }
 
 impl PrivateNetwork {
-    /// Runs `test` on a thread in a new network. The servers and programs that it starts are in there too. It needs root.
+    /// Runs `test` on a thread in a new network. The servers and programs that it starts are in there too. It needs
+    /// root.
     pub fn enter(test: impl FnOnce(&PrivateNetwork) + Send) {
         // This builds the programs, which may need the real network.
         let files = Project::default();

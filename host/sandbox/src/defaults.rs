@@ -215,8 +215,8 @@ fn inside(links: &LinkCache, prefix: &Path, wanted: impl IntoIterator<Item = Pat
     wanted.into_iter().filter(|path| links.real(path).starts_with(&prefix)).collect()
 }
 
-/// The programs and libraries of the Python environments that the links in `folder` lead into, as pipx and uv make them, and of
-/// the interpreters behind those.
+/// The programs and libraries of the Python environments that the links in `folder` lead into, as pipx and uv make
+/// them, and of the interpreters behind those.
 ///
 /// A command that may write `folder` can make such a link to anywhere. So it counts only if what it leads into is
 /// marked as an installed tool, by a file that the command could have made only where it could read already.

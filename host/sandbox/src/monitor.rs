@@ -69,7 +69,8 @@ impl<'a> Monitor<'a> {
         let done = Frame::Done(self.outcome(reusable));
         let control = self.control.take();
         if reusable {
-            drop(self.command.guard);
+            // This removes its shared memory, before anyone is told that it has ended.
+            self.command.guard = None;
             // Making and removing a folder is a tenth of what a short command costs.
             let may_serve_again = self.command.is_step && self.stopped_at.is_none();
             let scratch = Some(self.command.scratch).filter(|scratch| may_serve_again && scratch.is_pristine());

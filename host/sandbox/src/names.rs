@@ -134,8 +134,8 @@ impl Names {
         lock(&self.stand_ins).get(address.to_bits().checked_sub(FIRST_STAND_IN.to_bits())? as usize).cloned()
     }
 
-    /// Routes a connection to `address` for a command that is refused nothing, with the grants that the connection takes. If several names
-    /// led to the address, nothing tells which was meant.
+    /// Routes a connection to `address` for a command that is refused nothing, with the grants that the connection
+    /// takes. If several names led to the address, nothing tells which was meant.
     pub fn learn(&self, address: SocketAddr) -> (Passage, Vec<Destination>) {
         let (ip, port) = (address.ip().to_canonical(), address.port());
         if let Some(host) = self.stood_for(ip) {

@@ -31,7 +31,8 @@ const OPEN: &[&str] = &[
     "`limits` bind each process, not their number, and not shared memory",
 ];
 
-/// What a command must be able to do with no grant: each probe's name, what it tries, and what that takes of the kernel.
+/// What a command must be able to do with no grant: each probe's name, what it tries, and what that takes of the
+/// kernel.
 const ALLOWED: &[(&str, &str, &str)] = &[
     ("own-file", "changing the mode of its own file", "the supervisor's access to it through /proc"),
     ("own-port", "talking to itself on loopback", "CONFIG_TCP_MD5SIG, and kernel.yama.ptrace_scope below 2"),

@@ -66,8 +66,8 @@ pub struct RulesetCache {
 }
 
 impl RulesetCache {
-    /// Returns a ruleset for `spec` that also lets the command write `scratch`, `spares` and `terminals`, and the grants that
-    /// had to be split.
+    /// Returns a ruleset for `spec` that also lets the command write `scratch`, `spares` and `terminals`, and the
+    /// grants that had to be split.
     ///
     /// A Landlock rule is tied to a file, not to its name, so the last ruleset is used again only while each
     /// path still leads to the same file.

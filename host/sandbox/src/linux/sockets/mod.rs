@@ -29,7 +29,8 @@ fn refuse(context: &TrapContext, action: String, wanted: impl ToString) -> io::R
     context.denials.refuse(action, "network", wanted.to_string())
 }
 
-/// Answers a call on the socket `inode` that no grant could allow. It is left to the kernel while grants are being learnt.
+/// Answers a call on the socket `inode` that no grant could allow. It is left to the kernel while grants are being
+/// learnt.
 fn never_granted(context: &TrapContext, inode: u64, error: Errno) -> io::Result<CallResponse> {
     if !context.denials.is_learning() {
         return Err(error.into());
