@@ -71,7 +71,7 @@ impl Access {
         let writable: Vec<PathBuf> = writable.chain(project.clone()).collect();
         let mut access = Access {
             read: Vec::from_iter(confinement.package.as_deref().map(paths::real).or(project.clone())),
-            denied: denied_paths(confinement, &base)?,
+            denied: denied_paths(confinement, &base, dir)?,
             ..Access::default()
         };
         for one in wanted {
@@ -112,11 +112,23 @@ impl Access {
 
 /// Resolves what the command and each policy deny. The links on the way to such a path are held back with it, or a
 /// command could point them elsewhere.
-fn denied_paths(confinement: &Confinement, base: &Path) -> Result<Vec<PathBuf>, Refusal> {
+///
+/// A remote command has no project, so there a relative path is held back both in the home and in `dir`.
+fn denied_paths(confinement: &Confinement, base: &Path, dir: Option<&Path>) -> Result<Vec<PathBuf>, Refusal> {
     let imposed = confinement.ceilings.iter().flat_map(|ceiling| &ceiling.grants.deny);
     let mut denied = Vec::new();
-    for path in confinement.grants.deny.iter().chain(imposed) {
-        let Resolved { real, links } = paths::resolve(&paths::absolute(base, path));
+    let dir = dir.filter(|_| confinement.project.is_none()).map(|dir| paths::absolute(base, dir));
+    let in_each_base =
+        |path| [Some(base), dir.as_deref()].into_iter().flatten().map(move |base| paths::absolute(base, path));
+    for path in confinement.grants.deny.iter().chain(imposed).map(PathBuf::as_path).flat_map(in_each_base) {
+        let Resolved { real, links } = paths::resolve_surely(&path).map_err(|folder| Refusal {
+            field: "sandbox.deny",
+            reason: format!(
+                "{0} can't be searched, so it can't be told where {1} leads. Run: chmod u+x {0}",
+                folder.display(),
+                path.display()
+            ),
+        })?;
         if real.metadata().is_ok_and(|file| file.is_file() && file.nlink() > 1) {
             let reason = format!(
                 "{0} has a hard link elsewhere, by which it could be read. Remove that link, which `find . -samefile {0}` \
@@ -312,6 +324,15 @@ mod tests {
         let access = allowed(folders.asking(Grants { write: Some(vec!["../shared".into()]), ..Grants::default() }));
         assert_eq!(access.read, [folders.at("project")]);
         assert_eq!(access.write, [folders.at("shared")]);
+    }
+
+    #[test]
+    fn with_no_project_a_denied_path_also_starts_at_the_working_directory() {
+        let folders = Folders::new();
+        let grants = Grants { deny: vec![".env".into()], ..Grants::default() };
+        let remote = Confinement { grants, ..Confinement::default() };
+        let access = Access::resolve(&remote, Some(&folders.at("shared"))).unwrap();
+        assert!(!access.can_read(&folders.at("shared/.env")) && access.can_read(&folders.at("shared/data")));
     }
 
     #[test]

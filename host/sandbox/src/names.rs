@@ -5,7 +5,7 @@
 //! proxy can reach gets a stand-in too.
 
 use std::collections::BTreeSet;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::{Mutex, OnceLock};
 
 use crate::dns::Lookup;
@@ -88,8 +88,8 @@ impl Names {
 
     /// Asks the real resolver about a granted `host`.
     fn resolve(&self, host: Host) -> Lookup {
-        let mut found: Vec<IpAddr> = match (host.to_string(), 0).to_socket_addrs() {
-            Ok(found) => found.map(|address| address.ip().to_canonical()).collect(),
+        let mut found: Vec<IpAddr> = match self.rules.resolve(&host) {
+            Ok(found) => found.iter().map(IpAddr::to_canonical).collect(),
             // The standard library keeps only the words of `EAI_AGAIN`, which are glibc's or musl's.
             Err(error) if ["Temporary", "Try again"].iter().any(|word| error.to_string().contains(word)) => {
                 return Lookup::Failed;

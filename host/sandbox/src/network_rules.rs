@@ -1,9 +1,11 @@
 //! Decides a connection by a command's network grants and the policies' ceilings together.
 
-use std::net::IpAddr;
+use std::io;
+use std::net::{IpAddr, ToSocketAddrs};
 
 use crate::grants::Confinement;
 use crate::network::{Destination, Host};
+use crate::resolver_files;
 
 /// The network grants of a command and of each policy's ceiling. A connection must pass all of them.
 #[derive(Clone, Debug)]
@@ -34,6 +36,22 @@ impl NetworkRules {
     /// Whether some port of `host` is granted, so that it may be looked up.
     pub fn mentions(&self, host: &Host) -> bool {
         self.ports_of(host).any(|wanted| self.covers(&wanted))
+    }
+
+    /// Asks the real resolver for a granted `host`. A name that the command made up under a wildcard is asked for as it
+    /// stands: with a search domain after it, it would travel to a zone that isn't granted.
+    pub fn resolve(&self, host: &Host) -> io::Result<Vec<IpAddr>> {
+        let is_itself = |grant: &Destination| match grant {
+            Destination::Any => true,
+            Destination::Endpoint { host: granted, .. } => granted == host,
+        };
+        let is_spelled_out = self.0.iter().all(|layer| layer.iter().any(is_itself));
+        let name = match host {
+            Host::Address(address) => return Ok(vec![*address]),
+            Host::Name(_) if !is_spelled_out && !resolver_files::lists(host) => format!("{host}."),
+            _ => host.to_string(),
+        };
+        Ok((name, 0).to_socket_addrs()?.map(|address| address.ip()).collect())
     }
 
     /// Whether some port of `host` may be reached at the address that it resolved to.

@@ -55,6 +55,23 @@ pub fn resolve(path: &Path) -> Resolved {
     resolve_from("/".into(), path, &|link| std::fs::read_link(link).ok())
 }
 
+/// Like [`resolve`], unless a folder on the way is this user's own and can't be searched, as a command can arrange.
+/// The error is that folder.
+pub fn resolve_surely(path: &Path) -> Result<Resolved, PathBuf> {
+    use std::os::unix::fs::MetadataExt;
+    let closed = std::cell::OnceCell::new();
+    let resolved = resolve_from("/".into(), path, &|link| {
+        let target = std::fs::read_link(link);
+        let is_own =
+            |folder: &&Path| folder.metadata().is_ok_and(|found| found.uid() == rustix::process::geteuid().as_raw());
+        if target.as_ref().is_err_and(|cause| cause.kind() == std::io::ErrorKind::PermissionDenied) {
+            link.parent().filter(is_own).into_iter().for_each(|folder| _ = closed.set(folder.to_path_buf()));
+        }
+        target.ok()
+    });
+    closed.into_inner().map_or(Ok(resolved), Err)
+}
+
 /// Where `name` in the user's home leads.
 pub fn real_in_home(name: &str) -> Option<PathBuf> {
     Some(resolve_from(REAL_HOME.clone()?, name.as_ref(), &|link| std::fs::read_link(link).ok()).real)

@@ -4,7 +4,7 @@
 //! connection to itself.
 
 use std::io::{self, Read, Write};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, SocketAddrV4, TcpStream, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, SocketAddrV4, TcpStream};
 use std::time::Duration;
 
 use base64::Engine;
@@ -152,7 +152,10 @@ fn read_head(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
 /// Connects to `wanted`, or returns `None` if that isn't granted. A name is looked up only once it is granted,
 /// so DNS carries nothing out, and the address that was checked is the one dialled.
 fn dial(request: &ProxyRequest, wanted: &Destination, rules: &NetworkRules) -> io::Result<Option<TcpStream>> {
-    if !rules.covers(wanted) {
+    // The unspecified address leads to this machine, and its grant is only for listening.
+    let is_target = |address: IpAddr| !address.to_canonical().is_unspecified() || rules.is_open();
+    let Destination::Endpoint { port: Some(port), .. } = *wanted else { return Ok(None) };
+    if !rules.covers(wanted) || matches!(request.host, Host::Address(address) if !is_target(address)) {
         return Ok(None);
     }
     let variable = if request.forward.is_some() { "http_proxy" } else { "https_proxy" };
@@ -160,8 +163,10 @@ fn dial(request: &ProxyRequest, wanted: &Destination, rules: &NetworkRules) -> i
         return tunnel(&upstream, wanted).map(Some);
     }
     let mut outcome = Ok(None);
-    for address in wanted.to_string().to_socket_addrs()?.filter(|address| rules.opens(wanted, address.ip())) {
-        outcome = TcpStream::connect_timeout(&address, CONNECT_TIMEOUT).map(Some);
+    for address in
+        rules.resolve(&request.host)?.into_iter().filter(|address| is_target(*address) && rules.opens(wanted, *address))
+    {
+        outcome = TcpStream::connect_timeout(&(address, port).into(), CONNECT_TIMEOUT).map(Some);
         if outcome.is_ok() {
             break;
         }
@@ -181,7 +186,9 @@ fn upstream_for(host: &Host, setting: &str) -> Option<String> {
         let domain = entry.trim().trim_start_matches(['*', '.']).to_lowercase();
         entry.trim() == "*" || name == domain || name.ends_with(&format!(".{domain}"))
     };
-    let is_local = *host == Host::Localhost || matches!(host, Host::Address(address) if address.is_loopback());
+    let is_local = *host == Host::Localhost
+        || name.ends_with(".localhost")
+        || matches!(host, Host::Address(address) if address.is_loopback());
     if is_local || variable("no_proxy").is_some_and(|list| list.split(',').any(is_exempt)) {
         return None;
     }

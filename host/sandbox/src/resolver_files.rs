@@ -55,6 +55,13 @@ pub fn listed_names(wanted: IpAddr) -> Vec<Host> {
     names_in(&read("/etc/hosts"), wanted)
 }
 
+/// Whether `/etc/hosts` has this name.
+pub fn lists(wanted: &Host) -> bool {
+    lines(&read("/etc/hosts"))
+        .flat_map(|words| words.skip(1))
+        .any(|name| name.parse().is_ok_and(|host: Host| host == *wanted))
+}
+
 fn names_in(hosts: &str, wanted: IpAddr) -> Vec<Host> {
     let rows = lines(hosts).filter_map(|mut words| (address(words.next()?)? == wanted).then_some(words));
     rows.flatten().filter_map(|name| name.parse().ok()).filter(|host| matches!(host, Host::Name(_))).collect()

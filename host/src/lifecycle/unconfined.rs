@@ -35,7 +35,7 @@ pub fn adapt(scope: &Scope<'_>, asked: Option<Confinement>) -> Result<Option<Con
 /// its user hasn't allowed that, or a policy doesn't.
 pub fn fallback_warning(policies: &[Policy]) -> Option<String> {
     let is_allowed = std::env::var(unavailable::VARIABLE).is_ok_and(|value| value == "true" || value == "1");
-    let is_impossible = || wasmcmd_sandbox::landlock_abi().min(max_abi().unwrap_or(u32::MAX)) == 0;
+    let is_impossible = || wasmcmd_sandbox::landlock_abi() == 0;
     (is_allowed && is_impossible() && !policies.iter().any(|policy| policy.confines(false))).then(|| {
         format!("this machine has no sandbox, and {} is set: the command runs unconfined", unavailable::VARIABLE)
     })

@@ -158,3 +158,20 @@ fn without_it_a_change_to_what_git_runs_is_warned_of() {
     project.confined("", "echo true > .git/hooks/pre-push").ok().says(".git/hooks changed").says("deny: [.git]");
     project.apply(&json!({"create": "git config core.pager less"})).ok().says(".git/config changed");
 }
+
+#[test]
+fn closing_the_folder_of_a_denied_link_does_not_free_its_target() {
+    let project = Project::default();
+    project.sh("mkdir config; echo hunter2 > real; ln -s ../real config/.env; chmod 0 config").ok();
+    // Root can search any folder, and so still finds the target.
+    let cause = if rustix::process::geteuid().is_root() { "Permission denied" } else { "chmod u+x" };
+    project.confined("--deny config/.env", "cat real").fails(cause).never_says("hunter2");
+    project.confined("", "cat real; chmod 755 config").ok().says("hunter2");
+}
+
+#[test]
+fn a_commands_descriptors_by_name_are_its_own() {
+    let script =
+        "cat <(echo one); echo two > file; cat /dev/stdin < file; chmod 600 /dev/fd/7 7< file; stat -c %a file";
+    assert_eq!(with_secrets().confined("--deny .env", script).ok().stdout, "one\ntwo\n600\n");
+}

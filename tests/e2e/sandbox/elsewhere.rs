@@ -6,7 +6,7 @@ use std::process::Stdio;
 use serde_json::json;
 use wasmcmd_sandbox::grants::Confinement;
 use wasmcmd_sandbox::protocol::{Frame, Request, Status};
-use wasmcmd_tests::{Project, Started, repo};
+use wasmcmd_tests::{Project, Started, bin_folder, repo};
 
 #[test]
 fn an_unconfined_command_runs_and_a_confined_one_does_not() {
@@ -33,7 +33,15 @@ fn one_machine_with_no_sandbox_can_say_so() {
     // Where there is a sandbox, it holds.
     project.apply(&inputs).fails("Permission denied").never_says("unconfined");
 
-    project.set("WASMCMD_MAX_LANDLOCK_ABI", "0");
+    project.sh("WASMCMD_MAX_LANDLOCK_ABI=0 wasmcmd apply").fails("does not offer Landlock");
+
+    let (hider, real) = (repo("tests/programs/sandbox/no_landlock.py"), bin_folder().join("wasmcmd"));
+    project.write(
+        "../shim/wasmcmd",
+        format!("#!/bin/sh\nexec /usr/bin/python3 {} {} \"$@\"", hider.display(), real.display()),
+    );
+    project.sh("chmod +x ../shim/wasmcmd").ok();
+    project.set("PATH", format!("{}/shim:/usr/bin:/bin", project.root.path().display()));
     project.write("../policy.yaml", "secretEnv: []");
     project.wasmcmd("apply --policy ../policy.yaml").fails("does not offer Landlock");
     project.confined("--policy ../policy.yaml", "touch ../outside/made").fails("does not offer Landlock");

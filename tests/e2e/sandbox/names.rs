@@ -169,3 +169,16 @@ fn names_work_for_ssh_and_git_and_in_the_remote_helper() {
         project.apply(&remote("*.corp.test:80")).ok().says("hello");
     });
 }
+
+#[test]
+#[ignore = "needs root: it makes a network"]
+fn a_name_under_a_wildcard_is_not_tried_with_a_search_domain() {
+    PrivateNetwork::enter(|network| {
+        let project = Project::default();
+        network.configure_resolver("search other.test");
+        for client in ["getent hosts missing.corp.test", "curl -s http://missing.corp.test"] {
+            project.confined("--network *.corp.test:80", client);
+            assert_eq!(network.asked(), ["missing.corp.test"], "{client}");
+        }
+    });
+}

@@ -144,3 +144,28 @@ for _ in range(5):
     while_it_waits(&project, "", &python(&code), &mut open_another).fails("PermissionError");
     while_it_waits(&project, "--write . --write /dev/pts", &python(&code), &mut open_another).ok();
 }
+
+#[test]
+fn another_process_socket_stays_closed_when_it_is_linked_or_moved_into_tmpdir() {
+    let project = Project::default();
+    let _other = UnixListener::bind(project.dir.join("other.sock")).unwrap();
+    let connect = python("import socket, os; socket.socket(socket.AF_UNIX).connect(os.environ[\"AT\"])");
+    project.confined("--sockets other.sock", &format!("AT=other.sock {connect}")).ok();
+    for bring in ["ln", "mv"] {
+        project
+            .confined("", &format!("{bring} other.sock $TMPDIR/s; AT=$TMPDIR/s {connect}"))
+            .fails("connect to the socket");
+    }
+}
+
+#[test]
+fn a_grant_to_listen_everywhere_opens_no_local_port() {
+    let (project, server) = (Project::default(), wasmcmd_tests::servers::Http::on("127.0.0.1:0"));
+    let port = server.port;
+    for client in [format!("exec 3<> /dev/tcp/0.0.0.0/{port}"), format!("curl -fsS --noproxy '' http://0.0.0.0:{port}")]
+    {
+        project.confined("--network 0.0.0.0:*", &client).fails("The sandbox refused");
+    }
+    assert_eq!(server.count(), 0);
+    project.confined(&format!("--network localhost:{port}"), &format!("exec 3<> /dev/tcp/0.0.0.0/{port}")).ok();
+}

@@ -80,13 +80,13 @@ impl Confiner {
             // The supervisor can't read the first `execve`, which is made from its own memory.
             note_program(&paths::real(&launch.program), &denials);
         }
-        let with_scratch = |paths: &[PathBuf]| paths.iter().cloned().chain([scratch.to_path_buf()]).collect();
         let guard = launcher.dispatcher.guard(TrapContext {
             names: Names::new(if is_learning { NetworkRules::everything() } else { network.clone() }),
             network,
             access: access.clone(),
-            writable: with_scratch(&access.write),
-            sockets: with_scratch(&access.sockets),
+            writable: access.write.iter().cloned().chain([scratch.to_path_buf()]).collect(),
+            // Not the private folder: the command could link or move another process's socket there.
+            sockets: access.sockets.clone(),
             holes,
             split: split.unwrap_or_default(),
             spares: Mutex::new(spares),

@@ -10,12 +10,22 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::event::{PollFd, PollFlags};
-use rustix::fs::{FileType, Mode, OFlags};
+use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use super::errors::checked;
 use super::pinned::Pinned;
 use super::proc_fields::ProcFields;
+
+/// The paths that mean something else to each process, and what they stand for in its folder under `/proc`.
+const OWN_FOLDERS: [(&str, &str); 6] = [
+    ("/proc/self", ""),
+    ("/proc/thread-self", ""),
+    ("/dev/fd", "fd"),
+    ("/dev/stdin", "fd/0"),
+    ("/dev/stdout", "fd/1"),
+    ("/dev/stderr", "fd/2"),
+];
 
 // The listener's ioctls: `SECCOMP_IOCTL_NOTIF_RECV`, `_SEND`, `_ID_VALID`, `_ADDFD` and `_SET_FLAGS`.
 const RECEIVE: u32 = 0xc050_2100;
@@ -204,11 +214,17 @@ impl Call {
             rustix::fs::open(self.proc_path(&name), flags, Mode::empty()).map_err(|_| Errno::BADF)
         };
         let flags = if follow { flags } else { flags | OFlags::NOFOLLOW };
-        let fd = match path.strip_prefix("/proc/self") {
-            Ok(own) => rustix::fs::open(self.proc_path("").join(own), flags, Mode::empty())?,
-            Err(_) if path.is_absolute() => rustix::fs::open(path, flags, Mode::empty())?,
-            Err(_) if path.as_os_str().is_empty() => open_base()?,
-            Err(_) => rustix::fs::openat(open_base()?, path, flags, Mode::empty())?,
+        // Any other way into `/proc/self` would lead to the supervisor's own descriptors.
+        let open_in = |base, path| rustix::fs::openat2(base, path, flags, Mode::empty(), ResolveFlags::NO_MAGICLINKS);
+        let in_own_folder = OWN_FOLDERS.iter().find_map(|(alias, inner)| Some((inner, path.strip_prefix(alias).ok()?)));
+        let fd = match in_own_folder {
+            Some((inner, rest)) => {
+                let own: PathBuf = self.proc_path(inner).components().chain(rest.components()).collect();
+                rustix::fs::open(own, flags, Mode::empty())?
+            }
+            None if path.is_absolute() => open_in(rustix::fs::CWD, path)?,
+            None if path.as_os_str().is_empty() => open_base()?,
+            None => rustix::fs::openat2(open_base()?, path, flags, Mode::empty(), ResolveFlags::NO_MAGICLINKS)?,
         };
         self.confirm(Pinned(fd))
     }

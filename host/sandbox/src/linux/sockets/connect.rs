@@ -1,7 +1,7 @@
 //! Answers `connect`. Unless the whole network is granted, the kernel never runs a command's own.
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -97,8 +97,8 @@ fn decide(call: &Call, context: &Arc<TrapContext>) -> io::Result<Admission> {
     };
     let (peer, service) = match (address, held.family == AddressFamily::UNIX) {
         (Address::Unix(path), true) => (Peer::Unix(Arc::new(admit_file(call, &path, context)?)), None),
-        (Address::Internet(address), false) => match admit_address(&held, address, context)? {
-            None => (Peer::Internet(address), None),
+        (Address::Internet(address), false) => match admit_address(&held, real_target(address), context)? {
+            None => (Peer::Internet(real_target(address)), None),
             Some(service) => {
                 let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
                 let mut own = listener.local_addr()?;
@@ -115,6 +115,18 @@ fn decide(call: &Call, context: &Arc<TrapContext>) -> io::Result<Admission> {
     };
     held.has_dialled.store(true, Ordering::SeqCst);
     Ok(Admission::Make(Dial { inode, held, peer, service }))
+}
+
+/// Linux takes a connection to the unspecified address to this machine. A grant of that address is for listening,
+/// and must not open every local port, so it is judged and dialled as loopback.
+fn real_target(mut address: SocketAddr) -> SocketAddr {
+    match (address.ip(), address.ip().to_canonical()) {
+        (_, host) if !host.is_unspecified() => {}
+        (IpAddr::V4(_), _) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        (_, IpAddr::V4(_)) => address.set_ip(Ipv4Addr::LOCALHOST.to_ipv6_mapped().into()),
+        (_, IpAddr::V6(_)) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+    }
+    address
 }
 
 /// Checks a TCP connection. Returns the service that takes it, unless it goes to `address` itself.
