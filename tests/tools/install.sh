@@ -49,7 +49,7 @@ case "$group" in
     # Debian has neither, so conda-forge gives one to a machine that has none.
     command -v tofu >/dev/null || command -v terraform >/dev/null || {
       micromamba create --quiet --yes --prefix "$tools/tofu" --channel conda-forge opentofu=1.11.5
-      ln -sf ../tofu/bin/tofu "$tools/bin/tofu"
+      cp "$tools/tofu/bin/tofu" "$tools/bin/tofu"
     }
     ;;
   pulumi)
