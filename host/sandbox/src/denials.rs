@@ -121,5 +121,12 @@ fn named_path(line: &str, cwd: &Path) -> Option<PathBuf> {
     let before_cause = || line.rsplit_once(": ")?.0.rsplit(' ').next();
     let path = quoted.or_else(before_cause)?;
     let looks_like_path = path.contains(['/', '.']) || line.contains("cannot ");
-    looks_like_path.then(|| paths::real(&cwd.join(path)))
+    looks_like_path.then(|| paths::real(&cwd.join(path))).or_else(|| linked_tool(path))
+}
+
+/// Where the tool `name` really is, if it is a link on `PATH`. Some shells name a program as it was typed.
+fn linked_tool(name: &str) -> Option<PathBuf> {
+    let folders = std::env::split_paths(&std::env::var_os("PATH")?).collect::<Vec<_>>();
+    let found = folders.iter().map(|folder| folder.join(name)).find(|tool| tool.is_absolute() && tool.is_file())?;
+    Some(paths::real(&found)).filter(|real| found.is_symlink() && !real.starts_with("/usr"))
 }

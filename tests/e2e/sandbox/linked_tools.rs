@@ -29,6 +29,7 @@ fn any_other_tree_takes_the_grant_that_is_suggested() {
     let project = with_tool_in("work/private");
     let tree = format!("{}/work/private", project.env["HOME"]);
     project.confined("", "tool").fails(&format!("read: [\"{tree}\"]"));
+    project.wasmcmd("run -- sh -c tool").fails(&format!("read: [\"{tree}\"]"));
     project.wasmcmd("run -- tool").fails(&tree);
     project.confined(&format!("--read {tree}"), "tool").ok().says("library");
 }
