@@ -29,7 +29,7 @@ struct Wanted {
 type File = BTreeMap<u32, Wanted>;
 
 fn has_read(id: u32) -> bool {
-    id % 2 == 0
+    id.is_multiple_of(2)
 }
 
 fn has_generated_name(id: u32) -> bool {

@@ -13,7 +13,7 @@ use super::goal::Goal;
 use super::interrupt::interruptible;
 use super::packages::{Kinds, StoredPackages};
 use super::record_codec::RecordCodec;
-use super::review::Review;
+use super::review::SavedPlan;
 use super::sealing::StateKey;
 use super::session::{Session, check_key};
 use super::state::{Location, State};
@@ -103,11 +103,11 @@ async fn deploy(options: &Deployment, goal: Goal<'_>, report: Option<&mut Json>)
 }
 
 /// What the flags ask for, or the saved plan that they name and what it asked for.
-fn choices(options: &Deployment, goal: Goal<'_>) -> Result<(Choices, Option<Review>)> {
+fn choices(options: &Deployment, goal: Goal<'_>) -> Result<(Choices, Option<SavedPlan>)> {
     let mut choices = Choices { targets: options.target.iter().cloned().collect(), ..Choices::default() };
     match goal {
         Goal::Apply(ApplyFlags { plan: Some(path), .. }) => {
-            let review = Review::read(path)?;
+            let review = SavedPlan::read(path)?;
             return Ok((review.choices.clone(), Some(review)));
         }
         Goal::Plan(PlanFlags { deliberation, .. }) | Goal::Apply(ApplyFlags { deliberation, .. }) => {

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::arguments::{Adoption, ApplyFlags, PlanFlags};
 use super::doubts::{Moment, warn_of_unknown_thing};
 use super::file::ResourceFile;
-use super::review::{Basis, Review};
+use super::review::{Basis, SavedPlan};
 use super::session::Session;
 use super::state::Entry;
 use super::step::Step;
@@ -78,7 +78,7 @@ impl<'a> Session<'a> {
             (_, file) => self.plan_destroy(file.as_ref()).await?,
         };
         let has_changes = self.show(goal, &steps, file.as_ref())?;
-        let reviewed = |review: &Review| {
+        let reviewed = |review: &SavedPlan| {
             review.check_plugins(&self.services.plugins.loaded()).and_then(|()| review.check_steps(&steps))
         };
         let cleared =
@@ -86,8 +86,11 @@ impl<'a> Session<'a> {
         cleared.map_err(|refusal| refusal.advise("Nothing was run"))?;
         if let Goal::Plan(PlanFlags { out, .. }) = goal {
             let save =
-                |path| Review::of(basis, self.services.plugins.loaded(), self.choices.clone(), &steps).write(path);
+                |path| SavedPlan::of(basis, self.services.plugins.loaded(), self.choices.clone(), &steps).write(path);
             return out.as_deref().map(save).transpose().map(|_| has_changes);
+        }
+        if goal != Goal::Destroy {
+            self.state.establish();
         }
         let performed = self.perform_all(&steps, file.as_ref().map(|file| &file.document)).await;
         let rank =

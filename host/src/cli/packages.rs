@@ -50,13 +50,13 @@ pub struct StoredPackages(BTreeMap<String, (String, Arc<Package>, Json)>);
 impl StoredPackages {
     /// Loads them, by the labels that entries name.
     pub fn load(stored: &BTreeMap<String, Box<RawValue>>) -> Result<StoredPackages> {
-        let load = |(label, text): (&String, &Box<RawValue>)| {
+        let load = |label: &String, text: &RawValue| {
             let StoredPackage { key, config, definition } = serde_json::from_str(text.get())?;
             Ok((label.clone(), (key, Arc::new(Package::load(definition)?), config)))
         };
         stored
             .iter()
-            .map(load)
+            .map(|(label, text)| load(label, text))
             .collect::<Result<_>>()
             .map(StoredPackages)
             .context(|| "a package in the state can't be read")

@@ -24,6 +24,8 @@ const LATER_INPUTS: [&str; 3] = [Running::CREDENTIALS, Stability::STABLE_OUTPUTS
 const SEALED_KEY: &str = "$sealed";
 /// In a file's name, `NAME=HASH` between two of these stands for a secret. No real name holds one.
 const GAP: char = '\0';
+/// Before a gap's `NAME`, says that it stands for only the last part of a secret path, which is what a copy is named.
+const LAST_PART: char = '/';
 /// A shorter secret is not looked for in names, as it isn't masked either.
 const MIN_SOUGHT_LEN: usize = 4;
 
@@ -52,6 +54,10 @@ pub struct Encoded {
 /// The part of a secret that would show in a file's name.
 fn as_in_a_name(secret: &str) -> &str {
     secret.trim().trim_start_matches(['.', '/', '~']).trim_end_matches('/')
+}
+
+fn last_part(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
 }
 
 impl<'a> RecordCodec<'a> {
@@ -110,7 +116,10 @@ impl<'a> RecordCodec<'a> {
     fn take_secrets_out_of_names(&self, schema: &Schema, stored: &mut Value) -> bool {
         let mut has_gaps = false;
         edit_names(schema, stored, |mut name| {
-            let sought = self.variables.iter().map(|(hash, (variable, text))| (hash, variable, as_in_a_name(text)));
+            let all = || self.variables.iter().map(|(hash, (variable, text))| (hash, variable, as_in_a_name(text)));
+            let last_parts =
+                all().map(|(hash, variable, text)| (hash, format!("{LAST_PART}{variable}"), last_part(text)));
+            let sought = all().map(|(hash, variable, text)| (hash, variable.clone(), text)).chain(last_parts);
             for (hash, variable, text) in sought.filter(|(.., text)| text.len() >= MIN_SOUGHT_LEN) {
                 let gap = || format!("{GAP}{variable}={hash}{GAP}");
                 if name.split(GAP).step_by(2).any(|part| part.contains(text)) {
@@ -129,8 +138,10 @@ impl<'a> RecordCodec<'a> {
     fn fill_gaps(&self, name: &str) -> Option<String> {
         let fill = |(at, part): (usize, &str)| {
             let Some((variable, hash)) = part.split_once('=').filter(|_| at % 2 == 1) else { return Some(part.into()) };
-            let secret = Some(self.recall(variable, hash, false)).filter(|secret| secret.forgotten_hash().is_none())?;
-            secret.value.as_str().map(|text| as_in_a_name(text).to_string())
+            let is_part = variable.starts_with(LAST_PART);
+            let secret = Some(self.recall(variable.trim_start_matches(LAST_PART), hash, false))
+                .filter(|secret| secret.forgotten_hash().is_none())?;
+            secret.value.as_str().map(as_in_a_name).map(|text| if is_part { last_part(text) } else { text }.to_string())
         };
         name.split(GAP).enumerate().map(fill).collect()
     }

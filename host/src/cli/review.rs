@@ -28,7 +28,7 @@ pub type Basis = BTreeMap<String, String>;
 /// What was reviewed.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Review {
+pub struct SavedPlan {
     version: u32,
     basis: Basis,
     /// The digest of each plugin that was loaded.
@@ -88,11 +88,11 @@ fn deletes_among(steps: &[Step<'_>]) -> BTreeSet<String> {
     steps.iter().filter(|step| step.inputs().is_none()).map(|step| step.name.clone()).collect()
 }
 
-impl Review {
+impl SavedPlan {
     /// The record of these `steps`.
-    pub fn of(basis: Basis, plugins: Vec<String>, choices: Choices, steps: &[Step<'_>]) -> Review {
+    pub fn of(basis: Basis, plugins: Vec<String>, choices: Choices, steps: &[Step<'_>]) -> SavedPlan {
         let reviewed = steps.iter().filter_map(|step| Some((step.name.clone(), ReviewedStep::of(step)?))).collect();
-        Review {
+        SavedPlan {
             version: VERSION,
             basis,
             plugins: plugins.into_iter().collect(),
@@ -114,9 +114,9 @@ impl Review {
     }
 
     /// Reads one.
-    pub fn read(path: &Path) -> Result<Review> {
+    pub fn read(path: &Path) -> Result<SavedPlan> {
         let bytes = std::fs::read(path).context(|| format!("can't read {}", path.display()))?;
-        let review = serde_json::from_slice(&bytes).ok().filter(|review: &Review| review.version == VERSION);
+        let review = serde_json::from_slice(&bytes).ok().filter(|review: &SavedPlan| review.version == VERSION);
         review.ok_or_else(|| {
             error!("{} is not a plan as this wasmcmd's `plan --out` writes it. {ADVICE}", path.display())
         })

@@ -8,7 +8,7 @@ use super::choices::Choices;
 use super::console::Console;
 use super::packages::{Kinds, label_of};
 use super::record_codec::RecordCodec;
-use super::review::Review;
+use super::review::SavedPlan;
 use super::state::{Entry, State};
 use super::withheld::STATE_KEY;
 use crate::error::{Result, bail};
@@ -33,7 +33,7 @@ pub struct Session<'a> {
     /// What the flags narrow or force.
     pub choices: Choices,
     /// The reviewed plan that it may not go beyond, if there is one.
-    pub review: Option<Review>,
+    pub review: Option<SavedPlan>,
     /// Which step is running, and of how many.
     pub progress: Option<(usize, usize)>,
     /// Where text for a person goes.

@@ -5,7 +5,7 @@ use crate::plugin::Source;
 use crate::value::Value;
 
 /// All that surrounds the typed inputs of a package's resource.
-pub trait Frame: Send + Sync {
+pub trait Framing: Send + Sync {
     /// The inputs that a plain command would have in this resource's place: its `environment`, `sandbox`,
     /// `diff` and the like. [`Scope::read`](super::Scope::read) reads these.
     fn settings(&self, inputs: &Value) -> Value;

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::frame::Frame;
+use super::frame::Framing;
 use super::record::Record;
 use super::scope::Scope;
 use crate::decide::{Considered, Verdict};
@@ -22,7 +22,7 @@ pub enum Pass {
 
 /// A part of a thing's life that runs scripts.
 #[derive(Clone, Copy)]
-pub enum Stage<'a> {
+pub enum LifeStage<'a> {
     /// It is made.
     Create,
     /// It is changed in place.
@@ -54,7 +54,7 @@ pub trait Kind: Send + Sync {
     fn schema(&self) -> Schema;
 
     /// Its frame, if its inputs are a package's.
-    fn frame(&self) -> Option<&dyn Frame> {
+    fn frame(&self) -> Option<&dyn Framing> {
         None
     }
 
@@ -107,7 +107,7 @@ pub trait Kind: Send + Sync {
     }
 
     /// The scripts that a thing with these inputs runs at a stage, each after its label, for a plan to show.
-    fn scripts(&self, _inputs: &Value, _stage: Stage<'_>) -> Vec<(String, Marked<String>)> {
+    fn scripts(&self, _inputs: &Value, _stage: LifeStage<'_>) -> Vec<(String, Marked<String>)> {
         Vec::new()
     }
 

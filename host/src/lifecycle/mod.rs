@@ -42,8 +42,8 @@ pub use async_trait::async_trait;
 
 pub use self::credentials::credentials_in;
 pub use self::decision::Decision;
-pub use self::frame::Frame;
-pub use self::kind::{Footprint, Kind, Pass, Stage};
+pub use self::frame::Framing;
+pub use self::kind::{Footprint, Kind, LifeStage, Pass};
 pub use self::naming::{GENERATED_ID, NameSource, generated_name};
 pub use self::outline::Outline;
 pub use self::record::Record;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::grants;
-use super::kind::Stage;
+use super::kind::LifeStage;
 use super::record::Record;
 use super::resource::Resource;
 use super::secrets;
@@ -30,28 +30,28 @@ pub struct Outline {
 impl Resource<'_> {
     /// The outline of making a thing with these `inputs`.
     pub fn outline_of_create(&self, inputs: &Value) -> Outline {
-        self.outline(None, inputs, &[(Stage::Create, inputs)])
+        self.outline(None, inputs, &[(LifeStage::Create, inputs)])
     }
 
     /// The outline of deleting a thing.
     pub fn outline_of_delete(&self, record: &Record) -> Outline {
-        self.outline(Some(&record.inputs), &record.inputs, &[(Stage::Delete, &record.inputs)])
+        self.outline(Some(&record.inputs), &record.inputs, &[(LifeStage::Delete, &record.inputs)])
     }
 
     /// The outline of carrying out a `verdict`.
     pub fn outline_of_change(&self, old: &Record, inputs: &Value, verdict: &Verdict) -> Outline {
-        let (create, delete) = ((Stage::Create, inputs), (Stage::Delete, &old.inputs));
+        let (create, delete) = ((LifeStage::Create, inputs), (LifeStage::Delete, &old.inputs));
         let stages = match verdict.action {
             Action::Abstain | Action::Keep => return Outline::default(),
             Action::Save | Action::Refuse => vec![],
-            Action::Update => vec![(Stage::Update { old, verdict }, inputs)],
+            Action::Update => vec![(LifeStage::Update { old, verdict }, inputs)],
             Action::Replace => vec![create, delete],
             Action::DeleteThenCreate => vec![delete, create],
         };
         self.outline(Some(&old.inputs), inputs, &stages)
     }
 
-    fn outline(&self, old: Option<&Value>, new: &Value, stages: &[(Stage<'_>, &Value)]) -> Outline {
+    fn outline(&self, old: Option<&Value>, new: &Value, stages: &[(LifeStage<'_>, &Value)]) -> Outline {
         let scope = &self.scope;
         old.into_iter().chain([new]).for_each(|inputs| secrets::hide(scope, inputs));
         let mut commands = Vec::new();

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::frame::Frame;
+use super::frame::Framing;
 use super::services::Services;
 use super::setup::Setup;
 use crate::decide::Subject;
@@ -26,7 +26,7 @@ pub struct Scope<'a> {
     /// The inputs and outputs that this resource can have.
     pub schema: &'a Schema,
     /// What surrounds its inputs, if they are a package's.
-    pub frame: Option<&'a dyn Frame>,
+    pub frame: Option<&'a dyn Framing>,
     /// Which resource it is.
     pub subject: Subject,
     /// Its messages, which are masked on the way in.
@@ -63,7 +63,7 @@ impl Scope<'_> {
 
     /// What is merged into its inputs.
     pub fn defaults(&self) -> &Value {
-        self.frame.map_or(&self.setup.defaults, Frame::defaults)
+        self.frame.map_or(&self.setup.defaults, Framing::defaults)
     }
 
     /// Whether the resource is on another machine.

@@ -17,7 +17,7 @@ use crate::exec::Luggage;
 use crate::inputs::{Attempts, DeciderInput, Deciding, NamedUpdates, RemoteAccess, Running, Sandbox, Shell};
 use crate::kinds::Watching;
 use crate::lifecycle::run::{Invocation, Ran, check_total_len, execute};
-use crate::lifecycle::{Frame, Scope};
+use crate::lifecycle::{Framing, Scope};
 use crate::plugin::Source;
 use crate::schema::{Declared, Role};
 use crate::value::{Path, Value};
@@ -173,7 +173,7 @@ impl PackageFrame {
     }
 }
 
-impl Frame for PackageFrame {
+impl Framing for PackageFrame {
     fn settings(&self, inputs: &Value) -> Value {
         let (mut settings, declared) = (self.fixed.clone(), &self.ty.declared);
         let mut environment = settings.take(Running::ENVIRONMENT);

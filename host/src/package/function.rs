@@ -5,7 +5,7 @@ use super::manifest::FunctionManifest;
 use super::printed;
 use crate::error::{Context, Mistake, Result, bail};
 use crate::lifecycle::run::{Invocation, Operation};
-use crate::lifecycle::{Frame, Kind, Pass, Record, Scope, async_trait};
+use crate::lifecycle::{Framing, Kind, Pass, Record, Scope, async_trait};
 use crate::schema::{Declared, Schema};
 use crate::value::Value;
 
@@ -18,7 +18,7 @@ impl Kind for PackageFunction {
         self.0.ty.schema.clone()
     }
 
-    fn frame(&self) -> Option<&dyn Frame> {
+    fn frame(&self) -> Option<&dyn Framing> {
         Some(&self.0)
     }
 

@@ -15,7 +15,7 @@ use crate::error::{Cause, Context, Mistake, Result, bail};
 use crate::inputs::{Login, RemoteAccess};
 use crate::kinds::{Watching, hash_watched};
 use crate::lifecycle::run::{Invocation, Operation};
-use crate::lifecycle::{Footprint, Frame, GENERATED_ID, Kind, Pass, Record, Scope, Stage, async_trait};
+use crate::lifecycle::{Footprint, Framing, GENERATED_ID, Kind, LifeStage, Pass, Record, Scope, async_trait};
 use crate::schema::{Completeness, Declared, Marked, Schema};
 use crate::value::{self, Path, Secrecy, Value};
 
@@ -224,7 +224,7 @@ impl Kind for PackageResource {
         self.frame.ty.schema.clone()
     }
 
-    fn frame(&self) -> Option<&dyn Frame> {
+    fn frame(&self) -> Option<&dyn Framing> {
         Some(&self.frame)
     }
 
@@ -330,13 +330,13 @@ impl Kind for PackageResource {
         Some(Footprint { exact: digest.clone(), likely: digest })
     }
 
-    fn scripts(&self, inputs: &Value, stage: Stage<'_>) -> Vec<(String, Marked<String>)> {
+    fn scripts(&self, inputs: &Value, stage: LifeStage<'_>) -> Vec<(String, Marked<String>)> {
         let mut chosen = match stage {
-            Stage::Create => vec![(ResourceManifest::CREATE.into(), &self.declared.create)],
-            Stage::Update { old, verdict } => {
+            LifeStage::Create => vec![(ResourceManifest::CREATE.into(), &self.declared.create)],
+            LifeStage::Update { old, verdict } => {
                 self.chosen_updates(old, &Record::new(inputs.clone()), verdict).unwrap_or_default()
             }
-            Stage::Delete => return vec![(ResourceManifest::DELETE.into(), self.declared.delete.clone())],
+            LifeStage::Delete => return vec![(ResourceManifest::DELETE.into(), self.declared.delete.clone())],
         };
         chosen.push((ResourceManifest::READ.into(), &self.declared.read));
         chosen.into_iter().map(|(label, script)| (label, script.clone())).collect()

@@ -15,13 +15,13 @@ use crate::policy::Policy;
 use crate::schema::comparable;
 use crate::value::{self, Value};
 
-/// The key, in the provider's stored inputs, of what [`Stamp`] holds.
+/// The key, in the provider's stored inputs, of what [`PackageStamp`] holds.
 const STAMP_KEY: &str = "__package";
 
 /// What is stored with the provider so that the next DiffConfig, which may be another version's, can compare.
 #[derive(Default, serde::Serialize, serde::Deserialize)]
 #[serde(default)]
-struct Stamp {
+struct PackageStamp {
     /// Without it, the engine would not notice an edit under the same version.
     digest: String,
     asks: Vec<String>,
@@ -29,8 +29,8 @@ struct Stamp {
     added: serde_json::Value,
 }
 
-impl Stamp {
-    fn of(stored: &Value) -> Option<Stamp> {
+impl PackageStamp {
+    fn of(stored: &Value) -> Option<PackageStamp> {
         serde_json::from_str(stored[STAMP_KEY].as_str()?).ok()
     }
 }
@@ -70,7 +70,7 @@ fn checked(package: &Package, given: &Value) -> Result<Value, Vec<Mistake>> {
     package.check_config(config::decode(given, &package.config, |_| true))
 }
 
-/// Answers CheckConfig: the inputs to store, which are those given with a [`Stamp`], and the mistakes in them.
+/// Answers CheckConfig: the inputs to store, which are those given with a [`PackageStamp`], and the mistakes in them.
 pub fn check(package: &Package, mut given: Value) -> (Value, Vec<Mistake>) {
     let config = match checked(package, &given) {
         Ok(config) => config,
@@ -78,8 +78,11 @@ pub fn check(package: &Package, mut given: Value) -> (Value, Vec<Mistake>) {
     };
     let added: Value =
         config.entries().filter(|(key, _)| given[key].is_null()).map(|(key, value)| (key, value.clone())).collect();
-    let stamp =
-        Stamp { digest: package.digest().into(), asks: package.asks(), added: added.to_json(value::Secrecy::Reveal) };
+    let stamp = PackageStamp {
+        digest: package.digest().into(),
+        asks: package.asks(),
+        added: added.to_json(value::Secrecy::Reveal),
+    };
     for (key, _) in config.entries().filter(|(_, value)| value.has_secret()) {
         let value = given.take(key);
         given.set(key, value.clone().secret_if(!value.is_null()));
@@ -95,7 +98,7 @@ pub fn diff(
     new: &Value,
     ignored: &[value::Path],
 ) -> Result<(DiffResponse, Option<String>)> {
-    let stamp = Stamp::of(old).unwrap_or_default();
+    let stamp = PackageStamp::of(old).unwrap_or_default();
     let after = checked(package, new).unwrap_or_default();
     // The old side may be another version's, and so is only read, not checked.
     let mut before = config::decode(old, &package.config, |_| true);

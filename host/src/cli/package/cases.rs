@@ -56,7 +56,7 @@ struct ExampleStage {
 }
 
 /// One stage of a [`Script`], with its values read as their types.
-pub struct Stage {
+pub struct CaseStage {
     /// Where it is in the file.
     pub at: Path,
     /// The inputs to set, and with null to remove.
@@ -76,7 +76,7 @@ pub struct Script<'a> {
     /// Its kind.
     pub kind: &'a Registered,
     /// How it is created, and then each change.
-    pub stages: Vec<Stage>,
+    pub stages: Vec<CaseStage>,
 }
 
 fn typed(document: &Document, node: Option<&Node>, object: Object, at: &Path) -> Result<Value> {
@@ -128,7 +128,7 @@ pub fn scripts<'a>(document: &Document, package: &Package, registry: &'a Registr
         let stage = |(ExampleStage { files, expect, .. }, node, at): (ExampleStage, &Node, Path)| {
             let read = |key, object| typed(document, node.get(key), object, &at.key(key));
             let (inputs, outputs) = ((*kind.schema.inputs).clone(), Object::new("", "", kind.schema.outputs.clone()));
-            Ok(Stage {
+            Ok(CaseStage {
                 properties: read(ExampleStage::PROPERTIES, inputs)?,
                 outputs: read(ExampleStage::OUTPUTS, outputs)?,
                 files,

@@ -4,7 +4,7 @@
 
 use std::path::Path;
 
-use super::cases::{self, Script, Stage};
+use super::cases::{self, CaseStage, Script};
 use crate::cli::console::{Console, GREEN, RED, say};
 use crate::cli::interrupt::interruptible;
 use crate::decide::Action;
@@ -117,7 +117,7 @@ impl<'a> Rehearsal<'a> {
     }
 
     /// Writes the stage's files, and checks its inputs.
-    async fn check(&self, script: &Script<'_>, stage: &Stage, given: &Value, name: &NameSource) -> Result<Value> {
+    async fn check(&self, script: &Script<'_>, stage: &CaseStage, given: &Value, name: &NameSource) -> Result<Value> {
         let project = cap_std::fs::Dir::open_ambient_dir(&self.services.project, cap_std::ambient_authority())?;
         for (path, text) in &stage.files {
             let folder = Path::new(path).parent().unwrap_or(Path::new(""));
@@ -131,16 +131,16 @@ impl<'a> Rehearsal<'a> {
         checked.map_err(|mistakes| self.document.blame_all(&stage.at.key("properties"), &mistakes))
     }
 
-    async fn make(&self, script: &Script<'_>, stage: &Stage, given: &Value) -> Result<Record> {
+    async fn make(&self, script: &Script<'_>, stage: &CaseStage, given: &Value) -> Result<Record> {
         let inputs = self.check(script, stage, given, &NameSource::default()).await?;
         self.on(script, async |resource| resource.create(&inputs, Pass::Real).await).await
     }
 
-    async fn call(&self, script: &Script<'_>, stage: &Stage, given: &Value) -> Result<Action> {
+    async fn call(&self, script: &Script<'_>, stage: &CaseStage, given: &Value) -> Result<Action> {
         expect_outputs(script, stage, &self.make(script, stage, given).await?).map(|()| Action::Keep)
     }
 
-    async fn create(&mut self, script: &'a Script<'a>, stage: &Stage, given: &Value) -> Result<Action> {
+    async fn create(&mut self, script: &'a Script<'a>, stage: &CaseStage, given: &Value) -> Result<Action> {
         let record = self.make(script, stage, given).await?;
         let expected = expect_outputs(script, stage, &record);
         self.made.push((script, record));
@@ -148,7 +148,7 @@ impl<'a> Rehearsal<'a> {
     }
 
     /// Decides an edit of the newest thing, and carries the verdict out.
-    async fn change(&mut self, script: &'a Script<'a>, stage: &Stage, given: &Value) -> Result<Action> {
+    async fn change(&mut self, script: &'a Script<'a>, stage: &CaseStage, given: &Value) -> Result<Action> {
         let at = self.made.len() - 1;
         let old = self.made[at].1.clone();
         let inputs = self.check(script, stage, given, &NameSource::recorded_in(&old.inputs)).await?;
@@ -179,7 +179,7 @@ impl<'a> Rehearsal<'a> {
     }
 }
 
-fn expect_outputs(script: &Script<'_>, stage: &Stage, record: &Record) -> Result<()> {
+fn expect_outputs(script: &Script<'_>, stage: &CaseStage, record: &Record) -> Result<()> {
     if let Some(missing) =
         script.kind.schema.outputs.iter().find(|field| field.is.required && record.outputs[&field.name].is_null())
     {

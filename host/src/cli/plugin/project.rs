@@ -14,35 +14,35 @@ macro_rules! files {
     };
 }
 
-struct Template {
+struct Scaffold {
     language: Language,
     /// The first one's presence tells a project's language. `.in` is dropped from a name.
     own: Files,
     bindings: Files,
 }
 
-const TEMPLATES: [Template; 5] = [
-    Template {
+const TEMPLATES: [Scaffold; 5] = [
+    Scaffold {
         language: Language::Rust,
         own: files!("rust": "Cargo.toml.in", "src/lib.rs"),
         bindings: files!("rust": "src/wasmcmd.rs"),
     },
-    Template {
+    Scaffold {
         language: Language::Typescript,
         own: files!("typescript": "plugin.ts", "package.json"),
         bindings: files!("typescript": "wasmcmd.ts", "context.d.ts", "tsconfig.json"),
     },
-    Template {
+    Scaffold {
         language: Language::Python,
         own: files!("python": "plugin.py"),
         bindings: files!("python": "wasmcmd.py", "wasmcmd_entry.py"),
     },
-    Template {
+    Scaffold {
         language: Language::Go,
         own: files!("go": "go.mod", "plugin.go"),
         bindings: files!("go": "wasmcmd.go", "wasmcmd_abi.go"),
     },
-    Template { language: Language::C, own: files!("c": "plugin.c"), bindings: files!("c": "wasmcmd.h", "wasmcmd.c") },
+    Scaffold { language: Language::C, own: files!("c": "plugin.c"), bindings: files!("c": "wasmcmd.h", "wasmcmd.c") },
 ];
 
 const COMMON: Files = &[
@@ -76,7 +76,7 @@ pub fn create(language: Language, dir: &Path) -> Result<()> {
 
 /// Tells the project's language, and writes any of its bindings that are missing.
 pub fn prepare(dir: &Path) -> Result<Language> {
-    let marker = |template: &Template| template.own[0].0.trim_end_matches(".in");
+    let marker = |template: &Scaffold| template.own[0].0.trim_end_matches(".in");
     let Some(template) = TEMPLATES.iter().find(|template| dir.join(marker(template)).exists()) else {
         bail!(
             "{} has none of {}. Start with `wasmcmd plugin new`",

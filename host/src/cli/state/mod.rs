@@ -108,6 +108,13 @@ impl State {
         }
     }
 
+    /// Sees to it that a bucket has a state from now on, even an empty one, so that later runs can require it.
+    pub fn establish(&mut self) {
+        if !self.exists && matches!(self.store, Store::Bucket(_)) {
+            self.edit(Vec::new());
+        }
+    }
+
     /// What tells this state, as it was read, from every other and from its own earlier and later editions.
     pub fn edition(&self) -> String {
         if self.exists { crate::digest::sha256(format!("{} {}", self.salt, self.serial)) } else { String::new() }

@@ -7,7 +7,7 @@ use crate::decide::Verdict;
 use crate::error::{Cause, Error, Mistake, Result, bail};
 use crate::inputs::{Observations, Streams};
 use crate::lifecycle::run::{Invocation, Operation, check_total_len, execute};
-use crate::lifecycle::{Footprint, Kind, Pass, Record, Scope, Stage, async_trait, observation};
+use crate::lifecycle::{Footprint, Kind, LifeStage, Pass, Record, Scope, async_trait, observation};
 use crate::schema::{Declared, Marked, Schema};
 use crate::value::Value;
 
@@ -107,12 +107,12 @@ impl Kind for Commands {
         footprint(inputs)
     }
 
-    fn scripts(&self, inputs: &Value, stage: Stage<'_>) -> Vec<(String, Marked<String>)> {
+    fn scripts(&self, inputs: &Value, stage: LifeStage<'_>) -> Vec<(String, Marked<String>)> {
         let scripts = Scripts::from_value(inputs);
         let mut chosen = match stage {
-            Stage::Create => vec![(Scripts::CREATE.into(), &scripts.create)],
-            Stage::Update { verdict, .. } => chosen_updates(&scripts, verdict).unwrap_or_default(),
-            Stage::Delete => return vec![(Scripts::DELETE.into(), scripts.delete)],
+            LifeStage::Create => vec![(Scripts::CREATE.into(), &scripts.create)],
+            LifeStage::Update { verdict, .. } => chosen_updates(&scripts, verdict).unwrap_or_default(),
+            LifeStage::Delete => return vec![(Scripts::DELETE.into(), scripts.delete)],
         };
         chosen.push((Scripts::READ.into(), &scripts.read));
         chosen.into_iter().map(|(label, script)| (label, script.clone())).collect()

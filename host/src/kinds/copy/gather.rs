@@ -24,7 +24,7 @@ const DEFAULT_MODE: u32 = 0o644;
 const EMPTY_TAR: [u8; 1024] = [0; 1024];
 
 /// Where one part of an asset comes from, once it is known to be allowed.
-enum Origin {
+enum Provenance {
     Text(String),
     Path(PathBuf),
     Url(String),
@@ -43,7 +43,7 @@ pub fn check_asset(scope: &Scope<'_>, asset: &Asset) -> Result<()> {
 /// Whether a local file or folder of the asset doesn't exist.
 pub fn is_missing(scope: &Scope<'_>, asset: &Asset) -> bool {
     origins(scope, asset)
-        .is_ok_and(|all| all.iter().any(|(_, origin)| matches!(origin, Origin::Path(path) if !path.exists())))
+        .is_ok_and(|all| all.iter().any(|(_, origin)| matches!(origin, Provenance::Path(path) if !path.exists())))
 }
 
 /// Lists the asset's files, links and folders, and downloads what is behind a URL.
@@ -53,7 +53,7 @@ pub async fn gather(scope: &Scope<'_>, asset: &Asset) -> Result<Tree> {
     let skipped = grants::never_read(scope, &[]);
     let mut downloads = Downloads::new();
     for (_, origin) in &origins {
-        if let Origin::Url(url) = origin {
+        if let Provenance::Url(url) = origin {
             downloads.insert(url.clone(), Arc::new(fetch_file(url).await?));
         }
     }
@@ -71,22 +71,24 @@ fn own_name(asset: &Asset) -> Option<&str> {
 }
 
 /// Each part of the asset, with its path beneath the asset.
-fn origins(scope: &Scope<'_>, asset: &Asset) -> Result<Vec<(String, Origin)>> {
-    let local = |path: &str| grants::readable(scope, path.as_ref()).map(Origin::Path);
+fn origins(scope: &Scope<'_>, asset: &Asset) -> Result<Vec<(String, Provenance)>> {
+    let local = |path: &str| grants::readable(scope, path.as_ref()).map(Provenance::Path);
     let origin = match &asset.content {
-        Content::Text(text) => Origin::Text(text.clone()),
-        Content::Omitted if asset.is_archive && asset.hash == sha256(EMPTY_TAR) => Origin::Members,
-        Content::Omitted if asset.hash.is_empty() || asset.hash == sha256("") => Origin::Text(String::new()),
+        Content::Text(text) => Provenance::Text(text.clone()),
+        Content::Omitted if asset.is_archive && asset.hash == sha256(EMPTY_TAR) => Provenance::Members,
+        Content::Omitted if asset.hash.is_empty() || asset.hash == sha256("") => Provenance::Text(String::new()),
         Content::Omitted => {
             bail!("only the hash of `source` is known, so it can't be copied. Take it out of `ignoreChanges`")
         }
         Content::Path(path) => local(path)?,
         Content::Uri(uri) => match uri.strip_prefix("file://") {
             Some(path) => local(path)?,
-            None => scope.policies().iter().try_for_each(Policy::check_download).map(|()| Origin::Url(uri.clone()))?,
+            None => {
+                scope.policies().iter().try_for_each(Policy::check_download).map(|()| Provenance::Url(uri.clone()))?
+            }
         },
         Content::Members(members) => {
-            let mut all = vec![(String::new(), Origin::Members)];
+            let mut all = vec![(String::new(), Provenance::Members)];
             for (name, member) in members {
                 let path = member_path(name, member)?;
                 all.extend(origins(scope, member)?.into_iter().map(|(at, origin)| (join(&path, &at), origin)));
@@ -122,20 +124,20 @@ fn add_missing_folders(items: &mut BTreeMap<String, Item>) -> Result<()> {
 fn add(
     items: &mut BTreeMap<String, Item>,
     at: String,
-    origin: Origin,
+    origin: Provenance,
     skipped: &[PathBuf],
     downloads: &Downloads,
 ) -> Result<()> {
     let item = match origin {
-        Origin::Members => Item::Folder(None),
-        Origin::Text(text) => {
+        Provenance::Members => Item::Folder(None),
+        Provenance::Text(text) => {
             Item::File { len: text.len() as u64, data: FileData::Text(text.into_bytes().into()), mode: DEFAULT_MODE }
         }
-        Origin::Url(url) => {
+        Provenance::Url(url) => {
             let file = downloads[&url].clone();
             Item::File { len: file.as_file().metadata()?.len(), data: FileData::Downloaded(file), mode: DEFAULT_MODE }
         }
-        Origin::Path(path) => add_local(items, &at, &path, skipped)?,
+        Provenance::Path(path) => add_local(items, &at, &path, skipped)?,
     };
     items.entry(at).or_insert(item);
     Ok(())
