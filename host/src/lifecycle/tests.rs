@@ -65,6 +65,7 @@ fn a_local_kind_with_no_sandbox_input_runs_scripts_confined() {
         stop,
         deadline: None,
         files_may_come: false,
+        must_replace: false,
     };
     assert!(grants::confinement(&scope, &Running::default().sandbox).unwrap().is_some());
 }
