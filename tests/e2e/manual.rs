@@ -7,7 +7,7 @@ use wasmcmd_tests::servers::Http;
 use wasmcmd_tests::sshd::{Sshd, USER};
 use wasmcmd_tests::{Project, Stack, guest, repo};
 
-use crate::{NOTHING, logging};
+use crate::logging;
 
 fn page(name: &str) -> String {
     std::fs::read_to_string(repo(name)).unwrap()
