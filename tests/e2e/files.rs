@@ -55,7 +55,8 @@ fn a_mistake_points_at_its_line_and_nothing_runs() {
 #[test]
 fn a_terminal_gets_colour_live_output_and_elapsed_time() {
     let project = Project::default();
-    project.declare(&json!({"it": {"create": "echo early; until grep -q 'still running' screen; do sleep 0.1; done"}}));
+    project
+        .declare(&json!({"it": {"create": "echo early; until grep -q 'still r[u]nning' screen; do sleep 0.1; done"}}));
     project.wasmcmd("plan").ok().says("+ create").never_says("\x1b[");
     project
         .sh("TERM=xterm script -qfec 'wasmcmd apply' screen")
