@@ -35,7 +35,8 @@ fn one_machine_with_no_sandbox_can_say_so() {
 
     project.sh("WASMCMD_MAX_LANDLOCK_ABI=0 wasmcmd apply").fails("does not offer Landlock");
 
-    let (hider, real) = (repo("tests/programs/sandbox/no_landlock.py"), bin_folder().join("wasmcmd"));
+    project.write("../shim/no_landlock.py", include_str!("../../programs/sandbox/no_landlock.py"));
+    let (hider, real) = (project.root.path().join("shim/no_landlock.py"), bin_folder().join("wasmcmd"));
     project.write(
         "../shim/wasmcmd",
         format!("#!/bin/sh\nexec /usr/bin/python3 {} {} \"$@\"", hider.display(), real.display()),
