@@ -90,8 +90,10 @@ fn with_provider_installed() -> Stack {
 
 #[test]
 fn packages() {
-    let (stack, [commands, resources, tag, file]) = (with_provider_installed(), examples("docs/packages.md"));
+    let (stack, [commands, resources, tag, cases, file]) = (with_provider_installed(), examples("docs/packages.md"));
     stack.sh(&commands).ok().says("0 failed").says("write ${config.folder} (by default .)");
+    stack.write("notes/cases.yaml", cases);
+    stack.wasmcmd("package test notes").ok().says("0 failed");
     stack.write("Pulumi.yaml", stack.read("Pulumi.yaml") + &resources);
     stack.up().ok();
     stack.write("todo.txt", "edited");
@@ -147,7 +149,7 @@ fn the_readme() {
 
 #[test]
 fn getting_started() {
-    let (stack, [_, program, deploy, default, commands]) =
+    let (stack, [_, program, deploy, file, commands, default]) =
         (Stack::uninitialised(), examples("docs/getting-started.md"));
     stack.write("Pulumi.yaml", program);
     stack.sh(&swapped(&deploy, &[("pulumi up", "pulumi up --yes")])).ok();
@@ -156,14 +158,29 @@ fn getting_started() {
     stack.deploy("preview --diff").ok().says("REGION");
 
     let project = Project::default();
-    project.declare(&json!({"it": logging()}));
-    project.sh(&commands).ok();
-    assert_eq!(project.ran(), ["create 1", "delete 1"]);
+    project.write("wasmcmd.yaml", file);
+    project.sh(&commands).ok().says("1 to create").says("1 to delete");
+    assert!(!project.has("platform"));
 }
 
 #[test]
 fn deciding() {
-    let (project, [deciders, script]) = (Project::default(), examples("docs/deciding.md"));
+    let (project, [mut file, deciders, script]) = (Project::default(), examples("docs/deciding.md"));
+    project.write("wasmcmd.yaml", &file);
+    project.wasmcmd("apply").ok();
+    for (from, to, plan) in [
+        ("SIZE: 10", "SIZE: 20", "1 to update"),
+        ("NOTE: scratch", "NOTE: logs", "1 to save"),
+        ("ZONE: east", "ZONE: west", "1 to replace"),
+    ] {
+        file = swapped(&file, &[(from, to)]);
+        project.write("wasmcmd.yaml", &file);
+        project.wasmcmd("apply").ok().says(plan);
+    }
+    project.write("wasmcmd.yaml", swapped(&file, &[("FORMAT: ext4", "FORMAT: xfs")]));
+    project.wasmcmd("apply").fails("1 to refuse");
+    project.wasmcmd("destroy").ok();
+
     project.write("plugins/volume.wasm", std::fs::read(guest("test/puppet")).unwrap());
     project.write("decide.sh", script);
     project.sh("chmod +x decide.sh").ok();
