@@ -42,7 +42,7 @@ case "$group" in
     ;;
   servers)
     debian openssh-server openssh-client docker-registry apache2-utils sudo procps curl git openssl python3-pip shellcheck \
-      postgresql
+      postgresql dropbear-bin busybox
     ;;
   sandboxed)
     debian awscli default-jdk-headless expect gcc gnupg iproute2 jq maven perl rsync sqlite3 tmux wget

@@ -20,6 +20,8 @@ const HASHED_OUTPUTS: [(&str, &str); 2] =
     [(Observations::OBSERVED, "observedHash"), (Observations::DRIFT, "driftHash")];
 /// The inputs that a reader of the first format doesn't know.
 const LATER_INPUTS: [&str; 3] = [Running::CREDENTIALS, Stability::STABLE_OUTPUTS, SecretOutputs::SECRET_OUTPUTS];
+/// The kinds that it doesn't know.
+const LATER_KINDS: [&str; 1] = ["remote:CopyFromRemote"];
 /// The key of a map that holds an encrypted secret.
 const SEALED_KEY: &str = "$sealed";
 /// In a file's name, `NAME=HASH` between two of these stands for a secret. No real name holds one.
@@ -108,6 +110,7 @@ impl<'a> RecordCodec<'a> {
             || has_occasions
             || is_sealed
             || record.is_imported
+            || LATER_KINDS.contains(&kind.schema.token())
             || LATER_INPUTS.iter().any(|key| !record.inputs[key].is_null());
         Encoded { json: self.encode_value(&stored), is_extended, is_sealed }
     }

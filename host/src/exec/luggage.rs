@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::OnceCell;
 
-use super::ssh::{HOST_CACHE, Remote, printf, quote};
+use super::ssh::{CACHE_FOLDERS, FIND_CACHE, Remote, printf, quote};
 use crate::error::{Context, Result, bail};
 use crate::report::lock;
 
@@ -69,10 +69,10 @@ impl Unpacked {
 
     /// The folder of `luggage` on a host.
     pub async fn on_host(&self, luggage: &Luggage, remote: Remote<'_>) -> Result<PathBuf> {
-        let send = async || match remote.ask(&unpacking_script(luggage)).await? {
+        let send = async || match remote.ask("a package", &unpacking_script(luggage)).await? {
             folder if folder.starts_with('/') => Ok(PathBuf::from(folder)),
             _ => {
-                bail!("can't write the package's files to ~/{HOST_CACHE} on {}. Make that writable", remote.connection)
+                bail!("can't write the package's files on {}. Make one of {CACHE_FOLDERS} writable", remote.connection)
             }
         };
         let key = format!("{} {} {}", luggage.digest, remote.connection.route(), remote.sudo);
@@ -109,8 +109,10 @@ fn write_into(folder: &Path, luggage: &Luggage) -> io::Result<()> {
 
 /// The script that does the same on a host, and then prints the folder's path.
 fn unpacking_script(luggage: &Luggage) -> String {
-    let mut steps =
-        vec![format!("d=\"$HOME\"/{HOST_CACHE}/packages/{}; umask 077; mkdir -p \"$d\" && cd \"$d\"", luggage.digest)];
+    let mut steps = vec![format!(
+        "{FIND_CACHE}\nd=${{runnable:-${{writable:?}}}}/packages/{}; umask 077; mkdir -p \"$d\" && cd \"$d\"",
+        luggage.digest
+    )];
     for (name, file) in &luggage.files {
         let path = quote(&format!("./{name}"));
         steps.extend(name.rsplit_once('/').map(|(parent, _)| format!("mkdir -p {}", quote(&format!("./{parent}")))));

@@ -39,7 +39,7 @@ async fn check_meaning(
 ) -> Result<(), Mistake> {
     fill_name(scope.schema, inputs, &scope.subject.name, name)?;
     kind.check(scope, inputs).await?;
-    grants::check(scope, &grants::in_force(scope, inputs))?;
+    grants::check(scope, &grants::in_force(scope, inputs)).await?;
     check_output_paths(scope, inputs)?;
     if scope.schema.declares(Deciding::DIFF) {
         warn_of_idle_rules(scope, inputs);

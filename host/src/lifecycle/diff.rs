@@ -202,7 +202,10 @@ fn compare(scope: &Scope<'_>, kind: &dyn Kind, record: &Record, inputs: &Value, 
     }
     let (before, mut after) = (comparable(object, &old), comparable(object, &new));
     for field in object.fields.iter().filter(|field| field.is.best_effort) {
-        if before[&field.name].is_null() || after[&field.name].is_null() {
+        let is_covered = field.part_of.is_some_and(|whole| {
+            ignored.iter().any(|path| path.top() == whole) || !value::changes(&before[whole], &after[whole]).is_empty()
+        });
+        if is_covered || before[&field.name].is_null() || after[&field.name].is_null() {
             after.set(&field.name, before[&field.name].clone());
         }
     }

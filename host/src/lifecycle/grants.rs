@@ -37,11 +37,11 @@ pub(super) fn in_force(scope: &Scope<'_>, inputs: &Value) -> Value {
 }
 
 /// Checks the connection and the grants, as far as they are known.
-pub(super) fn check(scope: &Scope<'_>, inputs: &Value) -> Result<(), Mistake> {
+pub(super) async fn check(scope: &Scope<'_>, inputs: &Value) -> Result<(), Mistake> {
     if scope.is_remote() {
         let remote: RemoteAccess = scope.read(inputs);
         if !remote.connection.has_unknown() {
-            connection(scope, &remote)?;
+            connection(scope, &remote).await?;
         }
     }
     let (Running { sandbox, .. }, Shell { dir, .. }) = (scope.read(inputs), scope.read(inputs));
@@ -152,8 +152,7 @@ pub fn readable(scope: &Scope<'_>, path: &Path) -> Result<PathBuf> {
 /// The same, for a path that no one resource names.
 fn readable_in(project: &Path, policies: &[Policy], path: &Path) -> Result<PathBuf> {
     let path = paths::absolute(project, path);
-    let binding = policies.iter().filter(|policy| policy.confines(false));
-    let ceilings: Vec<Ceiling> = binding.map(|policy| policy.ceiling.clone()).collect();
+    let ceilings = ceilings(policies);
     let grants = Grants { read: vec![path.clone()], write: Some(Vec::new()), ..Grants::default() };
     let reading = Confinement { project: Some(project.into()), grants, ceilings, ..Confinement::default() };
     let access = Access::resolve(&reading, None).map_err(|refusal| Error::other(refusal.reason))?;
@@ -176,6 +175,33 @@ pub fn wholly_readable(project: &Path, policies: &[Policy], path: &Path) -> Resu
     }
 }
 
+/// The real path of something that this process is asked to write. It is refused where a command with that write
+/// grant would be, and so are our own files.
+pub fn writable(scope: &Scope<'_>, path: &Path) -> Result<PathBuf> {
+    let (project, policies) = (&scope.services.project, scope.policies());
+    let path = paths::absolute(project, path);
+    let writing = Confinement {
+        project: Some(project.clone()),
+        grants: Grants { write: Some(vec![path.clone()]), ..Grants::default() },
+        ceilings: ceilings(policies),
+        protected: protected(scope),
+        ..Confinement::default()
+    };
+    Access::resolve(&writing, None).map_err(|refusal| Error::other(refusal.reason))?;
+    match paths::real(&path) {
+        real if paths::is_within(&real, &never_read(scope, &[])) => Err(Error::other(format!(
+            "{} is wasmcmd's own, or held back by a policy's `sandbox.deny`. Choose another path",
+            path.display()
+        ))),
+        real => Ok(real),
+    }
+}
+
+/// The ceilings of the policies that bind on this machine.
+fn ceilings(policies: &[Policy]) -> Vec<Ceiling> {
+    policies.iter().filter(|policy| policy.confines(false)).map(|policy| policy.ceiling.clone()).collect()
+}
+
 /// The real paths that no search for a resource's files may return: our own, what the policies deny, and `own`, which
 /// the resource itself denies.
 pub fn never_read(scope: &Scope<'_>, own: &[PathBuf]) -> Vec<PathBuf> {
@@ -190,7 +216,7 @@ fn denied(project: &Path, policies: &[Policy], own: &[PathBuf]) -> Vec<PathBuf> 
 }
 
 /// The way to the resource's host, with the files that it names read, and within the policies.
-pub fn connection(scope: &Scope<'_>, remote: &RemoteAccess) -> Result<Connection, Mistake> {
+pub async fn connection(scope: &Scope<'_>, remote: &RemoteAccess) -> Result<Connection, Mistake> {
     if remote.connection.expose().ssh_config {
         scope.policies().iter().try_for_each(Policy::check_ssh_config)?;
     }
@@ -199,17 +225,22 @@ pub fn connection(scope: &Scope<'_>, remote: &RemoteAccess) -> Result<Connection
         _ => readable(scope, path.as_ref()),
     };
     let mut connection = Connection::resolve(&remote.connection, &locate)?;
+    if remote.connection.expose().ssh_config {
+        let applying = Box::pin(connection.apply_ssh_config(&remote.connection.expose().login));
+        let applied = scope.stop.run_until_cancelled(applying).await.unwrap_or_else(|| Err("it was cancelled".into()));
+        applied.map_err(|reason| Mistake::at("connection.sshConfig", reason))?;
+    }
     connection.hops.iter_mut().for_each(|hop| hop.hides_user = scope.setup.terms.hides_ssh_users);
     scope.policies().iter().try_for_each(|policy| policy.bound_connection(&mut connection))?;
     Ok(connection)
 }
 
 /// Where the resource's commands run.
-pub(super) fn place(scope: &Scope<'_>, remote: &RemoteAccess) -> Result<Place> {
+pub(super) async fn place(scope: &Scope<'_>, remote: &RemoteAccess) -> Result<Place> {
     if !scope.is_remote() {
         return Ok(Place::Local(scope.services.project.clone()));
     }
-    Ok(Place::Remote { connection: Box::new(connection(scope, remote)?), sudo: *remote.sudo.expose() })
+    Ok(Place::Remote { connection: Box::new(connection(scope, remote).await?), sudo: *remote.sudo.expose() })
 }
 
 #[cfg(test)]

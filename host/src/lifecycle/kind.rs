@@ -126,6 +126,11 @@ pub trait Kind: Send + Sync {
         false
     }
 
+    /// Whether the delete of a remote resource works on its host, so that `deleteUnreachable` applies.
+    fn needs_host_to_delete(&self) -> bool {
+        true
+    }
+
     /// Removes the thing.
     async fn delete(&self, _scope: &Scope<'_>, _record: &Record) -> Result<()> {
         Ok(())

@@ -340,10 +340,12 @@ impl<'a> Resource<'a> {
     async fn gives_up_on_host(&self, record: &Record) -> Result<bool> {
         let scope = &self.scope;
         let remote: RemoteAccess = scope.read(&record.inputs);
-        if !scope.is_remote() || !(scope.services.delete_unreachable || remote.delete_unreachable) {
+        if !(scope.is_remote() && self.kind.needs_host_to_delete())
+            || !(scope.services.delete_unreachable || remote.delete_unreachable)
+        {
             return Ok(false);
         }
-        let (connection, stop) = (grants::connection(scope, &remote)?, CancellationToken::new());
+        let (connection, stop) = (grants::connection(scope, &remote).await?, CancellationToken::new());
         let probing = scope.services.executor.ssh.probe(&connection, &stop, &scope.log);
         match within_limits(scope, &scope.read(&record.inputs), &stop, probing).await.0 {
             Err(error) if matches!(error.cause(), Cause::Unreachable { .. }) => {

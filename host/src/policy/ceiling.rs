@@ -203,6 +203,9 @@ impl Policy {
             let what = format!("SSH to {} without `hostKey` or `knownHosts`", hop.host);
             return Err(self.denial(what, "ssh.requireHostKey").at("connection"));
         }
+        if ssh.require_host_key {
+            hop.insist_on_host_key();
+        }
         match hop.agent.take_if(|agent| !self.allows_agent(&agent.socket)) {
             Some(agent) if agent.was_named => {
                 let what = format!("the agent {}", agent.socket.display());
@@ -219,7 +222,7 @@ impl Policy {
         })
     }
 
-    /// Checks that files may be sent to a host. SFTP follows links there, where no sandbox
+    /// Checks that files may be copied to or from a host. SFTP follows links there, where no sandbox
     /// watches, so no path can be vouched for.
     pub fn check_file_transfer(&self) -> Result<()> {
         if self.confines(true) {

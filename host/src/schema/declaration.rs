@@ -104,6 +104,8 @@ pub struct Field {
     pub doc: String,
     /// What it counts as when it is left out.
     pub default: Option<Value>,
+    /// The input that it is worked out from. It counts as changed only when that has no change and isn't ignored.
+    pub part_of: Option<&'static str>,
     /// Its other properties.
     pub is: Flags,
 }
@@ -154,7 +156,7 @@ macro_rules! flag_setters {
 impl Field {
     /// An optional field with no default.
     pub fn new(name: &str, ty: Type, doc: &str) -> Field {
-        Field { name: name.into(), ty, doc: doc.into(), default: None, is: Flags::default() }
+        Field { name: name.into(), ty, doc: doc.into(), default: None, part_of: None, is: Flags::default() }
     }
 
     /// Whether it is ours to keep track with, and no user's or SDK's business. Pulumi doesn't show such keys.
@@ -176,6 +178,11 @@ impl Field {
     pub fn filled(mut self, default: impl Into<Value>) -> Field {
         self.is.filled = true;
         self.default(default)
+    }
+
+    /// Says which input it is worked out from.
+    pub fn part_of(self, whole: &'static str) -> Field {
+        Field { part_of: Some(whole), ..self }
     }
 
     flag_setters!(required, defaultable, bookkeeping, secret, upstream, stops_filling, keeps_empty);

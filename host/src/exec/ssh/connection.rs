@@ -28,7 +28,7 @@ pub struct Connection {
 }
 
 /// Turns a path that the user gave into one that may be read.
-type Locate<'a> = &'a dyn Fn(&str) -> Result<PathBuf>;
+type Locate<'a> = &'a (dyn Fn(&str) -> Result<PathBuf> + Sync);
 
 impl Connection {
     /// Each hop's user, host and port. Two hosts with one address, behind two bastions, differ in this.
@@ -36,7 +36,7 @@ impl Connection {
         self.hops.iter().map(|hop| format!("{}@{}:{} ", hop.user, hop.host, hop.port)).collect()
     }
 
-    /// Reads the files that `input` names, and applies the user's ssh config if it asks for that.
+    /// Reads the files that `input` names.
     pub fn resolve(input: &Marked<ConnectionInput>, locate: Locate<'_>) -> Result<Connection, Mistake> {
         if !input.is_given() {
             return Err(Mistake::at("connection", "this is required. Give it here, or as the provider's default"));
@@ -49,19 +49,19 @@ impl Connection {
         }
         refuse_forgotten("connection", input.forgotten_variable())?;
         hops.push(hop("connection", &given.login, locate)?);
-
-        let mut proxy_command = None;
-        if given.ssh_config {
-            let applied = user_config::apply(&mut hops, &given.login);
-            proxy_command = applied.map_err(|reason| Mistake::at("connection.sshConfig", reason))?;
-        }
         Ok(Connection {
             hops,
-            proxy_command,
+            proxy_command: None,
             reuse: given.reuse.unwrap_or(true),
             keep_alive: non_zero(given.keep_alive).unwrap_or_else(|| ConnectionInput::default().keep_alive),
             posix_shell: given.posix_shell.unwrap_or(true),
         })
+    }
+
+    /// Applies the user's ssh config. `given` is what the program says of the host itself.
+    pub async fn apply_ssh_config(&mut self, given: &Login) -> Result<(), String> {
+        self.proxy_command = user_config::apply(&mut self.hops, given).await?;
+        Ok(())
     }
 
     /// The host itself.
@@ -103,15 +103,14 @@ fn hop(at: &str, login: &Login, locate: Locate<'_>) -> Result<Hop, Mistake> {
     let key = login.private_key.clone().map(|text| Key {
         text,
         passphrase: login.private_key_password.clone(),
-        certificate: non_empty(&login.certificate),
+        certificates: Vec::from_iter(non_empty(&login.certificate)),
         was_named: true,
     });
     let agent = match non_empty(&login.agent_socket_path) {
-        Some(socket) => Some(Agent { socket: socket.into(), was_named: true }),
-        None => paths::from_variable("SSH_AUTH_SOCK").map(|socket| Agent { socket, was_named: false }),
+        Some(socket) => Some(Agent::at(socket.into(), true)),
+        None => paths::from_variable("SSH_AUTH_SOCK").map(|socket| Agent::at(socket, false)),
     };
     Ok(Hop {
-        hides_user: false,
         host: login.host.trim().trim_start_matches('[').trim_end_matches(']').into(),
         port: *login.port.expose(),
         user: non_empty(login.user.expose()).unwrap_or_else(|| Login::default().user.expose().clone()),
@@ -123,6 +122,7 @@ fn hop(at: &str, login: &Login, locate: Locate<'_>) -> Result<Hop, Mistake> {
         retries: login.dial_error_limit,
         attempt_timeout: non_zero(login.per_dial_timeout).unwrap_or_else(|| Login::default().per_dial_timeout),
         total_timeout: login.dial_timeout,
+        ..Hop::default()
     })
 }
 

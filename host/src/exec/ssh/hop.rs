@@ -3,10 +3,14 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use russh::keys::ssh_key::known_hosts::Marker;
+
+use super::algorithms::AllowedAlgorithms;
+use super::known_hosts;
 use crate::schema::SecretText;
 
 /// A bastion, or the host itself.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Hop {
     /// Its name, or its address without brackets.
     pub host: String,
@@ -26,6 +30,12 @@ pub struct Hop {
     pub host_key: Option<String>,
     /// The text of a `known_hosts` that must vouch for it.
     pub known_hosts: Option<String>,
+    /// What the ssh config says about its identity, if that was applied.
+    pub trust: Option<ConfiguredTrust>,
+    /// The algorithms that the ssh config allows.
+    pub algorithms: Option<AllowedAlgorithms>,
+    /// Whether only its IPv6 addresses are dialled, or only its IPv4 ones. `None` is any.
+    pub only_ipv6: Option<bool>,
     /// How often a failed login is tried again. Negative is without end.
     pub retries: i64,
     /// The time for each attempt to log in.
@@ -41,8 +51,8 @@ pub struct Key {
     pub text: SecretText,
     /// For a key that is encrypted.
     pub passphrase: Option<SecretText>,
-    /// An OpenSSH certificate for it.
-    pub certificate: Option<String>,
+    /// OpenSSH certificates that may be for it.
+    pub certificates: Vec<String>,
     /// Whether the user gave it. One that the ssh config merely offers may be unusable.
     pub was_named: bool,
 }
@@ -54,12 +64,83 @@ pub struct Agent {
     pub socket: PathBuf,
     /// Whether the user gave it, as against its being found in `SSH_AUTH_SOCK`.
     pub was_named: bool,
+    /// The public keys of the ssh config's `IdentityFile`s.
+    pub named_keys: Vec<String>,
+    /// `IdentitiesOnly`.
+    pub offers_only_named: bool,
+}
+
+/// The options of an ssh config that say which host is trusted.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct ConfiguredTrust {
+    /// `HostKeyAlias`: the name that it is listed under, whatever its port.
+    pub alias: Option<String>,
+    /// The text of all the `known_hosts` files.
+    pub known_hosts: String,
+    /// `StrictHostKeyChecking`.
+    pub strictness: Strictness,
+    /// The file to which a new host is added.
+    pub users_file: Option<PathBuf>,
+    /// `HashKnownHosts`.
+    pub hashes_names: bool,
+    /// `CheckHostIP`.
+    pub checks_address: bool,
+    /// `NoHostAuthenticationForLocalhost`.
+    pub exempts_loopback: bool,
+    /// The public keys in `RevokedHostKeys`.
+    pub revoked: Vec<String>,
+    /// `RequiredRSASize`.
+    pub least_rsa_bits: u32,
+    /// `CASignatureAlgorithms`. Empty if this `ssh` doesn't say.
+    pub authority_algorithms: Vec<String>,
+}
+
+/// What is done about a host whose key isn't listed.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub enum Strictness {
+    /// It is refused.
+    Yes,
+    /// `ssh` would ask about a new one. Nobody is there to answer, so it gets a warning. A changed one is refused.
+    #[default]
+    Ask,
+    /// A new one is added to the list, and a changed one refused.
+    AcceptNew,
+    /// A new one is added, and a changed one gets a warning and no password.
+    No,
+}
+
+impl Agent {
+    /// The agent at `socket`, all of whose keys are offered.
+    pub fn at(socket: PathBuf, was_named: bool) -> Agent {
+        Agent { socket, was_named, named_keys: Vec::new(), offers_only_named: false }
+    }
 }
 
 impl Hop {
     /// Whether its identity is checked at all.
     pub fn checks_host(&self) -> bool {
-        self.host_key.is_some() || self.known_hosts.is_some()
+        let is_listed = |trust: &ConfiguredTrust| {
+            let keys = known_hosts::keys_for(&trust.known_hosts, &self.listed_name());
+            trust.strictness == Strictness::Yes || keys.iter().any(|(marker, _)| *marker != Some(Marker::Revoked))
+        };
+        self.host_key.is_some() || self.known_hosts.is_some() || self.trust.as_ref().is_some_and(is_listed)
+    }
+
+    /// Overrules whatever in the ssh config would let an unlisted key pass.
+    pub fn insist_on_host_key(&mut self) {
+        if let Some(trust) = &mut self.trust {
+            (trust.strictness, trust.exempts_loopback) = (Strictness::Yes, false);
+        }
+    }
+
+    /// Its `HostKeyAlias`. A `knownHosts` in the program lists the host itself.
+    pub fn alias(&self) -> Option<&str> {
+        self.trust.as_ref().filter(|_| self.known_hosts.is_none())?.alias.as_deref()
+    }
+
+    /// The name under which `known_hosts` has it.
+    pub fn listed_name(&self) -> String {
+        self.alias().map_or_else(|| known_hosts::name_of(&self.host, self.port), str::to_lowercase)
     }
 }
 

@@ -1,10 +1,13 @@
 //! Decides whether a host is who it should be, by a pinned key or by `known_hosts`.
 
+use std::net::IpAddr;
+
 use russh::keys::ssh_key::certificate::CertType;
 use russh::keys::ssh_key::known_hosts::Marker;
 use russh::keys::ssh_key::public::KeyData;
 use russh::keys::{Algorithm, Certificate, HashAlg, PublicKey, PublicKeyOrCertificate};
 
+use super::hop::{ConfiguredTrust, Hop, Strictness};
 use super::known_hosts;
 
 /// Reads the public key in `hostKey`, spelled as in `authorized_keys`, a `.pub` file or the output of
@@ -20,22 +23,65 @@ pub fn parse_pinned(text: &str) -> Result<KeyData, String> {
 pub struct ExpectedKeys {
     /// In lower case, for matching a certificate's principals.
     host: String,
+    /// What `known_hosts` calls it.
+    listed_name: String,
     /// A key with no marker is the host's own.
     keys: Vec<(Option<Marker>, KeyData)>,
-    /// The input that a mismatch is blamed on.
-    input: &'static str,
+    /// The keys that are listed for it without its port. `ssh` takes one of those if it has none with the port.
+    portless_keys: Vec<KeyData>,
+    /// The keys that are listed for its address, if that is checked too.
+    address_keys: Vec<KeyData>,
+    /// What a mismatch is blamed on.
+    source: &'static str,
+    trust: ConfiguredTrust,
+    /// Whether any key will do.
+    is_exempt: bool,
+}
+
+/// Why a key that is accepted deserves a warning.
+#[derive(Debug, PartialEq)]
+pub struct Doubt {
+    /// What to tell the user.
+    pub warning: String,
+    /// Whether another key was expected, so that the host must get no password.
+    pub may_be_impostor: bool,
 }
 
 impl ExpectedKeys {
-    /// Collects a host's keys from the inputs `hostKey` and `knownHosts`. A pinned key takes the
-    /// place of those in `known_hosts`, of which only the revocations still count.
-    pub fn new(host: &str, port: u16, pinned: Option<&str>, known_hosts: Option<&str>) -> ExpectedKeys {
-        let mut keys = known_hosts::keys_for(known_hosts.unwrap_or_default(), host, port);
-        if let Some(pinned) = pinned.and_then(|text| parse_pinned(text).ok()) {
+    /// Collects the keys of a hop, which was reached at `address`. `hostKey` takes the place of `knownHosts`, and that
+    /// of the ssh config's files. The revocations in all of them count.
+    pub fn of(hop: &Hop, address: Option<IpAddr>) -> ExpectedKeys {
+        let (mut trust, listed_name) = (hop.trust.clone().unwrap_or_default(), hop.listed_name());
+        let mut keys = known_hosts::keys_for(&trust.known_hosts, &listed_name);
+        keys.extend(trust.revoked.iter().filter_map(|key| Some((Some(Marker::Revoked), parse_pinned(key).ok()?))));
+        let pinned = hop.host_key.as_deref().and_then(|text| parse_pinned(text).ok()).map(|key| vec![(None, key)]);
+        let given = hop.known_hosts.as_deref().map(|text| known_hosts::keys_for(text, &listed_name));
+        let mut source = "the ssh config's `known_hosts`";
+        for (input, own) in [("`knownHosts`", given), ("`hostKey`", pinned)] {
+            let Some(own) = own else { continue };
             keys.retain(|(marker, _)| *marker == Some(Marker::Revoked));
-            keys.push((None, pinned));
+            keys.extend(own);
+            (source, trust.strictness, trust.exempts_loopback) = (input, Strictness::Yes, false);
+            trust.known_hosts.clear();
         }
-        ExpectedKeys { host: host.to_lowercase(), keys, input: if pinned.is_some() { "hostKey" } else { "knownHosts" } }
+        let own_keys = |name: Option<String>| {
+            let all =
+                name.filter(|_| hop.alias().is_none()).map(|name| known_hosts::keys_for(&trust.known_hosts, &name));
+            all.into_iter().flatten().filter_map(|(marker, key)| marker.is_none().then_some(key)).collect()
+        };
+        let checked = address.filter(|address| trust.checks_address && !address.is_loopback());
+        ExpectedKeys {
+            host: hop.alias().unwrap_or(&hop.host).to_lowercase(),
+            portless_keys: own_keys(Some(hop.host.to_lowercase())),
+            address_keys: own_keys(checked.map(|address| known_hosts::name_of(&address.to_string(), hop.port))),
+            is_exempt: trust.exempts_loopback
+                && hop.alias().is_none()
+                && address.is_some_and(|address| address.is_loopback()),
+            listed_name,
+            keys,
+            source,
+            trust,
+        }
     }
 
     /// The algorithms to ask the host for: first for plain keys, then for certificates. Those for
@@ -45,7 +91,7 @@ impl ExpectedKeys {
             let fits = |key: &KeyData| {
                 key.algorithm() == *algorithm || (key.is_rsa() && matches!(algorithm, Algorithm::Rsa { .. }))
             };
-            self.keys.iter().any(|(marker, key)| marker.is_none() && fits(key))
+            self.keys.iter().any(|(marker, key)| marker.is_none() && fits(key)) || self.portless_keys.iter().any(fits)
         };
         let mut algorithms = supported.to_vec();
         algorithms.sort_by_key(|algorithm| !is_known(algorithm));
@@ -53,24 +99,54 @@ impl ExpectedKeys {
         (algorithms.clone(), if has_authority { algorithms } else { Vec::new() })
     }
 
-    /// Accepts the key or certificate that the host offered, or says why not.
-    pub fn verify(&self, offered: &PublicKeyOrCertificate) -> Result<(), String> {
+    /// Accepts the key or certificate that the host offered, perhaps with a doubt, or says why not.
+    pub fn verify(&self, offered: &PublicKeyOrCertificate) -> Result<Option<Doubt>, String> {
+        let (key, spelled, source) = (key_of(offered), spell(offered), self.source);
         let certificate =
             if let PublicKeyOrCertificate::Certificate(certificate) = offered { Some(certificate) } else { None };
         let is_revoked = |key| self.has(Some(Marker::Revoked), key);
-        if is_revoked(key_of(offered)) || certificate.is_some_and(|certificate| is_revoked(certificate.signature_key()))
-        {
-            return Err("its host key is revoked in `knownHosts`. No credential was sent".into());
+        if is_revoked(key) || certificate.is_some_and(|certificate| is_revoked(certificate.signature_key())) {
+            return Err("its host key is revoked. No credential was sent".into());
         }
-        if certificate.is_some_and(|certificate| self.trusts(certificate)) || self.has(None, key_of(offered)) {
-            return Ok(());
+        if key.rsa().is_some_and(|key| key.key_size() < self.trust.least_rsa_bits) {
+            return Err(
+                "its host key is shorter than the ssh config's `RequiredRSASize`. No credential was sent".into()
+            );
         }
-        Err(format!(
-            "its host key does not match `{}`, so no credential was sent. If the host was rebuilt, \
-             check and pin its key: {}",
-            self.input,
-            spell(offered)
-        ))
+        let lists = |wanted: Option<Marker>| self.keys.iter().any(|(marker, _)| *marker == wanted);
+        let is_listed = self.has(None, key) || (!lists(None) && self.portless_keys.contains(key));
+        let is_contradicted = !self.address_keys.contains(key)
+            && self.address_keys.iter().any(|listed| listed.algorithm() == key.algorithm());
+        if self.is_exempt || certificate.is_some_and(|one| self.trusts(one)) || (is_listed && !is_contradicted) {
+            return Ok(None);
+        }
+        let doubt = |warning, may_be_impostor| Ok(Some(Doubt { warning, may_be_impostor }));
+        let (host, is_new) = (&self.host, !lists(None) && !is_contradicted);
+        match self.trust.strictness {
+            Strictness::Ask if is_new && !lists(Some(Marker::CertAuthority)) => {
+                doubt(format!("the identity of {host} is not checked. To pin it, add\n  hostKey: {spelled}"), false)
+            }
+            Strictness::AcceptNew | Strictness::No if is_new => doubt(self.remember(&spelled), false),
+            Strictness::No => doubt(
+                format!(
+                    "the key of {host} has changed. `StrictHostKeyChecking no` lets that pass, but it gets no password"
+                ),
+                true,
+            ),
+            _ => Err(format!(
+                "its host key does not match {source}, so no credential was sent. If the host is new or was rebuilt, \
+                 check and pin its key: {spelled}"
+            )),
+        }
+    }
+
+    /// Adds a new host's key to the user's `known_hosts`, and returns what to say of that.
+    fn remember(&self, key: &str) -> String {
+        let (name, file) = (&self.listed_name, self.trust.users_file.as_deref().unwrap_or("/dev/null".as_ref()));
+        match known_hosts::add(file, name, key, self.trust.hashes_names) {
+            Ok(()) => format!("{name} was not known, and is now listed in {}", file.display()),
+            Err(cause) => format!("{name} is not known, and can't be added to {}: {cause}", file.display()),
+        }
     }
 
     fn has(&self, marker: Option<Marker>, key: &KeyData) -> bool {
@@ -81,7 +157,9 @@ impl ExpectedKeys {
     fn trusts(&self, certificate: &Certificate) -> bool {
         let is_this_host =
             |principal: &String| principal.parse().is_ok_and(|patterns| known_hosts::matches(&patterns, &self.host));
+        let (allowed, used) = (&self.trust.authority_algorithms, certificate.signature().algorithm());
         self.has(Some(Marker::CertAuthority), certificate.signature_key())
+            && (allowed.is_empty() || allowed.iter().any(|name| name == used.as_str()))
             && certificate.validate([&certificate.signature_key().fingerprint(HashAlg::Sha256)]).is_ok()
             && certificate.cert_type() == CertType::Host
             && certificate.critical_options().is_empty()
@@ -90,7 +168,7 @@ impl ExpectedKeys {
 }
 
 /// The offered key, or the key in the offered certificate, as the user would write it in `hostKey`.
-pub fn spell(offered: &PublicKeyOrCertificate) -> String {
+fn spell(offered: &PublicKeyOrCertificate) -> String {
     PublicKey::from(key_of(offered).clone()).to_openssh().unwrap_or_default()
 }
 
@@ -116,8 +194,26 @@ mod tests {
     }
 
     fn verify(pinned: Option<u8>, known_hosts: &str, offered: u8) -> Result<(), String> {
-        let expected = ExpectedKeys::new("web", 22, pinned.map(spelled).as_deref(), Some(known_hosts));
-        expected.verify(&PublicKeyOrCertificate::PublicKey { key: key(offered), hash_alg: None })
+        let hop = Hop { host_key: pinned.map(spelled), known_hosts: Some(known_hosts.into()), ..web() };
+        ExpectedKeys::of(&hop, None).verify(&shown(offered)).map(drop)
+    }
+
+    fn web() -> Hop {
+        Hop { host: "web".into(), port: 22, ..Hop::default() }
+    }
+
+    fn shown(seed: u8) -> PublicKeyOrCertificate {
+        PublicKeyOrCertificate::PublicKey { key: key(seed), hash_alg: None }
+    }
+
+    #[test]
+    fn with_check_host_ip_another_key_for_the_address_is_a_mismatch() {
+        let known_hosts = format!("web {}\n192.0.2.1 {}", spelled(1), spelled(2));
+        for checks_address in [false, true] {
+            let trust = ConfiguredTrust { known_hosts: known_hosts.clone(), checks_address, ..Default::default() };
+            let expected = ExpectedKeys::of(&Hop { trust: Some(trust), ..web() }, "192.0.2.1".parse().ok());
+            assert_eq!(expected.verify(&shown(1)).is_err(), checks_address);
+        }
     }
 
     #[test]

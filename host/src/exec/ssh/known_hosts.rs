@@ -1,27 +1,43 @@
-//! Finds a host's lines in the text of a `known_hosts` file.
+//! Finds a host's lines in the text of a `known_hosts` file, and adds one.
 //!
 //! `ssh-key` parses each line. It doesn't match a name against a line's patterns, so that is done here.
 
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
 use ring::hmac;
 use russh::keys::ssh_key::known_hosts::{Entry, HostPatterns, Marker};
 use russh::keys::ssh_key::public::KeyData;
 
-/// The keys that `text` lists for a host, each with its marker: `@cert-authority`, `@revoked`, or
-/// none for the host's own key. As in OpenSSH, a line that can't be read is skipped.
-pub fn keys_for(text: &str, host: &str, port: u16) -> Vec<(Option<Marker>, KeyData)> {
+/// The name under which a host is listed.
+pub fn name_of(host: &str, port: u16) -> String {
     let host = host.to_lowercase();
-    let name = if port == 22 { host } else { format!("[{host}]:{port}") };
+    if port == 22 { host } else { format!("[{host}]:{port}") }
+}
+
+/// The keys that `text` lists under `name`, each with its marker: `@cert-authority`, `@revoked`, or
+/// none for the host's own key. As in OpenSSH, a line that can't be read is skipped.
+pub fn keys_for(text: &str, name: &str) -> Vec<(Option<Marker>, KeyData)> {
     let lines = text.trim_start_matches('\u{feff}').lines();
     let entries = lines.filter_map(|line| line.parse::<Entry>().ok());
     entries
-        .filter(|entry| !is_commented_out(entry) && matches(entry.host_patterns(), &name))
+        .filter(|entry| !is_commented_out(entry) && matches(entry.host_patterns(), name))
         .map(|entry| (entry.marker().copied(), entry.public_key().key_data().clone()))
         .collect()
 }
 
-/// Whether `text` has any line about this host.
-pub fn lists(text: &str, host: &str, port: u16) -> bool {
-    !keys_for(text, host, port).is_empty()
+/// Adds a line for a host to `file`, with its name hashed if `hashes_name`. `key` is as in a `.pub` file.
+pub fn add(file: &Path, name: &str, key: &str, hashes_name: bool) -> io::Result<()> {
+    let salt: [u8; 20] = rand::random();
+    let hash = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, &salt), name.as_bytes());
+    let hashed = format!("|1|{}|{}", BASE64_STANDARD.encode(salt), BASE64_STANDARD.encode(hash));
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(file.parent().unwrap_or(file))?;
+    let ends_in_a_line = std::fs::read(file).is_ok_and(|text| text.last().is_some_and(|last| *last != b'\n'));
+    let line =
+        format!("{}{} {key}\n", if ends_in_a_line { "\n" } else { "" }, if hashes_name { &hashed } else { name });
+    std::fs::File::options().append(true).create(true).open(file)?.write_all(line.as_bytes())
 }
 
 /// Whether the line has a `#` before its hosts, which the parser takes for part of the first name.
@@ -70,7 +86,7 @@ mod tests {
     fn markers(text: &str, port: u16) -> Vec<Option<Marker>> {
         let spelled = PublicKey::from(key()).to_openssh().unwrap();
         let (algorithm, data) = spelled.split_once(' ').unwrap();
-        let found = keys_for(&text.replace("TYPE", algorithm).replace("DATA", data), "Web.Example.com", port);
+        let found = keys_for(&text.replace("TYPE", algorithm).replace("DATA", data), &name_of("Web.Example.com", port));
         assert!(found.iter().all(|(_, found)| *found == key()));
         found.into_iter().map(|(marker, _)| marker).collect()
     }

@@ -8,6 +8,9 @@ use crate::error::{Result, bail};
 use crate::exec::job::{Job, Sink, Stdin};
 use crate::report::Level;
 
+/// What OpenSSH prints in place of running a command, under `ForceCommand internal-sftp`.
+const ONLY_SFTP: &[u8] = b"This service allows sftp connections only.";
+
 impl Remote<'_> {
     /// Sends the job's script as the session's command, and its variables as SSH `env` requests.
     pub(super) async fn run_plain(
@@ -20,18 +23,22 @@ impl Remote<'_> {
         else {
             bail!("`dir`, `interpreter` and `sudo` need a POSIX shell, and {} has none", self.connection);
         };
+        if let Some(file) = ["WASMCMD_STATE", "WASMCMD_OUTPUT"].into_iter().find(|name| script.contains(name)) {
+            bail!("the command uses {file}, a file that takes a POSIX shell, and {} has none", self.connection);
+        }
         let mut session = self.pool.session(self.connection, self.stop, self.log).await?;
         let writer = session.writer.clone();
-        for (name, value) in
-            request.env.iter().filter(|(name, _)| !name.starts_with("WASMCMD_") && !name.starts_with("PULUMI_COMMAND_"))
-        {
+        // Few servers take any variable, so ours are sent only to a command that names them.
+        let is_ours = |name: &str| name.starts_with("WASMCMD_") || name.starts_with("PULUMI_COMMAND_");
+        for (name, value) in request.env.iter().filter(|(name, _)| !is_ours(name) || script.contains(name)) {
             writer.set_env(true, name, value).await?;
             loop {
                 match session.reader.wait().await {
                     Some(ChannelMsg::Success) => break,
                     Some(ChannelMsg::WindowAdjusted { .. }) => {}
                     _ => bail!(
-                        "{} has no POSIX shell, and refuses the variable {name}. Add it to the server's `AcceptEnv`",
+                        "{} has no POSIX shell, and refuses the variable {name}, so nothing was sent. \
+                         Add it to the server's `AcceptEnv`, or put its value in the command",
                         self.connection
                     ),
                 }
@@ -54,6 +61,11 @@ impl Remote<'_> {
             let mut status = None;
             loop {
                 match session.reader.wait().await {
+                    Some(ChannelMsg::Data { data }) if data.starts_with(ONLY_SFTP) => {
+                        return Ok(Status::NotStarted(
+                            "the server allows only SFTP, so it takes copies and no commands".into(),
+                        ));
+                    }
                     Some(ChannelMsg::Data { data }) => sink.write(Level::Stdout, &data).await,
                     Some(ChannelMsg::ExtendedData { data, .. }) => sink.write(Level::Stderr, &data).await,
                     Some(ChannelMsg::ExitStatus { exit_status }) => status = Some(Status::Exited(exit_status as i32)),

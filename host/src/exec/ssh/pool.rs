@@ -30,8 +30,8 @@ pub struct SharedRoute {
     route: Route,
     /// A permit for each further session that it can take.
     sessions: Arc<Semaphore>,
-    /// The sandbox's helper for this host, once a confined command has needed it.
-    pub helper: OnceCell<Helper>,
+    /// The sandbox's helper for this host, once a confined command has needed it: for the user, and for `sudo`.
+    pub helpers: [OnceCell<Helper>; 2],
 }
 
 /// The logins that were made with one [`Connection`].
@@ -103,13 +103,17 @@ impl Pool {
     ) -> Result<SessionChannel, DialError> {
         let (target, started) = (connection.target(), Instant::now());
         let trying = async {
-            let (mut pause, mut attempts) = (FIRST_PAUSE, 0);
+            let (mut pause, mut attempts, mut has_answered) = (FIRST_PAUSE, 0, false);
             loop {
                 let DialError(obstacle, cause) = match self.attempt(connection, log).await {
                     Ok(session) => return Ok(session),
                     Err(failure) => failure,
                 };
                 attempts += 1;
+                // A host that has answered once is there, even if it then shuts us out.
+                has_answered |= obstacle == Obstacle::LoginRefused;
+                let obstacle =
+                    if has_answered && obstacle != Obstacle::Final { Obstacle::LoginRefused } else { obstacle };
                 let time_left = target.total_timeout.map(|limit| limit.saturating_sub(started.elapsed()));
                 // A time limit takes the place of the count, and a negative count never runs out.
                 let is_spent = time_left.map_or((0..attempts).contains(&target.retries), |left| left.is_zero());
@@ -178,7 +182,7 @@ impl Pool {
         let shared = Arc::new(SharedRoute {
             route,
             sessions: Arc::new(Semaphore::new(SESSIONS_PER_LOGIN)),
-            helper: OnceCell::new(),
+            helpers: Default::default(),
         });
         let slot = shared.sessions.clone().try_acquire_owned().map_err(|_| russh::Error::Disconnect)?;
         let refused = |cause| DialError(Obstacle::LoginRefused, format!("{connection} opens no session: {cause}"));

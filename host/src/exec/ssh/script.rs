@@ -4,6 +4,7 @@ use russh::ChannelMsg;
 use tokio_util::sync::CancellationToken;
 use wasmcmd_sandbox::protocol::{MAX_RESULT_LEN, Outcome, Request, Status};
 
+use super::host_folders::TEMPORARY_FOLDERS;
 use super::remote::{Remote, lost};
 use super::shell::{RemoteShell, printf, quote};
 use crate::error::{Result, bail};
@@ -33,7 +34,8 @@ impl Remote<'_> {
         let control = async {
             _ = writer.data_bytes(script).await;
             self.stop.cancelled().await;
-            let ended = Remote { stop: &CancellationToken::new(), ..self }.ask(&terminator(process_id, &id)).await;
+            let ended =
+                Remote { stop: &CancellationToken::new(), ..self }.ask("ending it", &terminator(process_id, &id)).await;
             ended.map(drop)
         };
         tokio::pin!(control);
@@ -64,8 +66,7 @@ fn stopped() -> Outcome {
 /// marker, the exit code, the output file and the marker again.
 fn wrapper(Job { request, stdin, .. }: &Job, id: &str) -> Result<String> {
     let write = |text: &str, file: &str| format!("{} >\"$1/{file}\"", printf(text.as_bytes()));
-    let mut prepare =
-        vec!["mkdir -m 700 \"$1\"".to_string(), write(request.state.as_deref().unwrap_or("{}"), "state.json")];
+    let mut prepare = vec![write(request.state.as_deref().unwrap_or("{}"), "state.json")];
     let input = match stdin {
         Stdin::Text(text) => {
             prepare.push(write(text, "stdin"));
@@ -90,7 +91,8 @@ fn wrapper(Job { request, stdin, .. }: &Job, id: &str) -> Result<String> {
         Err(_) => quote(&std::path::Path::new(".").join(dir).to_string_lossy()),
     });
     Ok(format!(
-        "{{ set -- \"${{TMPDIR:-/tmp}}/{id}\" \"${{SHELL:-/bin/sh}}\"\n\
+        "{{ for wasmcmd_t in {TEMPORARY_FOLDERS}; do mkdir -m 700 \"$wasmcmd_t/{id}\" && break; done 2>/dev/null\n\
+         set -- \"$wasmcmd_t/{id}\" \"${{SHELL:-/bin/sh}}\"\n\
          if ! {{ {prepare}; }}; then set -- \"$1\" {NO_FOLDER}\n\
          elif ! cd {dir}; then set -- \"$1\" {NO_DIR}\n\
          else (export {exports}; exec {program}) {input}; set -- \"$1\" $?; fi\n\
@@ -118,7 +120,7 @@ for second in 1 2; do
   [ -n "$alive" ] && sleep 1
 done
 for p in $found $(tree); do kill -KILL $p; done
-rm -rf "${{TMPDIR:-/tmp}}/{id}""#
+for t in {TEMPORARY_FOLDERS}; do rm -rf "$t/{id}"; done"#
     )
 }
 
@@ -171,9 +173,10 @@ async fn collect(shell: &mut RemoteShell, request: &Request, id: &str, sink: &mu
     let (code, result) = trailer.split_once('\n').unwrap_or((&trailer, ""));
     let dir = request.dir.clone().unwrap_or_default();
     let status = match code.trim() {
-        NO_FOLDER => {
-            Status::NotStarted("it needs a private folder in the host's TMPDIR, which can't be written".into())
-        }
+        NO_FOLDER => Status::NotStarted(
+            "it needs a private folder, and none of the host's TMPDIR, /var/tmp, /dev/shm and home can be written"
+                .into(),
+        ),
         NO_DIR => {
             Status::NotStarted(format!("dir: can't enter {} on the host. Create it, or correct `dir`", dir.display()))
         }

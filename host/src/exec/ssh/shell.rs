@@ -1,10 +1,14 @@
 //! A POSIX shell on the host. Scripts reach it through stdin, so nothing in them shows in a process
 //! list, and the user's login shell, which may be fish or csh, never parses them.
 
-use russh::{ChannelMsg, Pty};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use russh::client::Msg;
+use russh::{ChannelMsg, ChannelWriteHalf, Pty};
 
 use super::pool::SessionChannel;
-use super::remote::{Remote, lost};
+use super::remote::Remote;
 use crate::error::{Result, bail, error};
 
 /// What a new shell prints, with its process id, once it can take a script.
@@ -108,15 +112,15 @@ impl Remote<'_> {
         Ok(None)
     }
 
-    /// Starts `sh`, for work that can't be done without one.
-    pub(super) async fn require_shell(self) -> Result<RemoteShell> {
+    /// Starts `sh`, for a `purpose` that can't be served without one.
+    pub async fn require_shell(self, purpose: &str) -> Result<RemoteShell> {
         let shell = if self.connection.posix_shell { self.open_shell(None).await? } else { None };
-        shell.ok_or_else(|| error!("this needs a POSIX shell, and {} has none", self.connection))
+        shell.ok_or_else(|| error!("{purpose} needs a POSIX shell, and {} gives none", self.connection))
     }
 
     /// Runs a short script of ours, and returns what it prints.
-    pub async fn ask(self, script: &str) -> Result<String> {
-        let mut shell = self.require_shell().await?;
+    pub async fn ask(self, purpose: &str, script: &str) -> Result<String> {
+        let mut shell = self.require_shell(purpose).await?;
         shell
             .until_go(&format!("{{ {script}\n}} </dev/null 2>/dev/null; echo {GO}"))
             .await?
@@ -125,11 +129,35 @@ impl Remote<'_> {
 }
 
 impl RemoteShell {
+    /// Sends text to its stdin.
+    pub async fn send(&self, text: String) -> Result<()> {
+        Ok(self.session.writer.data_bytes(text).await?)
+    }
+
+    /// Its stdin, for writing while its output is read.
+    pub fn input(&self) -> Arc<ChannelWriteHalf<Msg>> {
+        self.session.writer.clone()
+    }
+
+    /// The next part of its stdout. Once it has ended, the error is what it has just printed on stderr.
+    pub async fn output(&mut self) -> Result<Bytes> {
+        let mut complaints = Vec::new();
+        while complaints.len() < MAX_REPLY_LEN {
+            match self.session.reader.wait().await.ok_or_else(|| error!("the connection was lost"))? {
+                ChannelMsg::Data { data } => return Ok(data),
+                ChannelMsg::ExtendedData { data, .. } => complaints.extend_from_slice(&data),
+                ChannelMsg::Close => break,
+                _ => {}
+            }
+        }
+        bail!("{}", String::from_utf8_lossy(&complaints).trim())
+    }
+
     /// Sends a script, and waits for it to print [`GO`]. Returns what it printed before that, or
     /// as the inner error, all that it printed before it ended.
     pub async fn until_go(&mut self, script: &str) -> Result<Result<String, String>> {
         // In braces, a script that is cut short is a syntax error, and none of it runs.
-        self.session.writer.data_bytes(format!("{{ {script}\n}}\n")).await?;
+        self.send(format!("{{ {script}\n}}\n")).await?;
         self.next_go().await
     }
 
@@ -138,7 +166,7 @@ impl RemoteShell {
     pub async fn next_go(&mut self) -> Result<Result<String, String>> {
         let (mut printed, mut complaints, end) = (Vec::new(), Vec::new(), format!("{GO}\n"));
         while printed.len() + complaints.len() < MAX_REPLY_LEN {
-            match self.session.reader.wait().await.ok_or_else(lost)? {
+            match self.session.reader.wait().await.ok_or_else(|| error!("the connection was lost"))? {
                 ChannelMsg::Data { data } => printed.extend_from_slice(&data),
                 ChannelMsg::ExtendedData { data, .. } => complaints.extend_from_slice(&data),
                 ChannelMsg::Close => break,

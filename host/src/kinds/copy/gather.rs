@@ -8,7 +8,7 @@ use std::sync::Arc;
 use cap_std::fs::MetadataExt;
 use tempfile::NamedTempFile;
 
-use super::tree::{FileData, Item, Tree, join};
+use super::tree::{FileData, Item, Tree, folders_above, join};
 use crate::background::blocking;
 use crate::digest::sha256;
 use crate::error::{Context, Result, bail, error};
@@ -48,7 +48,17 @@ pub fn is_missing(scope: &Scope<'_>, asset: &Asset) -> bool {
 
 /// Lists the asset's files, links and folders, and downloads what is behind a URL.
 pub async fn gather(scope: &Scope<'_>, asset: &Asset) -> Result<Tree> {
-    let origins = origins(scope, asset)?;
+    read(scope, asset, origins(scope, asset)?).await
+}
+
+/// The same for only the parts that are local files and folders. `None` if it has none.
+pub async fn gather_local(scope: &Scope<'_>, asset: &Asset) -> Result<Option<Tree>> {
+    let mut origins = origins(scope, asset)?;
+    origins.retain(|(_, origin)| matches!(origin, Provenance::Path(_)));
+    if origins.is_empty() { Ok(None) } else { read(scope, asset, origins).await.map(Some) }
+}
+
+async fn read(scope: &Scope<'_>, asset: &Asset, origins: Vec<(String, Provenance)>) -> Result<Tree> {
     let mut tree = Tree { name: own_name(asset).map(String::from), items: BTreeMap::new() };
     let skipped = grants::never_read(scope, &[]);
     let mut downloads = Downloads::new();
@@ -111,7 +121,7 @@ fn member_path(name: &str, member: &Asset) -> Result<String> {
 
 /// Adds the folders that an archive only implies, by a member such as `a/b`.
 fn add_missing_folders(items: &mut BTreeMap<String, Item>) -> Result<()> {
-    let above = items.keys().flat_map(|path| path.match_indices('/').map(|(at, _)| path[..at].to_string()));
+    let above = items.keys().flat_map(|path| folders_above(path)).map(String::from);
     for folder in above.collect::<Vec<_>>() {
         if !matches!(items.entry(folder.clone()).or_insert(Item::Folder(None)), Item::Folder(_)) {
             bail!("the archive has a member beneath `{folder}`, which is not a folder");

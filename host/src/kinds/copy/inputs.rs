@@ -1,4 +1,4 @@
-//! The inputs and outputs that only copies have, and the two schemas.
+//! The inputs and outputs that only copies have, and their schemas.
 
 use std::collections::BTreeMap;
 
@@ -12,6 +12,9 @@ pub struct AssetSource {
     /// What to copy. In `wasmcmd.yaml`, a path, `{text: ...}` or `{uri: ...}`.
     #[field(required, upstream)]
     pub source: Marked<Option<Asset>>,
+    /// A hash of the source's modes, links and empty folders, which Pulumi's own hash leaves out.
+    #[field(ty = Type::Text, computed, best_effort, part_of = "source")]
+    pub layout_hash: Option<String>,
 }
 
 /// What `CopyFile` sends.
@@ -33,10 +36,33 @@ pub struct Placement {
     /// Where the copy goes on the host.
     #[field(required, upstream)]
     pub remote_path: Marked<String>,
-    /// The files' mode in octal, as text: `"0640"`. By default each keeps its own.
-    pub mode: Option<FileMode>,
     /// `user` or `user:group`, for the files and the folders that the copy makes.
     pub owner: Option<String>,
+}
+
+/// What `CopyFromRemote` fetches, and where to.
+#[derive(Declared)]
+pub struct FetchPaths {
+    /// The file or the folder on the host.
+    #[field(required)]
+    pub remote_path: Marked<String>,
+    /// Where it goes on this machine. Without it, a file of text is the output `content`.
+    pub local_path: Marked<Option<String>>,
+}
+
+/// What a fetch without a `localPath` gives.
+#[derive(Declared)]
+pub struct FetchOutputs {
+    /// The file's text, if there is no `localPath`. It is always secret, and at most 1 MiB.
+    #[field(ty = Type::Text, secret)]
+    pub content: Marked<String>,
+}
+
+/// How a copy's files are kept, in either direction.
+#[derive(Declared)]
+pub struct Upkeep {
+    /// The files' mode in octal, as text: `"0640"`. By default each keeps its own.
+    pub mode: Option<FileMode>,
     /// Remove files that this resource copied earlier and that have left the source.
     #[field(default = false)]
     pub prune: bool,
@@ -45,10 +71,10 @@ pub struct Placement {
     pub delete_on_destroy: bool,
 }
 
-/// What a copy knows of the host.
+/// What a copy knows of its destination.
 #[derive(Declared)]
 pub struct CopyOutputs {
-    /// Each path that this resource put on the host, and what it holds.
+    /// Each path that this resource put at its destination, and what it holds.
     #[field(ty = Type::Text.map())]
     pub copied: Marked<BTreeMap<String, String>>,
     /// The copied files that the last refresh found changed or missing.
@@ -86,9 +112,19 @@ impl Input for FileMode {
     }
 }
 
+fn inputs(own: Vec<Field>) -> Vec<Field> {
+    [own, Upkeep::fields(), Deciding::fields(), Attempts::fields(), RemoteAccess::fields()].concat()
+}
+
 fn schema(token: &str, doc: &str, source: Vec<Field>) -> Schema {
-    let inputs = [source, Placement::fields(), Deciding::fields(), Attempts::fields(), RemoteAccess::fields()];
-    Schema::resource(token, doc, inputs.concat(), CopyOutputs::fields())
+    Schema::resource(token, doc, inputs([source, Placement::fields()].concat()), CopyOutputs::fields())
+}
+
+/// The schema of `remote:CopyFromRemote`.
+pub fn fetch_schema() -> Schema {
+    let (doc, outputs) =
+        ("Fetches a file or a folder from a host over SSH.", [FetchOutputs::fields(), CopyOutputs::fields()]);
+    Schema::resource("remote:CopyFromRemote", doc, inputs(FetchPaths::fields()), outputs.concat())
 }
 
 /// The schema of `remote:CopyToRemote`.

@@ -1,17 +1,11 @@
-//! The output `copied`: what a copy knows of each path on the host, and whether that still holds.
+//! The output `copied`: what a copy knows of each path at its destination.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
-
-use crate::error::Result;
-use crate::exec::ssh::{FileInfo, FileKind, Remote, Sftp, quote};
+use super::tree::folders_above;
 use crate::value::Value;
 
-/// How many requests are in flight: enough to hide a round trip.
-pub const AT_ONCE: usize = 256;
-
-/// What a path on the host holds.
+/// What a path holds.
 #[derive(Clone, PartialEq)]
 pub enum Held {
     /// A file, with its permission bits and its hash.
@@ -20,6 +14,16 @@ pub enum Held {
     Link(String),
     /// A folder.
     Folder,
+}
+
+impl Held {
+    /// Whether the two are the same, but for a file's mode.
+    pub fn has_content_of(&self, other: &Held) -> bool {
+        match (self, other) {
+            (Held::File { sha256, .. }, Held::File { sha256: others, .. }) => sha256 == others,
+            _ => self == other,
+        }
+    }
 }
 
 /// What a path has to do with this resource.
@@ -33,7 +37,7 @@ pub enum Standing {
     Left,
 }
 
-/// Each path on the host that a copy knows of.
+/// Each path at the destination that a copy knows of.
 pub type Manifest = BTreeMap<String, (Standing, Held)>;
 
 const STANDINGS: [(&str, Standing); 3] = [("put", Standing::Put), ("found", Standing::Found), ("left", Standing::Left)];
@@ -64,14 +68,21 @@ pub fn parse(copied: &BTreeMap<String, String>) -> Manifest {
     copied.iter().filter_map(|(path, line)| Some((path.clone(), entry(line)?))).collect()
 }
 
-/// What `previous` put on the host and `current` no longer has. A path that now lies beneath a link
-/// is left out: removing it would follow the link.
+/// Whether this resource put `path` there.
+pub fn is_own(manifest: &Manifest, path: &str) -> bool {
+    manifest.get(path).is_some_and(|(standing, _)| *standing != Standing::Found)
+}
+
+/// Whether it did, and as a file or a link.
+pub fn is_own_file(manifest: &Manifest, path: &str) -> bool {
+    is_own(manifest, path) && manifest[path].1 != Held::Folder
+}
+
+/// What `previous` put there and `current` no longer has. A path whose folder has become a file or a link is gone.
 pub fn left_behind(previous: &Manifest, current: &Manifest) -> Manifest {
-    let is_beneath_link = |path: &str| {
-        path.match_indices('/').any(|(at, _)| matches!(current.get(&path[..at]), Some((_, Held::Link(_)))))
-    };
+    let is_no_folder = |above: &str| current.get(above).is_some_and(|(_, held)| *held != Held::Folder);
     let left = previous.iter().filter(|(path, (standing, _))| {
-        *standing != Standing::Found && !current.contains_key(*path) && !is_beneath_link(path)
+        *standing != Standing::Found && !current.contains_key(*path) && !folders_above(path).any(is_no_folder)
     });
     left.map(|(path, (_, held))| (path.clone(), (Standing::Left, held.clone()))).collect()
 }
@@ -80,70 +91,4 @@ pub fn left_behind(previous: &Manifest, current: &Manifest) -> Manifest {
 pub fn has_anything_in(manifest: &Manifest, folder: &str) -> bool {
     let prefix = format!("{folder}/");
     manifest.range(prefix.clone()..).next().is_some_and(|(path, _)| path.starts_with(&prefix))
-}
-
-/// Asks about each path, without following a link. One that is missing is left out.
-pub async fn stat_all(sftp: &Sftp, paths: Vec<String>) -> Result<HashMap<String, FileInfo>> {
-    let stat = |path: String| async move { Result::<_>::Ok(sftp.stat(&path, false).await?.map(|found| (path, found))) };
-    let found: Vec<_> = stream::iter(paths).map(stat).buffer_unordered(4 * AT_ONCE).try_collect().await?;
-    Ok(found.into_iter().flatten().collect())
-}
-
-/// What each of `paths` holds now. One that is missing, or can't be read, is left out.
-pub async fn look_at(
-    remote: Remote<'_>,
-    sftp: &Sftp,
-    paths: &HashMap<String, FileInfo>,
-) -> Result<HashMap<String, Held>> {
-    let files: Vec<&String> =
-        paths.iter().filter(|(_, found)| found.kind == FileKind::File).map(|(path, _)| path).collect();
-    let commands = files
-        .chunks(AT_ONCE)
-        .map(|chunk| format!("sha256sum -- {}\n", chunk.iter().map(|path| quote(path)).collect::<Vec<_>>().join(" ")));
-    let printed = if files.is_empty() {
-        String::new()
-    } else {
-        remote.ask(&commands.collect::<String>()).await.unwrap_or_default()
-    };
-    let hashes: HashMap<&str, &str> =
-        printed.lines().filter_map(|line| line.split_once("  ")).map(|(hash, path)| (path, hash)).collect();
-    let mut held = HashMap::new();
-    for (path, found) in paths {
-        let file = |sha256| Held::File { mode: found.mode, sha256 };
-        let now = match (found.kind, hashes.get(path.as_str())) {
-            (FileKind::Folder, _) => Some(Held::Folder),
-            (FileKind::Link, _) => sftp.link_target(path).await?.map(Held::Link),
-            (FileKind::Other, _) => None,
-            (_, Some(hash)) => Some(file(hash.to_string())),
-            (_, None) => sftp.sha256(path).await.ok().map(file),
-        };
-        held.extend(now.map(|now| (path.clone(), now)));
-    }
-    Ok(held)
-}
-
-/// Removes what was put there and is unchanged since. An edited file is someone's work, and stays.
-pub async fn remove(remote: Remote<'_>, sftp: &Sftp, entries: Manifest) -> Result<()> {
-    let ours: Manifest = entries.into_iter().filter(|(_, (standing, _))| *standing != Standing::Found).collect();
-    let now = look_at(remote, sftp, &stat_all(sftp, ours.keys().cloned().collect()).await?).await?;
-    let (mut files, mut folders) = (Vec::new(), Vec::new());
-    for (path, (_, held)) in ours {
-        match (now.get(&path), held) {
-            (None, _) => {}
-            (Some(Held::Folder), Held::Folder) => folders.push(path),
-            (Some(Held::File { sha256: now, .. }), Held::File { sha256, .. }) if *now == sha256 => files.push(path),
-            (Some(now), held) if *now == held => files.push(path),
-            _ => remote.log.warn(format!("{path} was changed on the host, so it is left there")),
-        }
-    }
-    stream::iter(files)
-        .map(|path| async move { sftp.remove(&path, false).await })
-        .buffer_unordered(AT_ONCE)
-        .try_collect::<()>()
-        .await?;
-    // A folder that holds anything else stays.
-    for folder in folders.iter().rev() {
-        _ = sftp.remove(folder, true).await;
-    }
-    Ok(())
 }

@@ -1,16 +1,31 @@
-//! `remote:CopyToRemote` and `remote:CopyFile`: local files, kept the same on a host over SFTP.
+//! `remote:CopyToRemote`, `remote:CopyFile` and `remote:CopyFromRemote`: files, kept the same here and on a host.
+//!
+//! A source becomes a `Tree`. A `Transfer` places it (`landing`), compares it with what is there (`work_list`), notes
+//! what it will write (`journal`), and writes that through one of the `files`.
 
+mod common;
+mod fetch;
+mod files;
 mod gather;
 mod inputs;
+mod journal;
+mod landing;
 mod manifest;
+mod progress;
+mod remote_tree;
+mod removal;
+mod spool;
 mod steps;
+mod survey;
 mod transfer;
 mod tree;
+mod work_list;
 
+use self::fetch::Fetches;
 use self::steps::Copies;
 use crate::lifecycle::Kind;
 
 /// This folder's kinds.
 pub fn kinds() -> Vec<Box<dyn Kind>> {
-    vec![Box::new(Copies::Asset), Box::new(Copies::OneFile)]
+    vec![Box::new(Copies::Asset), Box::new(Copies::OneFile), Box::new(Fetches)]
 }

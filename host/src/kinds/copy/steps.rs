@@ -1,30 +1,23 @@
-//! What a copy does at each step.
+//! What a copy to a host does at each step.
 
-use std::time::Duration;
-
-use tokio_util::sync::CancellationToken;
-
-use super::gather::{check_asset, gather, is_missing};
-use super::inputs::{AssetSource, CopyOutputs, FileSource, Placement, asset_schema, file_schema};
-use super::manifest::{self, Manifest, Standing};
-use super::transfer::{Transfer, look_up_owner};
+use super::common::{self, check_allowed, from_home, identity, machine, on_host, recorded_manifest};
+use super::files::{self, look_up_owner};
+use super::gather::{check_asset, gather, gather_local, is_missing};
+use super::inputs::{AssetSource, CopyOutputs, FileSource, Placement, Upkeep, asset_schema, file_schema};
+use super::landing::Landing;
+use super::manifest::{self, Manifest};
+use super::transfer::{self, Transfer};
 use super::tree::Item;
 use crate::background::blocking;
 use crate::decide::Verdict;
 use crate::digest::sha256;
-use crate::error::{Context, Error, Mistake, Result, bail, error};
+use crate::error::{Mistake, Result, bail, error};
 use crate::exec::ssh::Remote;
-use crate::inputs::{Attempts, RemoteAccess};
-use crate::lifecycle::attempt::{retrying, within_limits};
-use crate::lifecycle::{Kind, Pass, Record, Scope, async_trait, grants};
-use crate::policy::Policy;
+use crate::lifecycle::attempt::retrying;
+use crate::lifecycle::{Kind, Pass, Record, Scope, async_trait};
 use crate::schema::{Declared, Schema};
 use crate::value::{Asset, Content, Value};
 
-/// How many drifted paths a refresh lists.
-const MAX_DRIFTED_NAMED: usize = 20;
-/// How long a copy that was told to stop gets to remove its temporary files.
-const STOP_GRACE: Duration = Duration::from_secs(3);
 /// The mode of secret text, which has none of its own and must not be readable by all.
 const PRIVATE_MODE: u32 = 0o600;
 
@@ -51,6 +44,9 @@ impl Kind for Copies {
         let key = if *self == Copies::OneFile { FileSource::LOCAL_PATH } else { AssetSource::SOURCE };
         let Some(asset) = self.source(inputs) else { return Ok(()) };
         check_asset(scope, &asset).map_err(|error| error.at(key))?;
+        if scope.schema.declares(AssetSource::LAYOUT_HASH) {
+            inputs.set(AssetSource::LAYOUT_HASH, layout_hash(scope, &asset, inputs).await);
+        }
         match self {
             // A failure is no mistake: the file may be made by a resource that hasn't run yet.
             Copies::OneFile if scope.schema.declares(FileSource::LOCAL_HASH) => {
@@ -68,7 +64,7 @@ impl Kind for Copies {
     }
 
     async fn create(&self, scope: &Scope<'_>, record: &mut Record, pass: Pass) -> Result<()> {
-        self.copy(scope, record, Manifest::new(), pass).await
+        self.copy(scope, record, None, pass).await
     }
 
     async fn update(
@@ -79,33 +75,29 @@ impl Kind for Copies {
         _: &Verdict,
         pass: Pass,
     ) -> Result<()> {
-        let previous = if machine(old) == machine(record) { recorded_manifest(old) } else { Manifest::new() };
-        self.copy(scope, record, previous, pass).await
+        let old = Some(old).filter(|old| machine(old) == machine(record));
+        self.copy(scope, record, old, pass).await
     }
 
     async fn read(&self, scope: &Scope<'_>, record: &mut Record) -> Result<()> {
-        let mut expected = recorded_manifest(record);
-        expected.retain(|_, (standing, _)| *standing != Standing::Left);
+        let expected = common::expected(record);
         if expected.is_empty() {
             return Ok(());
         }
-        let look = async |remote: Remote<'_>| {
-            let sftp = remote.sftp().await?;
-            let present = manifest::stat_all(&sftp, expected.keys().cloned().collect()).await?;
-            manifest::look_at(remote, &sftp, &present).await
-        };
-        let now = on_host(scope, record, "read", look).await?;
-        let drifted = expected.iter().filter(|(path, (_, held))| now.get(*path) != Some(held)).take(MAX_DRIFTED_NAMED);
-        let lines: Vec<String> = drifted
-            .map(|(path, _)| format!("{path} {}", if now.contains_key(path) { "was changed" } else { "is missing" }))
-            .collect();
-        let drift = Value::from(lines.join("\n")).secret_if(record.outputs[CopyOutputs::COPIED].is_secret());
-        record.outputs.set(CopyOutputs::DRIFT, if lines.is_empty() { Value::Null } else { drift });
+        let look = async |remote: Remote<'_>| common::differences(&*files::of_host(remote).await?, &expected).await;
+        let (lines, is_secret) =
+            (on_host(scope, record, "read", look).await?, record.outputs[CopyOutputs::COPIED].is_secret());
+        common::set_drift(record, lines, is_secret);
         Ok(())
     }
 
+    /// What a cut create left is told by its journal, so there is nothing to guess.
+    fn can_tell_existence(&self, record: &Record) -> bool {
+        common::was_cut(record)
+    }
+
     fn has_delete(&self, record: &Record) -> bool {
-        Placement::from_value(&record.inputs).delete_on_destroy && !record.outputs[CopyOutputs::COPIED].is_null()
+        common::removes_files(record) || common::was_cut(record)
     }
 
     fn reads_local_files(&self, _: &Value) -> bool {
@@ -113,16 +105,25 @@ impl Kind for Copies {
     }
 
     async fn delete(&self, scope: &Scope<'_>, record: &Record) -> Result<()> {
-        let (mut ours, machine) = (recorded_manifest(record), machine(record));
+        let (ours, machine) = (common::removes_files(record).then(|| recorded_manifest(record)), machine(record));
+        let (is_only_tidying, place) = (ours.is_none(), (&identity(scope)[..], &destination(record)[..]));
         // On a replace, the new copy has just written the same paths.
-        ours.retain(|path, _| !scope.services.has_written(&machine, path));
-        on_host(scope, record, "delete", async |remote| manifest::remove(remote, &remote.sftp().await?, ours).await)
-            .await
+        let is_kept = |path: &str| scope.services.has_written(&machine, path);
+        let undo = async |remote: Remote<'_>| {
+            transfer::undo(&scope.log, &*files::of_host(remote).await?, place, ours, is_kept).await
+        };
+        match on_host(scope, record, "delete", undo).await {
+            Err(cause) if is_only_tidying => {
+                scope.log.warn(format!("its last copy was cut off, and `.wasmcmd-*` files may be left: {cause}"));
+                Ok(())
+            }
+            done => done,
+        }
     }
 
     /// Two copies can't own one path.
     fn is_exclusive(&self, record: &Record) -> bool {
-        self.has_delete(record)
+        common::removes_files(record)
     }
 
     /// They hold only paths and digests, without which the copy could delete nothing.
@@ -144,15 +145,14 @@ impl Copies {
         scope.schema.declares(FileSource::LOCAL_HASH) && inputs[FileSource::LOCAL_HASH].is_null()
     }
 
-    /// Makes the host match the source. `previous` is what this resource knew of that host.
-    async fn copy(self, scope: &Scope<'_>, record: &mut Record, previous: Manifest, pass: Pass) -> Result<()> {
+    /// Makes the host match the source. `old` is its last record, if that was for the same host.
+    async fn copy(self, scope: &Scope<'_>, record: &mut Record, old: Option<&Record>, pass: Pass) -> Result<()> {
         record.outputs.take(CopyOutputs::DRIFT);
         if pass == Pass::Preview {
             record.outputs.set(CopyOutputs::COPIED, Value::Unknown);
             return Ok(());
         }
-        let once =
-            || on_host(scope, record, "copy", async |remote| self.transfer(scope, remote, record, &previous).await);
+        let once = || on_host(scope, record, "copy", async |remote| self.transfer(scope, remote, record, old).await);
         // Sending a file again is harmless, so any failure may be retried.
         let manifest = retrying(scope, &scope.read(&record.inputs), |_| true, once).await?;
         // A file that was missing at Check has been made since, and later edits are measured from this.
@@ -170,54 +170,53 @@ impl Copies {
         scope: &Scope<'_>,
         remote: Remote<'_>,
         record: &Record,
-        previous: &Manifest,
+        old: Option<&Record>,
     ) -> Result<Manifest> {
-        let placement: Placement = scope.read(&record.inputs);
+        let (placement, upkeep): (Placement, Upkeep) = (scope.read(&record.inputs), scope.read(&record.inputs));
         let asset = self.source(&record.inputs).ok_or_else(|| error!("there is no source to copy"))?;
         let gathering = async {
             let gathered = remote.stop.run_until_cancelled(gather(scope, &asset)).await;
             gathered.ok_or_else(|| error!("its source was still being fetched"))?
         };
-        let (tree, sftp, owner) =
-            tokio::try_join!(gathering, remote.sftp(), look_up_owner(remote, placement.owner.as_deref()))?;
+        let (mut tree, files, owner) =
+            tokio::try_join!(gathering, files::of_host(remote), look_up_owner(remote, placement.owner.as_deref()))?;
         if self == Copies::OneFile && tree.is_folder() {
             bail!("localPath: this is a folder. Use CopyToRemote");
         }
         // Text is made private only where `mode` could open it again.
         let is_secret_text =
             record.inputs[AssetSource::SOURCE].is_secret() && matches!(asset.content, Content::Text(_));
-        let private = (is_secret_text && scope.schema.declares(Placement::MODE)).then_some(PRIVATE_MODE);
+        let private = (is_secret_text && scope.schema.declares(Upkeep::MODE)).then_some(PRIVATE_MODE);
+        tree.set_modes(upkeep.mode.map(|mode| mode.0).or(private));
         let is_hashed_file = scope.setup.terms.assets_are_hashed
             && !asset.is_archive
             && matches!(tree.top(), Some(Item::File { .. }))
             && !matches!(asset.content, Content::Uri(_));
         let transfer = Transfer {
             remote,
-            sftp: &sftp,
-            mode: placement.mode.map(|mode| mode.0).or(private),
+            files: &*files,
+            identity: &identity(scope),
+            destination: &destination(record),
+            last_destination: &destination(old.unwrap_or(record)),
+            landing: if self == Copies::OneFile { Landing::Exact } else { Landing::LikeCp },
             owner,
-            previous,
+            prune: upkeep.prune,
             known_hash: Some(asset.hash.as_str()).filter(|hash| is_hashed_file && !hash.is_empty()),
         };
-        let destination = from_home(placement.remote_path.expose());
-        let mut manifest = transfer.run(tree, destination, self == Copies::OneFile).await.map_err(Error::partway)?;
-
-        let mut left = manifest::left_behind(previous, &manifest);
-        if placement.prune {
-            let unused = left.extract_if(.., |path, _| !manifest::has_anything_in(&manifest, path));
-            manifest::remove(remote, &sftp, unused.collect()).await.map_err(Error::partway)?;
-        }
-        manifest.extend(left);
-        Ok(manifest)
+        transfer.run(tree, old.map(recorded_manifest).unwrap_or_default()).await
     }
 }
 
-fn check_allowed(scope: &Scope<'_>) -> Result<(), Mistake> {
-    scope
-        .policies()
-        .iter()
-        .try_for_each(Policy::check_file_transfer)
-        .map_err(|error: Error| error.at(Placement::REMOTE_PATH))
+fn destination(record: &Record) -> String {
+    from_home(Placement::from_value(&record.inputs).remote_path.expose()).into()
+}
+
+/// The input `layoutHash`, or null if the source has no local part that can be read.
+async fn layout_hash(scope: &Scope<'_>, asset: &Asset, inputs: &Value) -> Value {
+    let Ok(Some(mut tree)) = gather_local(scope, asset).await else { return Value::Null };
+    // With `mode`, the files' own don't reach the host.
+    tree.set_modes(Upkeep::from_value(inputs).mode.map(|_| 0));
+    tree.layout_digest().into()
 }
 
 /// A hash that changes when the source does. A URL isn't fetched for it.
@@ -228,55 +227,5 @@ async fn digest(scope: &Scope<'_>, asset: &Asset) -> Result<String> {
             let tree = gather(scope, asset).await?;
             blocking(move || tree.digest()).await
         }
-    }
-}
-
-/// A remote path as SFTP takes it: that knows no `~`, and starts relative paths at the home.
-fn from_home(path: &str) -> &str {
-    match path {
-        "~" | "~/" => ".",
-        _ => path.strip_prefix("~/").unwrap_or(path),
-    }
-}
-
-fn recorded_manifest(record: &Record) -> Manifest {
-    manifest::parse(CopyOutputs::from_value(&record.outputs).copied.expose())
-}
-
-/// Names the machine that a record's files are on.
-fn machine(record: &Record) -> String {
-    let RemoteAccess { connection, .. } = RemoteAccess::from_value(&record.inputs);
-    let (host, bastion) = (&connection.expose().login, &connection.expose().proxy.expose().login);
-    format!("{:?} {:?} {:?}", host.host, host.port.known(), bastion.host)
-}
-
-/// Runs `work` on the record's host, within its `timeout`, after noting it in the audit log.
-async fn on_host<T>(
-    scope: &Scope<'_>,
-    record: &Record,
-    operation: &str,
-    work: impl AsyncFnOnce(Remote<'_>) -> Result<T>,
-) -> Result<T> {
-    check_allowed(scope)?;
-    let (access, attempts): (RemoteAccess, Attempts) = (scope.read(&record.inputs), scope.read(&record.inputs));
-    let (connection, stop) = (grants::connection(scope, &access)?, CancellationToken::new());
-    scope.audit("copy", || {
-        let path = Placement::from_value(&record.inputs).remote_path;
-        serde_json::json!({"operation": operation, "host": connection.to_string(), "remotePath": path.known()})
-    })?;
-    let (pool, sudo) = (&scope.services.executor.ssh, *access.sudo.expose());
-    let remote = Remote { pool, connection: &connection, sudo, stop: &stop, log: &scope.log };
-    // A stalled download or server heeds no stop, so the wait for it has an end of its own.
-    let abandoned = async {
-        stop.cancelled().await;
-        tokio::time::sleep(STOP_GRACE).await;
-        Err(error!("it was still waiting for its source or for the host").partway())
-    };
-    let bounded = async {
-        tokio::select! { done = work(remote) => done, given_up = abandoned => given_up }
-    };
-    match within_limits(scope, &attempts, &stop, bounded).await {
-        (done, Some(why)) => done.context(|| format!("the copy {why}")),
-        (done, None) => done,
     }
 }

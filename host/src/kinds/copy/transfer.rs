@@ -1,249 +1,153 @@
-//! Makes the host match a source, sending only what differs.
+//! Makes a destination match a source, writing only what differs.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::collections::BTreeSet;
 
-use futures_util::{StreamExt, TryStreamExt, future, stream};
-
-use super::manifest::{self, AT_ONCE, Held, Manifest, Standing};
-use super::tree::{FileData, Item, Tree, join};
-use crate::background::blocking;
-use crate::error::{Result, bail, error};
-use crate::exec::ssh::{FileInfo, FileKind, Remote, Sftp, quote};
-use crate::report::lock;
+use super::files::{Batch, Files};
+use super::journal::Journal;
+use super::landing::{self, Landing};
+use super::manifest::{self, Held, Manifest, Standing, is_own};
+use super::progress::Progress;
+use super::removal;
+use super::tree::{Item, Tree, folders_up_from};
+use super::work_list::{Goal, WorkList, hash_files};
+use crate::error::{Error, Result};
+use crate::exec::ssh::{Owner, Remote};
+use crate::report::Log;
 use crate::schema::units::show_size;
 
-const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
-
-/// One attempt to bring a host up to date.
+/// One attempt to bring a destination up to date.
 pub struct Transfer<'a> {
-    /// The host, for the few things that take a shell.
+    /// The host at either end of it, with the log and the stop.
     pub remote: Remote<'a>,
-    /// Its files.
-    pub sftp: &'a Sftp,
-    /// The mode for every file, in place of its own.
-    pub mode: Option<u32>,
+    /// The files that are written to.
+    pub files: &'a dyn Files,
+    /// Tells this resource from others.
+    pub identity: &'a str,
+    /// The path that the user gave.
+    pub destination: &'a str,
+    /// The path that this resource went to last time.
+    pub last_destination: &'a str,
+    /// What the destination means.
+    pub landing: Landing,
     /// The user and group for all that is made.
-    pub owner: Option<(u32, u32)>,
-    /// What this resource knew of this host before.
-    pub previous: &'a Manifest,
+    pub owner: Option<Owner>,
+    /// Whether what has left the source is removed.
+    pub prune: bool,
     /// The SHA-256 of a source that is one file. It is recorded, but never a reason to send nothing.
     pub known_hash: Option<&'a str>,
 }
 
 impl Transfer<'_> {
-    /// Sends `source` to `destination`, and returns what is there now. `exact` is `CopyFile`'s rule: that path, and
-    /// no parent folders made.
-    pub async fn run(&self, source: Tree, destination: &str, exact: bool) -> Result<Manifest> {
-        let mut manifest = Manifest::new();
-        let items = self.place(source, destination, exact, &mut manifest).await?;
-        let is_fresh = |path: &String| path.rsplit_once('/').is_some_and(|(folder, _)| manifest.contains_key(folder));
-        let mut present =
-            manifest::stat_all(self.sftp, items.keys().filter(|path| !is_fresh(path)).cloned().collect()).await?;
-        self.make_folders(&items, &mut present, &mut manifest).await?;
-
-        // Only a file of the right length can have the right content.
-        present.retain(|path, found| match items.get(path) {
-            Some(Item::File { len, .. }) => found.len == Some(*len),
-            other => matches!(other, Some(Item::Link(_))),
-        });
-        let (local, now) = tokio::try_join!(
-            hash_files(&items, |path| present.contains_key(path)),
-            manifest::look_at(self.remote, self.sftp, &present)
-        )?;
-        let others = hash_files(&items, |path| self.known_hash.is_none() && !present.contains_key(path));
-
-        let progress = Mutex::new((0, Instant::now()));
-        let settle =
-            async |path: &String| self.settle(path, &items[path], local.get(path), now.get(path), &progress).await;
-        // Every file is seen to its end, so that a failure leaves no temporary file behind.
-        let paths: Vec<String> = items.keys().cloned().collect();
-        let settled = stream::iter(paths).map(|path| async { (settle(&path).await, path) });
-        let settled: Vec<_> = settled.buffer_unordered(AT_ONCE).collect().await;
-        let settled = settled.into_iter().map(|(was_sent, path)| Ok((path, was_sent?))).collect::<Result<Vec<_>>>()?;
-
-        let mut hashes = others.await?;
-        hashes.extend(local);
-        let (mut files, mut sent) = (0, 0);
-        for (path, was_sent) in settled {
-            let held = match &items[&path] {
-                Item::Folder(_) => continue,
-                Item::Link(target) => Held::Link(target.clone()),
-                Item::File { mode, .. } => {
-                    let sha256 = hashes.remove(&path).unwrap_or_else(|| self.known_hash.unwrap_or_default().into());
-                    Held::File { mode: self.mode.unwrap_or(*mode), sha256 }
-                }
-            };
-            (files, sent) = (files + 1, sent + usize::from(was_sent));
-            let was_ours = self.previous.get(&path).is_some_and(|(standing, _)| *standing != Standing::Found);
-            manifest.insert(path, (if was_sent || was_ours { Standing::Put } else { Standing::Found }, held));
+    /// Writes `source`, and returns what is there now. `previous` is what this resource knew of that machine.
+    pub async fn run(&self, source: Tree, mut previous: Manifest) -> Result<Manifest> {
+        let find = |destination| Journal::find(self.files, self.identity, destination, source.name.as_deref());
+        let mut journals = vec![find(self.destination).await?];
+        if self.last_destination != self.destination {
+            journals.push(find(self.last_destination).await?);
         }
-        self.remote.log.info(format!("sent {sent} of {files} files ({})", show_size(lock(&progress).0)));
+        for journal in &journals {
+            journal.recover(&mut previous).await?;
+        }
+        let surroundings = &journals[0].surroundings.clone();
+        let items = landing::place(source, (self.destination, self.landing), surroundings, &previous)?;
+        let goal = Goal { items: &items, surroundings, previous: &previous, owner: self.owner, prune: self.prune };
+        // A link that leads nowhere looks missing here. A file replaces it, and making a folder there fails.
+        let is_all_new = folders_up_from(self.destination).next().is_some_and(|own| !surroundings.contains_key(own));
+        let work = WorkList::of(self.files, &goal, is_all_new).await?;
+
+        let manifest = self.carry_out(&goal, work, &mut journals[0]).await.map_err(Error::partway)?;
+        let manifest = self.deal_with_the_rest(manifest, &previous).await.map_err(Error::partway)?;
+        for journal in journals {
+            // The copy is complete, and failing now would lose the record of it.
+            if let Err(cause) = journal.discard().await {
+                self.remote.log.warn(format!("the copy's journal is left for its next update to clear: {cause}"));
+            }
+        }
         Ok(manifest)
     }
 
-    /// Works out each item's path on the host by pulumi-command's rules, and makes the folders above them.
-    async fn place(
-        &self,
-        mut source: Tree,
-        destination: &str,
-        exact: bool,
-        manifest: &mut Manifest,
-    ) -> Result<BTreeMap<String, Item>> {
-        let is_folder = source.is_folder();
-        let folders: Vec<&str> = std::path::Path::new(destination.trim_end_matches('/'))
-            .ancestors()
-            .filter_map(|folder| folder.to_str().filter(|folder| !folder.is_empty()))
-            .collect();
-        // The folders above are asked about in the same round trip. Only those that matter may fail.
-        let above = future::join_all(folders.iter().skip(1).map(|folder| self.sftp.stat(folder, true)));
-        let (found, above) = future::join(self.sftp.stat(destination, true), above).await;
-        let found = found?.map(|found| found.kind == FileKind::Folder);
-        let into_folder = is_folder || found == Some(true) || destination.ends_with('/');
-        let top = match (&source.name, found) {
-            (_, Some(false)) if is_folder => {
-                bail!("remotePath: {destination} is a file, and a folder can't be copied over it")
-            }
-            (name, _) if into_folder && !is_folder && (exact || name.is_none()) => {
-                bail!("remotePath: {destination} is a folder. Name the file to write")
-            }
-            (Some(name), _) if into_folder => join(destination, name),
-            _ => destination.to_string(),
+    /// Takes the steps, and returns the source's part of the manifest.
+    async fn carry_out(&self, goal: &Goal<'_>, work: WorkList, journal: &mut Journal<'_>) -> Result<Manifest> {
+        let (files, intents, tag) = (self.files, work.intents(), journal.tag.clone());
+        let unhashed =
+            goal.items.iter().filter(|(path, _)| self.known_hash.is_none() && !work.hashes.contains_key(*path));
+        let hashing = hash_files(unhashed.collect::<Vec<_>>().into_iter());
+        let made: BTreeSet<String> = intents.keys().cloned().collect();
+        if !intents.is_empty()
+            && let Some(path) = journal.note(intents).await?
+            && work.to_put.iter().any(|(_, item)| matches!(item, Item::Link(_)))
+        {
+            files.try_links(&tag, &path).await?;
+        }
+        files.remove(&work.files_to_remove, &work.folders_to_remove).await?;
+        files.make_folders(&work.folders_to_make).await?;
+
+        let (count, len) = (work.to_put.len(), work.to_put.iter().map(|(_, item)| item.len()).sum());
+        let verb = if self.landing == Landing::Mirror { "fetched" } else { "sent" };
+        let progress = &Progress::new(self.remote, verb, len);
+        let putting = async {
+            let batch = Batch { tag: &tag, items: work.to_put, owner: self.owner, progress };
+            if count > 0 { files.put(batch).await } else { Ok(()) }
         };
-        if found.is_none() && !exact {
-            let mut missing = Vec::from_iter(folders.first().filter(|_| into_folder));
-            for (folder, found) in folders.iter().skip(1).zip(above) {
-                if found?.is_some() {
-                    break;
+        let written = tokio::try_join!(files.set_access(&work.access_to_set, self.owner), putting);
+        if written.is_err() {
+            _ = files.sweep(&tag, &Vec::from_iter(made.iter().cloned())).await;
+        }
+        written?;
+        let total = goal.items.values().filter(|item| !matches!(item, Item::Folder(_))).count();
+        self.remote.log.info(format!("{verb} {count} of {total} files ({})", show_size(len)));
+
+        let mut hashes = hashing.await?;
+        hashes.extend(work.hashes);
+        let entry = |(path, item): (&String, &Item)| {
+            let held = match item {
+                Item::Folder(_) => Held::Folder,
+                Item::Link(target) => Held::Link(target.clone()),
+                Item::File { mode, .. } => {
+                    let sha256 = hashes.remove(path).unwrap_or_else(|| self.known_hash.unwrap_or_default().into());
+                    Held::File { mode: *mode, sha256 }
                 }
-                missing.push(folder);
-            }
-            for folder in missing.into_iter().rev() {
-                self.make_folder(folder, None).await?;
-                manifest.insert(folder.to_string(), (Standing::Put, Held::Folder));
-            }
-        }
-        if is_folder && source.name.is_none() {
-            source.items.remove("");
-        }
-        Ok(source.items.into_iter().map(|(path, item)| (join(&top, &path), item)).collect())
+            };
+            let is_put = made.contains(path) || is_own(goal.previous, path);
+            (path.clone(), (if is_put { Standing::Put } else { Standing::Found }, held))
+        };
+        Ok(goal.items.iter().map(entry).collect())
     }
 
-    async fn make_folder(&self, path: &str, mode: Option<u32>) -> Result<()> {
-        // It must stay open to its owner, or nothing could be put in it.
-        let mode = mode.map(|mode| mode | 0o700);
-        self.sftp.make_folder(path, mode).await?;
-        // The server's umask has taken these bits away.
-        self.sftp.set_access(path, mode.filter(|mode| mode & 0o7022 != 0), self.owner).await
-    }
-
-    async fn make_folders(
-        &self,
-        items: &BTreeMap<String, Item>,
-        present: &mut HashMap<String, FileInfo>,
-        manifest: &mut Manifest,
-    ) -> Result<()> {
-        let mut by_depth: BTreeMap<usize, Vec<(String, Option<u32>)>> = BTreeMap::new();
-        for (path, item) in items {
-            let Item::Folder(mode) = item else { continue };
-            match present.get(path).map(|found| found.kind == FileKind::Folder) {
-                Some(true) => continue,
-                // Following a link here would put files outside the destination.
-                Some(false)
-                    if self
-                        .previous
-                        .get(path)
-                        .is_some_and(|(standing, held)| *standing != Standing::Found && *held != Held::Folder) =>
-                {
-                    self.sftp.remove(path, false).await?;
-                    present.retain(|other, _| !other.starts_with(&format!("{path}/")));
-                }
-                Some(false) => bail!(
-                    "{path} is a file or a link on the host, and the source has a folder there. Remove it, \
-                     or copy elsewhere"
-                ),
-                None => {}
-            }
-            by_depth.entry(path.matches('/').count()).or_default().push((path.clone(), *mode));
-            manifest.insert(path.clone(), (Standing::Put, Held::Folder));
+    /// Prunes what has left the source, or adds it to `manifest` for a later prune or delete.
+    async fn deal_with_the_rest(&self, mut manifest: Manifest, previous: &Manifest) -> Result<Manifest> {
+        for folder in folders_up_from(self.destination).filter(|folder| is_own(previous, folder)) {
+            manifest.entry(folder.into()).or_insert((Standing::Put, Held::Folder));
         }
-        for level in by_depth.into_values() {
-            stream::iter(level)
-                .map(|(path, mode)| async move { self.make_folder(&path, mode).await })
-                .buffer_unordered(AT_ONCE)
-                .try_collect::<()>()
-                .await?;
+        let mut left = manifest::left_behind(previous, &manifest);
+        if self.prune {
+            let unused: Manifest = left.extract_if(.., |path, _| !manifest::has_anything_in(&manifest, path)).collect();
+            removal::remove(self.files, unused, self.destination, self.remote.log).await?;
         }
-        Ok(())
-    }
-
-    /// Makes one path on the host hold its item. Returns whether that had to be sent.
-    async fn settle(
-        &self,
-        path: &str,
-        item: &Item,
-        local: Option<&String>,
-        now: Option<&Held>,
-        progress: &Mutex<(u64, Instant)>,
-    ) -> Result<bool> {
-        let stopped = || if self.remote.stop.is_cancelled() { Err(error!("it was stopped")) } else { Ok(()) };
-        stopped()?;
-        match (item, now) {
-            (Item::Folder(_), _) => Ok(false),
-            (Item::Link(target), Some(Held::Link(now))) if now == target => Ok(false),
-            (Item::Link(target), _) => self.sftp.put_link(path, target).await.map(|()| true),
-            (Item::File { mode, .. }, Some(Held::File { mode: now, sha256 })) if Some(sha256) == local => {
-                let mode = Some(self.mode.unwrap_or(*mode)).filter(|mode| mode != now || self.owner.is_some());
-                self.sftp.set_access(path, mode, self.owner).await.map(|()| false)
-            }
-            (Item::File { data, len, mode }, _) => {
-                let sent = |len: usize| {
-                    let (total, shown) = &mut *lock(progress);
-                    *total += len as u64;
-                    if shown.elapsed() > PROGRESS_INTERVAL {
-                        *shown = Instant::now();
-                        self.remote.log.status(format!("sent {} so far", show_size(*total)));
-                    }
-                    stopped()
-                };
-                self.sftp
-                    .put(path, data.open()?, *len, self.mode.unwrap_or(*mode), self.owner, &sent)
-                    .await
-                    .map(|()| true)
-            }
-        }
+        manifest.extend(left);
+        Ok(manifest)
     }
 }
 
-/// Hashes the chosen files. It starts at once, on a thread of its own: hashing a file can take as long as sending
-/// it.
-fn hash_files<C: Fn(&String) -> bool>(
-    items: &BTreeMap<String, Item>,
-    is_chosen: C,
-) -> impl Future<Output = Result<HashMap<String, String>>> + use<C> {
-    let chosen = items.iter().filter(|(path, _)| is_chosen(path));
-    let files: Vec<(String, FileData)> = chosen
-        .filter_map(
-            |(path, item)| if let Item::File { data, .. } = item { Some((path.clone(), data.clone())) } else { None },
-        )
-        .collect();
-    blocking(move || files.into_iter().map(|(path, data)| Ok((path, data.sha256()?))).collect())
-}
-
-/// The numeric user and group that `owner` names on the host.
-pub async fn look_up_owner(remote: Remote<'_>, owner: Option<&str>) -> Result<Option<(u32, u32)>> {
-    let Some(owner) = owner else { return Ok(None) };
-    let (user, group) = owner.split_once(':').map_or((owner, None), |(user, group)| (user, Some(group)));
-    let or_number =
-        |name: &str, query: String| if name.parse::<u32>().is_ok() { format!("echo {name}") } else { query };
-    let group_query = group.map_or(format!("id -g -- {}", quote(user)), |group| {
-        or_number(group, format!("getent group {} | cut -d: -f3", quote(group)))
-    });
-    let printed =
-        remote.ask(&format!("{}; {group_query}", or_number(user, format!("id -u -- {}", quote(user))))).await?;
-    match printed.lines().filter_map(|id| id.parse().ok()).collect::<Vec<u32>>()[..] {
-        [user, group] => Ok(Some((user, group))),
-        _ => bail!("owner: the host has no `{owner}`. Create it first, or give numbers as in 1000:1000"),
-    }
+/// Clears away what a cut copy of the resource `identity` left at `destination`. With `ours`, the resource's
+/// manifest, it removes the copy too, except for the paths that are to be `kept`.
+pub async fn undo(
+    log: &Log,
+    files: &dyn Files,
+    (identity, destination): (&str, &str),
+    ours: Option<Manifest>,
+    is_kept: impl Fn(&str) -> bool,
+) -> Result<()> {
+    let mut known = ours.clone().unwrap_or_default();
+    let inside = known.keys().find_map(|path| path.strip_prefix(destination)?.split('/').find(|name| !name.is_empty()));
+    let journal = Journal::find(files, identity, destination, inside).await?;
+    journal.recover(&mut known).await?;
+    known.retain(|path, _| ours.is_some() && !is_kept(path));
+    // The journal may lie in one of the folders, so it goes after the files and before those.
+    let folders =
+        known.iter().filter(|(_, (_, held))| *held == Held::Folder).map(|(path, entry)| (path.clone(), entry.clone()));
+    let folders: Manifest = folders.filter(|(path, _)| journal.lies_in(path)).collect();
+    removal::remove(files, known, destination, log).await?;
+    journal.discard().await?;
+    removal::remove(files, folders, destination, log).await
 }

@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::spool::Spooled;
 use crate::digest::{sha256, sha256_of};
 use crate::error::Result;
 use crate::folder::Folder;
@@ -18,9 +19,11 @@ pub enum FileData {
     Local(Arc<Folder>, PathBuf),
     /// In a temporary file.
     Downloaded(Arc<tempfile::NamedTempFile>),
+    /// From a host. They are left there if the destination has them already.
+    Fetched { bytes: Option<Spooled>, sha256: String },
 }
 
-/// One thing to put on the host.
+/// One thing to put at the destination.
 #[derive(Clone)]
 pub enum Item {
     /// A file, with its length and its permission bits.
@@ -31,6 +34,13 @@ pub enum Item {
     Folder(Option<u32>),
 }
 
+impl Item {
+    /// How many bytes it takes to send.
+    pub fn len(&self) -> u64 {
+        if let Item::File { len, .. } = self { *len } else { 0 }
+    }
+}
+
 impl FileData {
     /// Starts to read the bytes.
     pub fn open(&self) -> io::Result<Box<dyn Read + Send>> {
@@ -38,12 +48,14 @@ impl FileData {
             FileData::Text(bytes) => Box::new(io::Cursor::new(bytes.clone())),
             FileData::Local(folder, path) => Box::new(folder.file(path)?),
             FileData::Downloaded(file) => Box::new(file.reopen()?),
+            FileData::Fetched { bytes: Some(bytes), .. } => Box::new(bytes.reader()),
+            FileData::Fetched { .. } => return Err(io::Error::other("it was changed during the copy")),
         })
     }
 
     /// Their hash.
     pub fn sha256(&self) -> io::Result<String> {
-        sha256_of(self.open()?)
+        if let FileData::Fetched { sha256, .. } = self { Ok(sha256.clone()) } else { sha256_of(self.open()?) }
     }
 }
 
@@ -66,6 +78,25 @@ impl Tree {
         matches!(self.top(), Some(Item::Folder(_)))
     }
 
+    /// Gives every file this mode, if there is one.
+    pub fn set_modes(&mut self, given: Option<u32>) {
+        for item in self.items.values_mut() {
+            if let Item::File { mode, .. } = item {
+                *mode = given.unwrap_or(*mode);
+            }
+        }
+    }
+
+    /// A hash of all but the files' content: the names, kinds, modes and links.
+    pub fn layout_digest(&self) -> String {
+        let line = |(path, item): (&String, &Item)| match item {
+            Item::File { mode, .. } => format!("{path:?} file {mode:o}\n"),
+            Item::Link(target) => format!("{path:?} {target:?}\n"),
+            Item::Folder(mode) => format!("{path:?} {mode:?}\n"),
+        };
+        sha256(self.items.iter().map(line).collect::<String>())
+    }
+
     /// A hash that changes when any content, mode, link or name does.
     pub fn digest(&self) -> Result<String> {
         let line = |(path, item): (&String, &Item)| -> io::Result<String> {
@@ -85,4 +116,29 @@ pub fn join(base: &str, name: &str) -> String {
         ("", only) | (only, "") => only.into(),
         _ => format!("{}/{name}", base.trim_end_matches('/')),
     }
+}
+
+/// The folder of `path`, which is empty for the working folder, and its last name.
+pub fn split(path: &str) -> (&str, &str) {
+    match path.rsplit_once('/') {
+        Some(("", name)) => ("/", name),
+        parts => parts.unwrap_or(("", path)),
+    }
+}
+
+/// `path` without a slash at its end, and then each folder above it.
+pub fn folders_up_from(path: &str) -> impl Iterator<Item = &str> {
+    let all = std::path::Path::new(path).components().as_path().ancestors();
+    all.filter_map(|folder| folder.to_str().filter(|folder| !folder.is_empty()))
+}
+
+/// Each folder that `path` goes through, but for the root.
+pub fn folders_above(path: &str) -> impl Iterator<Item = &str> {
+    path.match_indices('/').map(|(at, _)| &path[..at]).filter(|folder| !folder.is_empty())
+}
+
+/// Whether `path` lies inside `folder`, going by their text.
+pub fn is_beneath(path: &str, folder: &str) -> bool {
+    let rest = path.strip_prefix(folder.trim_end_matches('/')).and_then(|rest| rest.strip_prefix('/'));
+    rest.is_some_and(|rest| rest.split('/').all(|name| !["", ".", ".."].contains(&name)))
 }

@@ -54,7 +54,7 @@ pub struct Target {
 impl Target {
     /// The target of the resource's own commands, within the policies.
     pub async fn of(scope: &Scope<'_>, given: &CommandInputs) -> Result<Target> {
-        let place = grants::place(scope, &given.remote)?;
+        let place = grants::place(scope, &given.remote).await?;
         let mut confinement = unconfined::adapt(scope, grants::confinement(scope, &given.running.sandbox)?)?;
         let package = match scope.frame {
             Some(frame) => Some(Box::pin(unpack(scope, given, &place, frame.luggage())).await?),

@@ -1,11 +1,14 @@
-//! Compiles Pulumi's protocol, and lists the folders of kinds.
+//! Compiles Pulumi's protocol, lists the folders of kinds, and builds in the helpers for remote hosts.
+
+mod helpers;
 
 use std::error::Error;
 use std::path::Path;
 
 fn main() -> Result<(), Box<dyn Error>> {
     compile_protocol()?;
-    list_kinds()
+    list_kinds()?;
+    helpers::build_in()
 }
 
 /// Uses protox, so that building needs no `protoc`.

@@ -1,0 +1,210 @@
+//! An SFTP session, and its requests. Each is sent when its method is called, so callers needn't wait between them.
+
+use bytes::Bytes;
+
+use super::exchange::Exchange;
+use super::file_info::{FileInfo, Owner};
+use super::packet::Argument::{self, Access, Number, Offset};
+use super::packet::{END, MISSING, OK, Reply, Verb};
+use crate::error::{Error, Result, error};
+use crate::exec::ssh::remote::Remote;
+use crate::exec::ssh::shell::GO;
+
+/// The bytes in one read or write. Every server takes the first; one that announces `limits@openssh.com` takes the
+/// second. OpenSSH would take four times that, but more slowly.
+const CHUNK_LENS: [usize; 2] = [32 << 10, 64 << 10];
+/// The folders in which systems keep OpenSSH's `sftp-server`.
+const SERVERS: &str = "/usr/lib/openssh /usr/libexec/openssh /usr/lib/ssh /usr/libexec";
+/// The extension that renames a file over another in one step.
+const POSIX_RENAME: &str = "posix-rename@openssh.com";
+
+/// How a file is opened.
+#[derive(Clone, Copy)]
+pub enum Opening {
+    /// To read it.
+    Read = 0x1,
+    /// To write to one that exists.
+    Write = 0x2,
+    /// To write a new, private one. This fails if anything has that name, even a link.
+    Create = 0x2 | 0x8 | 0x20,
+}
+
+/// An SFTP session with a host.
+pub struct Sftp {
+    exchange: Exchange,
+    /// The most bytes to put in one read or write.
+    pub chunk_len: usize,
+    /// Whether [`Sftp::rename`] replaces what has the new name.
+    pub renames_over: bool,
+}
+
+impl Remote<'_> {
+    /// Opens an SFTP session, or returns `None` if the host has no server for one. With `sudo` it runs `sftp-server`
+    /// itself, since the subsystem would run as the user.
+    pub async fn sftp(self) -> Result<Option<Sftp>> {
+        let session = if self.sudo {
+            let mut shell = self.require_shell("`sudo`").await?;
+            let script = format!(
+                "for d in {SERVERS}; do [ -x $d/sftp-server ] && {{ echo {GO}; exec $d/sftp-server; }}; done; exit"
+            );
+            if shell.until_go(&script).await?.is_err() {
+                return Ok(None);
+            }
+            shell.session
+        } else {
+            let session = self.pool.session(self.connection, self.stop, self.log).await?;
+            session.writer.request_subsystem(true, "sftp").await?;
+            session
+        };
+        let exchange = Exchange::over(session);
+        let greeting = tokio::time::timeout(self.connection.target().attempt_timeout, exchange.ask(Verb::Init, &[]));
+        let Ok(Ok(Reply::Version(extensions))) = greeting.await else { return Ok(None) };
+        let offers = |name: &str| extensions.iter().any(|offered| offered == name);
+        let chunk_len = CHUNK_LENS[usize::from(offers("limits@openssh.com"))];
+        Ok(Some(Sftp { exchange, chunk_len, renames_over: offers(POSIX_RENAME) }))
+    }
+}
+
+fn text(text: &str) -> Argument<'_> {
+    Argument::Bytes(text.as_bytes())
+}
+
+/// The error for a reply that isn't the one hoped for.
+fn refusal(reply: Reply) -> Error {
+    match reply {
+        // OpenSSH has no other word for most errors.
+        Reply::Status(_, words) if words == "Failure" => {
+            error!("the server reports a failure, as it does for a full or read-only disk")
+        }
+        Reply::Status(code, words) if words.is_empty() => error!("the server answered with the error code {code}"),
+        Reply::Status(_, words) => Error::other(words),
+        _ => error!("the server's answer doesn't fit the request"),
+    }
+}
+
+impl Sftp {
+    /// Sends a request whose answer is only that it was done.
+    fn order(&self, verb: Verb, arguments: &[Argument<'_>]) -> impl Future<Output = Result<()>> + use<> {
+        let reply = self.exchange.ask(verb, arguments);
+        async {
+            match reply.await? {
+                Reply::Status(OK, _) => Ok(()),
+                other => Err(refusal(other)),
+            }
+        }
+    }
+
+    /// Sends a request whose answer is a handle.
+    async fn handle(&self, verb: Verb, arguments: &[Argument<'_>]) -> Result<Bytes> {
+        match self.exchange.ask(verb, arguments).await? {
+            Reply::Bytes(handle) => Ok(handle),
+            other => Err(refusal(other)),
+        }
+    }
+
+    /// Looks at `path`, or with `follow`, at what it leads to if it is a link. `None` if nothing is there.
+    pub async fn stat(&self, path: &str, follow: bool) -> Result<Option<FileInfo>> {
+        match self.exchange.ask(if follow { Verb::Stat } else { Verb::StatLink }, &[text(path)]).await? {
+            Reply::Info(found) => Ok(Some(found)),
+            Reply::Status(MISSING, _) => Ok(None),
+            _ => Ok(Some(FileInfo::HIDDEN)),
+        }
+    }
+
+    /// The text of the symbolic link at `path`.
+    pub async fn link_target(&self, path: &str) -> Result<String> {
+        match self.exchange.ask(Verb::ReadLink, &[text(path)]).await? {
+            Reply::Names(mut names) if names.len() == 1 => Ok(names.remove(0).0),
+            other => Err(refusal(other)),
+        }
+    }
+
+    /// The entries of a folder, as the server names them. It stops once it has more than `most`.
+    pub async fn list(&self, folder: &str, most: usize) -> Result<Vec<(String, FileInfo)>> {
+        let (handle, mut entries) = (self.handle(Verb::OpenFolder, &[text(folder)]).await?, Vec::new());
+        while entries.len() <= most {
+            match self.exchange.ask(Verb::ReadFolder, &[Argument::Bytes(&handle)]).await? {
+                Reply::Names(more) if !more.is_empty() => entries.extend(more),
+                Reply::Names(_) | Reply::Status(END, _) => break,
+                other => return Err(refusal(other)),
+            }
+        }
+        drop(self.close(&handle));
+        Ok(entries)
+    }
+
+    /// Opens a file, and returns its handle.
+    pub async fn open(&self, path: &str, how: Opening) -> Result<Bytes> {
+        let mode = matches!(how, Opening::Create).then_some(0o600);
+        self.handle(Verb::Open, &[text(path), Number(how as u32), Access(mode, None)]).await
+    }
+
+    /// Reads at most `len` bytes. There are none at the end of the file.
+    pub fn read(&self, handle: &[u8], offset: u64, len: usize) -> impl Future<Output = Result<Bytes>> + use<> {
+        let reply = self.exchange.ask(Verb::Read, &[Argument::Bytes(handle), Offset(offset), Number(len as u32)]);
+        async move {
+            match reply.await? {
+                Reply::Bytes(data) if data.len() <= len => Ok(data),
+                Reply::Status(END, _) => Ok(Bytes::new()),
+                other => Err(refusal(other)),
+            }
+        }
+    }
+
+    /// Writes part of a file.
+    pub fn write(&self, handle: &[u8], offset: u64, data: &[u8]) -> impl Future<Output = Result<()>> + use<> {
+        self.order(Verb::Write, &[Argument::Bytes(handle), Offset(offset), Argument::Bytes(data)])
+    }
+
+    /// Closes a file or a folder.
+    pub fn close(&self, handle: &[u8]) -> impl Future<Output = Result<()>> + use<> {
+        self.order(Verb::Close, &[Argument::Bytes(handle)])
+    }
+
+    /// Sets whichever are given of the mode and the owner, of the file that has this path, or with `is_open` this
+    /// handle. The owner goes first, since a change of owner clears set-id bits.
+    pub fn set_access(
+        &self,
+        (file, is_open): (&[u8], bool),
+        mode: Option<u32>,
+        owner: Option<Owner>,
+    ) -> impl Future<Output = Result<()>> + use<> {
+        let verb = if is_open { Verb::SetStatOfHandle } else { Verb::SetStat };
+        let steps = [owner.map(|_| Access(None, owner)), mode.map(|_| Access(mode, None))];
+        let sent = steps.map(|step| step.map(|step| self.order(verb, &[Argument::Bytes(file), step])));
+        async {
+            for step in sent.into_iter().flatten() {
+                step.await?;
+            }
+            Ok(())
+        }
+    }
+
+    /// Makes one folder. The server's umask applies to `mode`.
+    pub fn make_folder(&self, path: &str, mode: Option<u32>) -> impl Future<Output = Result<()>> + use<> {
+        self.order(Verb::MakeFolder, &[text(path), Access(mode, None)])
+    }
+
+    /// Makes a link. OpenSSH takes the target first, and the protocol's draft has it second.
+    pub fn make_link(&self, first: &str, second: &str) -> impl Future<Output = Result<()>> + use<> {
+        self.order(Verb::MakeLink, &[text(first), text(second)])
+    }
+
+    /// Removes a file or a link.
+    pub fn remove(&self, path: &str) -> impl Future<Output = Result<()>> + use<> {
+        self.order(Verb::Remove, &[text(path)])
+    }
+
+    /// Removes an empty folder.
+    pub fn remove_folder(&self, path: &str) -> impl Future<Output = Result<()>> + use<> {
+        self.order(Verb::RemoveFolder, &[text(path)])
+    }
+
+    /// Gives a file or a link another name.
+    pub fn rename(&self, from: &str, to: &str) -> impl Future<Output = Result<()>> + use<> {
+        match self.renames_over {
+            true => self.order(Verb::Extended, &[text(POSIX_RENAME), text(from), text(to)]),
+            false => self.order(Verb::Rename, &[text(from), text(to)]),
+        }
+    }
+}

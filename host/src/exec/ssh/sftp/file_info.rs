@@ -1,0 +1,60 @@
+//! What is known of one path without reading it.
+
+/// What a host says of one path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FileInfo {
+    /// What is there.
+    pub kind: FileKind,
+    /// Its permission bits, with the set-id and sticky bits. 0 if the server doesn't tell them.
+    pub mode: u32,
+    /// Its length in bytes, if the server tells it.
+    pub len: Option<u64>,
+    /// Whose it is, if the server tells that.
+    pub owner: Option<Owner>,
+}
+
+/// What kind of thing a path names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileKind {
+    /// A regular file.
+    File,
+    /// A folder.
+    Folder,
+    /// A symbolic link.
+    Link,
+    /// A device, a socket or a FIFO, or something whose kind the server doesn't tell.
+    Other,
+    /// This user may not look there.
+    Hidden,
+}
+
+/// A user and a group, by number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Owner {
+    /// The user's id.
+    pub user: u32,
+    /// The group's id.
+    pub group: u32,
+}
+
+impl FileInfo {
+    /// A path at which this user may not look.
+    pub const HIDDEN: FileInfo = FileInfo { kind: FileKind::Hidden, mode: 0, len: None, owner: None };
+
+    /// Whether it is a folder.
+    pub fn is_folder(&self) -> bool {
+        self.kind == FileKind::Folder
+    }
+}
+
+impl FileKind {
+    /// The kind that the high bits of a Unix mode stand for.
+    pub fn of_mode(mode: u32) -> FileKind {
+        match mode & 0o170_000 {
+            0o100_000 => FileKind::File,
+            0o040_000 => FileKind::Folder,
+            0o120_000 => FileKind::Link,
+            _ => FileKind::Other,
+        }
+    }
+}

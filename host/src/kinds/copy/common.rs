@@ -1,0 +1,127 @@
+//! What the steps of a copy share, in either direction.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::files::Files;
+use super::inputs::{CopyOutputs, Placement, Upkeep};
+use super::manifest::{self, Held, Manifest, Standing};
+use super::survey;
+use crate::decide::Subject;
+use crate::error::{Context, Error, Mistake, Result, error};
+use crate::exec::ssh::Remote;
+use crate::inputs::{Attempts, RemoteAccess};
+use crate::lifecycle::attempt::within_limits;
+use crate::lifecycle::{Record, Scope, Unsettled, grants};
+use crate::policy::Policy;
+use crate::schema::Declared;
+use crate::value::Value;
+
+/// How many drifted paths a refresh lists.
+const MAX_DRIFTED_NAMED: usize = 20;
+/// How long a copy that was told to stop gets to remove its temporary files.
+const STOP_GRACE: Duration = Duration::from_secs(3);
+
+/// Checks that the policies allow copies.
+pub fn check_allowed(scope: &Scope<'_>) -> Result<(), Mistake> {
+    scope
+        .policies()
+        .iter()
+        .try_for_each(Policy::check_file_transfer)
+        .map_err(|error: Error| error.at(Placement::REMOTE_PATH))
+}
+
+/// Tells the resource from every other, for its journal.
+pub fn identity(scope: &Scope<'_>) -> String {
+    let Subject { project, stack, name, .. } = &scope.subject;
+    format!("{project:?} {stack:?} {name:?}")
+}
+
+/// Whether a delete is to remove the copied files. pulumi-command's records don't say which those are.
+pub fn removes_files(record: &Record) -> bool {
+    Upkeep::from_value(&record.inputs).delete_on_destroy
+        && (!record.outputs[CopyOutputs::COPIED].is_null() || was_cut(record))
+}
+
+/// Whether the record's last copy was cut off, and may have left temporary files.
+pub fn was_cut(record: &Record) -> bool {
+    record.unsettled.as_ref().is_some_and(|step| *step != Unsettled::Delete)
+}
+
+/// What the source had at the last copy, by its paths at the destination.
+pub fn expected(record: &Record) -> HashMap<String, Held> {
+    let current = recorded_manifest(record).into_iter().filter(|(_, (standing, _))| *standing != Standing::Left);
+    current.map(|(path, (_, held))| (path, held)).collect()
+}
+
+/// A line for each of the `expected` paths that is otherwise among `files`.
+pub async fn differences(files: &dyn Files, expected: &HashMap<String, Held>) -> Result<Vec<String>> {
+    let paths: Vec<String> = expected.keys().cloned().collect();
+    let listing = files.look(&paths, false).await?;
+    let now = survey::contents(files, &listing).await?;
+    let drifted = expected.iter().filter(|(path, held)| now.get(*path) != Some(held));
+    let line =
+        |path: &String| format!("{path} {}", if listing.contains_key(path) { "was changed" } else { "is missing" });
+    Ok(drifted.map(|(path, _)| line(path)).collect())
+}
+
+/// Sets the output `drift` to the first of these lines, or clears it.
+pub fn set_drift(record: &mut Record, mut lines: Vec<String>, is_secret: bool) {
+    lines.sort();
+    lines.truncate(MAX_DRIFTED_NAMED);
+    let drift = Value::from(lines.join("\n")).secret_if(is_secret);
+    record.outputs.set(CopyOutputs::DRIFT, if lines.is_empty() { Value::Null } else { drift });
+}
+
+/// A remote path as SFTP takes it: that knows no `~`, and starts relative paths at the home.
+pub fn from_home(path: &str) -> &str {
+    match path {
+        "~" | "~/" => ".",
+        _ => path.strip_prefix("~/").unwrap_or(path),
+    }
+}
+
+/// What a record says of its destination.
+pub fn recorded_manifest(record: &Record) -> Manifest {
+    manifest::parse(CopyOutputs::from_value(&record.outputs).copied.expose())
+}
+
+/// Names the host of a record.
+pub fn machine(record: &Record) -> String {
+    let RemoteAccess { connection, .. } = RemoteAccess::from_value(&record.inputs);
+    let (host, bastion) = (&connection.expose().login, &connection.expose().proxy.expose().login);
+    format!("{:?} {:?} {:?}", host.host, host.port.known(), bastion.host)
+}
+
+/// Runs `work` on the record's host, within its `timeout`, after noting it in the audit log.
+pub async fn on_host<T>(
+    scope: &Scope<'_>,
+    record: &Record,
+    operation: &str,
+    work: impl AsyncFnOnce(Remote<'_>) -> Result<T>,
+) -> Result<T> {
+    check_allowed(scope)?;
+    let (access, attempts): (RemoteAccess, Attempts) = (scope.read(&record.inputs), scope.read(&record.inputs));
+    let (connection, stop) = (grants::connection(scope, &access).await?, CancellationToken::new());
+    scope.audit("copy", || {
+        let path = Placement::from_value(&record.inputs).remote_path;
+        serde_json::json!({"operation": operation, "host": connection.to_string(), "remotePath": path.known()})
+    })?;
+    let (pool, sudo) = (&scope.services.executor.ssh, *access.sudo.expose());
+    let remote = Remote { pool, connection: &connection, sudo, stop: &stop, log: &scope.log };
+    // A stalled download or server heeds no stop, so the wait for it has an end of its own.
+    let abandoned = async {
+        stop.cancelled().await;
+        tokio::time::sleep(STOP_GRACE).await;
+        Err(error!("it was still waiting for its source or for the host").partway())
+    };
+    let bounded = async {
+        tokio::select! { done = work(remote) => done, given_up = abandoned => given_up }
+    };
+    match within_limits(scope, &attempts, &stop, bounded).await {
+        (done, Some(why)) => done.context(|| format!("the copy {why}")),
+        (done, None) => done,
+    }
+}

@@ -1,0 +1,267 @@
+//! What `remote:CopyFromRemote` does at each step.
+
+use std::path::{Path, PathBuf};
+
+use wasmcmd_sandbox::paths;
+
+use super::common::{self, check_allowed, from_home, identity, on_host, recorded_manifest};
+use super::files::{self, LocalFiles};
+use super::inputs::{CopyOutputs, FetchOutputs, FetchPaths, Upkeep, fetch_schema};
+use super::landing::Landing;
+use super::manifest::{self, Manifest};
+use super::remote_tree::RemoteTree;
+use super::transfer::{self, Transfer};
+use super::tree::join;
+use crate::decide::{Action, Considered, Verdict, Weight};
+use crate::error::{Context, Mistake, Result, bail, error};
+use crate::exec::ssh::Remote;
+use crate::inputs::Observations;
+use crate::lifecycle::attempt::retrying;
+use crate::lifecycle::{Kind, Pass, Record, Scope, async_trait, grants};
+use crate::schema::{Declared, Schema};
+use crate::value::{self, Change, Value};
+
+/// Stands for this machine, among those that a deployment has written to.
+const HERE: &str = "";
+
+/// The kind `remote:CopyFromRemote`.
+pub struct Fetches;
+
+/// Where a fetch writes.
+struct LocalTarget {
+    /// The real path, which the policies allow.
+    path: PathBuf,
+    /// Whether the user ended it with a slash, to say that it is a folder.
+    is_folder: bool,
+}
+
+#[async_trait]
+impl Kind for Fetches {
+    fn schema(&self) -> Schema {
+        fetch_schema()
+    }
+
+    async fn check(&self, scope: &Scope<'_>, inputs: &mut Value) -> Result<(), Mistake> {
+        check_allowed(scope)?;
+        LocalTarget::of(scope, inputs).map(drop)
+    }
+
+    async fn create(&self, scope: &Scope<'_>, record: &mut Record, pass: Pass) -> Result<()> {
+        fetch(scope, record, Manifest::new(), pass).await
+    }
+
+    async fn update(
+        &self,
+        scope: &Scope<'_>,
+        old: &Record,
+        record: &mut Record,
+        _: &Verdict,
+        pass: Pass,
+    ) -> Result<()> {
+        let is_same_place = old.inputs[FetchPaths::LOCAL_PATH].plain() == record.inputs[FetchPaths::LOCAL_PATH].plain();
+        fetch(scope, record, if is_same_place { recorded_manifest(old) } else { Manifest::new() }, pass).await
+    }
+
+    async fn read(&self, scope: &Scope<'_>, record: &mut Record) -> Result<()> {
+        if record.outputs[CopyOutputs::COPIED].is_null() && record.outputs[FetchOutputs::CONTENT].is_null() {
+            return Ok(());
+        }
+        let lines = on_host(scope, record, "read", async |remote| differences(scope, remote, record).await).await?;
+        let is_secret = has_secret_path(record);
+        common::set_drift(record, lines, is_secret);
+        Ok(())
+    }
+
+    /// What a cut create left is told by its journal, so there is nothing to guess.
+    fn can_tell_existence(&self, record: &Record) -> bool {
+        common::was_cut(record)
+    }
+
+    fn has_delete(&self, record: &Record) -> bool {
+        common::removes_files(record) || common::was_cut(record)
+    }
+
+    async fn delete(&self, scope: &Scope<'_>, record: &Record) -> Result<()> {
+        let Some(target) = LocalTarget::of(scope, &record.inputs)? else { return Ok(()) };
+        let Some(local) = target.open_if_there()? else { return Ok(()) };
+        let ours = common::removes_files(record).then(|| recorded_manifest(record));
+        // On a replace, the new fetch has just written the same paths.
+        let is_kept = |path: &str| scope.services.has_written(HERE, &target.whole(path).to_string_lossy());
+        transfer::undo(&scope.log, &local, (&identity(scope), &target.destination(&local)), ours, is_kept).await
+    }
+
+    fn needs_host_to_delete(&self) -> bool {
+        false
+    }
+
+    /// Another `localPath` is another thing. A missing file is fetched again without a refresh, since a new checkout
+    /// has the state and not the file.
+    fn weigh(&self, scope: &Scope<'_>, old: &Record, changes: &mut Vec<Considered>) {
+        for moved in changes.iter_mut().filter(|each| each.change.path.top() == FetchPaths::LOCAL_PATH) {
+            if moved.weight == Weight::Ordinary && !moved.change.after.as_ref().is_some_and(Value::has_unknown) {
+                moved.default = Action::Replace;
+            }
+        }
+        let Ok(Some(target)) = LocalTarget::of(scope, &old.inputs) else { return };
+        let missing = common::expected(old).into_keys().filter(|path| target.whole(path).symlink_metadata().is_err());
+        if let Some(path) = missing.min().filter(|_| !old.has_drifted()) {
+            let after = Some(Value::from(format!("{path} is missing")).secret_if(has_secret_path(old)));
+            let change = Change { path: value::Path::of(Observations::OBSERVED), before: None, after };
+            changes.push(Considered { change, default: Action::Update, weight: Weight::Ordinary });
+        }
+    }
+
+    /// Two fetches can't own one path.
+    fn is_exclusive(&self, record: &Record) -> bool {
+        common::removes_files(record)
+    }
+
+    /// With a `localPath` they hold only paths and digests, without which it could delete nothing.
+    fn outputs_are_public(&self, record: &Record) -> bool {
+        record.outputs[FetchOutputs::CONTENT].is_null() && !has_secret_path(record)
+    }
+}
+
+impl LocalTarget {
+    /// The `localPath` of these inputs, if they have one.
+    fn of(scope: &Scope<'_>, inputs: &Value) -> Result<Option<LocalTarget>, Mistake> {
+        let Some(given) = FetchPaths::from_value(inputs).local_path.expose().clone() else { return Ok(None) };
+        if given.is_empty() {
+            return Err(Mistake::at(
+                FetchPaths::LOCAL_PATH,
+                "this is empty. Give a path, or leave it out to get `content`",
+            ));
+        }
+        let path = grants::writable(scope, given.as_ref()).map_err(|error| error.at(FetchPaths::LOCAL_PATH))?;
+        Ok(Some(LocalTarget { path, is_folder: given.ends_with('/') }))
+    }
+
+    /// The folder that holds it, from which the paths in `copied` start.
+    fn parent(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
+    /// A path of `copied` as one of this machine.
+    fn whole(&self, path: &str) -> PathBuf {
+        self.parent().join(path)
+    }
+
+    fn open_if_there(&self) -> Result<Option<LocalFiles>> {
+        self.parent().is_dir().then(|| LocalFiles::at(&self.path)).transpose()
+    }
+
+    fn destination(&self, local: &LocalFiles) -> String {
+        format!("{}{}", local.top(), if self.is_folder { "/" } else { "" })
+    }
+
+    /// Where `source` itself lands, as a path of `copied`.
+    fn top(&self, source: &RemoteTree<'_>) -> String {
+        let own = self.path.file_name().unwrap_or_default().to_string_lossy();
+        let goes_inside = !source.is_folder() && (self.is_folder || self.path.is_dir());
+        join(&own, source.name().filter(|_| goes_inside).unwrap_or_default())
+    }
+}
+
+fn has_secret_path(record: &Record) -> bool {
+    [FetchPaths::REMOTE_PATH, FetchPaths::LOCAL_PATH].iter().any(|key| record.inputs[key].is_secret())
+}
+
+fn source_path(record: &Record) -> String {
+    from_home(FetchPaths::from_value(&record.inputs).remote_path.expose()).into()
+}
+
+/// Fetches, and sets the outputs. `previous` is what this resource has at `localPath`.
+async fn fetch(scope: &Scope<'_>, record: &mut Record, previous: Manifest, pass: Pass) -> Result<()> {
+    record.outputs = Value::empty_map();
+    let has_path = !record.inputs[FetchPaths::LOCAL_PATH].is_null();
+    let output = if has_path { CopyOutputs::COPIED } else { FetchOutputs::CONTENT };
+    if pass == Pass::Preview {
+        record.outputs.set(output, Value::Unknown);
+        return Ok(());
+    }
+    let once = || on_host(scope, record, "fetch", async |remote| fetch_once(scope, remote, record, &previous).await);
+    // Fetching a file again is harmless, so any failure may be retried.
+    let fetched = retrying(scope, &scope.read(&record.inputs), |_| true, once).await?;
+    // What is fetched is often a key, and the hash of a short one gives it away.
+    record.outputs.set(output, fetched.into_secret());
+    Ok(())
+}
+
+/// One attempt at a fetch. Returns `copied`, or `content` where there is no `localPath`.
+async fn fetch_once(scope: &Scope<'_>, remote: Remote<'_>, record: &Record, previous: &Manifest) -> Result<Value> {
+    let (target, path) = (LocalTarget::of(scope, &record.inputs)?, source_path(record));
+    let host = files::of_host(remote).await?;
+    let source = RemoteTree::find(&*host, &path).await?;
+    let source = source.ok_or_else(|| error!("remotePath: {path} doesn't exist on {}", remote.connection))?;
+    let Some(target) = &target else { return source.content().await.map(Value::from) };
+    let manifest = write(scope, remote, source, target, scope.read(&record.inputs), previous.clone()).await?;
+    scope.services.note_written(HERE, manifest.keys().map(|path| target.whole(path).to_string_lossy().into()));
+    Ok(manifest::to_value(&manifest))
+}
+
+/// Makes `target` match `source`. Nothing is written until all has been fetched.
+async fn write(
+    scope: &Scope<'_>,
+    remote: Remote<'_>,
+    mut source: RemoteTree<'_>,
+    target: &LocalTarget,
+    upkeep: Upkeep,
+    previous: Manifest,
+) -> Result<Manifest> {
+    for path in source.list().await? {
+        scope.log.warn(format!("{path} is not a file, a folder or a link, so it is left out"));
+    }
+    let (top, held_back) = (target.top(&source), grants::never_read(scope, &[]));
+    let landed: Vec<PathBuf> = source.paths_from(&top).iter().map(|path| target.whole(path)).collect();
+    if let Some(path) = landed.iter().find(|path| paths::is_within(path, &held_back)) {
+        bail!(
+            "localPath: the host has a file that would become {}, which is wasmcmd's own or held back by a policy's \
+             `sandbox.deny`. Fetch to a folder of its own",
+            path.display()
+        );
+    }
+    std::fs::create_dir_all(target.parent()).context(|| format!("can't make {}", target.parent().display()))?;
+    let local = LocalFiles::at(&target.path)?;
+    let mut tree = source.fetch(remote, &local, &top).await?;
+    tree.set_modes(upkeep.mode.map(|mode| mode.0));
+    let destination = &target.destination(&local);
+    let transfer = Transfer {
+        remote,
+        files: &local,
+        identity: &identity(scope),
+        destination,
+        last_destination: destination,
+        landing: Landing::Mirror,
+        owner: None,
+        prune: upkeep.prune,
+        known_hash: None,
+    };
+    transfer.run(tree, previous).await
+}
+
+/// A line for each thing that has changed since the fetch, on the host or here.
+async fn differences(scope: &Scope<'_>, remote: Remote<'_>, record: &Record) -> Result<Vec<String>> {
+    let (host, path) = (files::of_host(remote).await?, source_path(record));
+    let Some(mut source) = RemoteTree::find(&*host, &path).await? else {
+        return Ok(vec![format!("{path} is missing on the host")]);
+    };
+    let Some(target) = LocalTarget::of(scope, &record.inputs)? else {
+        let (now, then) = (source.content().await?, FetchOutputs::from_value(&record.outputs).content);
+        let is_changed = record.outputs.forgotten_variable().is_none() && *then.expose() != now;
+        return Ok(Vec::from_iter(is_changed.then(|| format!("{path} was changed on the host"))));
+    };
+    source.list().await?;
+    let mode = Upkeep::from_value(&record.inputs).mode.map(|mode| mode.0);
+    let (now, then, top) =
+        (source.contents_at(&target.top(&source), mode).await?, common::expected(record), target.top(&source));
+    let changed = now.iter().filter(|(path, held)| then.get(*path) != Some(held)).map(|(path, _)| {
+        format!("{path} {} on the host", if then.contains_key(path) { "was changed" } else { "is new" })
+    });
+    let gone = then.keys().filter(|path| path.starts_with(&top) && !now.contains_key(*path));
+    let mut lines: Vec<String> = changed.chain(gone.map(|path| format!("{path} is missing on the host"))).collect();
+    match target.open_if_there()? {
+        Some(local) => lines.extend(common::differences(&local, &then).await?),
+        None => lines.push(format!("{top} is missing")),
+    }
+    Ok(lines)
+}

@@ -1,0 +1,43 @@
+//! Tells the user how far a long transfer has got, and ends one that was stopped.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use crate::error::{Result, bail};
+use crate::exec::ssh::Remote;
+use crate::report::lock;
+use crate::schema::units::show_size;
+
+const INTERVAL: Duration = Duration::from_secs(2);
+
+/// The bytes of one transfer.
+pub struct Progress<'a> {
+    remote: Remote<'a>,
+    /// `sent` or `fetched`.
+    verb: &'static str,
+    total: u64,
+    /// How many have gone, and when that was last said.
+    done: Mutex<(u64, Instant)>,
+}
+
+impl<'a> Progress<'a> {
+    /// For a transfer of `total` bytes, to or from `remote`.
+    pub fn new(remote: Remote<'a>, verb: &'static str, total: u64) -> Self {
+        Progress { remote, verb, total, done: Mutex::new((0, Instant::now())) }
+    }
+
+    /// Counts `len` more bytes. Fails if the transfer must end.
+    pub fn advance(&self, len: usize) -> Result<()> {
+        if self.remote.stop.is_cancelled() {
+            bail!("it was stopped");
+        }
+        let (done, shown) = &mut *lock(&self.done);
+        *done += len as u64;
+        if shown.elapsed() > INTERVAL {
+            *shown = Instant::now();
+            let (so_far, total) = (show_size(self.total.min(*done)), show_size(self.total));
+            self.remote.log.status(format!("{} {so_far} of {total}", self.verb));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,77 @@
+//! Keeps fetched files in one temporary file. That has no name, so nobody else reads it and nothing is left of it.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+/// One file's bytes in a spool.
+#[derive(Clone)]
+pub struct Spooled {
+    file: Arc<File>,
+    /// Where its pieces lie, in order. Other files' pieces may lie between them.
+    extents: Vec<Range<u64>>,
+}
+
+/// A spool that is being filled.
+pub struct Spool {
+    writer: BufWriter<File>,
+    len: u64,
+    extents: Vec<Vec<Range<u64>>>,
+}
+
+impl Spool {
+    /// An empty spool for `count` files.
+    pub fn new(count: usize) -> io::Result<Spool> {
+        let writer = BufWriter::with_capacity(256 << 10, tempfile::tempfile()?);
+        Ok(Spool { writer, len: 0, extents: vec![Vec::new(); count] })
+    }
+
+    /// Adds the next bytes of the file at `place`.
+    pub fn add(&mut self, place: usize, bytes: &[u8]) -> io::Result<()> {
+        let (start, extents) = (self.len, &mut self.extents[place]);
+        self.len += bytes.len() as u64;
+        match extents.last_mut().filter(|last| last.end == start) {
+            Some(last) => last.end = self.len,
+            None => extents.push(start..self.len),
+        }
+        self.writer.write_all(bytes)
+    }
+
+    /// Each file.
+    pub fn finish(self) -> io::Result<Vec<Spooled>> {
+        let file = Arc::new(self.writer.into_inner()?);
+        Ok(self.extents.into_iter().map(|extents| Spooled { file: file.clone(), extents }).collect())
+    }
+}
+
+impl Spooled {
+    /// The file's length.
+    pub fn len(&self) -> u64 {
+        self.extents.iter().map(|extent| extent.end - extent.start).sum()
+    }
+
+    /// Starts to read it.
+    pub fn reader(&self) -> impl Read + Send + use<> {
+        let last_first = self.extents.iter().rev().filter(|extent| !extent.is_empty()).cloned().collect();
+        SpoolReader { file: self.file.clone(), last_first }
+    }
+}
+
+struct SpoolReader {
+    file: Arc<File>,
+    /// The extents that are still to be read.
+    last_first: Vec<Range<u64>>,
+}
+
+impl Read for SpoolReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Some(extent) = self.last_first.last_mut() else { return Ok(0) };
+        let len = (extent.end - extent.start).min(buffer.len() as u64) as usize;
+        let count = self.file.read_at(&mut buffer[..len], extent.start)?;
+        extent.start += count as u64;
+        self.last_first.pop_if(|extent| extent.is_empty());
+        Ok(count)
+    }
+}
