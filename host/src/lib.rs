@@ -39,6 +39,11 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// and this holds the deepest that the engine can send.
 const STACK_LEN: usize = 64 << 20;
 
+/// musl's own allocator has one lock for all threads, which makes compiling a plugin several times slower.
+#[cfg(target_env = "musl")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// The program `wasmcmd`.
 pub fn command_line() -> ExitCode {
     run(cli::main)

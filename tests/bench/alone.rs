@@ -3,14 +3,30 @@
 use serde_json::json;
 use wasmcmd_tests::{Project, Run, guest};
 
-use crate::{Bench, LOCAL, OURS, command, median, timed};
+use crate::{Bench, LOCAL, OURS, command, median, start_table, timed};
 
 const PEAK_OF_APPLY: &str = "import os, resource
 assert os.system('wasmcmd apply > /dev/null') == 0
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)";
 
 impl Bench {
+    /// As on a throwaway runner, whose cache is empty.
+    pub async fn first_plan(&self) {
+        start_table("`plan`", "`plugin precompile`");
+        let plugin = guest("python-semver");
+        let inputs = |version: &str| json!({"environment": {"VERSION": version}, "diff": [{"plugin": plugin}]});
+        let run = async |side: usize, _| {
+            let mut project = Project::default();
+            project.apply(&inputs("1.0.0")).ok();
+            project.declare(&json!({"it": inputs("1.1.0")}));
+            project.set("WASMCMD_CACHE", project.outside("empty"));
+            timed(async { project.wasmcmd(["plan", &format!("plugin precompile {plugin}")][side]).ok() }).await
+        };
+        self.compare("A first plan with a Python plugin", 0.3, 3, run).await;
+    }
+
     pub async fn python(&self) {
+        self.project.wasmcmd(&format!("plugin precompile {}", guest("python-semver"))).ok();
         let inputs =
             |version: &str| json!({"environment": {"VERSION": version}, "diff": [{"plugin": guest("python-semver")}]});
         let (mut loads, mut first, mut later) = (Vec::new(), Vec::new(), Vec::new());

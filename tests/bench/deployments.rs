@@ -10,7 +10,7 @@ impl Bench {
     pub async fn deployments(&self) {
         let up = "up --yes --skip-preview";
         for (row, goal, rounds, count, create, arguments) in [
-            ("`pulumi up`, 100,000 lines", 0.05, 3, 1, "seq 100000", up),
+            ("`pulumi up`, 100,000 lines", 0.025, 3, 1, "seq 100000", up),
             ("`pulumi up`, 200 resources", 1.0, 7, 200, "true", up),
             ("`pulumi preview`, 200 resources", 1.0, 11, 200, "true", "preview"),
         ] {

@@ -18,7 +18,7 @@ impl Bench {
     pub async fn local(&self) {
         let launch =
             async |side: usize, _| timed(Provider::launch(&self.programs[side], &self.project, &self.engine)).await;
-        self.compare("Launch to first answer", 0.2, 41, launch).await;
+        self.compare("Launch to first answer", 0.12, 41, launch).await;
 
         let providers = [self.provider(OURS).await, self.provider(PEER).await];
         let first = async |side: usize| {
@@ -40,13 +40,13 @@ impl Bench {
             let (mut resource, inputs) = (providers[side].resource(LOCAL, number), old[side].inputs.clone());
             async move { resource.create(inputs).await.unwrap() }
         };
-        self.compare("Create with `true`", 1.0, 2001, async |side, round| timed(create(side, round)).await).await;
+        self.compare("Create with `true`", 0.8, 2001, async |side, round| timed(create(side, round)).await).await;
         let many = async |side: usize, _| {
             timed((0..500).map(|number| create(side, number)).collect::<tokio::task::JoinSet<_>>().join_all()).await
         };
-        self.compare("Create, 500 at once", 1.0, 11, many).await;
+        self.compare("Create, 500 at once", 0.75, 11, many).await;
         let peak = async |side, _| self.many_resources(side, 1000).await.1;
-        self.compare("Peak memory over 1,000 resources, MiB", 0.5, 3, peak).await;
+        self.compare("Peak memory over 1,000 resources, MiB", 0.4, 3, peak).await;
     }
 
     /// Milliseconds for each resource, and peak memory.

@@ -7,6 +7,7 @@ mod deployments;
 mod local;
 mod packages;
 mod remote;
+mod sandbox;
 
 use std::time::Instant;
 
@@ -36,6 +37,11 @@ async fn timed<T>(work: impl Future<Output = T>) -> f64 {
 fn median(mut samples: Vec<f64>) -> f64 {
     samples.sort_by(f64::total_cmp);
     samples[samples.len() / 2]
+}
+
+/// Prints the head of a table that compares these two sides.
+fn start_table(first: &str, second: &str) {
+    println!("\n| Work | Rounds | {first}, ms | {second}, ms | Ratio | Goal |\n|---|---|---|---|---|---|");
 }
 
 /// Ours has a Rust plugin and the default sandbox; the peer has neither.
@@ -83,10 +89,13 @@ async fn main() {
         engine: start_engine(),
         project: Project::default(),
     };
-    println!("| Work | Rounds | wasmcmd, ms | pulumi-command, ms | Ratio | Goal |\n|---|---|---|---|---|---|");
+    start_table("wasmcmd", "pulumi-command");
     bench.local().await;
     bench.remote().await;
     bench.deployments().await;
+    bench.beside_tar().await;
+    bench.sandbox().await;
+    bench.first_plan().await;
     if bench.wants("Package: create, update and delete") {
         bench.packages().await;
     }

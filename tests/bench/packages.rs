@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use wasmcmd::package::{Definition, Origin};
 use wasmcmd_tests::rpc::Provider;
 
-use crate::{Bench, LOCAL, OURS, median, timed};
+use crate::{Bench, LOCAL, OURS, median, start_table, timed};
 
 impl Bench {
     /// The stored form of a package with this many types, each of which has ten inputs and runs `true`.
@@ -26,7 +26,7 @@ impl Bench {
     }
 
     pub async fn packages(&self) {
-        println!("\n| Work | Rounds | A package, ms | A plain command, ms | Ratio | Goal |\n|---|---|---|---|---|---|");
+        start_table("A package", "A plain command");
         let providers = [self.packaged(&self.package(1)).await, self.provider(OURS).await];
         let inputs = |side: usize, value: &str| match side {
             0 => json!({"field0": value}),

@@ -97,7 +97,7 @@ fn a_cut_connection_leaves_the_old_file_whole_and_the_new_one_private() {
     relay.cut_after.store(2 << 20, SeqCst);
     project.apply(&inputs).fails("can't write");
     assert_eq!(
-        (sshd.files.read("work/big").as_str(), sshd.files.sh("stat -c %a work/.wasmcmd-*").stdout.as_str()),
+        (sshd.files.read("work/big").as_str(), sshd.files.sh("stat -c %a work/.wasmcmd-* | sort -u").stdout.as_str()),
         ("old", "600\n")
     );
     relay.cut_after.store(0, SeqCst);

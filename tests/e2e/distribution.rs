@@ -104,6 +104,43 @@ fn under_a_policy_a_download_contacts_only_listed_servers_and_a_cached_plugin_no
     assert_eq!(registry.count(), contacts);
 }
 
+#[test]
+fn each_kind_of_token_in_dockers_configuration_logs_in() {
+    let plugin = std::fs::read(guest("rust-team")).unwrap();
+    let digest = wasmcmd::digest::sha256(&plugin);
+    let tokens = Scripted::start(|request| {
+        match request.starts_with("post") && request.contains("grant_type=refresh_token") && request.ends_with("=right")
+        {
+            true => Scripted::response("200 OK", r#"{"access_token": "granted"}"#),
+            false => Scripted::response("401 No", ""),
+        }
+    });
+    let challenge = format!("401 No\r\nWWW-Authenticate: Bearer realm=\"http://{}/\",scope=\"pull\"", tokens.address());
+    let registry = Scripted::start(move |head| match head {
+        _ if !head.contains("bearer granted") => Scripted::response(&challenge, ""),
+        _ if head.contains("/manifests/") => Scripted::response("200 OK", r#"{"layers": [{"digest": "layer"}]}"#),
+        _ => Scripted::response("200 OK", &plugin),
+    });
+    let entry = |login: Value| json!({"auths": {registry.address(): login}});
+    for (config, is_right) in [
+        (entry(json!({"auth": "MDAwMDo=", "identitytoken": "right"})), true),
+        (entry(json!({"identitytoken": "wrong"})), false),
+        (entry(json!({"registrytoken": "granted"})), true),
+        (json!({"credsStore": "test"}), true),
+    ] {
+        let mut project = Project::default();
+        project.set("WASMCMD_CACHE", project.outside("cache"));
+        project.set("PATH", format!("{}:{}", project.outside(""), project.env["PATH"]));
+        project.write("../home/.docker/config.json", config.to_string());
+        let helper = "#!/bin/sh\ncat >/dev/null; echo '{\"Username\": \"<token>\", \"Secret\": \"right\"}'";
+        project.write("../outside/docker-credential-test", helper);
+        project.sh("chmod +x ../outside/docker-*").ok();
+        let source = format!("oci://{}/team:1", registry.address());
+        let run = project.apply(&json!({"diff": [{"plugin": source, "sha256": digest}]}));
+        _ = if is_right { run.ok() } else { run.fails("docker login") };
+    }
+}
+
 fn copy_of(sshd: &Sshd, server: &Scripted, path: &str) -> Value {
     json!({
         "type": "remote:CopyToRemote",

@@ -10,6 +10,7 @@ mod diagnostics;
 mod distribution;
 mod endurance;
 mod files;
+mod hosts;
 mod languages;
 mod leaks;
 mod learning;

@@ -10,7 +10,8 @@ pub fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
-fn serve(address: &str, handle: impl Fn(TcpStream) + Send + Sync + 'static) -> u16 {
+/// Calls `handle` on a thread of its own for each connection to `address`. Returns the port.
+pub fn serve(address: &str, handle: impl Fn(TcpStream) + Send + Sync + 'static) -> u16 {
     let (listener, handle) = (TcpListener::bind(address).unwrap(), Arc::new(handle));
     let port = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {
@@ -59,7 +60,7 @@ impl Http {
 /// A web server whose answers the test writes. It hangs up on TLS.
 pub struct Scripted {
     pub port: u16,
-    /// The head of each request, in lower case. For a connection that began TLS it is empty.
+    /// The head of each request in lower case, and then its body. For a connection that began TLS it is empty.
     pub heads: Arc<Mutex<Vec<String>>>,
 }
 
@@ -70,11 +71,14 @@ impl Scripted {
         let seen = heads.clone();
         let port = serve("127.0.0.1:0", move |stream| {
             let mut reader = BufReader::new(&stream);
-            if !reader.fill_buf().is_ok_and(|start| start.starts_with(b"G")) {
+            if !reader.fill_buf().is_ok_and(|start| start.first().is_some_and(u8::is_ascii_uppercase)) {
                 return seen.lock().unwrap().push(String::new());
             }
             let lines = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-            let head = lines.collect::<Vec<_>>().join("\n").to_lowercase();
+            let mut head = lines.collect::<Vec<_>>().join("\n").to_lowercase();
+            if let Some(len) = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok()) {
+                _ = reader.by_ref().take(len).read_to_string(&mut head);
+            }
             seen.lock().unwrap().push(head.clone());
             _ = (&stream).write_all(&answer(&head));
             _ = reader.read(&mut [0]);
@@ -109,6 +113,8 @@ pub struct Relay {
     pub connections: AtomicUsize,
     /// Cuts the connection once this many bytes have gone to the server. 0 is never.
     pub cut_after: AtomicUsize,
+    /// Slows each direction down to this. 0 is no limit.
+    pub bytes_per_second: AtomicUsize,
     streams: Mutex<Vec<TcpStream>>,
 }
 
@@ -156,6 +162,8 @@ impl Relay {
                 // As the far end of a real link would, since the client's own setting stops here.
                 _ = rustix::net::sockopt::set_tcp_quickack(from, true);
                 total += count;
+                let microseconds = (count * 1_000_000).checked_div(self.bytes_per_second.load(SeqCst));
+                std::thread::sleep(Duration::from_micros(microseconds.unwrap_or(0) as u64));
                 _ = sender.send((Instant::now() + delay, buffer[..count].to_vec()));
             }
             drop(sender);

@@ -126,8 +126,8 @@ pub fn is_behind_upstream(host: &Host) -> bool {
 fn join(client: &TcpStream, server: &TcpStream) -> io::Result<()> {
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
-    let pour = |mut from: &TcpStream, mut to: &TcpStream| {
-        _ = io::copy(&mut from, &mut to);
+    let pour = |from: &TcpStream, to: &TcpStream| {
+        _ = pass_on(from, to);
         _ = to.shutdown(Shutdown::Write);
     };
     std::thread::scope(|scope| {
@@ -135,6 +135,34 @@ fn join(client: &TcpStream, server: &TcpStream) -> io::Result<()> {
         pour(server, client);
         Ok(())
     })
+}
+
+/// Moves bytes from one socket to another through a pipe, so that the kernel never copies them.
+#[cfg(target_os = "linux")]
+fn pass_on(from: &TcpStream, to: &TcpStream) -> io::Result<()> {
+    use rustix::io::retry_on_intr;
+    use rustix::pipe::{SpliceFlags, fcntl_setpipe_size, splice};
+    const FULL_PIPE: usize = 64 << 10;
+    const LARGE_PIPE: usize = 1 << 20;
+    let ((reader, writer), mut has_grown) = (io::pipe()?, false);
+    loop {
+        let mut held = retry_on_intr(|| splice(from, None, &writer, None, LARGE_PIPE, SpliceFlags::empty()))?;
+        if held == 0 {
+            return Ok(());
+        }
+        // A user's pipes share a budget, so only a busy connection gets a large one.
+        if held >= FULL_PIPE && !std::mem::replace(&mut has_grown, true) {
+            _ = fcntl_setpipe_size(&writer, LARGE_PIPE);
+        }
+        while held > 0 {
+            held -= retry_on_intr(|| splice(&reader, None, to, None, held, SpliceFlags::empty()))?;
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn pass_on(mut from: &TcpStream, mut to: &TcpStream) -> io::Result<()> {
+    io::copy(&mut from, &mut to).map(drop)
 }
 
 /// Reads an HTTP message's first line and headers. It goes byte by byte, so that what follows stays in the

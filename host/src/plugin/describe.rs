@@ -1,7 +1,7 @@
 //! Examines a plugin without calling it, for `wasmcmd plugin inspect`.
 
 use super::cache;
-use super::runtime::Runtime;
+use super::runtime::{Compiler, Runtime};
 use crate::digest::sha256;
 use crate::error::Result;
 
@@ -15,7 +15,7 @@ pub struct Description {
 
 /// Compiles and links `bytes`. A file that is no plugin is not an error here: see [`Description::loads`].
 pub fn describe(bytes: &[u8]) -> Result<Description> {
-    let runtime = Runtime::start()?;
+    let runtime = Runtime::start(Compiler::Optimising)?;
     let component = match cache::load_or_compile(&runtime.engine, &sha256(bytes), || runtime.compile(bytes)) {
         Ok(component) => component,
         Err(cause) => return Ok(Description { imports: Vec::new(), loads: Err(cause) }),

@@ -6,6 +6,7 @@
 mod bindings;
 mod cache;
 mod call;
+mod compiling;
 mod describe;
 mod docker_login;
 mod download;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::bindings::wasmcmd::plugin::types as wit;
 
 /// What a plugin can learn of a change through the `context` interface.
+#[derive(Clone)]
 pub struct Question {
     /// The differences between the old inputs and the new.
     pub changes: Vec<wit::Change>,

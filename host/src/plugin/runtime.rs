@@ -5,7 +5,7 @@ use std::thread::Thread;
 use std::time::Duration;
 
 use wasmtime::component::{Component, HasSelf, Linker};
-use wasmtime::{Config, Engine};
+use wasmtime::{Config, Engine, Strategy};
 
 use super::bindings::{self, PluginPre};
 use super::guest::Guest;
@@ -15,6 +15,15 @@ use crate::error::{Result, bail, error};
 const TIME_SLICE: Duration = Duration::from_millis(5);
 /// What a plugin must be, in the words of an error.
 const WANTED: &str = "a component of the world `wasmcmd:plugin/plugin@0.1.0`";
+
+/// The two compilers. Both enforce the same limits, and their code gives the same answers.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Compiler {
+    /// Cranelift, which takes seconds for a plugin that holds an interpreter.
+    Optimising,
+    /// Winch, which is several times quicker and makes slower code.
+    Baseline,
+}
 
 /// The WebAssembly engine and the imports that it offers, which all plugins share.
 pub struct Runtime {
@@ -29,9 +38,24 @@ pub struct Runtime {
 
 impl Runtime {
     /// Starts the engine and its ticker.
-    pub fn start() -> Result<Arc<Runtime>> {
+    pub fn start(compiler: Compiler) -> Result<Arc<Runtime>> {
         let build = || -> wasmtime::Result<Runtime> {
-            let engine = Engine::new(Config::new().epoch_interruption(true).cranelift_nan_canonicalization(true))?;
+            let mut config = Config::new();
+            config.strategy(if compiler == Compiler::Baseline { Strategy::Winch } else { Strategy::Cranelift });
+            if let Ok(keep) = std::env::var("EXP_POOL") {
+                let mut pool = wasmtime::PoolingAllocationConfig::new();
+                pool.total_memories(64)
+                    .total_tables(256)
+                    .total_stacks(32)
+                    .total_core_instances(2048)
+                    .total_component_instances(32)
+                    .table_elements(1 << 20);
+                pool.linear_memory_keep_resident(keep.parse()?)
+                    .table_keep_resident(4096)
+                    .pagemap_scan(wasmtime::Enabled::Auto);
+                config.allocation_strategy(pool);
+            }
+            let engine = Engine::new(config.epoch_interruption(true).cranelift_nan_canonicalization(true))?;
             let mut linker = Linker::new(&engine);
             wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
             wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;

@@ -33,6 +33,12 @@ fn a_signal_interrupts_a_blocking_connect_or_restarts_it() {
 }
 
 #[test]
+fn an_interrupted_call_leaves_nothing_under_way() {
+    passes("an_interrupted_unix_connect_is_called_off", &["", "--network *"]);
+    passes("an_interrupted_open_of_a_fifo_leaves_no_reader", &["", "--deny .env"]);
+}
+
+#[test]
 fn a_dying_child_does_not_interrupt_the_next_kill() {
     passes("a_dying_child_does_not_interrupt_the_next_kill", &[""]);
 }

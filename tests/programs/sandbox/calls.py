@@ -80,6 +80,45 @@ def a_restarting_signal_does_not():
     assert client.getpeername() == server.getsockname()
 
 
+def interrupted(call):
+    """Makes a call that blocks, until a signal ends it."""
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.1)
+    try:
+        call()
+    except KeyboardInterrupt:
+        return True
+    return False
+
+
+def an_interrupted_unix_connect_is_called_off():
+    server, filler, client = (socket.socket(socket.AF_UNIX) for _ in range(3))
+    server.bind("busy")
+    server.listen(0)
+    filler.connect("busy")
+    assert all(interrupted(lambda: client.connect("busy")) for _ in range(3))
+    server.accept()
+    assert not select.select([server], [], [], 0.3)[0]
+    client.connect("busy")
+    client.send(b"x")
+    assert server.accept()[0].recv(1) == b"x"
+    os.remove("busy")
+
+
+def an_interrupted_open_of_a_fifo_leaves_no_reader():
+    os.mkfifo("fifo")
+    assert interrupted(lambda: os.open("fifo", os.O_RDONLY))
+    try:
+        os.open("fifo", os.O_WRONLY | os.O_NONBLOCK)
+    except OSError as error:
+        assert error.errno == errno.ENXIO
+    else:
+        raise AssertionError("it has a reader")
+    threading.Thread(target=lambda: os.write(os.open("fifo", os.O_WRONLY), b"x")).start()
+    assert os.read(os.open("fifo", os.O_RDONLY), 1) == b"x"
+    os.remove("fifo")
+
+
 def a_dying_child_does_not_interrupt_the_next_kill():
     signal.signal(signal.SIGCHLD, lambda *_: None)
     for _ in range(50):

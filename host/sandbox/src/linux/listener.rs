@@ -179,15 +179,24 @@ impl Call {
         self.listener.request(IS_PENDING, &mut { self.id }).map(|_| opened)
     }
 
-    fn memory(&self) -> io::Result<File> {
-        self.confirm(File::open(self.proc_path("mem"))?)
+    /// Fills `buffer` from the caller's memory, up to the first page that isn't there. Returns how much it read.
+    fn read_memory(&self, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        let own = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+        let theirs = libc::iovec { iov_base: address as *mut _, iov_len: buffer.len() };
+        // SAFETY: the kernel writes only into `buffer`. The other address is not followed in this process.
+        let count = unsafe { libc::process_vm_readv(self.thread as i32, &own, 1, &theirs, 1, 0) };
+        // That is the quick way, and some containers refuse it.
+        let count = match usize::try_from(count) {
+            Ok(count) => count,
+            Err(_) => File::open(self.proc_path("mem"))?.read_at(buffer, address).map_err(|_| Errno::FAULT)?,
+        };
+        self.confirm(count)
     }
 
     /// Copies `len` bytes from the caller's memory.
     pub fn read_bytes(&self, address: u64, len: usize) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; len];
-        self.memory()?.read_exact_at(&mut bytes, address).map_err(|_| Errno::FAULT)?;
-        Ok(bytes)
+        if self.read_memory(address, &mut bytes)? == len { Ok(bytes) } else { Err(Errno::FAULT.into()) }
     }
 
     /// Copies `bytes` into the caller's memory.
@@ -199,7 +208,7 @@ impl Call {
     /// Copies a C string, no longer than a path can be, from the caller's memory.
     pub fn read_text(&self, address: u64) -> io::Result<OsString> {
         let mut bytes = vec![0; libc::PATH_MAX as usize];
-        let count = self.memory()?.read_at(&mut bytes, address).map_err(|_| Errno::FAULT)?;
+        let count = self.read_memory(address, &mut bytes)?;
         let len = bytes[..count].iter().position(|&byte| byte == 0).ok_or(Errno::NAMETOOLONG)?;
         bytes.truncate(len);
         Ok(OsString::from_vec(bytes))

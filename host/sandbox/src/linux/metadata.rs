@@ -6,13 +6,14 @@ use std::io;
 use std::path::Path;
 
 use libc::c_long;
-use rustix::fs::{AtFlags, CWD, FileType, Gid, Mode, Timespec, Timestamps, Uid, XattrFlags};
+use rustix::fs::{AtFlags, FileType, Gid, Mode, Timespec, Timestamps, Uid, XattrFlags};
 use rustix::io::Errno;
 
 use super::context::TrapContext;
 use super::listener::{Call, CallResponse};
 use super::pinned::Pinned;
 use crate::lock::lock;
+use crate::paths;
 
 const SYS_FCHMODAT2: c_long = 452;
 const MAX_ATTRIBUTE_LEN: usize = 64 << 10;
@@ -61,7 +62,7 @@ pub fn apply(call: &Call, context: &TrapContext) -> io::Result<CallResponse> {
         return Err(context.refuse_denied(&location, hole));
     }
     let is_own_memory = || lock(&context.shared_memory).path().is_some_and(|folder| location.parent() == Some(folder));
-    let is_allowed = file.is_within(&context.writable)? || is_own_memory();
+    let is_allowed = (paths::is_within(&location, &context.writable) && file.is_at(&location)?) || is_own_memory();
     if !is_allowed && location.is_absolute() && !location.starts_with("/dev") {
         let location = location.display().to_string();
         context.denials.record(format!("change the mode, owner or times of {location}"), "write", location);
@@ -72,19 +73,20 @@ pub fn apply(call: &Call, context: &TrapContext) -> io::Result<CallResponse> {
     if !is_allowed {
         return Err(Errno::PERM.into());
     }
-    let kind = FileType::from_raw_mode(rustix::fs::fstat(&file.0)?.st_mode);
     let path = file.handle();
     match change {
-        MetadataChange::Mode(_) if kind == FileType::Symlink => Err(Errno::OPNOTSUPP),
-        // A set-id program would carry the caller's authority out of the sandbox.
-        MetadataChange::Mode(mode) if kind != FileType::Directory && mode & 0o6000 != 0 => Err(Errno::PERM),
-        MetadataChange::Mode(mode) => rustix::fs::chmod(&path, Mode::from_raw_mode(mode)),
+        MetadataChange::Mode(mode) => match FileType::from_raw_mode(rustix::fs::fstat(&file.0)?.st_mode) {
+            FileType::Symlink => Err(Errno::OPNOTSUPP),
+            // A set-id program would carry the caller's authority out of the sandbox.
+            kind if kind != FileType::Directory && mode & 0o6000 != 0 => Err(Errno::PERM),
+            _ => rustix::fs::chmod(&path, Mode::from_raw_mode(mode)),
+        },
         MetadataChange::Owner(user, group) => {
             let (user, group) =
                 ((user != u32::MAX).then(|| Uid::from_raw(user)), (group != u32::MAX).then(|| Gid::from_raw(group)));
             rustix::fs::chownat(&file.0, "", user, group, AtFlags::EMPTY_PATH)
         }
-        MetadataChange::Times(times) => rustix::fs::utimensat(CWD, &path, &times, AtFlags::empty()),
+        MetadataChange::Times(times) => rustix::fs::utimensat(&file.0, "", &times, AtFlags::EMPTY_PATH),
         MetadataChange::SetAttribute(name, value, flags) => {
             rustix::fs::setxattr(&path, name, &value, XattrFlags::from_bits_retain(flags))
         }

@@ -4,6 +4,10 @@ use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, Stat};
+
+use crate::paths;
+
 /// A file held by an `O_PATH` descriptor, so that it stays the same one whatever the command renames meanwhile.
 pub struct Pinned(pub OwnedFd);
 
@@ -23,23 +27,18 @@ impl Pinned {
         rustix::fs::fstat(&self.0).is_ok_and(|file| file.st_nlink > 0)
     }
 
-    /// Whether the file is one of `roots`, or lies beneath one.
+    /// Whether the file is one of `roots`, which are real paths, or lies beneath one.
     pub fn is_within(&self, roots: &[PathBuf]) -> io::Result<bool> {
-        use cap_std::fs::MetadataExt;
-        let (location, pinned) = (self.location()?, rustix::fs::fstat(&self.0)?);
-        // The location is only text. Finding the same file there, from the root, is the proof.
-        let is_found_from = |root: &Path, relative: &Path| -> io::Result<bool> {
-            let found = if relative.as_os_str().is_empty() {
-                cap_std::fs::Metadata::from_just_metadata(root.symlink_metadata()?)
-            } else {
-                cap_std::fs::Dir::open_ambient_dir(root, cap_std::ambient_authority())?.symlink_metadata(relative)?
-            };
-            Ok((found.dev(), found.ino()) == (pinned.st_dev, pinned.st_ino))
-        };
-        Ok(roots.iter().any(|root| {
-            location
-                .strip_prefix(root)
-                .is_ok_and(|relative| pinned.st_nlink == 0 || is_found_from(root, relative).unwrap_or(false))
-        }))
+        let location = self.location()?;
+        Ok(paths::is_within(&location, roots) && self.is_at(&location)?)
+    }
+
+    /// Whether the file is at `location`, or has been removed. What the kernel says of a file's place is only text.
+    /// Finding the same file there, through no link, is the proof.
+    pub fn is_at(&self, location: &Path) -> io::Result<bool> {
+        let (pinned, flags) = (rustix::fs::fstat(&self.0)?, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC);
+        let found = rustix::fs::openat2(CWD, location, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+        let is_same = |found: Stat| (found.st_dev, found.st_ino) == (pinned.st_dev, pinned.st_ino);
+        Ok(pinned.st_nlink == 0 || found.and_then(rustix::fs::fstat).is_ok_and(is_same))
     }
 }

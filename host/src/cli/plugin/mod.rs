@@ -78,7 +78,7 @@ async fn push(file: &std::path::Path, reference: &str) -> Result<()> {
 }
 
 async fn precompile(sources: &[String], digests: &[String]) -> Result<()> {
-    let (plugins, terms, here) = (Plugins::default(), DownloadTerms::default(), std::env::current_dir()?);
+    let (plugins, terms, here) = (Plugins::optimising(), DownloadTerms::default(), std::env::current_dir()?);
     let Some(cache) = plugin::cache_folder() else { bail!("there is no home to keep a cache in. Set WASMCMD_CACHE") };
     // A run can do without its cache, but filling it is all that this command is for.
     std::fs::create_dir_all(&cache)

@@ -16,6 +16,7 @@ use crate::lock::lock;
 use crate::paths;
 use crate::platform::context::{TrapContext, in_background};
 use crate::platform::file_call::{FileCall, FolderEntry, PathArgument, opens_through_link, opens_to_write};
+use crate::platform::interruption::interruptibly;
 use crate::platform::listener::{Call, CallResponse};
 use crate::platform::pinned::Pinned;
 use crate::platform::spares::freshen;
@@ -51,7 +52,10 @@ pub fn answer(call: Call, request: &FileCall, context: &Arc<TrapContext>) {
         Err(Declined::WouldWait(file, flags)) => {
             let call = Arc::new(call);
             let waiting = call.clone();
-            let open = move |context: &TrapContext| call.reply(as_command(context, || reopen(&file, flags)));
+            // The thread that opens it inherits the capabilities.
+            let open = move |context: &TrapContext| {
+                call.reply(as_command(context, || interruptibly(&call, move || reopen(&file, flags))));
+            };
             _ = in_background(context, open).map_err(|error| waiting.reply(Err(error)));
         }
     }

@@ -184,8 +184,8 @@ impl Dial {
         let Dial { inode, held, peer, service } = self;
         let is_blocking = !rustix::fs::fcntl_getfl(&held.socket).is_ok_and(|flags| flags.contains(OFlags::NONBLOCK));
         let socket = held.clone();
-        let attempt = move || match peer {
-            Peer::Internet(address) => Ok(rustix::net::connect(&socket.socket, &address)?),
+        let attempt = move || match &peer {
+            Peer::Internet(address) => Ok(rustix::net::connect(&socket.socket, address)?),
             Peer::Unix(file) => Ok(rustix::net::connect(&socket.socket, &SocketAddrUnix::new(file.handle())?)?),
         };
         let result = if is_blocking { interruptibly(call, attempt) } else { attempt() };

@@ -1,0 +1,121 @@
+//! Chooses between the two compilers, and gets a plugin's machine code from the cache or from one of them.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::bindings::PluginPre;
+use super::cache;
+use super::download_terms::DownloadTerms;
+use super::guest::Guest;
+use super::runtime::{Compiler, Runtime};
+use super::source::Source;
+use crate::background::blocking;
+use crate::error::{Result, error};
+use crate::report::Log;
+use crate::schema::units::show_duration;
+
+/// How long a compile may take before the user is told what they are waiting for.
+const QUIET_COMPILE: Duration = Duration::from_millis(700);
+/// The smallest plugin that gets the baseline compiler. The other takes under a second for a smaller one.
+const LARGE_PLUGIN_LEN: usize = 1 << 20;
+/// Whether wasmtime gives its baseline compiler full support on this processor.
+const HAS_BASELINE: bool = cfg!(target_arch = "x86_64");
+
+/// An engine for each compiler. Each is started when it is first needed, so a run without plugins pays for none.
+#[derive(Default)]
+pub struct Runtimes([OnceLock<Result<Arc<Runtime>>>; 2]);
+
+/// A plugin's machine code, with its imports resolved.
+pub struct MachineCode {
+    /// What made it.
+    pub compiler: Compiler,
+    /// The engine that runs it.
+    pub runtime: Arc<Runtime>,
+    /// What each call makes an instance of.
+    pub ready: PluginPre<Guest>,
+}
+
+/// All that it takes to compile one plugin.
+pub struct Compilation {
+    /// The engines, which all plugins share.
+    pub runtimes: Arc<Runtimes>,
+    /// Where its bytes are.
+    pub source: Source,
+    /// Their SHA-256.
+    pub digest: String,
+    /// The terms of a download.
+    pub terms: DownloadTerms,
+}
+
+impl Compilation {
+    /// The best code in the cache, or else new code. A large plugin gets the baseline compiler, unless the caller
+    /// `needs_optimised` code. The time limit of a download runs from `asked_at`.
+    pub async fn code(&self, needs_optimised: bool, asked_at: Instant, log: &Log) -> Result<MachineCode> {
+        let takes_baseline = HAS_BASELINE && !needs_optimised;
+        for compiler in [Compiler::Optimising].into_iter().chain(takes_baseline.then_some(Compiler::Baseline)) {
+            if let Some(code) = self.cached(compiler).await? {
+                return Ok(code);
+            }
+        }
+        let bytes = Arc::new(read(&self.source, Some(self.digest.clone()), &self.terms, asked_at).await?);
+        // The baseline compiler lacks a few features, such as tail calls.
+        if takes_baseline
+            && bytes.len() >= LARGE_PLUGIN_LEN
+            && let Ok(code) = self.compile(Compiler::Baseline, bytes.clone(), log).await
+        {
+            return Ok(code);
+        }
+        self.compile(Compiler::Optimising, bytes, log).await
+    }
+
+    fn runtime(&self, compiler: Compiler) -> Result<Arc<Runtime>> {
+        self.runtimes.0[compiler as usize].get_or_init(|| Runtime::start(compiler)).clone()
+    }
+
+    async fn cached(&self, compiler: Compiler) -> Result<Option<MachineCode>> {
+        let (runtime, digest) = (self.runtime(compiler)?, self.digest.clone());
+        let load = move || {
+            let Some(component) = cache::load_compiled(&runtime.engine, &digest) else { return Ok(None) };
+            Ok(Some(MachineCode { compiler, ready: runtime.link(&component)?, runtime }))
+        };
+        blocking(load).await
+    }
+
+    /// Compiles it into the cache, and says so if that takes a while.
+    async fn compile(&self, compiler: Compiler, bytes: Arc<Vec<u8>>, log: &Log) -> Result<MachineCode> {
+        let (runtime, digest) = (self.runtime(compiler)?, self.digest.clone());
+        let work = blocking(move || {
+            let component = cache::load_or_compile(&runtime.engine, &digest, || runtime.compile(&bytes))?;
+            Ok(MachineCode { compiler, ready: runtime.link(&component)?, runtime })
+        });
+        tokio::pin!(work);
+        if let Ok(done) = tokio::time::timeout(QUIET_COMPILE, &mut work).await {
+            return done;
+        }
+        log.status(format!("compiling {}; later runs take it from the cache", self.source));
+        work.await
+    }
+}
+
+/// Reads or downloads a plugin's bytes, which must have the `digest` if that is given.
+///
+/// The time limit runs from `asked_at`, so that resources which wait their turn at one stalled server don't each
+/// wait afresh.
+pub async fn read(
+    source: &Source,
+    digest: Option<String>,
+    terms: &DownloadTerms,
+    asked_at: Instant,
+) -> Result<Vec<u8>> {
+    let limit = terms.timeout.filter(|limit| !limit.is_zero() && !matches!(source, Source::File { .. }));
+    let (source, ceilings) = (source.clone(), terms.ceilings.clone());
+    let reading = blocking(move || match digest {
+        Some(digest) => source.read_verified(&digest, &ceilings),
+        None => source.read(&ceilings),
+    });
+    let Some(limit) = limit else { return reading.await };
+    let late = |_| error!("its download timed out after {} (`timeout`)", show_duration(limit));
+    tokio::time::timeout_at(asked_at + limit, reading).await.map_err(late)?
+}
