@@ -9,8 +9,13 @@ export PATH := $(BIN):$(TOOLS)/bin:$(TOOLS)/python/bin:$(CURDIR)/tests/tools/nod
 OLDER_ABIS := 1 2 3 4 6
 # Picks the tests marked `#[ignore = "needs root: ..."]`. The only other ignored test is that of `test-peer`.
 ROOT_TESTS := --ignored --skip live_peer
-# For `dist` and `test-install`. `PROFILE=dev` reuses what `make test` has built.
-PROFILE := release
+PLATFORM := $(shell uname -s | tr A-Z a-z)-$(subst aarch64,arm64,$(ARCH:x86_64=amd64))
+NATIVE := $(shell rustc --print host-tuple)
+# For `dist` and its tests. `PROFILE=dev` reuses what `make test` has built, and so is not static.
+PROFILE := shipped
+TARGET := $(if $(filter dev,$(PROFILE)),$(NATIVE),$(NATIVE:-gnu=-musl))
+FOR_TARGET := $(if $(filter $(NATIVE),$(TARGET)),,--target $(TARGET))
+BUILT := target/$(if $(FOR_TARGET),$(TARGET)/)$(PROFILE:dev=debug)
 FUZZ_TARGETS := paths wire plans grants proxy dns yaml
 FUZZ_SECONDS := 60
 
@@ -22,7 +27,8 @@ BINDINGS := wit src/wasmcmd.rs wasmcmd.py wasmcmd.ts wasmcmd.go wasmcmd.[ch] was
 language = $(firstword $(subst -, ,$(1)))
 folder = guest-examples/$(subst -,/,$(1))
 
-.PHONY: build demo guests test test-install test-peer test-helpers test-inputs lint check-macos fuzz bench helpers dist generated
+.PHONY: build demo guests test test-dist test-install test-peer test-helpers test-inputs lint check-macos fuzz bench helpers \
+	programs dist generated
 .SECONDEXPANSION:
 .NOTPARALLEL:
 
@@ -91,8 +97,11 @@ else
 	@cargo test --quiet --locked --workspace --test e2e -- $(ROOT_TESTS) --list
 endif
 
-test-install: dist $(GUESTS)/rust-team.wasm $(TOOLS)/pulumi.ready
-	VERSION=$(VERSION) PROFILE=$(PROFILE) tests/install.sh
+test-dist: dist $(TOOLS)/rust.ready $(TOOLS)/python.ready $(TOOLS)/pulumi.ready $(if $(findstring musl,$(TARGET)),$(TOOLS)/servers.ready)
+	VERSION=$(VERSION) PLATFORM=$(PLATFORM) TARGET=$(TARGET) tests/install/release.sh
+
+test-install: test-dist
+	VERSION=$(VERSION) NATIVE=$(NATIVE) PROFILE=$(PROFILE:shipped=release) tests/install/source.sh
 
 test-peer: test-inputs
 	PEER=$(abspath $(or $(PEER),$(error Set PEER=path/to/pulumi-resource-command))) \
@@ -112,9 +121,11 @@ fuzz:
 		FUZZ_TARGET=$$target $(BIN)/fuzz -max_total_time=$(FUZZ_SECONDS) -timeout=10 -verbosity=0 -print_funcs=0 \
 			-print_final_stats=1 -artifact_prefix=target/corpus/$$target- target/corpus/$$target || exit; done
 
-bench: $(GUESTS)/rust-semver.wasm $(GUESTS)/python-semver.wasm $(TOOLS)/pulumi.ready $(TOOLS)/servers.ready
-	cargo build --locked --release --workspace --bins
-	target/release/bench $(abspath $(or $(PEER),$(error Set PEER=path/to/pulumi-resource-command))) $(ONLY)
+# The benchmark measures the programs that lie beside it.
+bench: programs $(GUESTS)/rust-semver.wasm $(GUESTS)/python-semver.wasm $(TOOLS)/pulumi.ready $(TOOLS)/servers.ready
+	cargo build --locked --release -p wasmcmd-tests --bin bench
+	cp target/release/bench $(BUILT)
+	$(BUILT)/bench $(abspath $(or $(PEER),$(error Set PEER=path/to/pulumi-resource-command))) $(ONLY)
 
 # The reference page and the JSON Schemas. A test fails when they are stale.
 generated: build
@@ -123,13 +134,16 @@ generated: build
 	wasmcmd schema policy >docs/schemas/policy.schema.json
 	wasmcmd schema package >docs/schemas/package.schema.json
 
-DIST := pulumi-resource-wasmcmd-v$(VERSION)-$(shell uname -s | tr A-Z a-z)-$(subst aarch64,arm64,$(ARCH:x86_64=amd64))
-BUILT := target/$(PROFILE:dev=debug)
-dist: helpers
-	cargo build --locked --profile $(PROFILE)
+programs: helpers $(if $(findstring musl,$(TARGET)),$(TOOLS)/musl.ready)
+	WASMCMD_BUILD_IN_HELPERS=$(CURDIR)/target/helpers cargo build --locked --profile $(PROFILE) $(FOR_TARGET)
+
+# One tarball, under the names that Pulumi's plugin installer and `cargo binstall` look for.
+TARBALL := target/dist/pulumi-resource-wasmcmd-v$(VERSION)-$(PLATFORM).tar.gz
+dist: programs
 	rm -rf target/dist
 	mkdir -p target/dist/files/completions
 	cp $(BUILT)/wasmcmd $(BUILT)/pulumi-resource-wasmcmd target/helpers/wasmcmd-helper-* LICENSE target/dist/files
 	for shell in bash zsh fish; do $(BUILT)/wasmcmd completions $$shell >target/dist/files/completions/wasmcmd.$$shell; done
-	tar -C target/dist/files -czf target/dist/$(DIST).tar.gz .
-	cd target/dist && rm -r files && shasum -a 256 *.tar.gz >SHA256SUMS
+	COPYFILE_DISABLE=1 tar -C target/dist/files -czf $(TARBALL) .
+	ln $(TARBALL) target/dist/wasmcmd-$(TARGET)-v$(VERSION).tgz
+	cd target/dist && rm -r files && shasum -a 256 *gz >SHA256SUMS

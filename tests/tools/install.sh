@@ -25,6 +25,10 @@ case "$group" in
   rust) rustup target add wasm32-wasip2 ;;
   c) debian clang-14 lld-14 libclang-rt-14-dev-wasm32 wasi-libc ;;
   go) go version ;;
+  musl)
+    rustup target add "$(uname -m)-unknown-linux-musl"
+    debian musl-tools
+    ;;
   python)
     python3 -m venv "$tools/python"
     "$tools/python/bin/pip" install --quiet -r tests/tools/requirements.txt
@@ -42,7 +46,7 @@ case "$group" in
     ;;
   servers)
     debian openssh-server openssh-client docker-registry apache2-utils sudo procps curl git openssl python3-pip shellcheck \
-      postgresql dropbear-bin busybox
+      postgresql dropbear-bin busybox-static
     ;;
   sandboxed)
     debian awscli default-jdk-headless expect gcc gnupg iproute2 jq maven perl rsync sqlite3 tmux wget

@@ -32,6 +32,7 @@ go -C tests/tools/pulumi vet ./...
 go vet tests/programs/sandbox/get.go
 
 clang-14 --target=wasm32-wasi -fsyntax-only -Wall -Wextra -Werror $scratch/c/*.c guest-examples/c/*/*.c
-git ls-files '*.sh' .ci/run | xargs shellcheck --external-sources
-actionlint docs/github-actions.yml
+git ls-files '*.sh' .ci/run | xargs shellcheck --external-sources --source-path=SCRIPTDIR
+actionlint docs/github-actions.yml .github/workflows/*.yml
+check-jsonschema --quiet --builtin-schema vendor.github-actions .github/actions/*/action.yml
 check-jsonschema --quiet --builtin-schema vendor.gitlab-ci docs/gitlab-ci.yml
