@@ -121,10 +121,9 @@ fuzz:
 		FUZZ_TARGET=$$target $(BIN)/fuzz -max_total_time=$(FUZZ_SECONDS) -timeout=10 -verbosity=0 -print_funcs=0 \
 			-print_final_stats=1 -artifact_prefix=target/corpus/$$target- target/corpus/$$target || exit; done
 
-# The benchmark measures the programs that lie beside it.
+# The benchmark measures the programs that lie beside it, which are those of a release.
+bench: PACKAGES := --workspace
 bench: programs $(GUESTS)/rust-semver.wasm $(GUESTS)/python-semver.wasm $(TOOLS)/pulumi.ready $(TOOLS)/servers.ready
-	cargo build --locked --release -p wasmcmd-tests --bin bench
-	cp target/release/bench $(BUILT)
 	$(BUILT)/bench $(abspath $(or $(PEER),$(error Set PEER=path/to/pulumi-resource-command))) $(ONLY)
 
 # The reference page and the JSON Schemas. A test fails when they are stale.
@@ -135,7 +134,7 @@ generated: build
 	wasmcmd schema package >docs/schemas/package.schema.json
 
 programs: helpers $(if $(findstring musl,$(TARGET)),$(TOOLS)/musl.ready)
-	WASMCMD_BUILD_IN_HELPERS=$(CURDIR)/target/helpers cargo build --locked --profile $(PROFILE) $(FOR_TARGET)
+	WASMCMD_BUILD_IN_HELPERS=$(CURDIR)/target/helpers cargo build --locked --profile $(PROFILE) $(FOR_TARGET) $(PACKAGES)
 
 # One tarball, under the names that Pulumi's plugin installer and `cargo binstall` look for.
 TARBALL := target/dist/pulumi-resource-wasmcmd-v$(VERSION)-$(PLATFORM).tar.gz

@@ -79,6 +79,17 @@ fn generated_pages_are_current() {
     }
 }
 
+#[test]
+fn each_message_of_the_troubleshooting_page_is_in_the_source() {
+    let source = Project::default().sh(&format!("find {} -name '*.rs' -exec cat {{}} +", repo("host").display())).stdout;
+    // A long message goes on after a backslash.
+    let source: String = source.split("\\\n").map(str::trim_start).collect();
+    let text = page("docs/troubleshooting.md");
+    let messages: Vec<&str> = text.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
+    let missing: Vec<&str> = messages.iter().flat_map(|one| one.split('…')).filter(|words| !source.contains(words)).collect();
+    assert!(!messages.is_empty() && missing.is_empty(), "{missing:#?}");
+}
+
 /// A stack for which the provider has been installed as the docs say. Any download would fail.
 fn with_provider_installed() -> Stack {
     let (mut stack, install) = (Stack::default(), blocks("docs/getting-started.md").remove(0));
@@ -244,7 +255,7 @@ fn the_sandbox() {
 #[test]
 #[ignore = "needs root: the example uses sudo"]
 fn ssh() {
-    let (mut project, sshd, [file]) = (Project::default(), Sshd::start(""), examples("docs/ssh.md"));
+    let (mut project, sshd, [file, fetch]) = (Project::default(), Sshd::start(""), examples("docs/ssh.md"));
     project.set("DEPLOY_KEY", sshd.files.read("user"));
     project.write("known_hosts", format!("[127.0.0.1]:{} {}", sshd.port, sshd.files.read("host.pub")));
     project.write("dist/index.html", "page");
@@ -254,10 +265,11 @@ fn ssh() {
         ("web.example.com, user: deploy", &*login),
         ("/srv/site", &sshd.work("site")),
         ("systemctl reload nginx", "id -un"),
+        ("/etc/rancher/k3s/k3s.yaml", &sshd.work("site/index.html")),
     ];
-    project.write("wasmcmd.yaml", swapped(&file, &swaps));
+    project.write("wasmcmd.yaml", swapped(&(file + &fetch), &swaps));
     project.wasmcmd("apply").ok().says("reload | root");
-    assert_eq!(sshd.files.read("work/site/index.html"), "page");
+    assert_eq!([sshd.files.read("work/site/index.html"), project.read("out/kubeconfig")], ["page", "page"]);
 }
 
 #[test]

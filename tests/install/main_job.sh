@@ -17,7 +17,8 @@ serve() {
   HOME=$work python3 "$@" "$port" 2>>"$work/servers.log" &
   servers="$servers $!"
   until python3 -c "import socket; socket.create_connection(('127.0.0.1', $port))" 2>/dev/null; do
-    kill -0 $! && sleep 0.2
+    kill -0 $!
+    sleep 0.2
   done
 }
 
@@ -40,10 +41,15 @@ become_new_user() {
 }
 
 # Deploys as a new user, called $1, with the command line $2. The rest are flags for `pulumi plugin install`.
-main_job() (
+main_job() {
   user=$1 wasmcmd=$2 example=$repo/guest-examples/rust/team
   shift 2
   "$wasmcmd" plugin build "$example" --output "$work/plugin.wasm"
+  (deploy_as_new_user "$@")
+  echo "ok: installed by $user"
+}
+
+deploy_as_new_user() {
   become_new_user "$user"
   [ "$(uname -s)" = Linux ] || export WASMCMD_ALLOW_UNCONFINED=true
   cp "$example/team.sh" "$example/Pulumi.yaml" "$example/wasmcmd.yaml" "$work/plugin.wasm" .
@@ -57,8 +63,7 @@ main_job() (
   "$wasmcmd" package new notes
   # Nothing listens there, so a download would fail.
   HTTPS_PROXY=http://127.0.0.1:1 pulumi package add wasmcmd ./notes
-  echo "ok: installed by $user"
-)
+}
 
 with_pulumi() { pulumi "$1" --yes --skip-preview; }
 with_command_line() { if [ "$1" = up ]; then "$wasmcmd" apply; else "$wasmcmd" "$1"; fi; }
