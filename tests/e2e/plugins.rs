@@ -15,18 +15,28 @@ pub fn plan_with(project: &Project, decider: Value) -> Run {
     project.wasmcmd("plan --json --save-cases saved")
 }
 
+/// Writes the puppet with enough padding to get the baseline compiler, and returns its path.
+fn large_puppet(project: &Project) -> &'static str {
+    // A custom section of 1 MiB, with no name.
+    let padding = [&[0, 0x80, 0x80, 0x40][..], &vec![0; 1 << 20]].concat();
+    project.write("large.wasm", [std::fs::read(guest("test/puppet")).unwrap(), padding].concat());
+    "large.wasm"
+}
+
 #[test]
 fn a_plugin_that_misbehaves_fails_its_own_diff_and_the_host_goes_on() {
     let project = Project::default();
+    // Those that exhaust baseline code come last, since optimised code then takes its place.
     let cases = [
-        ("loop", "ran past its time limit of 0.5 s"),
-        ("sleep", "ran past its time limit"),
         ("trap", "the puppet gave up"),
         ("trap", "at puppet::give_up"),
         ("log", "flooded its log"),
         ("print", "flooded its log"),
         ("eat", "ran out of memory at 16 MiB"),
         ("error", "it returned an error: told to fail"),
+        ("loop", "ran past its time limit of 0.5 s"),
+        ("sleep", "ran past its time limit"),
+        ("recurse", "call stack exhausted"),
     ];
     let case = |(mode, cause): (&str, &str)| {
         json!({
@@ -36,8 +46,36 @@ fn a_plugin_that_misbehaves_fails_its_own_diff_and_the_host_goes_on() {
         })
     };
     let cases: Vec<Value> = cases.into_iter().map(case).chain([json!({"expect": {"action": "keep"}})]).collect();
-    project.write("cases.yaml", json!({"plugin": guest("test/puppet"), "cases": cases}).to_string());
-    project.wasmcmd("plugin test").ok().says("9 passed");
+    for plugin in [&guest("test/puppet"), large_puppet(&project)] {
+        project.write("cases.yaml", json!({"plugin": plugin, "cases": cases}).to_string());
+        project.wasmcmd("plugin test").ok().says("10 passed");
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_large_plugin_is_optimised_only_on_request_or_when_it_runs_out() {
+    let mut project = Project::default();
+    let plugin = large_puppet(&project);
+    project.set("WASMCMD_CACHE", project.outside("cache"));
+    let entries_after = |script: &str| {
+        project.sh(script);
+        project.sh("ls ../outside/cache/*.cwasm").ok().stdout.lines().count()
+    };
+    let (start_afresh, precompile) = ("rm -r ../outside/cache", format!("wasmcmd plugin precompile {plugin}"));
+    let plan = |mode: &str| {
+        plan_with(&project, json!({"plugin": plugin, "settings": {"mode": mode, "action": "save"}}))
+    };
+    plan("").ok().says("the puppet saw");
+    assert_eq!([entries_after("true"), entries_after(&precompile)], [1, 2]);
+
+    assert_eq!(entries_after(&format!("{start_afresh}; {precompile}")), 1);
+    plan("").ok();
+    assert_eq!(entries_after("true"), 1);
+
+    project.sh(start_afresh).ok();
+    plan("recurse").fails("call stack exhausted");
+    assert_eq!(entries_after("true"), 2);
 }
 
 #[test]

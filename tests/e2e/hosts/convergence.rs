@@ -123,7 +123,7 @@ fn play(sshd: &Sshd, front: &FrontEnd, rounds: &[Round]) -> usize {
     let (before, theirs) = (snapshot(&work), snapshot(&to));
     let inputs = json!({"connection": {"port": port}, "remotePath": to, "prune": true, "deleteOnDestroy": true});
     front.declare(&on(sshd, "CopyToRemote", inputs));
-    let mut cuts = 0;
+    let (mut cuts, mut has_journal) = (0, false);
     for (edits, cut) in rounds.iter().chain([&(Vec::new(), None)]) {
         edits.iter().for_each(|(names, one)| edit(project, names, one));
         relay.cut_after.store(cut.unwrap_or(0), SeqCst);
@@ -134,7 +134,11 @@ fn play(sshd: &Sshd, front: &FrontEnd, rounds: &[Round]) -> usize {
             continue;
         }
         let expected = snapshot(project.dir.join("site")).into_iter().chain(theirs.clone()).collect();
-        assert_eq!(snapshot(&to), expected, "{}", run.ok().text);
+        let mut found = snapshot(&to);
+        // A cut after the last file leaves only the journal, until the next update, and says so.
+        has_journal = run.text.contains("journal is left") || (has_journal && !run.text.contains("sent "));
+        found.retain(|name, _| !(has_journal && name.starts_with(".wasmcmd-")));
+        assert_eq!(found, expected, "{}", run.ok().text);
     }
     front.destroy().ok();
     assert_eq!(snapshot(&work), before);

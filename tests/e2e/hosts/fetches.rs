@@ -184,8 +184,8 @@ fn a_policy_bounds_the_local_path_as_it_bounds_a_write_grant() {
         project.declare(&json!({"it": fetch(&sshd, "file", to)}));
         project.wasmcmd("apply --policy ../policy.yaml")
     };
-    for to in ["../outside/file", "door/file"] {
-        under(json!({}), to).fails("`sandbox.write`").says("localPath");
+    for (to, cause) in [("../outside/file", "`sandbox.write`"), ("door/file", "is a link that leaves")] {
+        under(json!({}), to).fails(cause).says("localPath");
     }
     under(json!({"write": ["."]}), "../policy.yaml").fails("policy");
     under(json!({}), "wasmcmd.state.json").fails("localPath");

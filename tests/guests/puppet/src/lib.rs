@@ -26,6 +26,7 @@ impl Guest for Puppet {
             },
             "sleep" => std::thread::sleep(Duration::from_secs(3600)),
             "trap" => give_up(),
+            "recurse" => recurse(),
             "log" => (0..u32::MAX).for_each(|_| context::log("chatter")),
             "print" => (0..u32::MAX).for_each(|_| println!("chatter")),
             "eat" => (0..u32::MAX).for_each(|_| std::mem::forget(std::hint::black_box(vec![1u8; 1 << 20]))),
@@ -62,6 +63,14 @@ impl Guest for Puppet {
 #[inline(never)]
 fn give_up() {
     panic!("the puppet gave up");
+}
+
+#[inline(never)]
+fn recurse() {
+    if std::hint::black_box(true) {
+        recurse();
+        std::hint::black_box(());
+    }
 }
 
 export!(Puppet);

@@ -110,8 +110,9 @@ impl<'a> ShellFiles<'a> {
         let renames = by_folder
             .iter()
             .map(|(folder, staged)| for_all("mv -f", staged, &format!("{} {OR_FAIL}", word(&format!("./{folder}")))));
+        // BusyBox's tar applies the umask in spite of `-p`.
         let script = format!(
-            "umask 077; CDPATH=; cd -P {base} {OR_FAIL}\n{make}echo {GO}\ntar -xpof - && [ -f {last} ] {OR_FAIL}\n\
+            "umask 077; CDPATH=; cd -P {base} {OR_FAIL}\n{make}echo {GO}\numask 0; tar -xpof - && [ -f {last} ] {OR_FAIL}\n\
              {links}{owning}{set_ids}{renames}{clear}echo {GO}; exit",
             base = word(&base),
             make = for_all("mkdir", &stages, OR_FAIL),
