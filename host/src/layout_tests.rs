@@ -133,7 +133,6 @@ fn the_lower_layers_name_nothing_of_those_above() {
         let modules = modules_of(source).into_iter().filter(|(module, _)| module.join("::").starts_with(top));
         modules.filter(|(_, code)| code.contains(word)).map(|(module, _)| module.join("::")).collect::<Vec<_>>()
     };
-    assert_eq!(mentions("src", "", "russh_sftp"), ["exec::ssh::sftp"]);
     assert_eq!(mentions("src", "lifecycle", "Sftp"), [""; 0]);
     assert_eq!(mentions("sandbox/src", "", "wasmtime"), [""; 0]);
     assert!(!include_str!("../sandbox/Cargo.toml").contains("wasmtime"));

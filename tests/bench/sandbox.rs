@@ -23,7 +23,8 @@ impl Bench {
     pub async fn sandbox(&self) {
         start_table("Confined", "Unconfined");
         let (provider, address) = (self.provider(OURS).await, format!("localhost:{}", start_firehose()));
-        let pack = "mkdir tree; for n in $(seq 5000); do printf %512s $n > tree/$n; done; tar -cf tree.tar tree; rm -r tree";
+        let pack =
+            "mkdir tree; for n in $(seq 5000); do printf %512s $n > tree/$n; done; tar -cf tree.tar tree; rm -r tree";
         self.project.sh(pack).ok();
         for (row, goal, create) in [
             ("Unpack 5,000 small files with their modes", 2.0, "tar -xpf tree.tar".to_string()),

@@ -81,12 +81,14 @@ fn generated_pages_are_current() {
 
 #[test]
 fn each_message_of_the_troubleshooting_page_is_in_the_source() {
-    let source = Project::default().sh(&format!("find {} -name '*.rs' -exec cat {{}} +", repo("host").display())).stdout;
+    let source =
+        Project::default().sh(&format!("find {} -name '*.rs' -exec cat {{}} +", repo("host").display())).stdout;
     // A long message goes on after a backslash.
     let source: String = source.split("\\\n").map(str::trim_start).collect();
     let text = page("docs/troubleshooting.md");
     let messages: Vec<&str> = text.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
-    let missing: Vec<&str> = messages.iter().flat_map(|one| one.split('…')).filter(|words| !source.contains(words)).collect();
+    let missing: Vec<&str> =
+        messages.iter().flat_map(|one| one.split('…')).filter(|words| !source.contains(words)).collect();
     assert!(!messages.is_empty() && missing.is_empty(), "{missing:#?}");
 }
 

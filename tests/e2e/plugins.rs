@@ -63,9 +63,8 @@ fn a_large_plugin_is_optimised_only_on_request_or_when_it_runs_out() {
         project.sh("ls ../outside/cache/*.cwasm").ok().stdout.lines().count()
     };
     let (start_afresh, precompile) = ("rm -r ../outside/cache", format!("wasmcmd plugin precompile {plugin}"));
-    let plan = |mode: &str| {
-        plan_with(&project, json!({"plugin": plugin, "settings": {"mode": mode, "action": "save"}}))
-    };
+    let plan =
+        |mode: &str| plan_with(&project, json!({"plugin": plugin, "settings": {"mode": mode, "action": "save"}}));
     plan("").ok().says("the puppet saw");
     assert_eq!([entries_after("true"), entries_after(&precompile)], [1, 2]);
 

@@ -16,7 +16,7 @@ use super::connection::Connection;
 use super::hop::Hop;
 use super::host_key::{Doubt, ExpectedKeys};
 use super::proxy_command::ProxyCommand;
-use super::transport::{Carrier, Transport};
+use super::transport::{ByteStream, Wire};
 use crate::report::lock;
 
 /// How much a host may send on a channel before it has to wait for us.
@@ -132,7 +132,7 @@ impl Way {
         for _ in 0..MAX_CONNECTIONS {
             let attempt = async {
                 let (carrier, address) = self.reach(hop, connection).await?;
-                let transport = Transport { carrier, has_answered: has_answered.clone() };
+                let transport = Wire { carrier, has_answered: has_answered.clone() };
                 let (mut handle, doubt) = start_ssh(transport, hop, address, connection).await?;
                 if let Some(Doubt { warning, may_be_impostor }) = doubt {
                     self.warnings.push(warning);
@@ -157,7 +157,7 @@ impl Way {
         &mut self,
         hop: &Hop,
         connection: &Connection,
-    ) -> Result<(Box<dyn Carrier>, Option<IpAddr>), DialError> {
+    ) -> Result<(Box<dyn ByteStream>, Option<IpAddr>), DialError> {
         if let Some(bastion) = self.bastions.last() {
             let tunnel = bastion.channel_open_direct_tcpip(&hop.host, hop.port.into(), "127.0.0.1", 0).await?;
             return Ok((Box::new(tunnel.into_stream()), None));
@@ -182,7 +182,7 @@ impl Way {
 
 /// Agrees on keys with the host, and checks who it is.
 async fn start_ssh(
-    transport: Transport,
+    transport: Wire,
     hop: &Hop,
     address: Option<IpAddr>,
     connection: &Connection,

@@ -8,7 +8,7 @@ use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::transport::Carrier;
+use super::transport::ByteStream;
 
 /// How much of its stderr is kept.
 const MAX_COMPLAINT_LEN: u64 = 2048;
@@ -25,7 +25,7 @@ pub struct ProxyCommand {
 
 impl ProxyCommand {
     /// Starts `command`, and returns it with its pipes.
-    pub fn start(command: &str) -> io::Result<(ProxyCommand, Box<dyn Carrier>)> {
+    pub fn start(command: &str) -> io::Result<(ProxyCommand, Box<dyn ByteStream>)> {
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", &format!("exec {command}")]).kill_on_drop(true);
         let mut child = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;

@@ -9,12 +9,12 @@ use std::task::{Context, Poll};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 /// A TCP connection, a tunnel through a bastion, or a proxy command's pipes.
-pub trait Carrier: AsyncRead + AsyncWrite + Unpin + Send {
+pub trait ByteStream: AsyncRead + AsyncWrite + Unpin + Send {
     /// Is called after each read.
     fn after_read(&self) {}
 }
 
-impl Carrier for tokio::net::TcpStream {
+impl ByteStream for tokio::net::TcpStream {
     /// Acknowledges at once. Without a terminal sshd leaves Nagle's algorithm on, so each delayed acknowledgement
     /// would hold its next small packet back for 40 ms. The kernel clears the option by itself.
     #[cfg(target_os = "linux")]
@@ -23,19 +23,19 @@ impl Carrier for tokio::net::TcpStream {
     }
 }
 
-impl Carrier for russh::ChannelStream<russh::client::Msg> {}
+impl ByteStream for russh::ChannelStream<russh::client::Msg> {}
 
-impl Carrier for tokio::io::Join<tokio::process::ChildStdout, tokio::process::ChildStdin> {}
+impl ByteStream for tokio::io::Join<tokio::process::ChildStdout, tokio::process::ChildStdin> {}
 
-/// A carrier that notes whether the far end has ever sent anything. A host that has is not unreachable.
-pub struct Transport {
+/// A stream that notes whether the far end has ever sent anything. A host that has is not unreachable.
+pub struct Wire {
     /// The stream itself.
-    pub carrier: Box<dyn Carrier>,
+    pub carrier: Box<dyn ByteStream>,
     /// Is set at the first byte.
     pub has_answered: Arc<AtomicBool>,
 }
 
-impl AsyncRead for Transport {
+impl AsyncRead for Wire {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -51,7 +51,7 @@ impl AsyncRead for Transport {
     }
 }
 
-impl AsyncWrite for Transport {
+impl AsyncWrite for Wire {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, data: &[u8]) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.carrier).poll_write(context, data)
     }

@@ -9,9 +9,9 @@ use super::manifest::{self, Held, Manifest, Standing, is_own};
 use super::progress::Progress;
 use super::removal;
 use super::tree::{Item, Tree, folders_up_from};
-use super::work_list::{Goal, WorkList, hash_files};
+use super::work_list::{Wanted, WorkList, hash_files};
 use crate::error::{Error, Result};
-use crate::exec::ssh::{Owner, Remote};
+use crate::exec::ssh::{FileOwner, Remote};
 use crate::report::Log;
 use crate::schema::units::show_size;
 
@@ -30,7 +30,7 @@ pub struct Transfer<'a> {
     /// What the destination means.
     pub landing: Landing,
     /// The user and group for all that is made.
-    pub owner: Option<Owner>,
+    pub owner: Option<FileOwner>,
     /// Whether what has left the source is removed.
     pub prune: bool,
     /// The SHA-256 of a source that is one file. It is recorded, but never a reason to send nothing.
@@ -50,7 +50,7 @@ impl Transfer<'_> {
         }
         let surroundings = &journals[0].surroundings.clone();
         let items = landing::place(source, (self.destination, self.landing), surroundings, &previous)?;
-        let goal = Goal { items: &items, surroundings, previous: &previous, owner: self.owner, prune: self.prune };
+        let goal = Wanted { items: &items, surroundings, previous: &previous, owner: self.owner, prune: self.prune };
         // A link that leads nowhere looks missing here. A file replaces it, and making a folder there fails.
         let is_all_new = folders_up_from(self.destination).next().is_some_and(|own| !surroundings.contains_key(own));
         let work = WorkList::of(self.files, &goal, is_all_new).await?;
@@ -67,7 +67,7 @@ impl Transfer<'_> {
     }
 
     /// Takes the steps, and returns the source's part of the manifest.
-    async fn carry_out(&self, goal: &Goal<'_>, work: WorkList, journal: &mut Journal<'_>) -> Result<Manifest> {
+    async fn carry_out(&self, goal: &Wanted<'_>, work: WorkList, journal: &mut Journal<'_>) -> Result<Manifest> {
         let (files, intents, tag) = (self.files, work.intents(), journal.tag.clone());
         let unhashed =
             goal.items.iter().filter(|(path, _)| self.known_hash.is_none() && !work.hashes.contains_key(*path));

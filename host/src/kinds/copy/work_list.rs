@@ -9,13 +9,13 @@ use super::survey;
 use super::tree::{FileData, Item, folders_above, folders_up_from, join};
 use crate::background::blocking;
 use crate::error::{Result, bail};
-use crate::exec::ssh::{FileInfo, FileKind, Owner};
+use crate::exec::ssh::{FileInfo, FileKind, FileOwner};
 
 /// The bit by which a folder hands its group down. New folders inherit it, whatever their source has.
 const SET_GROUP: u32 = 0o2000;
 
 /// What a destination is to hold, and what the copy may do to get there.
-pub struct Goal<'a> {
+pub struct Wanted<'a> {
     /// By path at the destination.
     pub items: &'a BTreeMap<String, Item>,
     /// What is at the destination and above it.
@@ -23,7 +23,7 @@ pub struct Goal<'a> {
     /// What this resource has there.
     pub previous: &'a Manifest,
     /// Whose all that is written is to be.
-    pub owner: Option<Owner>,
+    pub owner: Option<FileOwner>,
     /// Whether files that have left the source may be removed.
     pub prune: bool,
 }
@@ -47,7 +47,7 @@ pub struct WorkList {
 
 impl WorkList {
     /// Compares `goal` with what is there.
-    pub async fn of(files: &dyn Files, goal: &Goal<'_>, is_all_new: bool) -> Result<WorkList> {
+    pub async fn of(files: &dyn Files, goal: &Wanted<'_>, is_all_new: bool) -> Result<WorkList> {
         let paths: Vec<String> = goal.items.keys().filter(|_| !is_all_new).cloned().collect();
         let seen = files.look(&paths, false).await?;
         // What is seen through a link isn't in the destination.
@@ -79,7 +79,7 @@ impl WorkList {
         Ok(work)
     }
 
-    fn add_folder(&mut self, goal: &Goal<'_>, path: &str, mode: Option<u32>, present: &Listing) -> Result<()> {
+    fn add_folder(&mut self, goal: &Wanted<'_>, path: &str, mode: Option<u32>, present: &Listing) -> Result<()> {
         // It must stay open to its owner, or nothing could be put in it.
         let mode = mode.map(|mode| mode | 0o700);
         match present.get(path) {
@@ -106,7 +106,7 @@ impl WorkList {
     }
 
     /// `now` is what is there, if that may be the same.
-    fn add_file(&mut self, goal: &Goal<'_>, path: &str, item: &Item, now: Option<(&FileInfo, &Held)>) {
+    fn add_file(&mut self, goal: &Wanted<'_>, path: &str, item: &Item, now: Option<(&FileInfo, &Held)>) {
         match (item, now) {
             (Item::Link(target), Some((_, Held::Link(now)))) if now == target => {}
             (Item::File { mode, .. }, Some((found, Held::File { sha256, .. })))
@@ -119,7 +119,7 @@ impl WorkList {
     }
 
     /// Adds a change of mode or owner, if one is needed. A folder that was there before keeps its owner.
-    fn add_access(&mut self, goal: &Goal<'_>, path: &str, mode: Option<u32>, found: &FileInfo) {
+    fn add_access(&mut self, goal: &Wanted<'_>, path: &str, mode: Option<u32>, found: &FileInfo) {
         let may_give = !found.is_folder() || is_own(goal.previous, path);
         let is_misowned = may_give && goal.owner.is_some_and(|owner| found.owner != Some(owner));
         if is_misowned || mode.is_some_and(|mode| mode != found.mode) {
@@ -128,7 +128,7 @@ impl WorkList {
     }
 
     /// Adds the removal of a folder that a file takes the place of, if it and all in it are ours and unchanged.
-    async fn clear_folder(&mut self, files: &dyn Files, goal: &Goal<'_>, folder: &str) -> Result<()> {
+    async fn clear_folder(&mut self, files: &dyn Files, goal: &Wanted<'_>, folder: &str) -> Result<()> {
         let refusal = format!("{folder} is a folder at the destination, and the source has a file there");
         if !is_own(goal.previous, folder) {
             bail!("{refusal}. Remove it, or copy elsewhere");

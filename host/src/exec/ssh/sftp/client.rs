@@ -3,9 +3,9 @@
 use bytes::Bytes;
 
 use super::exchange::Exchange;
-use super::file_info::{FileInfo, Owner};
+use super::file_info::{FileInfo, FileOwner};
 use super::packet::Argument::{self, Access, Number, Offset};
-use super::packet::{END, MISSING, OK, Reply, Verb};
+use super::packet::{END, MISSING, OK, SftpReply, Verb};
 use crate::error::{Error, Result, error};
 use crate::exec::ssh::remote::Remote;
 use crate::exec::ssh::shell::GO;
@@ -58,7 +58,7 @@ impl Remote<'_> {
         };
         let exchange = Exchange::over(session);
         let greeting = tokio::time::timeout(self.connection.target().attempt_timeout, exchange.ask(Verb::Init, &[]));
-        let Ok(Ok(Reply::Version(extensions))) = greeting.await else { return Ok(None) };
+        let Ok(Ok(SftpReply::Version(extensions))) = greeting.await else { return Ok(None) };
         let offers = |name: &str| extensions.iter().any(|offered| offered == name);
         let chunk_len = CHUNK_LENS[usize::from(offers("limits@openssh.com"))];
         Ok(Some(Sftp { exchange, chunk_len, renames_over: offers(POSIX_RENAME) }))
@@ -70,14 +70,14 @@ fn text(text: &str) -> Argument<'_> {
 }
 
 /// The error for a reply that isn't the one hoped for.
-fn refusal(reply: Reply) -> Error {
+fn refusal(reply: SftpReply) -> Error {
     match reply {
         // OpenSSH has no other word for most errors.
-        Reply::Status(_, words) if words == "Failure" => {
+        SftpReply::Status(_, words) if words == "Failure" => {
             error!("the server reports a failure, as it does for a full or read-only disk")
         }
-        Reply::Status(code, words) if words.is_empty() => error!("the server answered with the error code {code}"),
-        Reply::Status(_, words) => Error::other(words),
+        SftpReply::Status(code, words) if words.is_empty() => error!("the server answered with the error code {code}"),
+        SftpReply::Status(_, words) => Error::other(words),
         _ => error!("the server's answer doesn't fit the request"),
     }
 }
@@ -88,7 +88,7 @@ impl Sftp {
         let reply = self.exchange.ask(verb, arguments);
         async {
             match reply.await? {
-                Reply::Status(OK, _) => Ok(()),
+                SftpReply::Status(OK, _) => Ok(()),
                 other => Err(refusal(other)),
             }
         }
@@ -97,7 +97,7 @@ impl Sftp {
     /// Sends a request whose answer is a handle.
     async fn handle(&self, verb: Verb, arguments: &[Argument<'_>]) -> Result<Bytes> {
         match self.exchange.ask(verb, arguments).await? {
-            Reply::Bytes(handle) => Ok(handle),
+            SftpReply::Bytes(handle) => Ok(handle),
             other => Err(refusal(other)),
         }
     }
@@ -105,8 +105,8 @@ impl Sftp {
     /// Looks at `path`, or with `follow`, at what it leads to if it is a link. `None` if nothing is there.
     pub async fn stat(&self, path: &str, follow: bool) -> Result<Option<FileInfo>> {
         match self.exchange.ask(if follow { Verb::Stat } else { Verb::StatLink }, &[text(path)]).await? {
-            Reply::Info(found) => Ok(Some(found)),
-            Reply::Status(MISSING, _) => Ok(None),
+            SftpReply::Info(found) => Ok(Some(found)),
+            SftpReply::Status(MISSING, _) => Ok(None),
             _ => Ok(Some(FileInfo::HIDDEN)),
         }
     }
@@ -114,7 +114,7 @@ impl Sftp {
     /// The text of the symbolic link at `path`.
     pub async fn link_target(&self, path: &str) -> Result<String> {
         match self.exchange.ask(Verb::ReadLink, &[text(path)]).await? {
-            Reply::Names(mut names) if names.len() == 1 => Ok(names.remove(0).0),
+            SftpReply::Names(mut names) if names.len() == 1 => Ok(names.remove(0).0),
             other => Err(refusal(other)),
         }
     }
@@ -124,8 +124,8 @@ impl Sftp {
         let (handle, mut entries) = (self.handle(Verb::OpenFolder, &[text(folder)]).await?, Vec::new());
         while entries.len() <= most {
             match self.exchange.ask(Verb::ReadFolder, &[Argument::Bytes(&handle)]).await? {
-                Reply::Names(more) if !more.is_empty() => entries.extend(more),
-                Reply::Names(_) | Reply::Status(END, _) => break,
+                SftpReply::Names(more) if !more.is_empty() => entries.extend(more),
+                SftpReply::Names(_) | SftpReply::Status(END, _) => break,
                 other => return Err(refusal(other)),
             }
         }
@@ -144,8 +144,8 @@ impl Sftp {
         let reply = self.exchange.ask(Verb::Read, &[Argument::Bytes(handle), Offset(offset), Number(len as u32)]);
         async move {
             match reply.await? {
-                Reply::Bytes(data) if data.len() <= len => Ok(data),
-                Reply::Status(END, _) => Ok(Bytes::new()),
+                SftpReply::Bytes(data) if data.len() <= len => Ok(data),
+                SftpReply::Status(END, _) => Ok(Bytes::new()),
                 other => Err(refusal(other)),
             }
         }
@@ -167,7 +167,7 @@ impl Sftp {
         &self,
         (file, is_open): (&[u8], bool),
         mode: Option<u32>,
-        owner: Option<Owner>,
+        owner: Option<FileOwner>,
     ) -> impl Future<Output = Result<()>> + use<> {
         let verb = if is_open { Verb::SetStatOfHandle } else { Verb::SetStat };
         let steps = [owner.map(|_| Access(None, owner)), mode.map(|_| Access(mode, None))];

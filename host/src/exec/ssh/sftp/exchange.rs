@@ -8,7 +8,7 @@ use russh::ChannelMsg;
 use tokio::sync::{Notify, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::packet::{Argument, Reply, Verb, read_reply, write_request};
+use super::packet::{Argument, SftpReply, Verb, read_reply, write_request};
 use crate::error::{Result, error};
 use crate::exec::ssh::pool::SessionChannel;
 use crate::report::lock;
@@ -23,7 +23,7 @@ const MAX_PACKET_LEN: usize = 1 << 20;
 struct Unanswered {
     /// Those still to be sent. They leave together, so many small ones make few packets.
     unsent: Vec<u8>,
-    waiting: HashMap<u32, oneshot::Sender<Reply>>,
+    waiting: HashMap<u32, oneshot::Sender<SftpReply>>,
     /// How many were ever made.
     count: u32,
     has_ended: bool,
@@ -59,7 +59,7 @@ impl Exchange {
     }
 
     /// Queues a request now, whether or not its answer is ever awaited. Requests are sent in the order of these calls.
-    pub fn ask(&self, verb: Verb, arguments: &[Argument<'_>]) -> impl Future<Output = Result<Reply>> + use<> {
+    pub fn ask(&self, verb: Verb, arguments: &[Argument<'_>]) -> impl Future<Output = Result<SftpReply>> + use<> {
         let ((sender, reply), mut unanswered) = (oneshot::channel(), lock(&self.unanswered));
         if !unanswered.has_ended {
             let id = VERSION.wrapping_add(unanswered.count);

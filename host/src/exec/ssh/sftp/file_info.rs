@@ -10,7 +10,7 @@ pub struct FileInfo {
     /// Its length in bytes, if the server tells it.
     pub len: Option<u64>,
     /// Whose it is, if the server tells that.
-    pub owner: Option<Owner>,
+    pub owner: Option<FileOwner>,
 }
 
 /// What kind of thing a path names.
@@ -30,7 +30,7 @@ pub enum FileKind {
 
 /// A user and a group, by number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Owner {
+pub struct FileOwner {
     /// The user's id.
     pub user: u32,
     /// The group's id.

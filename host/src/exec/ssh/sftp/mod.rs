@@ -9,4 +9,4 @@ mod file_info;
 mod packet;
 
 pub use self::client::{Opening, Sftp};
-pub use self::file_info::{FileInfo, FileKind, Owner};
+pub use self::file_info::{FileInfo, FileKind, FileOwner};

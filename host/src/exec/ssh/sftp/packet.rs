@@ -2,7 +2,7 @@
 
 use bytes::{Buf, BufMut, Bytes, TryGetError};
 
-use super::file_info::{FileInfo, FileKind, Owner};
+use super::file_info::{FileInfo, FileKind, FileOwner};
 
 /// The type of each request that is used.
 #[derive(Clone, Copy)]
@@ -36,7 +36,7 @@ pub enum Argument<'a> {
     /// A place in a file.
     Offset(u64),
     /// Attributes, of which only a mode and an owner are ever set.
-    Access(Option<u32>, Option<Owner>),
+    Access(Option<u32>, Option<FileOwner>),
 }
 
 /// The flags that say which attributes follow.
@@ -46,7 +46,7 @@ const HAS_MODE: u32 = 4;
 const HAS_TIMES: u32 = 8;
 const HAS_EXTENSIONS: u32 = 1 << 31;
 
-/// The codes of a [`Reply::Status`] that are told apart.
+/// The codes of a [`SftpReply::Status`] that are told apart.
 pub const OK: u32 = 0;
 /// The end of a file or of a listing.
 pub const END: u32 = 1;
@@ -79,7 +79,7 @@ pub fn write_request(out: &mut Vec<u8>, verb: Verb, id: u32, arguments: &[Argume
 
 /// What a server answers.
 #[derive(Debug, PartialEq)]
-pub enum Reply {
+pub enum SftpReply {
     /// Its greeting, with the names of its extensions.
     Version(Vec<Bytes>),
     /// Success or a failure, by its code and in the server's words.
@@ -94,23 +94,23 @@ pub enum Reply {
 
 /// Reads a packet that lacks only its length. Returns the id of the request that it answers, which for a greeting is
 /// the version. `None` if it is malformed.
-pub fn read_reply(mut packet: Bytes) -> Option<(u32, Reply)> {
+pub fn read_reply(mut packet: Bytes) -> Option<(u32, SftpReply)> {
     let packet = &mut packet;
     let (kind, id) = (packet.try_get_u8().ok()?, packet.try_get_u32().ok()?);
     let text = |bytes: Bytes| String::from_utf8_lossy(&bytes).into_owned();
     let reply = match kind {
-        2 => Reply::Version(std::iter::from_fn(|| take_bytes(packet).ok()).step_by(2).collect()),
-        101 => Reply::Status(packet.try_get_u32().ok()?, take_bytes(packet).map(text).unwrap_or_default()),
-        102 | 103 => Reply::Bytes(take_bytes(packet).ok()?),
+        2 => SftpReply::Version(std::iter::from_fn(|| take_bytes(packet).ok()).step_by(2).collect()),
+        101 => SftpReply::Status(packet.try_get_u32().ok()?, take_bytes(packet).map(text).unwrap_or_default()),
+        102 | 103 => SftpReply::Bytes(take_bytes(packet).ok()?),
         104 => {
             let count = packet.try_get_u32().ok()?;
             let entry = |_| {
                 let (name, _as_ls_shows_it) = (take_bytes(packet)?, take_bytes(packet)?);
                 Ok((text(name), take_info(packet)?))
             };
-            Reply::Names((0..count).map(entry).collect::<Result<_, TryGetError>>().ok()?)
+            SftpReply::Names((0..count).map(entry).collect::<Result<_, TryGetError>>().ok()?)
         }
-        105 => Reply::Info(take_info(packet).ok()?),
+        105 => SftpReply::Info(take_info(packet).ok()?),
         _ => return None,
     };
     Some((id, reply))
@@ -125,7 +125,7 @@ fn take_info(packet: &mut Bytes) -> Result<FileInfo, TryGetError> {
     let flags = packet.try_get_u32()?;
     let has = |flag: u32| flags & flag != 0;
     let len = has(HAS_LEN).then(|| packet.try_get_u64()).transpose()?;
-    let owner = has(HAS_OWNER).then(|| Ok(Owner { user: packet.try_get_u32()?, group: packet.try_get_u32()? }));
+    let owner = has(HAS_OWNER).then(|| Ok(FileOwner { user: packet.try_get_u32()?, group: packet.try_get_u32()? }));
     let owner = owner.transpose()?;
     let mode = has(HAS_MODE).then(|| packet.try_get_u32()).transpose()?.unwrap_or(0);
     has(HAS_TIMES).then(|| packet.try_get_u64()).transpose()?;
@@ -145,7 +145,7 @@ mod tests {
     #[test]
     fn a_handle_need_not_be_text() {
         let packet = Bytes::from_static(&[102, 0, 0, 0, 7, 0, 0, 0, 2, 0x80, 0xff]);
-        assert_eq!(read_reply(packet), Some((7, Reply::Bytes(Bytes::from_static(&[0x80, 0xff])))));
+        assert_eq!(read_reply(packet), Some((7, SftpReply::Bytes(Bytes::from_static(&[0x80, 0xff])))));
     }
 
     #[test]

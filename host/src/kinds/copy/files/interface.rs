@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 
 use crate::digest::sha256;
 use crate::error::Result;
-use crate::exec::ssh::{FileInfo, Owner};
+use crate::exec::ssh::{FileInfo, FileOwner};
 use crate::kinds::copy::progress::Progress;
 use crate::kinds::copy::tree::{Item, join, split};
 
@@ -27,7 +27,7 @@ pub struct Batch<'a> {
     /// Each with its path, in the paths' order. Their folders exist.
     pub items: Vec<(String, Item)>,
     /// Whose the files are to be.
-    pub owner: Option<Owner>,
+    pub owner: Option<FileOwner>,
     /// Is told of each chunk, and its error ends the transfer.
     pub progress: &'a Progress<'a>,
 }
@@ -54,7 +54,7 @@ pub trait Files: Send + Sync {
     async fn make_folders(&self, folders: &[(String, Option<u32>)]) -> Result<()>;
 
     /// Gives each path the owner, and its mode, as far as those are given.
-    async fn set_access(&self, paths: &[(String, Option<u32>)], owner: Option<Owner>) -> Result<()>;
+    async fn set_access(&self, paths: &[(String, Option<u32>)], owner: Option<FileOwner>) -> Result<()>;
 
     /// Finds out whether links can be made, by trying beside `path`.
     async fn try_links(&self, _tag: &str, _path: &str) -> Result<()> {

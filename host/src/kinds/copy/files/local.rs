@@ -15,7 +15,7 @@ use super::interface::{Batch, Files, Listing, Pieces, temporary};
 use crate::background::blocking;
 use crate::digest::sha256_of;
 use crate::error::{Context, Result, bail, error};
-use crate::exec::ssh::{FileInfo, FileKind, Owner};
+use crate::exec::ssh::{FileInfo, FileKind, FileOwner};
 use crate::folder::Folder;
 use crate::kinds::copy::tree::Item;
 
@@ -85,7 +85,7 @@ fn alone(paths: &[String]) -> Vec<(String, ())> {
 }
 
 fn describe(found: &cap_std::fs::Metadata) -> FileInfo {
-    let (mode, owner) = (found.mode(), Some(Owner { user: found.uid(), group: found.gid() }));
+    let (mode, owner) = (found.mode(), Some(FileOwner { user: found.uid(), group: found.gid() }));
     FileInfo { kind: FileKind::of_mode(mode), mode: mode & 0o7777, len: Some(found.len()), owner }
 }
 
@@ -165,7 +165,7 @@ impl Files for LocalFiles {
         made.await.map(drop)
     }
 
-    async fn set_access(&self, paths: &[(String, Option<u32>)], owner: Option<Owner>) -> Result<()> {
+    async fn set_access(&self, paths: &[(String, Option<u32>)], owner: Option<FileOwner>) -> Result<()> {
         owner.map_or(Ok(()), |_| Err(error!("a local file can't be given away")))?;
         let set = self.for_each("set the mode of", paths.to_vec(), |place, mode| {
             let (folder, path) = place?;

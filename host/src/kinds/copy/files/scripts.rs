@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::error::{Result, bail};
-use crate::exec::ssh::{Owner, Remote, quote};
+use crate::exec::ssh::{FileOwner, Remote, quote};
 
 /// How many paths one program is given. Even the longest stay within any system's limit for arguments.
 pub const PATHS_AT_ONCE: usize = 200;
@@ -49,11 +49,11 @@ pub fn read_hashes(files: &[String], printed: &str) -> HashMap<String, String> {
 }
 
 /// The numeric user and group that `owner` names on the host.
-pub async fn look_up_owner(remote: Remote<'_>, owner: Option<&str>) -> Result<Option<Owner>> {
+pub async fn look_up_owner(remote: Remote<'_>, owner: Option<&str>) -> Result<Option<FileOwner>> {
     let Some(owner) = owner else { return Ok(None) };
     let (user, group) = owner.split_once(':').map_or((owner, None), |(user, group)| (user, Some(group)));
     if let (Ok(user), Some(Ok(group))) = (user.parse(), group.map(str::parse)) {
-        return Ok(Some(Owner { user, group }));
+        return Ok(Some(FileOwner { user, group }));
     }
     let or_number =
         |name: &str, query: String| if name.parse::<u32>().is_ok() { format!("echo {name}") } else { query };
@@ -64,7 +64,7 @@ pub async fn look_up_owner(remote: Remote<'_>, owner: Option<&str>) -> Result<Op
     let script = format!("{}; {group_query}", or_number(user, format!("id -u -- {}", quote(user))));
     let printed = remote.ask("an `owner` that isn't two numbers, as in 1000:1000,", &script).await?;
     match printed.lines().filter_map(|id| id.parse().ok()).collect::<Vec<u32>>()[..] {
-        [user, group] => Ok(Some(Owner { user, group })),
+        [user, group] => Ok(Some(FileOwner { user, group })),
         _ => bail!("owner: the host has no `{owner}`. Create it first, or give numbers as in 1000:1000"),
     }
 }

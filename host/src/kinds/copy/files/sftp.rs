@@ -10,7 +10,7 @@ use tokio::sync::{OnceCell, Semaphore};
 use super::interface::{Batch, Files, Listing, MAX_ENTRIES, Pieces, temporary};
 use super::scripts;
 use crate::error::{Context, Result, bail};
-use crate::exec::ssh::{FileInfo, Opening, Owner, Remote, Sftp};
+use crate::exec::ssh::{FileInfo, FileOwner, Opening, Remote, Sftp};
 use crate::kinds::copy::tree::{FileData, Item};
 
 /// How many paths are worked on at once.
@@ -218,7 +218,7 @@ impl Files for SftpFiles<'_> {
         Ok(())
     }
 
-    async fn set_access(&self, paths: &[(String, Option<u32>)], owner: Option<Owner>) -> Result<()> {
+    async fn set_access(&self, paths: &[(String, Option<u32>)], owner: Option<FileOwner>) -> Result<()> {
         let changes = for_each(paths, |(path, mode)| async move {
             let set = self.sftp.set_access((path.as_bytes(), false), *mode, owner).await;
             set.context(|| format!("can't set the mode or owner of {path}"))

@@ -11,7 +11,7 @@ use super::scripts::{self, anchored, for_all, word};
 use super::tar_stream::{self, TarMember};
 use crate::digest::random_hex;
 use crate::error::{Context, Error, Result, bail};
-use crate::exec::ssh::{FileInfo, FileKind, GO, Owner, Remote, RemoteShell, printf, quote};
+use crate::exec::ssh::{FileInfo, FileKind, FileOwner, GO, Remote, RemoteShell, printf, quote};
 use crate::kinds::copy::tree::{FileData, Item, join, split};
 
 /// What the shell is needed for, in the error for a host that has none.
@@ -130,7 +130,7 @@ fn stage(tag: &str, folder: &str) -> String {
     join(folder, &format!(".wasmcmd-{tag}"))
 }
 
-fn chown(Owner { user, group }: Owner) -> String {
+fn chown(FileOwner { user, group }: FileOwner) -> String {
     format!("chown {user}:{group}")
 }
 
@@ -164,7 +164,7 @@ fn read_description(line: &str) -> FileInfo {
             _ => own,
         }
     };
-    let owner = user.parse().ok().zip(group.parse().ok()).map(|(user, group)| Owner { user, group });
+    let owner = user.parse().ok().zip(group.parse().ok()).map(|(user, group)| FileOwner { user, group });
     FileInfo { kind, mode: letters.bytes().skip(1).take(9).enumerate().map(bits).sum(), len: len.parse().ok(), owner }
 }
 
@@ -238,7 +238,7 @@ impl Files for ShellFiles<'_> {
         self.run(&script).await.map(drop).context(|| "can't make a folder")
     }
 
-    async fn set_access(&self, paths: &[(String, Option<u32>)], owner: Option<Owner>) -> Result<()> {
+    async fn set_access(&self, paths: &[(String, Option<u32>)], owner: Option<FileOwner>) -> Result<()> {
         let all = paths.iter().map(|(path, _)| path);
         let mut script = owner.map(|owner| for_all(&chown(owner), all, OR_FAIL)).unwrap_or_default();
         for mode in paths.iter().filter_map(|(_, mode)| *mode).collect::<BTreeSet<u32>>() {
@@ -299,7 +299,10 @@ mod tests {
             ("drwxr-xr-x    2 0  5   4096 Jan  1 00:00 ./a b", FileKind::Folder, 0o755, Some(4096)),
             ("crw-rw-rw- 1 0 5 1, 3 Jan 1", FileKind::Other, 0o666, None),
         ] {
-            assert_eq!(read_description(line), FileInfo { kind, mode, len, owner: Some(Owner { user: 0, group: 5 }) });
+            assert_eq!(
+                read_description(line),
+                FileInfo { kind, mode, len, owner: Some(FileOwner { user: 0, group: 5 }) }
+            );
         }
         assert_eq!(read_description("\n?"), FileInfo::HIDDEN);
     }
