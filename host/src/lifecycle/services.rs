@@ -84,7 +84,7 @@ impl Services {
         lock(&self.stop).clone()
     }
 
-    /// Notes paths that a resource has just written. On a replace the old resource is deleted
+    /// Notes paths that a resource writes. On a replace the old resource is deleted
     /// afterwards, and must leave them alone.
     pub fn note_written(&self, machine: &str, paths: impl Iterator<Item = String>) {
         lock(&self.written).extend(paths.map(|path| (machine.to_string(), path)));

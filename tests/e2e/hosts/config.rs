@@ -61,6 +61,9 @@ fn the_same_hosts_are_trusted_as_by_ssh() {
         ("HostKeyAlias alias", &right, false),
         ("HostKeyAlias alias", &signed, false),
         ("HostKeyAlgorithms ecdsa-sha2-nistp256", &right, false),
+        ("", &(entry("127.0.0.1", "host") + &entry("@revoked 127.0.0.1", "host")), false),
+        ("UserKnownHostsFile known other\nStrictHostKeyChecking accept-new", &wrong, false),
+        ("UserKnownHostsFile known other", &right, true),
         ("GlobalKnownHostsFile @/global", "", true),
         ("RevokedHostKeys @/host.pub", &right, false),
         ("RevokedHostKeys @/user.pub", &right, true),
@@ -110,6 +113,35 @@ fn a_jump_host_may_have_an_ipv6_address_and_is_checked_too() {
     assert_eq!(sshd.logins(), 0);
     both(&project, &known("host.pub"), true);
     assert_eq!(sshd.logins(), 4);
+}
+
+#[test]
+fn a_bastion_that_the_program_names_is_checked_by_the_config() {
+    let (sshd, bastion, project) = (Sshd::start(""), Sshd::start(""), Project::default());
+    configure(&project, &sshd, "");
+    let proxy = crate::with(&bastion.connection(), json!({"hostKey": null}));
+    let inputs =
+        crate::with(&by_config("box", "true"), json!({"type": "remote:Command", "connection": {"proxy": proxy}}));
+    let entry = |server: &Sshd, key| format!("[127.0.0.1]:{} {}", server.port, server.files.read(key));
+    project.write("known", entry(&sshd, "host.pub") + &entry(&bastion, "user.pub"));
+    project.apply(&inputs).fails("does not match");
+    assert_eq!(bastion.logins(), 0);
+    project.write("known", entry(&sshd, "host.pub") + &entry(&bastion, "host.pub"));
+    project.apply(&inputs).ok();
+}
+
+#[test]
+#[ignore = "needs root: it uses sudo"]
+fn sudo_on_a_host_whose_key_has_changed_gets_no_password() {
+    let (sshd, project) = (Sshd::start(""), Project::default());
+    configure(&project, &sshd, "StrictHostKeyChecking no");
+    let more = json!({"type": "remote:Command", "sudo": true, "connection": {"password": USER.password}});
+    let apply_knowing = |key| {
+        project.write("known", format!("[127.0.0.1]:{} {}", sshd.port, sshd.files.read(key)));
+        project.apply(&crate::with(&by_config("box", "id -un"), more.clone()))
+    };
+    apply_knowing("user.pub").fails("wants a password, and gets none");
+    apply_knowing("host.pub").ok().says("| root");
 }
 
 #[test]

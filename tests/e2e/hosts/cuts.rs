@@ -88,6 +88,11 @@ fn a_missing_folder_is_named() {
     let copy = on(&sshd, "CopyFile", json!({"localPath": "file", "remotePath": sshd.work("no/such/file")}));
     project.write("file", "x");
     project.apply(&copy).fails(&format!("the folder {} doesn't exist on the host", sshd.work("no/such")));
+    let mut secretive = Project::default();
+    secretive.write("file", "x");
+    secretive.set("PLACE", sshd.work("private-folder/file"));
+    let secret = crate::with(&copy, json!({"remotePath": {"$secretEnv": "PLACE"}}));
+    secretive.apply(&secret).fails("doesn't exist on the host").never_says("private-folder");
     prepare(&sshd, "mkdir -p no/such");
     project.apply(&copy).ok();
     assert_eq!(sshd.files.read("work/no/such/file"), "x");

@@ -174,6 +174,19 @@ fn no_link_that_a_server_sends_is_written_through() {
 }
 
 #[test]
+fn a_host_can_plant_no_journal_and_no_link_for_another_fetch() {
+    let (sshd, project) = (Sshd::start(""), Project::default());
+    prepare(&sshd, "mkdir from; echo x | tee file > from/.WASMCMD-0123; ln -s ../ours from/config");
+    project.write("ours", "ours");
+    project.apply(&fetch(&sshd, "from", "out")).ok();
+    assert_eq!(project.sh("ls -A out").stdout, "config\n");
+    project.apply(&fetch(&sshd, "file", "out/config")).fails("is a link, which a fetch doesn't follow");
+    assert_eq!(project.read("ours"), "ours");
+    project.apply(&fetch(&sshd, "file", "ours")).ok();
+    assert_eq!(project.read("ours"), "x\n");
+}
+
+#[test]
 fn a_policy_bounds_the_local_path_as_it_bounds_a_write_grant() {
     let (sshd, project) = (Sshd::start(""), Project::default());
     prepare(&sshd, "echo x > file");

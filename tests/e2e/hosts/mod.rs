@@ -6,6 +6,7 @@ mod cuts;
 mod fetches;
 mod logins;
 mod matrix;
+mod ownership;
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;

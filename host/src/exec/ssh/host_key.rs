@@ -53,6 +53,9 @@ impl ExpectedKeys {
     pub fn of(hop: &Hop, address: Option<IpAddr>) -> ExpectedKeys {
         let (mut trust, listed_name) = (hop.trust.clone().unwrap_or_default(), hop.listed_name());
         let mut keys = known_hosts::keys_for(&trust.known_hosts, &listed_name);
+        // A key can be accepted by the name without its port, so what is revoked under that name counts too.
+        let portless = known_hosts::keys_for(&trust.known_hosts, &hop.host.to_lowercase());
+        keys.extend(portless.into_iter().filter(|(marker, _)| *marker == Some(Marker::Revoked)));
         keys.extend(trust.revoked.iter().filter_map(|key| Some((Some(Marker::Revoked), parse_pinned(key).ok()?))));
         let pinned = hop.host_key.as_deref().and_then(|text| parse_pinned(text).ok()).map(|key| vec![(None, key)]);
         let given = hop.known_hosts.as_deref().map(|text| known_hosts::keys_for(text, &listed_name));

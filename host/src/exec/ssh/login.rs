@@ -84,6 +84,8 @@ pub struct Route {
     pub handle: Handle<HostKeyChecker>,
     /// What to tell the user: which hosts' identities were not checked.
     pub warnings: Vec<String>,
+    /// Whether the host showed another key than was expected, so that it must get no password.
+    pub may_be_impostor: bool,
     _way: Way,
 }
 
@@ -93,6 +95,8 @@ struct Way {
     bastions: Vec<Handle<HostKeyChecker>>,
     proxy: Option<ProxyCommand>,
     warnings: Vec<String>,
+    /// Of the last host that was reached.
+    may_be_impostor: bool,
 }
 
 /// Logs in to each hop of `connection` in turn, each through the one before.
@@ -117,7 +121,7 @@ pub async fn dial(connection: &Connection) -> Result<Route, DialError> {
         }
     }
     let handle = way.bastions.pop().ok_or(russh::Error::Disconnect)?;
-    Ok(Route { handle, warnings: std::mem::take(&mut way.warnings), _way: way })
+    Ok(Route { handle, warnings: std::mem::take(&mut way.warnings), may_be_impostor: way.may_be_impostor, _way: way })
 }
 
 impl Way {
@@ -134,6 +138,7 @@ impl Way {
                 let (carrier, address) = self.reach(hop, connection).await?;
                 let transport = Wire { carrier, has_answered: has_answered.clone() };
                 let (mut handle, doubt) = start_ssh(transport, hop, address, connection).await?;
+                self.may_be_impostor = doubt.as_ref().is_some_and(|doubt| doubt.may_be_impostor);
                 if let Some(Doubt { warning, may_be_impostor }) = doubt {
                     self.warnings.push(warning);
                     may_be_impostor.then(|| credentials.withhold_password());

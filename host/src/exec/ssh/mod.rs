@@ -30,5 +30,5 @@ pub use self::hop::Hop;
 pub use self::host_folders::{CACHE_FOLDERS, FIND_CACHE};
 pub use self::pool::Pool;
 pub use self::remote::Remote;
-pub use self::sftp::{FileInfo, FileKind, FileOwner, Opening, Sftp};
+pub use self::sftp::{FileInfo, FileKind, FileOwner, MAX_PATH_LEN, Opening, Sftp};
 pub use self::shell::{GO, RemoteShell, printf, quote};

@@ -27,7 +27,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// One login, which several sessions use at once.
 pub struct SharedRoute {
-    route: Route,
+    /// The login itself.
+    pub route: Route,
     /// A permit for each further session that it can take.
     sessions: Arc<Semaphore>,
     /// The sandbox's helper for this host, once a confined command has needed it: for the user, and for `sudo`.

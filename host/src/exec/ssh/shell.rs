@@ -99,6 +99,11 @@ impl Remote<'_> {
             if self.sudo && heard.matches(PASSWORD_PROMPT).count() > prompts {
                 prompts += 1;
                 match &self.connection.target().password {
+                    _ if session.shared.route.may_be_impostor => bail!(
+                        "`sudo` on {} wants a password, and gets none, since the host's key has changed. \
+                         Check the new key, and put it in `known_hosts`",
+                        self.connection
+                    ),
                     Some(password) if prompts == 1 => {
                         session.writer.data_bytes(format!("{}\n", password.expose())).await?
                     }

@@ -66,10 +66,12 @@ impl SshSettings {
     }
 
     /// The paths of a setting that takes several. They are printed with spaces between them and no quotes, so a word
-    /// that doesn't start as a path does belongs to the one before.
+    /// that doesn't start as a path does belongs to the one before, unless that is a file as it is.
     pub fn paths(&self, key: &str) -> Vec<String> {
         let words: Vec<&str> = self.get(key).into_iter().flat_map(|all| all.split(' ')).collect();
-        let goes_on = |_: &&str, next: &&str| !next.starts_with(['/', '~', '%', '$']);
+        let goes_on = |word: &&str, next: &&str| {
+            !next.starts_with(['/', '~', '%', '$']) && !paths::absolute("".as_ref(), word.as_ref()).is_file()
+        };
         words.chunk_by(goes_on).map(|path| path.join(" ")).collect()
     }
 }

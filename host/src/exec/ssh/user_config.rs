@@ -25,8 +25,10 @@ pub async fn apply(hops: &mut Vec<Hop>, given: &Login) -> Result<Option<String>,
     let mut settings = SshSettings::of(&target.host, given.user.known().map(String::as_str), port.as_deref()).await?;
     fill(&mut target, &settings)?;
     hops.push(target);
-    // A `proxy` in the program wins over the config's way there.
-    if hops.len() > 1 {
+    // A `proxy` in the program wins over the config's way there. The config still says whether it is trusted.
+    if let [bastion, _] = &mut hops[..] {
+        let own = SshSettings::of(&bastion.host, None, Some(&bastion.port.to_string())).await?;
+        bastion.trust = Some(trust(bastion, &own)?);
         return Ok(None);
     }
     // As in ssh, only the first jump host's own jumps count.

@@ -6,9 +6,10 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::files::Files;
-use super::inputs::{CopyOutputs, Placement, Upkeep};
+use super::inputs::{CopyOutputs, FetchPaths, Placement, Upkeep};
 use super::manifest::{self, Held, Manifest, Standing};
 use super::survey;
+use super::tree::{folders_up_from, split};
 use crate::decide::Subject;
 use crate::error::{Context, Error, Mistake, Result, error};
 use crate::exec::ssh::Remote;
@@ -95,6 +96,23 @@ pub fn machine(record: &Record) -> String {
     format!("{:?} {:?} {:?}", host.host, host.port.known(), bastion.host)
 }
 
+/// Masks the parts of a secret path that messages name on their own: each of its folders below the root's, and the
+/// last name of a `localPath`.
+pub fn hide_parts_of_paths(scope: &Scope<'_>, record: &Record) {
+    for key in [FetchPaths::REMOTE_PATH, FetchPaths::LOCAL_PATH] {
+        let Some(path) =
+            Some(&record.inputs[key]).filter(|path| path.is_secret()).and_then(|path| path.plain().as_str())
+        else {
+            continue;
+        };
+        let folders = folders_up_from(from_home(path)).filter(|folder| split(folder).0 != "/");
+        let last = Some(split(path.trim_end_matches('/')).1).filter(|_| key == FetchPaths::LOCAL_PATH);
+        for part in folders.chain(last) {
+            scope.log.hide(|secrets| secrets.learn_maskable(&Value::from(part).into_secret()));
+        }
+    }
+}
+
 /// Runs `work` on the record's host, within its `timeout`, after noting it in the audit log.
 pub async fn on_host<T>(
     scope: &Scope<'_>,
@@ -103,6 +121,7 @@ pub async fn on_host<T>(
     work: impl AsyncFnOnce(Remote<'_>) -> Result<T>,
 ) -> Result<T> {
     check_allowed(scope)?;
+    hide_parts_of_paths(scope, record);
     let (access, attempts): (RemoteAccess, Attempts) = (scope.read(&record.inputs), scope.read(&record.inputs));
     let (connection, stop) = (grants::connection(scope, &access).await?, CancellationToken::new());
     scope.audit("copy", || {

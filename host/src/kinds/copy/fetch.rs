@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use wasmcmd_sandbox::paths;
 
+use super::claims::Claims;
 use super::common::{self, check_allowed, from_home, identity, on_host, recorded_manifest};
 use super::files::{self, LocalFiles};
 use super::inputs::{CopyOutputs, FetchOutputs, FetchPaths, Upkeep, fetch_schema};
@@ -85,9 +86,9 @@ impl Kind for Fetches {
         let Some(target) = LocalTarget::of(scope, &record.inputs)? else { return Ok(()) };
         let Some(local) = target.open_if_there()? else { return Ok(()) };
         let ours = common::removes_files(record).then(|| recorded_manifest(record));
-        // On a replace, the new fetch has just written the same paths.
-        let is_kept = |path: &str| scope.services.has_written(HERE, &target.whole(path).to_string_lossy());
-        transfer::undo(&scope.log, &local, (&identity(scope), &target.destination(&local)), ours, is_kept).await
+        common::hide_parts_of_paths(scope, record);
+        transfer::undo(&scope.log, &local, (&identity(scope), &target.destination(&local)), ours, &target.claims(scope))
+            .await
     }
 
     fn needs_host_to_delete(&self) -> bool {
@@ -133,6 +134,14 @@ impl LocalTarget {
             ));
         }
         let path = grants::writable(scope, given.as_ref()).map_err(|error| error.at(FetchPaths::LOCAL_PATH))?;
+        // An earlier fetch may have brought such a link, and its host then chose where this one writes.
+        let (project, typed) = (&scope.services.project, paths::absolute(&scope.services.project, given.as_ref()));
+        let inside = paths::resolve(&typed).links.into_iter().find(|link| link.starts_with(project));
+        if let Some(link) = inside.or(Some(typed.components().collect()).filter(|typed: &PathBuf| typed.is_symlink())) {
+            let fix =
+                format!("{} is a link, which a fetch doesn't follow. Remove it, or name its target", link.display());
+            return Err(Mistake::at(FetchPaths::LOCAL_PATH, fix));
+        }
         Ok(Some(LocalTarget { path, is_folder: given.ends_with('/') }))
     }
 
@@ -144,6 +153,10 @@ impl LocalTarget {
     /// A path of `copied` as one of this machine.
     fn whole(&self, path: &str) -> PathBuf {
         self.parent().join(path)
+    }
+
+    fn claims<'a>(&self, scope: &'a Scope<'_>) -> Claims<'a> {
+        Claims { services: scope.services, machine: HERE.into(), base: self.parent().to_string_lossy().into() }
     }
 
     fn open_if_there(&self) -> Result<Option<LocalFiles>> {
@@ -195,7 +208,6 @@ async fn fetch_once(scope: &Scope<'_>, remote: Remote<'_>, record: &Record, prev
     let source = source.ok_or_else(|| error!("remotePath: {path} doesn't exist on {}", remote.connection))?;
     let Some(target) = &target else { return source.content().await.map(Value::from) };
     let manifest = write(scope, remote, source, target, scope.read(&record.inputs), previous.clone()).await?;
-    scope.services.note_written(HERE, manifest.keys().map(|path| target.whole(path).to_string_lossy().into()));
     Ok(manifest::to_value(&manifest))
 }
 
@@ -228,6 +240,7 @@ async fn write(
     let transfer = Transfer {
         remote,
         files: &local,
+        claims: target.claims(scope),
         identity: &identity(scope),
         destination,
         last_destination: destination,

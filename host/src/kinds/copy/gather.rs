@@ -76,8 +76,12 @@ async fn read(scope: &Scope<'_>, asset: &Asset, origins: Vec<(String, Provenance
 
 /// The last part of the asset's path or URL.
 fn own_name(asset: &Asset) -> Option<&str> {
-    let (Content::Path(text) | Content::Uri(text)) = &asset.content else { return None };
-    text.split('?').next()?.rsplit('/').next().filter(|name| !["", ".", ".."].contains(name))
+    let path = match &asset.content {
+        Content::Uri(url) if !url.starts_with("file://") => url.split('?').next()?,
+        Content::Path(path) | Content::Uri(path) => path,
+        _ => return None,
+    };
+    path.rsplit('/').next().filter(|name| !["", ".", ".."].contains(name))
 }
 
 /// Each part of the asset, with its path beneath the asset.

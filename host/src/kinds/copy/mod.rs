@@ -3,6 +3,7 @@
 //! A source becomes a `Tree`. A `Transfer` places it (`landing`), compares it with what is there (`work_list`), notes
 //! what it will write (`journal`), and writes that through one of the `files`.
 
+mod claims;
 mod common;
 mod fetch;
 mod files;

@@ -63,6 +63,8 @@ impl<'a> RemoteTree<'a> {
             FileKind::File => {}
             _ => bail!("remotePath: {} is not a file or a folder", self.path),
         }
+        // Those are a copy's temporary files and journals. Here, one would be taken for this fetch's own journal.
+        self.entries.retain(|beneath, _| !beneath.split('/').any(|name| name.to_lowercase().starts_with(".wasmcmd-")));
         let left_out = self.entries.extract_if(.., |_, found| found.kind == FileKind::Other);
         Ok(left_out.map(|(beneath, _)| join(self.path, &beneath)).collect())
     }

@@ -1,5 +1,6 @@
 //! What a copy to a host does at each step.
 
+use super::claims::Claims;
 use super::common::{self, check_allowed, from_home, identity, machine, on_host, recorded_manifest};
 use super::files::{self, look_up_owner};
 use super::gather::{check_asset, gather, gather_local, is_missing};
@@ -105,12 +106,10 @@ impl Kind for Copies {
     }
 
     async fn delete(&self, scope: &Scope<'_>, record: &Record) -> Result<()> {
-        let (ours, machine) = (common::removes_files(record).then(|| recorded_manifest(record)), machine(record));
+        let (ours, claims) = (common::removes_files(record).then(|| recorded_manifest(record)), claims(scope, record));
         let (is_only_tidying, place) = (ours.is_none(), (&identity(scope)[..], &destination(record)[..]));
-        // On a replace, the new copy has just written the same paths.
-        let is_kept = |path: &str| scope.services.has_written(&machine, path);
         let undo = async |remote: Remote<'_>| {
-            transfer::undo(&scope.log, &*files::of_host(remote).await?, place, ours, is_kept).await
+            transfer::undo(&scope.log, &*files::of_host(remote).await?, place, ours, &claims).await
         };
         match on_host(scope, record, "delete", undo).await {
             Err(cause) if is_only_tidying => {
@@ -159,7 +158,6 @@ impl Copies {
         if let Some(file) = self.source(&record.inputs).filter(|_| self.lacks_hash(scope, &record.inputs)) {
             record.inputs.set(FileSource::LOCAL_HASH, digest(scope, &file).await.map(Value::from).unwrap_or_default());
         }
-        scope.services.note_written(&machine(record), manifest.keys().cloned());
         let is_secret = [AssetSource::SOURCE, Placement::REMOTE_PATH].iter().any(|key| record.inputs[key].is_secret());
         record.outputs.set(CopyOutputs::COPIED, manifest::to_value(&manifest).secret_if(is_secret));
         Ok(())
@@ -195,6 +193,7 @@ impl Copies {
         let transfer = Transfer {
             remote,
             files: &*files,
+            claims: claims(scope, record),
             identity: &identity(scope),
             destination: &destination(record),
             last_destination: &destination(old.unwrap_or(record)),
@@ -205,6 +204,10 @@ impl Copies {
         };
         transfer.run(tree, old.map(recorded_manifest).unwrap_or_default()).await
     }
+}
+
+fn claims<'a>(scope: &'a Scope<'_>, record: &Record) -> Claims<'a> {
+    Claims { services: scope.services, machine: machine(record), base: String::new() }
 }
 
 fn destination(record: &Record) -> String {

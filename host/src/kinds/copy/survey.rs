@@ -12,7 +12,7 @@ use super::tree::{FileData, join};
 use crate::background::blocking;
 use crate::digest::Sha256;
 use crate::error::{Context, Error, Result, bail, error};
-use crate::exec::ssh::{FileInfo, FileKind};
+use crate::exec::ssh::{FileInfo, FileKind, MAX_PATH_LEN};
 use crate::folder::MAX_FOLDER_DEPTH;
 
 /// How many pieces may wait between those who read, count and store them.
@@ -151,7 +151,9 @@ pub async fn walk(files: &dyn Files, top: &str) -> Result<BTreeMap<String, FileI
                 bail!("the name of {} is not UTF-8. Rename it, or copy an archive", join(&folder, &name));
             }
             let beneath = join(&level[&folder], &name);
-            if found.insert(beneath.clone(), info).is_some() {
+            if beneath.len() > MAX_PATH_LEN {
+                bail!("{top} holds a path of over {MAX_PATH_LEN} bytes. Copy an archive of it");
+            } else if found.insert(beneath.clone(), info).is_some() {
                 bail!("the server lists `{name}` twice in {folder}, so nothing was changed");
             } else if found.len() > MAX_ENTRIES {
                 bail!("{top} holds over {MAX_ENTRIES} entries. Copy an archive of it");

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use super::claims::Claims;
 use super::files::{Batch, Files};
 use super::journal::Journal;
 use super::landing::{self, Landing};
 use super::manifest::{self, Held, Manifest, Standing, is_own};
 use super::progress::Progress;
 use super::removal;
-use super::tree::{Item, Tree, folders_up_from};
+use super::tree::{Item, Tree, folders_up_from, is_beneath, join};
 use super::work_list::{Wanted, WorkList, hash_files};
 use crate::error::{Error, Result};
 use crate::exec::ssh::{FileOwner, Remote};
@@ -21,6 +22,8 @@ pub struct Transfer<'a> {
     pub remote: Remote<'a>,
     /// The files that are written to.
     pub files: &'a dyn Files,
+    /// What the deployment's copies need there.
+    pub claims: Claims<'a>,
     /// Tells this resource from others.
     pub identity: &'a str,
     /// The path that the user gave.
@@ -39,7 +42,21 @@ pub struct Transfer<'a> {
 
 impl Transfer<'_> {
     /// Writes `source`, and returns what is there now. `previous` is what this resource knew of that machine.
-    pub async fn run(&self, source: Tree, mut previous: Manifest) -> Result<Manifest> {
+    pub async fn run(&self, source: Tree, previous: Manifest) -> Result<Manifest> {
+        let again = (self.prune && !previous.is_empty()).then(|| source.clone());
+        let (manifest, has_pruned) = self.run_once(source, previous).await?;
+        let Some(source) = again.filter(|_| has_pruned) else { return Ok(manifest) };
+        // Two paths can name one file, as where case is ignored. What went under its old name is put back.
+        let wanted = manifest.iter().filter(|(_, (standing, _))| *standing != Standing::Left);
+        let wanted: Vec<String> = wanted.map(|(path, _)| path.clone()).collect();
+        if self.files.look(&wanted, false).await.map_err(Error::partway)?.len() == wanted.len() {
+            return Ok(manifest);
+        }
+        Ok(self.run_once(source, manifest).await.map_err(Error::partway)?.0)
+    }
+
+    /// Also returns whether anything was pruned.
+    async fn run_once(&self, source: Tree, mut previous: Manifest) -> Result<(Manifest, bool)> {
         let find = |destination| Journal::find(self.files, self.identity, destination, source.name.as_deref());
         let mut journals = vec![find(self.destination).await?];
         if self.last_destination != self.destination {
@@ -48,22 +65,44 @@ impl Transfer<'_> {
         for journal in &journals {
             journal.recover(&mut previous).await?;
         }
+        self.follow_respelling(&mut previous).await?;
         let surroundings = &journals[0].surroundings.clone();
         let items = landing::place(source, (self.destination, self.landing), surroundings, &previous)?;
+        self.claims.add(items.keys());
         let goal = Wanted { items: &items, surroundings, previous: &previous, owner: self.owner, prune: self.prune };
         // A link that leads nowhere looks missing here. A file replaces it, and making a folder there fails.
         let is_all_new = folders_up_from(self.destination).next().is_some_and(|own| !surroundings.contains_key(own));
         let work = WorkList::of(self.files, &goal, is_all_new).await?;
 
         let manifest = self.carry_out(&goal, work, &mut journals[0]).await.map_err(Error::partway)?;
-        let manifest = self.deal_with_the_rest(manifest, &previous).await.map_err(Error::partway)?;
+        let done = self.deal_with_the_rest(manifest, &previous).await.map_err(Error::partway)?;
         for journal in journals {
             // The copy is complete, and failing now would lose the record of it.
             if let Err(cause) = journal.discard().await {
                 self.remote.log.warn(format!("the copy's journal is left for its next update to clear: {cause}"));
             }
         }
-        Ok(manifest)
+        Ok(done)
+    }
+
+    /// If the destination is the last one under another name, as `~/site` is `/home/me/site`, gives its files their
+    /// new paths in `previous`.
+    async fn follow_respelling(&self, previous: &mut Manifest) -> Result<()> {
+        let [old, new] =
+            [self.last_destination, self.destination].map(|path| folders_up_from(path).next().unwrap_or(path));
+        if old == new {
+            return Ok(());
+        }
+        let (was, is) = tokio::try_join!(self.files.real_path(old), self.files.real_path(new))?;
+        if was.is_some() && was == is {
+            let is_moved = |path: &String, (_, held): &mut (Standing, Held)| {
+                is_beneath(path, old) || (path == old && *held != Held::Folder)
+            };
+            let moved: Manifest = previous.extract_if(.., is_moved).collect();
+            let renamed = |path: String| join(new, path[old.len()..].trim_start_matches('/'));
+            previous.extend(moved.into_iter().map(|(path, entry)| (renamed(path), entry)));
+        }
+        Ok(())
     }
 
     /// Takes the steps, and returns the source's part of the manifest.
@@ -114,35 +153,39 @@ impl Transfer<'_> {
         Ok(goal.items.iter().map(entry).collect())
     }
 
-    /// Prunes what has left the source, or adds it to `manifest` for a later prune or delete.
-    async fn deal_with_the_rest(&self, mut manifest: Manifest, previous: &Manifest) -> Result<Manifest> {
+    /// Prunes what has left the source, or adds it to `manifest` for a later prune or delete. Also returns whether
+    /// anything was pruned.
+    async fn deal_with_the_rest(&self, mut manifest: Manifest, previous: &Manifest) -> Result<(Manifest, bool)> {
         for folder in folders_up_from(self.destination).filter(|folder| is_own(previous, folder)) {
             manifest.entry(folder.into()).or_insert((Standing::Put, Held::Folder));
         }
         let mut left = manifest::left_behind(previous, &manifest);
-        if self.prune {
-            let unused: Manifest = left.extract_if(.., |path, _| !manifest::has_anything_in(&manifest, path)).collect();
+        left.retain(|path, _| !self.claims.has(path));
+        let is_unused = |path: &String, _: &mut _| self.prune && !manifest::has_anything_in(&manifest, path);
+        let unused: Manifest = left.extract_if(.., is_unused).collect();
+        let has_pruned = !unused.is_empty();
+        if has_pruned {
             removal::remove(self.files, unused, self.destination, self.remote.log).await?;
         }
         manifest.extend(left);
-        Ok(manifest)
+        Ok((manifest, has_pruned))
     }
 }
 
 /// Clears away what a cut copy of the resource `identity` left at `destination`. With `ours`, the resource's
-/// manifest, it removes the copy too, except for the paths that are to be `kept`.
+/// manifest, it removes the copy too, except for the paths that another copy claims.
 pub async fn undo(
     log: &Log,
     files: &dyn Files,
     (identity, destination): (&str, &str),
     ours: Option<Manifest>,
-    is_kept: impl Fn(&str) -> bool,
+    claims: &Claims<'_>,
 ) -> Result<()> {
     let mut known = ours.clone().unwrap_or_default();
     let inside = known.keys().find_map(|path| path.strip_prefix(destination)?.split('/').find(|name| !name.is_empty()));
     let journal = Journal::find(files, identity, destination, inside).await?;
     journal.recover(&mut known).await?;
-    known.retain(|path, _| ours.is_some() && !is_kept(path));
+    known.retain(|path, _| ours.is_some() && !claims.has(path));
     // The journal may lie in one of the folders, so it goes after the files and before those.
     let folders =
         known.iter().filter(|(_, (_, held))| *held == Held::Folder).map(|(path, entry)| (path.clone(), entry.clone()));

@@ -60,6 +60,7 @@ impl FileData {
 }
 
 /// Everything that one copy sends.
+#[derive(Clone)]
 pub struct Tree {
     /// By path beneath the source. The key `""` is the source itself.
     pub items: BTreeMap<String, Item>,

@@ -59,7 +59,9 @@ impl WorkList {
         let mut alike = present.clone();
         alike.retain(|path, found| match &goal.items[path] {
             Item::File { len, .. } => found.kind == FileKind::File && found.len == Some(*len),
-            other => matches!(other, Item::Link(_)) && found.kind == FileKind::Link,
+            Item::Link(_) => found.kind == FileKind::Link,
+            // A file of our own may be in the way, and goes only if nobody has edited it.
+            Item::Folder(_) => !found.is_folder() && is_own_file(goal.previous, path),
         });
         let hashing = hash_files(goal.items.iter().filter(|(path, _)| alike.contains_key(*path)));
         let (hashes, now) = tokio::try_join!(hashing, survey::contents(files, &alike))?;
@@ -68,7 +70,7 @@ impl WorkList {
         for (path, item) in goal.items {
             match (item, present.get(path)) {
                 (_, Some(&FileInfo::HIDDEN)) => return Err(survey::hidden(path)),
-                (Item::Folder(mode), _) => work.add_folder(goal, path, *mode, &present)?,
+                (Item::Folder(mode), _) => work.add_folder(goal, path, *mode, &present, now.get(path))?,
                 (_, Some(found)) if found.is_folder() => {
                     Box::pin(work.clear_folder(files, goal, path)).await?;
                     work.to_put.push((path.clone(), item.clone()));
@@ -79,7 +81,15 @@ impl WorkList {
         Ok(work)
     }
 
-    fn add_folder(&mut self, goal: &Wanted<'_>, path: &str, mode: Option<u32>, present: &Listing) -> Result<()> {
+    /// `own_file` is what a file of ours at `path` holds now.
+    fn add_folder(
+        &mut self,
+        goal: &Wanted<'_>,
+        path: &str,
+        mode: Option<u32>,
+        present: &Listing,
+        own_file: Option<&Held>,
+    ) -> Result<()> {
         // It must stay open to its owner, or nothing could be put in it.
         let mode = mode.map(|mode| mode | 0o700);
         match present.get(path) {
@@ -88,7 +98,9 @@ impl WorkList {
                 self.add_access(goal, path, mode.filter(|_| is_own(goal.previous, path)), found);
                 return Ok(());
             }
-            Some(_) if is_own_file(goal.previous, path) => self.files_to_remove.push(path.into()),
+            Some(_) if own_file.is_some_and(|now| now.has_content_of(&goal.previous[path].1)) => {
+                self.files_to_remove.push(path.into())
+            }
             // Following a link here would put files outside the destination.
             Some(_) => bail!(
                 "{path} is a file or a link on the host, and the source has a folder there. Remove it, or copy elsewhere"

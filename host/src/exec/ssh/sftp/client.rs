@@ -119,6 +119,14 @@ impl Sftp {
         }
     }
 
+    /// Where `path` leads, as an absolute path without links. `None` if the server can't say.
+    pub async fn real_path(&self, path: &str) -> Result<Option<String>> {
+        match self.exchange.ask(Verb::RealPath, &[text(path)]).await? {
+            SftpReply::Names(mut names) => Ok(names.pop().map(|(name, _)| name)),
+            _ => Ok(None),
+        }
+    }
+
     /// The entries of a folder, as the server names them. It stops once it has more than `most`.
     pub async fn list(&self, folder: &str, most: usize) -> Result<Vec<(String, FileInfo)>> {
         let (handle, mut entries) = (self.handle(Verb::OpenFolder, &[text(folder)]).await?, Vec::new());

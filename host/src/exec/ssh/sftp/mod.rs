@@ -10,3 +10,4 @@ mod packet;
 
 pub use self::client::{Opening, Sftp};
 pub use self::file_info::{FileInfo, FileKind, FileOwner};
+pub use self::packet::MAX_PATH_LEN;

@@ -20,6 +20,7 @@ pub enum Verb {
     Remove = 13,
     MakeFolder = 14,
     RemoveFolder = 15,
+    RealPath = 16,
     Stat = 17,
     Rename = 18,
     ReadLink = 19,
@@ -38,6 +39,9 @@ pub enum Argument<'a> {
     /// Attributes, of which only a mode and an owner are ever set.
     Access(Option<u32>, Option<FileOwner>),
 }
+
+/// The longest name or path that is taken from a server, which is Linux's own limit.
+pub const MAX_PATH_LEN: usize = 4096;
 
 /// The flags that say which attributes follow.
 const HAS_LEN: u32 = 1;
@@ -108,7 +112,8 @@ pub fn read_reply(mut packet: Bytes) -> Option<(u32, SftpReply)> {
                 let (name, _as_ls_shows_it) = (take_bytes(packet)?, take_bytes(packet)?);
                 Ok((text(name), take_info(packet)?))
             };
-            SftpReply::Names((0..count).map(entry).collect::<Result<_, TryGetError>>().ok()?)
+            let names: Vec<_> = (0..count).map(entry).collect::<Result<_, TryGetError>>().ok()?;
+            names.iter().all(|(name, _)| name.len() <= MAX_PATH_LEN).then_some(SftpReply::Names(names))?
         }
         105 => SftpReply::Info(take_info(packet).ok()?),
         _ => return None,

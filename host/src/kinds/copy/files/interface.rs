@@ -44,6 +44,11 @@ pub trait Files: Send + Sync {
     /// The target of each link.
     async fn link_targets(&self, links: &[String]) -> Result<HashMap<String, String>>;
 
+    /// Where `path` leads, as an absolute path without links, if that can be told.
+    async fn real_path(&self, _path: &str) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// The SHA-256 of each file, if that can be had without fetching it.
     async fn quick_hashes(&self, files: &[String]) -> Result<HashMap<String, String>>;
 

@@ -75,7 +75,10 @@ impl<'a> SftpFiles<'a> {
                 break;
             } else if count < len {
                 // The server gives less at a time than was asked for, so the later reads start in the wrong places.
-                reads.clear();
+                // They are still awaited, or a server could have us queue requests without end.
+                for (stale, _, _room) in reads.drain(..) {
+                    _ = stale.await;
+                }
                 (asked, chunk_len) = (got, count.max(1024));
             }
         }
@@ -190,6 +193,10 @@ impl Files for SftpFiles<'_> {
             Ok((link.clone(), self.sftp.link_target(link).await.context(|| format!("can't read the link {link}"))?))
         });
         Ok(targets.await?.into_iter().collect())
+    }
+
+    async fn real_path(&self, path: &str) -> Result<Option<String>> {
+        self.sftp.real_path(path).await
     }
 
     async fn quick_hashes(&self, files: &[String]) -> Result<HashMap<String, String>> {

@@ -207,6 +207,11 @@ impl Files for ShellFiles<'_> {
         Ok(links.iter().cloned().zip(printed.split(&format!("\n{}", self.mark)).map(String::from)).collect())
     }
 
+    async fn real_path(&self, path: &str) -> Result<Option<String>> {
+        let printed = self.run(&format!("readlink -f {} 2>/dev/null", word(path))).await?;
+        Ok(printed.strip_suffix('\n').map(String::from))
+    }
+
     async fn quick_hashes(&self, files: &[String]) -> Result<HashMap<String, String>> {
         let printed = self.run(&format!("{{ {}\n}} 2>/dev/null", scripts::hashing(files))).await?;
         Ok(scripts::read_hashes(files, &printed))
