@@ -3,6 +3,7 @@
 //! The policies are asked at each use and not only in Check, so that stored state can't exceed them.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use wasmcmd_sandbox::access::Access;
 use wasmcmd_sandbox::grants::{Ceiling, Confinement, Grants, Protected};
@@ -18,6 +19,10 @@ use crate::plugin::{cache_folder, default_cache_folder};
 use crate::policy::Policy;
 use crate::schema::{Declared, Marked, inputs_of};
 use crate::value::Value;
+
+/// How long a check waits for `ssh -G`. The engine checks one resource at a time, so all others wait too. A slower
+/// config is left to the step, which applies it and asks the policies before it connects.
+const CONFIG_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The inputs as they are recorded. A local resource's always name its sandbox, because a record
 /// without one means unconfined: it is a remote command's, or pulumi-command wrote it.
@@ -41,7 +46,7 @@ pub(super) async fn check(scope: &Scope<'_>, inputs: &Value) -> Result<(), Mista
     if scope.is_remote() {
         let remote: RemoteAccess = scope.read(inputs);
         if !remote.connection.has_unknown() {
-            connection(scope, &remote).await?;
+            tokio::time::timeout(CONFIG_PATIENCE, connection(scope, &remote)).await.ok().transpose()?;
         }
     }
     let (Running { sandbox, .. }, Shell { dir, .. }) = (scope.read(inputs), scope.read(inputs));

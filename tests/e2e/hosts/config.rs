@@ -175,8 +175,8 @@ fn a_way_to_trust_that_we_lack_is_an_error_until_the_key_is_pinned() {
 fn a_slow_config_holds_up_no_other_resource() {
     let (sshd, stack) = (Sshd::start(""), Stack::default());
     // It ends only once the other resource is made, which in turn waits for it to begin.
-    let waiting =
-        format!("cd {}; touch begun; timeout 60 sh -c 'until test -e made; do sleep 0.1; done'", stack.dir.display());
+    let waiting = "touch begun; timeout 60 sh -c 'until test -e made; do sleep 0.1; done' || touch gave-up";
+    let waiting = format!("cd {}; {waiting}", stack.dir.display());
     configure(&stack, &sshd, &format!("Match !exec \"{waiting}\"\n Port 1"));
     stack.write("known", format!("127.0.0.1 {}", sshd.files.read("host.pub")));
     let gate = crate::command(json!({"create": "until test -e begun; do sleep 0.1; done"}), json!({}));
@@ -186,5 +186,5 @@ fn a_slow_config_holds_up_no_other_resource() {
         "other": crate::command(json!({"create": "touch made"}), json!({"dependsOn": ["${gate}"]})),
     }}));
     stack.up().ok();
-    assert_eq!(sshd.logins(), 1);
+    assert!(sshd.logins() == 1 && !stack.has("gave-up"));
 }

@@ -1,16 +1,28 @@
 //! Asks OpenSSH's own `ssh -G` for a host's settings, so that `Match` and `Include` mean what they mean to `ssh`.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::process::{Output, Stdio};
+use std::sync::Mutex;
 use std::time::Duration;
 
+use futures_util::future::{BoxFuture, FutureExt, Shared};
 use wasmcmd_sandbox::paths;
+
+use crate::report::lock;
 
 /// How long `ssh -G` may take. A `Match exec` may wait for a login in a browser.
 const TIME_LIMIT: Duration = Duration::from_secs(300);
 const SYSTEM_CONFIG: &str = "/etc/ssh/ssh_config";
 
+/// A run of `ssh -G` that many may wait for.
+type Inquiry = Shared<BoxFuture<'static, Result<SshSettings, String>>>;
+/// The runs in progress, by their arguments. One goes on when nobody waits for it, so a `Match exec` asks for a login
+/// only once.
+static IN_PROGRESS: Mutex<BTreeMap<Vec<String>, Inquiry>> = Mutex::new(BTreeMap::new());
+
 /// The settings for one host, as `ssh -G` prints them: a lowercase key and a value on each line.
+#[derive(Clone)]
 pub struct SshSettings(String);
 
 impl SshSettings {
@@ -22,7 +34,24 @@ impl SshSettings {
             return Err("with it, the host and the user may hold only letters, digits and `@.-_:`".into());
         }
         let flags = [("-l", user), ("-p", port)].into_iter().filter_map(|(flag, value)| Some([flag, value?]));
-        let words: Vec<&OsStr> = flags.flatten().chain(["--", host]).map(OsStr::new).collect();
+        let words: Vec<String> = flags.flatten().chain(["--", host]).map(String::from).collect();
+        let start = |words: &Vec<String>| {
+            let words = words.clone();
+            let run = async move {
+                let settings = SshSettings::ask(&words).await;
+                lock(&IN_PROGRESS).remove(&words);
+                settings
+            };
+            let inquiry = run.boxed().shared();
+            tokio::spawn(inquiry.clone());
+            inquiry
+        };
+        let inquiry = lock(&IN_PROGRESS).entry(words).or_insert_with_key(start).clone();
+        inquiry.await
+    }
+
+    async fn ask(words: &[String]) -> Result<SshSettings, String> {
+        let words: Vec<&OsStr> = words.iter().map(OsStr::new).collect();
         let mut done = run_ssh(&words).await?;
 
         // `ssh` takes the home from the account, and a container's `HOME` is often another.
