@@ -7,7 +7,7 @@ use super::references::Reference;
 use super::secret_env::keep_unset;
 use super::session::Session;
 use super::state::Entry;
-use super::step::{Displaced, Step, Work};
+use super::step::{Displaced, Step, Work, file_inputs};
 use super::wiring::Handovers;
 use crate::decide::Action;
 use crate::error::{Context, Result, bail};
@@ -176,7 +176,8 @@ impl<'a> Session<'a> {
             inputs = check(NameSource::default()).await?;
         } else if decision.verdict.action == Action::Keep {
             // A plan of thousands of unchanged resources needn't hold all of their inputs.
-            inputs = Value::from_iter([(Running::SANDBOX, inputs.take(Running::SANDBOX))]);
+            let needed = file_inputs(kind).chain([Running::SANDBOX]).map(|key| (key, inputs.take(key)));
+            inputs = needed.filter(|(_, value)| !value.is_null()).collect();
         }
         Ok((Work::Change { id, inputs, decision: Box::new(decision) }, outline))
     }

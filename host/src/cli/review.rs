@@ -10,11 +10,10 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::choices::Choices;
-use super::step::{Step, Work};
+use super::step::{Step, Work, file_inputs};
 use crate::decide::Action;
 use crate::digest::sha256;
 use crate::error::{Context, Result, bail, error};
-use crate::schema::Type;
 use crate::value::{Secrecy, Value};
 
 /// The format of the file.
@@ -58,14 +57,12 @@ impl ReviewedStep {
         let verdict = if let Work::Change { decision, .. } = &step.work { Some(&decision.verdict) } else { None };
         let named = verdict.iter().flat_map(|verdict| verdict.named_updates.iter().cloned());
         let general = verdict.filter(|verdict| verdict.general_update).map(|_| String::new());
-        let fields = step.kind.schema.inputs.fields.iter().filter(|field| !field.is_hidden());
-        let from_files = fields.filter(|field| field.is.computed || matches!(field.ty, Type::AssetOrArchive));
-        let files: Value = from_files.map(|field| inputs[&field.name].clone()).collect();
+        let files: Value = file_inputs(step.kind).map(|key| inputs[key].clone()).collect();
         Some(ReviewedStep {
             action: step.action().into(),
             updates: named.chain(general).collect(),
             open: step.provisional.is_some() || inputs.has_unknown(),
-            files: (step.may_run() && !files.has_unknown()).then(|| sha256(files.to_json(Secrecy::Hide).to_string())),
+            files: (!files.has_unknown()).then(|| sha256(files.to_json(Secrecy::Hide).to_string())),
         })
     }
 

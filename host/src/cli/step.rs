@@ -4,6 +4,7 @@ use super::file::FileResource;
 use crate::decide::{Action, Verdict};
 use crate::error::{Context, Result};
 use crate::lifecycle::{Decision, Outline, Registered};
+use crate::schema::Type;
 use crate::value::{Change, Value};
 
 /// What will be done about one resource.
@@ -66,7 +67,7 @@ impl<'a> Step<'a> {
         }
     }
 
-    /// The inputs that will be in force. A step that changes nothing holds only its `sandbox`.
+    /// The inputs that will be in force. A step that changes nothing holds only its `sandbox` and its [`file_inputs`].
     pub fn inputs(&self) -> Option<&Value> {
         match &self.work {
             Work::Create { inputs, .. } | Work::Change { inputs, .. } => Some(inputs),
@@ -110,4 +111,10 @@ impl<'a> Step<'a> {
     pub fn unless_refused(&self) -> Result<()> {
         self.verdict().map_or(Ok(()), Verdict::unless_refused).context(|| &self.name)
     }
+}
+
+/// The names of the inputs that stand for local files: assets, and the digests of what is watched.
+pub fn file_inputs(kind: &Registered) -> impl Iterator<Item = &str> {
+    let fields = kind.schema.inputs.fields.iter().filter(|field| !field.is_hidden());
+    fields.filter(|field| field.is.computed || matches!(field.ty, Type::AssetOrArchive)).map(|field| &*field.name)
 }

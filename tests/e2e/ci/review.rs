@@ -143,6 +143,21 @@ fn a_saved_plan_is_applied_only_to_what_it_was_made_from() {
 }
 
 #[test]
+fn a_file_may_change_after_the_review_only_by_an_earlier_step() {
+    let project = Project::default();
+    let declare = |first: &str| {
+        project.declare(&json!({"a": {"create": first}, "b": {"create": "cat in >> seen", "watch": ["in"]}}));
+    };
+    declare("true");
+    project.sh("echo 1 > in; wasmcmd apply").ok();
+    declare("echo 2 > in");
+    project.sh("wasmcmd plan --out plan.json; echo unreviewed > in").ok();
+    project.wasmcmd("apply --plan plan.json").fails("the files of b have changed");
+    project.sh("echo 1 > in; wasmcmd apply --plan plan.json").ok();
+    assert_eq!(project.read("seen").split_whitespace().collect::<Vec<_>>(), ["1", "2"]);
+}
+
+#[test]
 fn an_output_that_was_unknown_never_turns_a_reviewed_update_into_a_replace() {
     let project = Project::default();
     let script =
