@@ -55,12 +55,11 @@ impl Session<'_> {
         self.keep_packages([kind].into_iter())?;
         self.state.finish(vec![(self.state.next_id(), Some(entry))])?;
         let (token, outputs) = (token.as_deref().unwrap_or(kind.schema.token()), render::outputs_json(kind, &record));
-        self.console.line(match kind.kind.frame() {
-            Some(_) => format!(
-                "Imported {name}. With this under `resources`, nothing changes:\n{}",
-                as_yaml(name, token, kind, &inputs)
-            ),
-            None => format!("Imported {name}. Its inputs were not compared with the thing."),
+        let code = as_yaml(name, token, kind, &inputs);
+        self.console.line(match (kind.kind.frame(), wanted) {
+            (None, _) => format!("Imported {name}. Its inputs were not compared with the thing."),
+            (_, None) => format!("Imported {name}. Put this under `resources`, or the next apply deletes it:\n{code}"),
+            _ => format!("Imported {name}. With this under `resources`, nothing changes:\n{code}"),
         });
         self.note("resources", || json!({"name": name, "type": kind.schema.token(), "action": "import", "status": "done", "outputs": outputs}));
         self.state.close(|_| 0)
@@ -115,6 +114,9 @@ async fn read_in(resource: &Resource<'_>, id: Option<&str>, gives: &Value) -> Re
 fn as_yaml(name: &str, token: &str, kind: &Registered, inputs: &Value) -> String {
     let fields = kind.schema.inputs.fields.iter().filter(|field| field.is.foreign);
     let lines = fields.filter_map(|field| match &inputs[&field.name] {
+        Value::Null if field.is.required => {
+            Some(format!("      # Add `{}`. It is required, and `read` doesn't tell it", field.name))
+        }
         value if value.is_null() || Some(value.plain()) == field.default.as_ref() => None,
         value if value.has_secret() => {
             Some(format!("      {}: {{ $secretEnv: {} }}", field.name, field.name.to_shouty_snake_case()))

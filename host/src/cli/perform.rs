@@ -9,7 +9,7 @@ use super::references::Reference;
 use super::render;
 use super::session::{Labels, Session};
 use super::state::{Entry, Pending};
-use super::step::{Step, Work};
+use super::step::{Displaced, Step, Work};
 use super::wiring::Handovers;
 use crate::decide::Action;
 use crate::error::{Context, Result, bail};
@@ -101,7 +101,14 @@ impl<'a> Session<'a> {
             Work::Create { inputs, displaced: Some(old) } if old.goes_first => {
                 self.delete(old.id, None).await.map(|()| (inputs, None))?
             }
-            Work::Create { inputs, displaced } => (inputs, displaced.map(|old| old.id)),
+            Work::Create { inputs, displaced } => {
+                let is_moved = |old: Displaced| self.state.entries[&old.id].kind == step.kind.schema.token();
+                if displaced.is_some_and(is_moved) && step.resumes.is_none() {
+                    let check = async |resource: Resource<'_>| resource.check_new_place(inputs).await;
+                    self.on(&step.name, step.kind, check).await.context(|| inert_name(&step.name))?;
+                }
+                (inputs, displaced.map(|old| old.id))
+            }
             Work::Change { id, inputs, decision } => match decision.verdict.action {
                 Action::Keep => return self.restate(step, *id).map(Some),
                 Action::Replace => (inputs, Some(*id)),

@@ -23,7 +23,11 @@ pub fn plan(steps: &[Step], in_doubt: usize, notes: &[String]) -> String {
 
 /// How many steps there are of each sort. `in_doubt` is how many things may exist that they do nothing about.
 pub fn summary(steps: &[Step], in_doubt: usize) -> String {
-    let count = |action: &str| steps.iter().filter(|step| step.action() == action).count();
+    let displaces =
+        |step: &Step| matches!(step.work, Work::Create { displaced: Some(_), .. }) && step.refusal.is_none();
+    let count = |action: &str| {
+        steps.iter().filter(|step| step.action() == action || (action == "delete" && displaces(step))).count()
+    };
     let counts: Vec<String> = ACTIONS
         .iter()
         .filter(|action| count(action) > 0)

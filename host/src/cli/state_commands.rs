@@ -22,7 +22,7 @@ pub fn move_state(from: &Path, to: &Path, force: bool) -> Result<ExitCode> {
     target.take_over(&source)?;
     let count = source.entries.len();
     source.leave_for(&to)?;
-    say!("Moved {count} resources to {to}.");
+    say!("Moved {count} resource{} to {to}.", if count == 1 { "" } else { "s" });
     Ok(ExitCode::SUCCESS)
 }
 

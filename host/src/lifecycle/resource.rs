@@ -139,6 +139,12 @@ impl<'a> Resource<'a> {
         self.kind.footprint(inputs)
     }
 
+    /// Fails if the thing, which its package's configuration moves, may be in its new place already.
+    pub async fn check_new_place(&self, inputs: &Value) -> Result<()> {
+        let wanted = self.doubt_of_create(inputs);
+        self.step("read", &[inputs], Box::pin(settle::check_new_place(&self.scope, self.kind, &wanted))).await
+    }
+
     /// Makes the thing, or calls the function.
     pub async fn create(&self, inputs: &Value, pass: Pass) -> Result<Record> {
         self.step("create", &[inputs], self.make(inputs, pass)).await

@@ -4,7 +4,7 @@ use super::kind::Kind;
 use super::record::Record;
 use super::scope::Scope;
 use super::unsettled::Unsettled;
-use crate::error::{Cause, Result};
+use crate::error::{Cause, Result, bail};
 
 /// What `read` says of a thing.
 pub enum Existence {
@@ -48,6 +48,20 @@ pub async fn look(scope: &Scope<'_>, kind: &dyn Kind, record: &Record) -> Result
             _ => Err(error),
         },
     }
+}
+
+/// Fails if the package's thing `wanted` exists before it is made in another place. Two configurations can name one
+/// place, as `.` and `./` do, and the delete under the old one would then remove what the new one has made.
+pub async fn check_new_place(scope: &Scope<'_>, kind: &dyn Kind, wanted: &Record) -> Result<()> {
+    if scope.frame.is_some() && matches!(look(scope, kind, wanted).await?, Existence::Present(_)) {
+        bail!(
+            "`read` finds it in its new place already, so it was not moved. If both configurations name one place, \
+             deleting the old thing would remove it: put the configuration back. If that is another thing, remove \
+             it, or import it after: {}",
+            scope.forget_command()
+        );
+    }
+    Ok(())
 }
 
 /// What is still in doubt once `read` has found the thing. Damage from half a delete shows as drift,

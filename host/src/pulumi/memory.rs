@@ -22,6 +22,8 @@ pub struct Memory {
     pub last_calls: HashMap<String, LastCall>,
     /// The resources whose old thing still exists, so that a Create makes a replacement beside it.
     pub still_standing: HashSet<String>,
+    /// Those of them that the engine replaces without a Diff, as it does when their provider is replaced.
+    pub moving: HashSet<String>,
     /// The warnings about the provider that have been sent. DiffConfig comes again for each resource.
     pub announced: HashSet<String>,
     credentials: HashMap<String, Value>,
@@ -30,6 +32,16 @@ pub struct Memory {
 }
 
 impl Memory {
+    /// Notes a Check. The engine sends no old inputs for a create, or when it checks again for a replace.
+    pub fn note_check(&mut self, urn: &str, has_old_inputs: bool) {
+        let follows_check = matches!(self.last_calls.insert(urn.into(), LastCall::Check), Some(LastCall::Check));
+        if has_old_inputs {
+            self.still_standing.insert(urn.into());
+        } else if follows_check && self.still_standing.contains(urn) {
+            self.moving.insert(urn.into());
+        }
+    }
+
     /// Keeps the credentials among a resource's checked inputs. Read and Delete aren't sent them.
     pub fn note_checked(&mut self, urn: &str, inputs: &Value) {
         if let Some(credentials) = credentials_in(inputs) {

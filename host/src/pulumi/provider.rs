@@ -170,17 +170,13 @@ impl Provider {
             Some(options) if !options.proposed_name.is_empty() => NameSource::Exactly(options.proposed_name.into()),
             _ => NameSource::Random(random_seed),
         };
-        // The engine sends no old inputs for a create or a replace.
         let olds = wire::decode(olds)?;
-        if olds.entries().next().is_some() {
-            lock(&self.memory).still_standing.insert(urn.clone());
-        }
+        lock(&self.memory).note_check(&urn, olds.entries().next().is_some());
         let name = wanted.unless_generated_in(&olds);
         let work = async |resource: Resource<'_>, registry: &Registry| {
             Ok(resource.check(registry, wire::decode(news)?, &name).await)
         };
         let checked = self.with(Addressee::resource(&urn, 0.0)?, work).await?;
-        lock(&self.memory).last_calls.insert(urn.clone(), LastCall::Check);
         Ok(match checked {
             Ok(inputs) => {
                 lock(&self.memory).note_checked(&urn, &inputs);
@@ -226,6 +222,9 @@ impl Provider {
         let work = async |resource: Resource<'_>, _: &Registry| {
             let inputs = wire::decode(properties)?;
             resource.refusal_of_create(&inputs).await?.iter().try_for_each(Verdict::unless_refused)?;
+            if !preview && lock(&self.memory).moving.remove(&urn) {
+                resource.check_new_place(&inputs).await?;
+            }
             let record = match resource.create(&inputs, pass(preview)).await {
                 Ok(record) => record,
                 Err(error) => return Ok(Err(Box::pin(self.failed_create(&resource, &urn, &id, &inputs, error)).await)),

@@ -125,6 +125,36 @@ fn configuration_that_replaces_makes_everything_anew_and_deletes_it_in_the_old_p
 }
 
 #[test]
+fn another_spelling_of_the_same_place_deletes_nothing() {
+    on_both(|site| {
+        site.add(&shop());
+        site.deploy_item(json!({})).ok();
+        site.config = json!({"folder": "./store/"});
+        let refused = site.deploy_item(json!({})).fails("finds it in its new place already");
+        assert!(site.is_pulumi || refused.text.contains("1 to create, 1 to delete"), "{}", refused.text);
+        site.config = json!({"folder": "store"});
+        site.deploy_item(json!({})).ok();
+        assert_eq!(site.ran(), ["create a"]);
+        site.assert_unchanged();
+    });
+}
+
+#[test]
+fn an_import_says_what_the_file_still_needs() {
+    let site = Site::new(false);
+    site.add(&shop_with(json!({"inputs": {"owner": {"type": "string", "required": true}}, "read": "echo {}"})));
+    site.declare(json!({}));
+    site.wasmcmd("import it a --type shop:Item").ok().says("or the next apply deletes it").says("# Add `owner`");
+}
+
+#[test]
+fn a_refused_script_says_where_its_grant_goes() {
+    let site = Site::new(false);
+    site.add(&shop_with(json!({"create": "touch elsewhere"})));
+    site.deploy_item(json!({})).fails("goes in its manifest").says("wasmcmd run --learn").never_says("apply --learn");
+}
+
+#[test]
 fn a_preview_takes_unknown_inputs_and_knows_stable_outputs_and_a_function_answers() {
     let site = Site::new(true);
     site.add(&shop());

@@ -87,10 +87,15 @@ pub fn failure(
     let hides_output = invocation.script.is_secret() || shell.logging == Logging::None;
     let shown = outcome.denials.iter().filter(|denial| !(denial.guessed && hides_output));
     lines.extend(shown.map(|denial| explain_denial(scope, invocation, denial)));
+    if scope.frame.is_some() && !outcome.denials.is_empty() {
+        lines.push("A package's `sandbox` goes in its manifest, or among the keys of its configuration".into());
+    }
     if outcome.findings.may_lack_grant && scope.policies().is_empty() && invocation.operation != Operation::Diff {
-        lines.push(
-            "To see every grant that it needs, run `wasmcmd apply --learn`, or Pulumi with WASMCMD_LEARN=FILE".into(),
-        );
+        let how = match scope.frame {
+            Some(_) => "try its commands with `wasmcmd run --learn`",
+            None => "run `wasmcmd apply --learn`, or Pulumi with WASMCMD_LEARN=FILE",
+        };
+        lines.push(format!("To see every grant that it needs, {how}"));
     }
     if invocation.operation == Operation::Delete && !outcome.denials.is_empty() {
         lines.push("`delete` runs with the grants that were recorded, so deploy that change first".into());
