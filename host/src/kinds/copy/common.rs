@@ -96,16 +96,19 @@ pub fn machine(record: &Record) -> String {
     format!("{:?} {:?} {:?}", host.host, host.port.known(), bastion.host)
 }
 
-/// Masks the parts of a secret path that messages name on their own: each of its folders below the root's, and the
-/// last name of a `localPath`.
+/// Masks the parts of a secret path that messages name on their own: each of its folders, and the last name of a
+/// `localPath`.
 pub fn hide_parts_of_paths(scope: &Scope<'_>, record: &Record) {
+    /// These tell nothing, and masking one would blot it out of every other path.
+    const ON_EVERY_HOST: [&str; 11] =
+        ["/", "/etc", "/home", "/mnt", "/opt", "/root", "/run", "/srv", "/tmp", "/usr", "/var"];
     for key in [FetchPaths::REMOTE_PATH, FetchPaths::LOCAL_PATH] {
         let Some(path) =
             Some(&record.inputs[key]).filter(|path| path.is_secret()).and_then(|path| path.plain().as_str())
         else {
             continue;
         };
-        let folders = folders_up_from(from_home(path)).filter(|folder| split(folder).0 != "/");
+        let folders = folders_up_from(from_home(path)).filter(|folder| !ON_EVERY_HOST.contains(folder));
         let last = Some(split(path.trim_end_matches('/')).1).filter(|_| key == FetchPaths::LOCAL_PATH);
         for part in folders.chain(last) {
             scope.log.hide(|secrets| secrets.learn_maskable(&Value::from(part).into_secret()));
