@@ -136,8 +136,9 @@ fn packages() {
 #[test]
 fn the_readme() {
     let (stack, [commands, manifest, resources]) = (with_provider_installed(), examples("README.md"));
-    // The demo has a test of its own.
-    let run_in_ci = [page(".ci/run"), page("tests/install.sh"), "make demo".into()].join("\n");
+    // The demo has a test of its own, and `with_provider_installed` has just run the guide's first example.
+    let first_example = blocks("docs/getting-started.md").remove(0);
+    let run_in_ci = [page(".ci/run"), page("tests/install/source.sh"), first_example, "make demo".into()].join("\n");
     assert!(!commands.trim().is_empty());
     for command in commands.lines().map(|line| line.split('#').next().unwrap().trim()) {
         // CI may add options. A longer name, such as `make test-install` for `make test`, is another command.

@@ -42,19 +42,6 @@ impl Runtime {
         let build = || -> wasmtime::Result<Runtime> {
             let mut config = Config::new();
             config.strategy(if compiler == Compiler::Baseline { Strategy::Winch } else { Strategy::Cranelift });
-            if let Ok(keep) = std::env::var("EXP_POOL") {
-                let mut pool = wasmtime::PoolingAllocationConfig::new();
-                pool.total_memories(64)
-                    .total_tables(256)
-                    .total_stacks(32)
-                    .total_core_instances(2048)
-                    .total_component_instances(32)
-                    .table_elements(1 << 20);
-                pool.linear_memory_keep_resident(keep.parse()?)
-                    .table_keep_resident(4096)
-                    .pagemap_scan(wasmtime::Enabled::Auto);
-                config.allocation_strategy(pool);
-            }
             let engine = Engine::new(config.epoch_interruption(true).cranelift_nan_canonicalization(true))?;
             let mut linker = Linker::new(&engine);
             wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
