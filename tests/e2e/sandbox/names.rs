@@ -80,6 +80,21 @@ fn behind_the_callers_proxy_every_client_is_tunnelled_and_nothing_is_looked_up()
 
 #[test]
 #[ignore = "needs root: it makes a network"]
+fn the_callers_proxy_is_never_asked_for_its_own_loopback() {
+    PrivateNetwork::enter(|_| {
+        let (mut project, upstream) = (Project::default(), Http::on("127.0.0.1:0"));
+        project.set("HTTPS_PROXY", format!("http://127.0.0.1:{}", upstream.port));
+        let fetch = |domain: &str| {
+            project.confined(&format!("--network *.{domain}:80"), &format!("curl -fsSp --noproxy '' http://a.{domain}"))
+        };
+        fetch("localhost").fails("curl: (");
+        assert_eq!(upstream.count(), 0);
+        fetch("far.test").ok().says("hello");
+    });
+}
+
+#[test]
+#[ignore = "needs root: it makes a network"]
 fn a_wildcard_opens_no_loopback_or_link_local_address() {
     PrivateNetwork::enter(|_| {
         let project = Project::default();
