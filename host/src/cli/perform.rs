@@ -104,7 +104,7 @@ impl<'a> Session<'a> {
             Work::Create { inputs, displaced } => {
                 let is_moved = |old: Displaced| self.state.entries[&old.id].kind == step.kind.schema.token();
                 if displaced.is_some_and(is_moved) && step.resumes.is_none() {
-                    let check = async |resource: Resource<'_>| resource.check_new_place(inputs).await;
+                    let check = async |resource: Resource<'_>| resource.check_new_place(inputs, Pass::Real).await;
                     self.on(&step.name, step.kind, check).await.context(|| inert_name(&step.name))?;
                 }
                 (inputs, displaced.map(|old| old.id))

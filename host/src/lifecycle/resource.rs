@@ -140,9 +140,9 @@ impl<'a> Resource<'a> {
     }
 
     /// Fails if the thing, which its package's configuration moves, may be in its new place already.
-    pub async fn check_new_place(&self, inputs: &Value) -> Result<()> {
+    pub async fn check_new_place(&self, inputs: &Value, pass: Pass) -> Result<()> {
         let wanted = self.doubt_of_create(inputs);
-        self.step("read", &[inputs], Box::pin(settle::check_new_place(&self.scope, self.kind, &wanted))).await
+        self.step("read", &[inputs], Box::pin(settle::check_new_place(&self.scope, self.kind, &wanted, pass))).await
     }
 
     /// Makes the thing, or calls the function.

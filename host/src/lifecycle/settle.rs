@@ -1,6 +1,6 @@
 //! Finds out what became of a thing whose last step is in doubt, and deletes one without guessing.
 
-use super::kind::Kind;
+use super::kind::{Kind, Pass};
 use super::record::Record;
 use super::scope::Scope;
 use super::unsettled::Unsettled;
@@ -52,16 +52,21 @@ pub async fn look(scope: &Scope<'_>, kind: &dyn Kind, record: &Record) -> Result
 
 /// Fails if the package's thing `wanted` exists before it is made in another place. Two configurations can name one
 /// place, as `.` and `./` do, and the delete under the old one would then remove what the new one has made.
-pub async fn check_new_place(scope: &Scope<'_>, kind: &dyn Kind, wanted: &Record) -> Result<()> {
-    if scope.frame.is_some() && matches!(look(scope, kind, wanted).await?, Existence::Present(_)) {
-        bail!(
-            "`read` finds it in its new place already, so it was not moved. If both configurations name one place, \
-             deleting the old thing would remove it: put the configuration back. If that is another thing, remove \
-             it, or import it after: {}",
-            scope.forget_command()
-        );
+pub async fn check_new_place(scope: &Scope<'_>, kind: &dyn Kind, wanted: &Record, pass: Pass) -> Result<()> {
+    if scope.frame.is_none() || wanted.inputs.has_unknown() {
+        return Ok(());
     }
-    Ok(())
+    match look(scope, kind, wanted).await {
+        Ok(Existence::Present(_)) => bail!(
+            "`read` finds it in its new place already, so it was not moved: if the two places are one, deleting the \
+             old thing would remove it. If that is another thing, remove it. If not, put the configuration back, or \
+             import it again after: {}",
+            scope.forget_command()
+        ),
+        // In a preview, the new place may be one that an earlier step has yet to make.
+        Err(error) if pass == Pass::Real => Err(error),
+        _ => Ok(()),
+    }
 }
 
 /// What is still in doubt once `read` has found the thing. Damage from half a delete shows as drift,

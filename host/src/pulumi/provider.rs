@@ -222,8 +222,9 @@ impl Provider {
         let work = async |resource: Resource<'_>, _: &Registry| {
             let inputs = wire::decode(properties)?;
             resource.refusal_of_create(&inputs).await?.iter().try_for_each(Verdict::unless_refused)?;
-            if !preview && lock(&self.memory).moving.remove(&urn) {
-                resource.check_new_place(&inputs).await?;
+            // Also in a preview, since the engine has replaced the provider by the time of a real create.
+            if lock(&self.memory).moving.remove(&urn) {
+                resource.check_new_place(&inputs, pass(preview)).await?;
             }
             let record = match resource.create(&inputs, pass(preview)).await {
                 Ok(record) => record,

@@ -130,13 +130,26 @@ fn another_spelling_of_the_same_place_deletes_nothing() {
         site.add(&shop());
         site.deploy_item(json!({})).ok();
         site.config = json!({"folder": "./store/"});
-        let refused = site.deploy_item(json!({})).fails("finds it in its new place already");
+        site.declare(json!({"it": item(json!({}))}));
+        let refused = site.step("apply", "preview").fails("finds it in its new place already");
         assert!(site.is_pulumi || refused.text.contains("1 to create, 1 to delete"), "{}", refused.text);
         site.config = json!({"folder": "store"});
         site.deploy_item(json!({})).ok();
         assert_eq!(site.ran(), ["create a"]);
         site.assert_unchanged();
     });
+}
+
+#[test]
+fn nor_does_putting_it_back_once_pulumi_has_replaced_the_provider() {
+    let mut site = Site::new(true);
+    site.add(&shop());
+    site.deploy_item(json!({})).ok();
+    for folder in ["./store/", "store"] {
+        site.config = json!({"folder": folder});
+        site.deploy_item(json!({})).fails("import it again after: pulumi state delete");
+    }
+    assert_eq!(site.ran(), ["create a"]);
 }
 
 #[test]
