@@ -23,7 +23,7 @@ impl Bench {
     }
 
     fn stack(&self, side: usize, count: usize, create: &str) -> Stack {
-        let (stack, Program { path, package }) = (Stack::default(), &self.programs[side]);
+        let (stack, Program { path, package }) = (Stack::with_passphrase(), &self.programs[side]);
         let resource = json!({"type": format!("{package}:{LOCAL}"), "properties": command(side, create, "1.0.0")});
         let resources: Value = (0..count).map(|number| (format!("r{number}"), resource.clone())).collect();
         stack.program(

@@ -60,7 +60,7 @@ impl Deployment {
         let host = Sshd::start("");
         let mut project = match front_end {
             FrontEnd::CommandLine => Stack::uninitialised(),
-            FrontEnd::Pulumi => Stack::default(),
+            FrontEnd::Pulumi => Stack::with_passphrase(),
         };
         project.0.set("TEAM_TOKEN", TOKEN);
         project.0.set("DEPLOY_KEY", host.files.read("user"));

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::servers::Scripted;
 use crate::{Project, Run};
 
 pub struct Stack(pub Project);
@@ -15,15 +16,36 @@ impl std::ops::Deref for Stack {
 }
 
 impl Default for Stack {
+    /// Its key comes from a stand-in for Vault. Deriving it from a passphrase is two thirds of a small deployment's work.
     fn default() -> Stack {
-        let stack = Stack::uninitialised();
-        stack.program(json!({}));
-        stack.pulumi("stack init dev").ok();
-        stack
+        let mut stack = Stack::uninitialised();
+        stack.0.set("VAULT_SERVER_URL", format!("http://{}", start_key_service().address()));
+        stack.0.set("VAULT_SERVER_TOKEN", "dummy");
+        stack.initialised("hashivault://test")
     }
 }
 
+/// Answers as Vault's transit engine does, but hands each key back as it came.
+fn start_key_service() -> Scripted {
+    Scripted::start(|request| {
+        let asked: Value = serde_json::from_str(&request[request.find('{').unwrap()..]).unwrap();
+        let answer = json!({"data": {"ciphertext": asked["plaintext"], "plaintext": asked["ciphertext"]}});
+        Scripted::response("200 OK", answer.to_string())
+    })
+}
+
 impl Stack {
+    /// One whose key comes from the passphrase of the exported fixtures.
+    pub fn with_passphrase() -> Stack {
+        Stack::uninitialised().initialised("passphrase")
+    }
+
+    fn initialised(self, secrets_provider: &str) -> Stack {
+        self.program(json!({}));
+        self.pulumi(&format!("stack init dev --secrets-provider {secrets_provider}")).ok();
+        self
+    }
+
     /// The provider is found on `PATH`.
     pub fn uninitialised() -> Stack {
         let mut project = Project::default();
