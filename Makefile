@@ -21,6 +21,7 @@ FUZZ_SECONDS := 60
 
 EXAMPLES := rust-semver rust-team rust-guard rust-migrations c-semver go-semver go-volume python-semver \
 	python-migrations typescript-semver typescript-certificate
+TEST_TOOLS := pulumi servers sandboxed rust c go python typescript
 TEST_GUESTS := puppet stranger foreign-import jco
 # `plugin build` writes these only where they are missing.
 BINDINGS := wit src/wasmcmd.rs wasmcmd.py wasmcmd.ts wasmcmd.go wasmcmd.[ch] wasmcmd_* context.d.ts tsconfig.json
@@ -28,7 +29,7 @@ language = $(firstword $(subst -, ,$(1)))
 folder = guest-examples/$(subst -,/,$(1))
 
 .PHONY: build demo guests test test-dist test-install test-peer test-helpers test-inputs lint check-macos fuzz bench helpers \
-	programs dist generated
+	programs dist generated build-and-install
 .SECONDEXPANSION:
 .NOTPARALLEL:
 
@@ -82,8 +83,11 @@ target/helpers/portable/wasmcmd-helper: $(HELPER_SOURCES)
 # The tests' harness asks for these too, so that a test run by hand has current ones.
 test-helpers: target/helpers/wasmcmd-helper-$(ARCH) target/helpers/portable/wasmcmd-helper
 
-test-inputs: build guests $(TEST_GUESTS:%=$(GUESTS)/test/%.wasm) test-helpers $(TOOLS)/pulumi.ready $(TOOLS)/servers.ready \
-	$(TOOLS)/sandboxed.ready
+# Installing often waits for the network or uses one core, so it goes on beside the build.
+build-and-install:
+	$(MAKE) $(TEST_TOOLS:%=$(TOOLS)/%.ready) & $(MAKE) build; built=$$?; wait $$! && exit $$built
+
+test-inputs: build-and-install guests $(TEST_GUESTS:%=$(GUESTS)/test/%.wasm) test-helpers
 
 test: test-inputs
 	cargo test --locked --workspace
@@ -113,7 +117,7 @@ lint: test-inputs $(TOOLS)/actionlint.ready
 # Linking would take Apple's SDK, so this only compiles. Zig stands in for the C compiler.
 check-macos: $(TOOLS)/macos.ready
 	CC_aarch64_apple_darwin="$(CURDIR)/tests/tools/zig.sh cc" AR_aarch64_apple_darwin="$(CURDIR)/tests/tools/zig.sh ar" \
-		cargo clippy --locked --target aarch64-apple-darwin -- -D warnings
+		cargo clippy --locked --target-dir target/clippy --target aarch64-apple-darwin -- -D warnings
 
 fuzz:
 	RUSTC_WORKSPACE_WRAPPER=$(CURDIR)/tests/fuzz/instrument.sh cargo build --locked --workspace --features fuzz --bin fuzz

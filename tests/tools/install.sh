@@ -57,7 +57,8 @@ case "$group" in
     }
     ;;
   pulumi)
-    export GOBIN="$tools/bin"
+    # Go's compiler is quicker when it collects garbage less often.
+    export GOBIN="$tools/bin" GOGC=400
     version=github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v3.277.0
     command -v pulumi >/dev/null || go -C tests/tools/pulumi install -ldflags "-s -w -X $version" tool
     command -v pulumi-language-yaml >/dev/null || go -C tests/tools/pulumi-yaml install -ldflags "-s -w" tool
