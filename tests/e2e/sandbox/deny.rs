@@ -69,10 +69,11 @@ fn the_kernel_refuses_it_too_when_the_path_changes_after_the_supervisor_has_look
 def flip():
     while True: libc.strcpy(path, b\".env\"); libc.strcpy(path, b\"none\")
 threading.Thread(target=flip, daemon=True).start()
-for _ in range(3000):
+for _ in range(TRIES):
     if (opened := libc.open(path, 0)) >= 0: print(os.read(opened, 9)); break";
-    project.confined(DENY, &python(race)).ok().never_says("private");
-    project.confined("", &python(race)).ok().says("private");
+    project.confined(DENY, &python(&race.replace("TRIES", "3000"))).ok().never_says("private");
+    // With no supervisor to wait for, 3,000 tries can be over before a busy machine has run the other thread.
+    project.confined("", &python(&race.replace("TRIES", "10**8"))).ok().says("private");
 }
 
 #[test]
