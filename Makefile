@@ -29,7 +29,7 @@ language = $(firstword $(subst -, ,$(1)))
 folder = guest-examples/$(subst -,/,$(1))
 
 .PHONY: build demo guests test test-dist test-install test-peer test-helpers test-inputs lint check-macos fuzz bench helpers \
-	programs dist generated build-and-install
+	programs dist generated other-inputs
 .SECONDEXPANSION:
 .NOTPARALLEL:
 
@@ -83,11 +83,12 @@ target/helpers/portable/wasmcmd-helper: $(HELPER_SOURCES)
 # The tests' harness asks for these too, so that a test run by hand has current ones.
 test-helpers: target/helpers/wasmcmd-helper-$(ARCH) target/helpers/portable/wasmcmd-helper
 
-# Installing often waits for the network or uses one core, so it goes on beside the build.
-build-and-install:
-	$(MAKE) $(TEST_TOOLS:%=$(TOOLS)/%.ready) & $(MAKE) build; built=$$?; wait $$! && exit $$built
+# All that is made without `wasmcmd`. Much of it waits for the network or uses one core, so it goes on beside the build.
+other-inputs: $(TEST_TOOLS:%=$(TOOLS)/%.ready) $(TEST_GUESTS:%=$(GUESTS)/test/%.wasm) test-helpers
 
-test-inputs: build-and-install guests $(TEST_GUESTS:%=$(GUESTS)/test/%.wasm) test-helpers
+test-inputs:
+	$(MAKE) other-inputs & $(MAKE) build; built=$$?; wait $$! && exit $$built
+	$(MAKE) guests
 
 test: test-inputs
 	cargo test --locked --workspace
