@@ -138,6 +138,9 @@ generated: build
 	wasmcmd schema policy >docs/schemas/policy.schema.json
 	wasmcmd schema package >docs/schemas/package.schema.json
 
+# For mimalloc, in a static build: a block of over 1 MiB goes back to the system as soon as it is freed. Otherwise each
+# size that a growing list has passed through stays in memory.
+programs: export CFLAGS_$(ARCH)_unknown_linux_musl := -DMI_DEFAULT_ARENA_MAX_OBJECT_SIZE=1024
 programs: helpers $(if $(findstring musl,$(TARGET)),$(TOOLS)/musl.ready)
 	WASMCMD_BUILD_IN_HELPERS=$(CURDIR)/target/helpers cargo build --locked --profile $(PROFILE) $(FOR_TARGET) $(PACKAGES)
 
