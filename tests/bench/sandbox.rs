@@ -26,9 +26,11 @@ impl Bench {
         let pack =
             "mkdir tree; for n in $(seq 5000); do printf %512s $n > tree/$n; done; tar -cf tree.tar tree; rm -r tree";
         self.project.sh(pack).ok();
+        let download = format!("curl -fsS -o /dev/null http://{address}/");
         for (row, goal, create) in [
             ("Unpack 5,000 small files with their modes", 2.0, "tar -xpf tree.tar".to_string()),
-            ("1 GB through a network grant, with `curl`", 1.25, format!("curl -fsS -o /dev/null http://{address}/")),
+            ("1 GB through a network grant, on a direct connection", 1.25, format!("{download} --noproxy '*'")),
+            ("1 GB through a network grant, by the sandbox's proxy", 1.25, download),
             ("Start 1,000 processes", 1.05, "for n in $(seq 1000); do /bin/true; done".into()),
         ] {
             let run = async |side: usize, round| {

@@ -49,7 +49,8 @@ impl Package {
     pub fn load(definition: Definition) -> Result<Package> {
         let luggage = definition.luggage()?;
         let text = luggage.files.get(MANIFEST).ok_or_else(|| error!("the stored package has no {MANIFEST}"))?;
-        let (document, declared) = read_manifest(&definition.origin.source, &text.bytes)?;
+        let (document, mut declared) = read_manifest(&definition.origin.source, &text.bytes)?;
+        let (mut resources, mut functions) = (declared.take(Manifest::RESOURCES), declared.take(Manifest::FUNCTIONS));
         let Manifest { name, version, description, runs_on, sandbox, .. } = Manifest::from_value(&declared);
         check_identity(&document, &name, &version)?;
 
@@ -64,7 +65,8 @@ impl Package {
         )?;
         let mut reader = TypeReader { fields, config: &own_config, runs_on: &runs_on };
         let read = |(role, key, name, node)| {
-            reader.read(role, name, node, &declared[key][name], &Path::of(key).key(name)).map(Arc::new)
+            let declared = if role == Role::Resource { resources.take(name) } else { functions.take(name) };
+            reader.read(role, name, node, declared, &Path::of(key).key(name)).map(Arc::new)
         };
         let types = listed.into_iter().map(read).collect::<Result<Vec<_>>>()?;
         check_templates(

@@ -30,7 +30,7 @@ pub struct PackageType {
     pub inputs: Vec<TypedField>,
     /// Its own outputs.
     pub outputs: Vec<TypedField>,
-    /// All that the manifest says of it.
+    /// All else that the manifest says of it.
     pub declared: Value,
     /// Whether its commands run on a host.
     pub is_remote: bool,
@@ -57,15 +57,18 @@ pub struct TypeReader<'a> {
 
 impl TypeReader<'_> {
     /// The type `name`, which is at `at`. `declared` is its checked value.
-    pub fn read(&mut self, role: Role, name: &str, node: &Node, declared: &Value, at: &Path) -> Result<PackageType> {
-        let (document, common) = (self.fields.document, CommonManifest::from_value(declared));
+    pub fn read(&mut self, role: Role, name: &str, node: &Node, mut declared: Value, at: &Path) -> Result<PackageType> {
+        // The fields are read from `node`. They are most of a manifest, and each `from_value` would copy them.
+        declared.take(CommonManifest::INPUTS);
+        declared.take(CommonManifest::OUTPUTS);
+        let (document, common) = (self.fields.document, CommonManifest::from_value(&declared));
         let owner = heck::AsUpperCamelCase(name).to_string();
         let mut read = |key, purpose| self.fields.read_all(node.get(key), &at.key(key), &owner, purpose);
         let (inputs, outputs) =
             (read(CommonManifest::INPUTS, Purpose::Inputs)?, read(CommonManifest::OUTPUTS, Purpose::Outputs)?);
         let is_remote = common.runs_on.as_deref().unwrap_or(self.runs_on) == "remote";
 
-        let ours = our_inputs(role, declared, is_remote);
+        let ours = our_inputs(role, &declared, is_remote);
         let all = |own: &[TypedField], ours: Vec<Field>| {
             own.iter().map(|each| each.field.clone()).chain(ours).collect::<Vec<_>>()
         };
@@ -75,10 +78,10 @@ impl TypeReader<'_> {
             role,
             ..Schema::resource(&token, &common.description, all(&inputs, ours.clone()), all(&outputs, hidden))
         };
-        let ty = PackageType { schema, inputs, outputs, declared: declared.clone(), is_remote };
+        let ty = PackageType { schema, inputs, outputs, declared, is_remote };
 
         ty.check_names(document, at, &ours)?;
-        check_templates(document, at, declared, self.config, &[&ty])?;
+        check_templates(document, at, &ty.declared, self.config, &[&ty])?;
         if role == Role::Resource {
             ty.check_id(document, at)?;
             ty.check_deciding(document, at)?;
@@ -90,10 +93,11 @@ impl TypeReader<'_> {
 /// The inputs that we add to a type's own.
 fn our_inputs(role: Role, declared: &Value, is_remote: bool) -> Vec<Field> {
     let hidden = |key| Field::new(key, Type::Any, "").computed();
-    let access = RemoteAccess::fields()
-        .into_iter()
+    let access = RemoteAccess::object()
+        .fields
+        .iter()
         .filter(|field| is_remote && (role == Role::Resource || field.name != RemoteAccess::DELETE_UNREACHABLE));
-    let mut ours: Vec<Field> = access.chain([hidden(DEFAULTED)]).collect();
+    let mut ours: Vec<Field> = access.cloned().chain([hidden(DEFAULTED)]).collect();
     if !declared[ResourceManifest::WATCH].is_null() {
         ours.extend(Watching::object().field(Watching::FILES).cloned());
     }
