@@ -112,6 +112,24 @@ fn what_a_killed_create_may_have_left_is_deleted_if_read_finds_it_and_reported_i
 }
 
 #[test]
+fn a_replace_says_at_once_that_it_cannot_delete_what_a_killed_create_may_have_left() {
+    for edit in [json!({}), json!({"triggers": [1]})] {
+        let next = with(&edit, json!({"environment": {"G": "2"}}));
+        let (unreadable, findable) = (Project::default(), Project::default());
+        kill_during(&unreadable, "create", json!({"it": thing()}));
+        unreadable.declare(&json!({"it": with(&thing(), next.clone())}));
+        for command in ["plan", "apply", "plan"] {
+            unreadable.wasmcmd(command).ok().says("wasmcmd forget it").never_says("runs delete");
+        }
+        assert_eq!(unreadable.ran(), ["create 2 a"]);
+
+        kill_during(&findable, "create", json!({"it": readable()}));
+        findable.apply(&with(&readable(), next)).ok().says("runs delete").never_says("wasmcmd forget");
+        assert!(!findable.has("thing-1") && findable.has("thing-2"));
+    }
+}
+
+#[test]
 fn a_replacement_whose_create_was_killed_is_finished_and_not_made_twice() {
     let (project, next) = (Project::default(), with(&readable(), json!({"environment": {"G": "2"}})));
     project.apply(&readable()).ok();

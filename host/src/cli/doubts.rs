@@ -1,6 +1,6 @@
 //! Tells the user of steps whose outcome isn't known, and tidies away the doubts that are none.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use serde_json::json;
 
@@ -83,15 +83,19 @@ impl Session<'_> {
 
     /// The names of the things that may have been made, and that none of the `steps` will find out about.
     pub fn left_in_doubt(&self, steps: &[Step<'_>]) -> Result<Vec<String>> {
-        let covered = |step: &Step<'_>| if let Work::Delete { id } = step.work { Some(id) } else { step.predecessor() };
-        let covered: HashSet<usize> = steps.iter().filter_map(covered).collect();
+        let entry_of =
+            |step: &Step<'_>| if let Work::Delete { id } = step.work { Some(id) } else { step.predecessor() };
+        let steps_by_entry: HashMap<usize, &Step<'_>> =
+            steps.iter().filter_map(|step| Some((entry_of(step)?, step))).collect();
         let by_name: HashMap<&String, &Step<'_>> =
             steps.iter().filter(|step| step.may_run()).map(|step| (&step.name, step)).collect();
         let mut names = Vec::new();
-        for (id, entry) in
-            self.state.entries.iter().filter(|(id, entry)| entry.unsettled.is_some() && !covered.contains(id))
-        {
+        for (id, entry) in self.state.entries.iter().filter(|(_, entry)| entry.unsettled.is_some()) {
             let (kind, attempt) = self.record(*id)?;
+            // A replace makes another thing, and so leaves this one as it is if it can't delete it.
+            if steps_by_entry.get(id).is_some_and(|step| !(step.replaces() && kind.is_beyond_reach(&attempt))) {
+                continue;
+            }
             let made_again = by_name.get(&entry.name).and_then(|step| step.inputs());
             if !made_again.is_some_and(|inputs| kind.is_one_thing(&attempt.inputs, inputs)) {
                 names.push(entry.name.clone());

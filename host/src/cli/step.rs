@@ -84,6 +84,15 @@ impl<'a> Step<'a> {
         }
     }
 
+    /// Whether it makes a new thing in the place of its predecessor.
+    pub fn replaces(&self) -> bool {
+        match &self.work {
+            Work::Create { displaced, .. } => displaced.is_some(),
+            Work::Change { decision, .. } => decision.verdict.action.replaces(),
+            Work::Delete { .. } => false,
+        }
+    }
+
     /// The word for it in a plan.
     pub fn action(&self) -> &'static str {
         match &self.work {

@@ -7,6 +7,7 @@ use super::kind::LifeStage;
 use super::record::Record;
 use super::resource::Resource;
 use super::secrets;
+use super::settle;
 use crate::decide::{Action, Verdict};
 use crate::inputs::{Login, RemoteAccess, Running, Sandbox, Shell};
 use crate::report::difference::show;
@@ -35,20 +36,25 @@ impl Resource<'_> {
 
     /// The outline of deleting a thing.
     pub fn outline_of_delete(&self, record: &Record) -> Outline {
-        self.outline(Some(&record.inputs), &record.inputs, &[(LifeStage::Delete, &record.inputs)])
+        self.outline(Some(&record.inputs), &record.inputs, self.delete_stage(record).as_slice())
     }
 
     /// The outline of carrying out a `verdict`.
     pub fn outline_of_change(&self, old: &Record, inputs: &Value, verdict: &Verdict) -> Outline {
-        let (create, delete) = ((LifeStage::Create, inputs), (LifeStage::Delete, &old.inputs));
+        let (create, delete) = ((LifeStage::Create, inputs), self.delete_stage(old));
         let stages = match verdict.action {
             Action::Abstain | Action::Keep => return Outline::default(),
             Action::Save | Action::Refuse => vec![],
             Action::Update => vec![(LifeStage::Update { old, verdict }, inputs)],
-            Action::Replace => vec![create, delete],
-            Action::DeleteThenCreate => vec![delete, create],
+            Action::Replace => [create].into_iter().chain(delete).collect(),
+            Action::DeleteThenCreate => delete.into_iter().chain([create]).collect(),
         };
         self.outline(Some(&old.inputs), inputs, &stages)
+    }
+
+    /// The delete of `record`, unless that won't run because nothing shows that the thing exists.
+    fn delete_stage<'r>(&self, record: &'r Record) -> Option<(LifeStage<'r>, &'r Value)> {
+        (!settle::is_beyond_reach(self.kind, record)).then_some((LifeStage::Delete, &record.inputs))
     }
 
     fn outline(&self, old: Option<&Value>, new: &Value, stages: &[(LifeStage<'_>, &Value)]) -> Outline {

@@ -2,6 +2,7 @@
 
 use super::kind::Kind;
 use super::record::Record;
+use super::settle;
 use super::unsettled::Unsettled;
 use crate::error::{Result, bail};
 use crate::schema::{Role, Schema};
@@ -32,13 +33,7 @@ impl Registered {
 
     /// Whether this is a thing that may have been made, and that no step of ours can find or safely delete.
     pub fn is_beyond_reach(&self, record: &Record) -> bool {
-        let lacks_secret = record.inputs.forgotten_variable().is_some();
-        self.kind.has_delete(record)
-            && match &record.unsettled {
-                Some(Unsettled::Create) => lacks_secret || !self.kind.can_tell_existence(record),
-                Some(step) => step.is_create() && lacks_secret,
-                None => false,
-            }
+        settle::is_beyond_reach(&*self.kind, record)
     }
 
     /// Whether a thing with these `inputs` has the name of one of the `other` kind, so that both can't exist.

@@ -79,6 +79,17 @@ pub fn doubt_once_found(unsettled: &Unsettled) -> Option<Unsettled> {
     }
 }
 
+/// Whether this is a thing that may have been made, and that no step of ours can find or safely delete.
+pub fn is_beyond_reach(kind: &dyn Kind, record: &Record) -> bool {
+    let lacks_secret = record.inputs.forgotten_variable().is_some();
+    kind.has_delete(record)
+        && match &record.unsettled {
+            Some(Unsettled::Create) => lacks_secret || !kind.can_tell_existence(record),
+            Some(step) => step.is_create() && lacks_secret,
+            None => false,
+        }
+}
+
 /// Deletes the thing, as far as there is evidence that it exists and is ours.
 pub async fn delete(scope: &Scope<'_>, kind: &dyn Kind, record: &Record) -> Result<Deleted> {
     let run = async || kind.delete(scope, record).await.map(|()| Deleted::Yes);

@@ -3,6 +3,8 @@
 
 use wasmcmd_tests::Project;
 
+use super::python;
+
 const CHECKS: &str = include_str!("../../programs/sandbox/calls.py");
 
 #[track_caller]
@@ -56,6 +58,20 @@ fn threads_connect_at_once() {
 #[test]
 fn closed_sockets_are_let_go() {
     passes("closed_sockets_are_let_go", &[""]);
+}
+
+#[test]
+fn a_server_sees_a_close_through_the_proxy() {
+    // In Python, a socket with a timeout is a non-blocking one.
+    for timeout in ["None", "50"] {
+        let code = format!(
+            "from http.client import HTTPConnection; server = create_server((\"127.0.0.1\", 0)); \
+             client = HTTPConnection(os.environ[\"https_proxy\"].removeprefix(\"http://\"), timeout={timeout}); \
+             client.set_tunnel(*server.getsockname()); client.connect(); client.close(); \
+             accepted = server.accept()[0]; accepted.settimeout(20); print(accepted.recv(1))"
+        );
+        Project::default().confined("", &python(&code)).ok().says("b''");
+    }
 }
 
 #[test]

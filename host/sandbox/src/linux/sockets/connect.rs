@@ -178,17 +178,23 @@ fn admit_file(call: &Call, path: &Path, context: &TrapContext) -> io::Result<Pin
     context.denials.refuse(format!("connect to the socket {location}"), "sockets", location).map(|()| file)
 }
 
+impl Peer {
+    /// Connects `held` to this peer, as the command's own `call` would. It lets go of `held` when it returns.
+    fn connect(self, held: Arc<HeldSocket>, call: &Call) -> io::Result<()> {
+        let is_blocking = !rustix::fs::fcntl_getfl(&held.socket).is_ok_and(|flags| flags.contains(OFlags::NONBLOCK));
+        let attempt = move || match &self {
+            Peer::Internet(address) => Ok(rustix::net::connect(&held.socket, address)?),
+            Peer::Unix(file) => Ok(rustix::net::connect(&held.socket, &SocketAddrUnix::new(file.handle())?)?),
+        };
+        if is_blocking { interruptibly(call, attempt) } else { attempt() }
+    }
+}
+
 impl Dial {
     /// Connects the socket, replies to `call`, and serves the connection if the supervisor is its peer.
     fn make(self, call: &Call, context: &TrapContext) {
         let Dial { inode, held, peer, service } = self;
-        let is_blocking = !rustix::fs::fcntl_getfl(&held.socket).is_ok_and(|flags| flags.contains(OFlags::NONBLOCK));
-        let socket = held.clone();
-        let attempt = move || match &peer {
-            Peer::Internet(address) => Ok(rustix::net::connect(&socket.socket, address)?),
-            Peer::Unix(file) => Ok(rustix::net::connect(&socket.socket, &SocketAddrUnix::new(file.handle())?)?),
-        };
-        let result = if is_blocking { interruptibly(call, attempt) } else { attempt() };
+        let result = peer.connect(held.clone(), call);
         let is_connected = result.is_ok();
         // Another thread is already waiting for a connection that was under way.
         let is_repeat = result.as_ref().is_err_and(|error| error.raw_os_error() == Some(libc::EALREADY));
