@@ -102,11 +102,20 @@ else
 	@cargo test --quiet --locked --workspace --test e2e -- $(ROOT_TESTS) --list
 endif
 
-test-dist: dist $(TOOLS)/rust.ready $(TOOLS)/python.ready $(TOOLS)/pulumi.ready $(if $(findstring musl,$(TARGET)),$(TOOLS)/servers.ready)
+INSTALL_TOOLS := $(TOOLS)/rust.ready $(TOOLS)/python.ready $(TOOLS)/pulumi.ready
+
+test-dist: dist $(INSTALL_TOOLS) $(if $(findstring musl,$(TARGET)),$(TOOLS)/servers.ready)
 	VERSION=$(VERSION) PLATFORM=$(PLATFORM) TARGET=$(TARGET) tests/install/release.sh
 
-test-install: test-dist
-	VERSION=$(VERSION) NATIVE=$(NATIVE) PROFILE=$(PROFILE:shipped=release) tests/install/source.sh
+INSTALL_FROM := VERSION=$(VERSION) NATIVE=$(NATIVE) PROFILE=$(PROFILE:shipped=release) tests/install/source.sh
+
+# Each way keeps one core busy, so the one from git goes on beside the others, in a folder of its own. That starts with
+# the dependencies that are built already. Our own crates are left out, since cargo would take them for the clone's.
+test-install: $(INSTALL_TOOLS)
+	rm -rf target/from-git && mkdir -p target/from-git target/debug
+	tar -C target --exclude incremental --exclude '*wasmcmd*' -cf - debug | tar -C target/from-git -xf -
+	$(INSTALL_FROM) git >target/from-git.log 2>&1 & $(MAKE) test-dist && $(INSTALL_FROM) path; \
+		others=$$?; wait $$!; git=$$?; cat target/from-git.log; [ $$others$$git = 00 ]
 
 test-peer: test-inputs
 	PEER=$(abspath $(or $(PEER),$(error Set PEER=path/to/pulumi-resource-command))) \
