@@ -142,8 +142,8 @@ fn the_readme() {
     assert!(!commands.trim().is_empty());
     for command in commands.lines().map(|line| line.split('#').next().unwrap().trim()) {
         // CI may add options. A longer name, such as `make test-install` for `make test`, is another command.
-        let runs_it = |line: &str| line.trim() == command || line.starts_with(&format!("{command} --"));
-        assert!(run_in_ci.lines().any(runs_it), "CI doesn't run `{command}`");
+        let runs_it = |line: &str| line == command || line.starts_with(&format!("{command} --"));
+        assert!(run_in_ci.lines().map(str::trim).any(runs_it), "CI doesn't run `{command}`");
     }
     stack.write("org/wasmcmd.package.yaml", manifest);
     stack.pulumi("package add wasmcmd ./org").ok();
