@@ -10,7 +10,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use wasmcmd_tests::servers::Relay;
 use wasmcmd_tests::sshd::{Sshd, USER};
-use wasmcmd_tests::{Project, Started, eventually, is_running, signal};
+use wasmcmd_tests::{Project, eventually, is_running, signal};
 
 use crate::with;
 
@@ -78,9 +78,7 @@ impl World<'_> {
         let trouble = ["before", "after", "after", "fail", "moment"][random.random_range(0..5)];
         self.place.sh("rm -f work/steps").ok();
         self.place.write("work/trouble", format!("{} {trouble}\n", random.random_range(1..4)));
-        let said = std::fs::File::options().create(true).append(true).open(self.project.outside("said")).unwrap();
-        let mut apply = self.project.command("wasmcmd");
-        let mut apply = Started(apply.arg("apply").stdout(said.try_clone().unwrap()).stderr(said).spawn().unwrap());
+        let mut apply = self.project.start("apply");
         let id = apply.0.id().to_string();
         if trouble == "moment" && self.relay.is_none() {
             std::thread::sleep(Duration::from_millis(random.random_range(0..150)));
@@ -114,7 +112,7 @@ impl World<'_> {
                 .remove(at.unwrap_or_else(|| panic!("r{id} is not {wanted:?}:\n{listing}\n{}\n{history}", apply.text)));
         }
         // A `delete` that fails for what may never have been made is said once, by the run in which it failed.
-        let said = self.project.sh("cat ../outside/said && rm ../outside/said").ok().stdout;
+        let said = self.project.sh("cat ../said && rm ../said").ok().stdout;
         let was_given_up = |id| has_generated_name(id) && !has_read(id) && said.contains("Look for it by hand");
         // As the warnings ask, what is in doubt is deleted by hand, and forgotten.
         for (name, _) in found {

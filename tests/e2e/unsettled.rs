@@ -119,7 +119,8 @@ fn a_replace_says_at_once_that_it_cannot_delete_what_a_killed_create_may_have_le
         kill_during(&unreadable, "create", json!({"it": thing()}));
         unreadable.declare(&json!({"it": with(&thing(), next.clone())}));
         for command in ["plan", "apply", "plan"] {
-            unreadable.wasmcmd(command).ok().says("wasmcmd forget it").never_says("runs delete");
+            let run = unreadable.wasmcmd(command).ok().never_says("runs delete");
+            assert_eq!(run.text.matches("wasmcmd forget it").count(), 1, "{}", run.text);
         }
         assert_eq!(unreadable.ran(), ["create 2 a"]);
 

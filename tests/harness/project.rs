@@ -137,15 +137,12 @@ impl Project {
         Run::of(self.command("wasmcmd").args(arguments.split_whitespace()))
     }
 
+    /// What it prints is added to the file `../said`.
     pub fn start(&self, arguments: &str) -> Started {
-        Started(
-            self.command("wasmcmd")
-                .args(arguments.split_whitespace())
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .spawn()
-                .unwrap(),
-        )
+        let said = std::fs::File::options().create(true).append(true).open(self.dir.join("../said")).unwrap();
+        let mut command = self.command("wasmcmd");
+        command.args(arguments.split_whitespace()).stdout(said.try_clone().unwrap()).stderr(said);
+        Started(command.spawn().unwrap())
     }
 
     pub fn confined(&self, grants: &str, script: &str) -> Run {

@@ -94,6 +94,7 @@ async fn deploy(options: &Deployment, goal: Goal<'_>, report: Option<&mut Json>)
         choices,
         review,
         progress: None,
+        warned_of: Default::default(),
         console: Console(if options.json || goal.prints_markdown() { Outlet::Stderr } else { Outlet::Stdout }),
         report,
     };

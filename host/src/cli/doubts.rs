@@ -103,10 +103,12 @@ impl Session<'_> {
         }
         Ok(names)
     }
-}
 
-/// Says that a thing may exist which no command of ours may delete, and how to go on.
-pub fn warn_of_unknown_thing(name: &str) {
-    let name = inert_name(name);
-    console::warn(format!("{name}: {}. Then run: wasmcmd forget {name}", Deleted::UNKNOWN_ADVICE));
+    /// Says that a thing may exist which no command of ours may delete, and how to go on. It is said once in a run.
+    pub fn warn_of_unknown_thing(&mut self, name: &str) {
+        if self.warned_of.insert(name.into()) {
+            let name = inert_name(name);
+            console::warn(format!("{name}: {}. Then run: wasmcmd forget {name}", Deleted::UNKNOWN_ADVICE));
+        }
+    }
 }

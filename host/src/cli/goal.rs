@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::json;
 
 use super::arguments::{Adoption, ApplyFlags, PlanFlags};
-use super::doubts::{Moment, warn_of_unknown_thing};
+use super::doubts::Moment;
 use super::file::ResourceFile;
 use super::review::{Basis, SavedPlan};
 use super::session::Session;
@@ -137,7 +137,7 @@ impl<'a> Session<'a> {
         let (mut in_doubt, has_changes) =
             (self.left_in_doubt(steps)?, steps.iter().any(|step| step.action() != "keep"));
         in_doubt.retain(|name| self.choices.covers(name));
-        in_doubt.iter().for_each(|name| warn_of_unknown_thing(name));
+        in_doubt.iter().for_each(|name| self.warn_of_unknown_thing(name));
         let unset = self.unset_secrets(file);
         let mut notes = self.notes(steps, &unset);
         self.console.line(render::plan(steps, in_doubt.len(), &notes));

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use super::console::{BOLD, DIM};
-use super::doubts::{Moment, warn_of_unknown_thing};
+use super::doubts::Moment;
 use super::references::Reference;
 use super::render;
 use super::session::{Labels, Session};
@@ -179,7 +179,7 @@ impl<'a> Session<'a> {
         match self.run(noted, doubt, kind, async |resource| resource.delete(&record, successor).await).await? {
             Deleted::Yes => self.state.finish(vec![(id, None)]),
             Deleted::Unknown => {
-                warn_of_unknown_thing(&name);
+                self.warn_of_unknown_thing(&name);
                 self.state.finish(vec![(id, Some(self.as_replaced(id)))])
             }
         }

@@ -1,6 +1,6 @@
 //! What the steps of one run share: the state, its records, and the report.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value as Json;
 
@@ -36,6 +36,8 @@ pub struct Session<'a> {
     pub review: Option<SavedPlan>,
     /// Which step is running, and of how many.
     pub progress: Option<(usize, usize)>,
+    /// The names of the things in doubt that this run has warned of.
+    pub warned_of: HashSet<String>,
     /// Where text for a person goes.
     pub console: Console,
     /// What `--json` prints.

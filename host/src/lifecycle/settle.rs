@@ -96,7 +96,9 @@ pub async fn delete(scope: &Scope<'_>, kind: &dyn Kind, record: &Record) -> Resu
     let Some(unsettled) = record.unsettled.as_ref().filter(|step| !matches!(step, Unsettled::Update(_))) else {
         return run().await;
     };
-    if unsettled.is_surely_ours() {
+    if is_beyond_reach(kind, record) {
+        return Ok(Deleted::Unknown);
+    } else if unsettled.is_surely_ours() {
         return delete_leftover(scope, kind, record).await;
     }
     match look(scope, kind, record).await? {
@@ -116,9 +118,6 @@ pub async fn delete(scope: &Scope<'_>, kind: &dyn Kind, record: &Record) -> Resu
 /// Deletes what a create may have left under a generated name. It may have left nothing, so a
 /// `delete` that fails is an error only if `read` finds the thing.
 async fn delete_leftover(scope: &Scope<'_>, kind: &dyn Kind, record: &Record) -> Result<Deleted> {
-    if record.inputs.forgotten_variable().is_some() {
-        return Ok(Deleted::Unknown);
-    }
     let Err(error) = kind.delete(scope, record).await else { return Ok(Deleted::Yes) };
     if !matches!(error.cause(), Cause::CommandFailed { exit_code: Some(_), .. }) {
         return Err(error);
