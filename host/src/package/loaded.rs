@@ -38,9 +38,11 @@ pub struct Package {
     pub definition: Definition,
     /// Its configuration, with the keys that we add.
     pub config: Arc<Object>,
-    own_config: Vec<TypedField>,
+    /// The keys of its configuration that it declares itself.
+    pub own_config: Vec<TypedField>,
+    /// Its resources and functions.
+    pub types: Vec<Arc<PackageType>>,
     sandbox: Value,
-    types: Vec<Arc<PackageType>>,
     luggage: Arc<Luggage>,
 }
 
@@ -94,11 +96,6 @@ impl Package {
     /// A digest of its files and plugins.
     pub fn digest(&self) -> &str {
         &self.luggage.digest
-    }
-
-    /// The schemas of its resources and functions.
-    pub fn schemas(&self) -> Vec<&Schema> {
-        self.types.iter().map(|ty| &ty.schema).collect()
     }
 
     /// A line for each thing that it asks to touch.
@@ -161,7 +158,8 @@ impl Package {
 
     /// The schema from which Pulumi generates its SDKs. It holds the definition, which the engine then stores.
     pub fn pulumi_schema(&self) -> Result<Json> {
-        let mut schema = PulumiPackage { name: &self.name, kinds: &self.schemas(), provider: &self.config }.to_json();
+        let kinds: Vec<&Schema> = self.types.iter().map(|ty| &ty.schema).collect();
+        let mut schema = PulumiPackage { name: &self.name, kinds: &kinds, provider: &self.config }.to_json();
         let parameter =
             base64::Engine::encode(&base64::prelude::BASE64_STANDARD, serde_json::to_vec(&self.definition)?);
         (schema["version"], schema["description"]) = (self.version.as_str().into(), self.description.as_str().into());

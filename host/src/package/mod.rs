@@ -25,6 +25,8 @@ mod variables;
 pub use self::bundle::{Bundle, MANIFEST};
 pub use self::config::{Settings, is_config_text};
 pub use self::definition::Definition;
+pub use self::fields::TypedField;
 pub use self::loaded::{Package, is_valid_name};
 pub use self::manifest::{declarations, editor_schema};
 pub use self::origin::Origin;
+pub use self::types::PackageType;

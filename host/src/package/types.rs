@@ -113,6 +113,11 @@ impl PackageType {
         self.schema.inputs.name()
     }
 
+    /// The input or output that names the thing, unless an id is generated.
+    pub fn id(&self) -> Option<&str> {
+        self.declared[ResourceManifest::ID].as_str()
+    }
+
     /// Each text of it that can have placeholders, with its slot and its path in the type.
     pub fn templates(declared: &Value) -> impl Iterator<Item = (Path, Option<Slot>, &str)> {
         let grants = declared[CommonManifest::SANDBOX]
@@ -149,7 +154,7 @@ impl PackageType {
     }
 
     fn check_id(&self, document: &Document, at: &Path) -> Result<()> {
-        let Some(id) = self.declared[ResourceManifest::ID].as_str() else { return Ok(()) };
+        let Some(id) = self.id() else { return Ok(()) };
         let mut own = self.inputs.iter().chain(&self.outputs).map(|each| &each.field);
         let reason = match own.clone().find(|field| field.name == id) {
             None => format!(

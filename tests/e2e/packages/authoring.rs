@@ -87,6 +87,21 @@ fn a_folder_gives_only_its_own_small_files_as_a_shell_can_run_them() {
 }
 
 #[test]
+fn inspect_says_which_input_replaces_a_thing_and_which_names_it() {
+    let site = Site::new(false);
+    site.write("shop/wasmcmd.package.yaml", shop().to_string());
+    site.wasmcmd("package inspect shop")
+        .ok()
+        .says("  folder: string, by default \"store\", on a change: replace  ")
+        .says("  name: string, required, the id, on a change: replace  What it is called.")
+        .says("  size: integer, by default 1  ")
+        .says("  output serial: integer, required, stable  ");
+    let item = &site.wasmcmd("package inspect shop --json").ok().json()["resources"]["Item"];
+    let told = json!([item["id"], item["inputs"]["name"]["onChange"], item["inputs"]["size"]["onChange"]]);
+    assert_eq!((told, &item["outputs"]["serial"]["stable"]), (json!(["name", "replace", null]), &json!(true)));
+}
+
+#[test]
 fn the_json_schemas_take_every_manifest_and_file_here_and_no_misspelt_one() {
     let project = Project::default();
     project.wasmcmd("package new notes").ok();

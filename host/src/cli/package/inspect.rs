@@ -4,10 +4,10 @@ use serde_json::{Value as Json, json};
 
 use crate::cli::console::{BOLD, DIM, say};
 use crate::error::{Context, Result};
-use crate::package::{Definition, Origin, Package};
+use crate::package::{Definition, Origin, Package, PackageType, TypedField};
 use crate::plugin;
 use crate::report::door;
-use crate::schema::{Field, Role, Schema, Type};
+use crate::schema::{Role, Type};
 use crate::value::Secrecy;
 
 /// Prints the report on the package at `source`.
@@ -20,13 +20,13 @@ pub fn run(source: &str, as_json: bool) -> Result<()> {
     }
     if as_json {
         let of_role =
-            |role| package.schemas().into_iter().filter(|schema| schema.role == role).map(type_json).collect::<Json>();
+            |role| package.types.iter().filter(|ty| ty.schema.role == role).map(|ty| type_json(ty)).collect::<Json>();
         door::print_json(&json!({
             "name": package.name,
             "version": package.version,
             "description": package.description,
             "sha256": digest,
-            "config": fields_json(&package.config.fields),
+            "config": fields_json(&package.own_config),
             "resources": of_role(Role::Resource),
             "functions": of_role(Role::Function),
             "asks": package.asks(),
@@ -36,25 +36,16 @@ pub fn run(source: &str, as_json: bool) -> Result<()> {
         return Ok(());
     }
     say!("{BOLD}{} {}{BOLD:#}  {}\nsha256: {digest}", package.name, package.version, package.description);
-    if own(&package.config.fields).next().is_some() {
-        say!("\n{BOLD}configuration{BOLD:#}{}", list("", &package.config.fields));
+    if !package.own_config.is_empty() {
+        say!("\n{BOLD}configuration{BOLD:#}{}", list("", &package.own_config, None));
     }
-    for schema in package.schemas() {
-        say!(
-            "\n{BOLD}{}{BOLD:#}  {}{}{}",
-            schema.token(),
-            schema.inputs.doc,
-            list("", &schema.inputs.fields),
-            list("output ", &schema.outputs)
-        );
+    for ty in &package.types {
+        let (inputs, outputs) = (list("", &ty.inputs, ty.id()), list("output ", &ty.outputs, ty.id()));
+        say!("\n{BOLD}{}{BOLD:#}  {}{inputs}{outputs}", ty.schema.token(), ty.schema.inputs.doc);
     }
     package.definition.plugins.iter().for_each(|(name, digest)| say!("\nplugin {name}, with the digest {digest}"));
     say!("\n{}", package.describe_asks(None).unwrap_or_default());
     Ok(())
-}
-
-fn own(fields: &[Field]) -> impl Iterator<Item = &Field> {
-    fields.iter().filter(|field| field.is.foreign)
 }
 
 /// A type in the manifest's own words.
@@ -79,34 +70,38 @@ fn type_name(ty: &Type) -> String {
     }
 }
 
-fn list(prefix: &str, fields: &[Field]) -> String {
-    let line = |field: &Field| {
-        let default = field.default.as_ref().map(|default| format!(", by default {}", default.to_json(Secrecy::Hide)));
-        let notes = [(field.is.required, ", required"), (field.is.secret, ", secret")]
-            .map(|(applies, note)| if applies { note } else { "" });
-        format!(
-            "\n  {prefix}{}: {}{}{}  {DIM}{}{DIM:#}",
-            field.name,
-            type_name(&field.ty),
-            notes.concat(),
-            default.unwrap_or_default(),
-            field.doc
-        )
+/// A line for each field. `id` is the one that names the thing.
+fn list(prefix: &str, fields: &[TypedField], id: Option<&str>) -> String {
+    let line = |TypedField { field, on_change, is_stable, .. }: &TypedField| {
+        let notes = [
+            Some(type_name(&field.ty)),
+            field.is.required.then(|| "required".into()),
+            field.is.secret.then(|| "secret".into()),
+            field.default.as_ref().map(|default| format!("by default {}", default.to_json(Secrecy::Hide))),
+            (id == Some(&field.name)).then(|| "the id".into()),
+            is_stable.then(|| "stable".into()),
+            on_change.map(|action| format!("on a change: {action}")),
+        ];
+        let notes: Vec<String> = notes.into_iter().flatten().collect();
+        format!("\n  {prefix}{}: {}  {DIM}{}{DIM:#}", field.name, notes.join(", "), field.doc)
     };
-    own(fields).map(line).collect()
+    fields.iter().map(line).collect()
 }
 
-fn fields_json(fields: &[Field]) -> Json {
-    let describe = |field: &Field| {
-        let default = field.default.as_ref().map(|default| default.to_json(Secrecy::Hide));
-        json!({"type": type_name(&field.ty), "required": field.is.required, "secret": field.is.secret, "default": default})
+fn fields_json(fields: &[TypedField]) -> Json {
+    let describe = |TypedField { field, on_change, is_stable, .. }: &TypedField| {
+        json!({
+            "type": type_name(&field.ty),
+            "required": field.is.required,
+            "secret": field.is.secret,
+            "default": field.default.as_ref().map(|default| default.to_json(Secrecy::Hide)),
+            "onChange": on_change.map(|action| action.name()),
+            "stable": is_stable,
+        })
     };
-    own(fields).map(|field| (&field.name, describe(field))).collect()
+    fields.iter().map(|each| (&each.field.name, describe(each))).collect()
 }
 
-fn type_json(schema: &Schema) -> (&str, Json) {
-    (
-        schema.inputs.name(),
-        json!({"inputs": fields_json(&schema.inputs.fields), "outputs": fields_json(&schema.outputs)}),
-    )
+fn type_json(ty: &PackageType) -> (&str, Json) {
+    (ty.name(), json!({"inputs": fields_json(&ty.inputs), "outputs": fields_json(&ty.outputs), "id": ty.id()}))
 }
