@@ -49,6 +49,29 @@ fn a_file_follows_the_host_after_a_refresh() {
 }
 
 #[test]
+fn large_files_arrive_whole_among_small_ones_and_only_once_all_have_come() {
+    for server in [Server::Stock, Server::WithoutSftp] {
+        let (sshd, project) = (Sshd::of(server), Project::default());
+        let fill = "for n in $(seq $count); do head -c 1100000 /dev/urandom > dump/deep/$n; echo $n > dump/$n; done";
+        prepare(&sshd, &format!("mkdir -p dump/deep; count=66; {fill}; chmod 640 dump/deep/1"));
+        let same = format!("diff -r dump {}", sshd.work("dump"));
+        project.apply(&fetch(&sshd, "dump", "dump")).ok();
+        project.sh(&same).ok();
+        assert_eq!(project.sh("stat -c '%a %h' dump/deep/1").stdout, "640 1\n");
+
+        prepare(&sshd, &format!("count=2; {fill}"));
+        project.wasmcmd("refresh").ok();
+        prepare(&sshd, "echo > dump/unreadable; chmod 0 dump/unreadable");
+        let before = snapshot(project.dir.join("dump"));
+        project.wasmcmd("apply").fails("unreadable");
+        assert_eq!(snapshot(project.dir.join("dump")), before);
+        prepare(&sshd, "rm -f dump/unreadable");
+        project.wasmcmd("apply").ok();
+        project.sh(&same).ok();
+    }
+}
+
+#[test]
 fn a_folder_is_pruned_and_deleted_without_touching_other_files() {
     for server in [Server::Stock, Server::WithoutSftp] {
         let (sshd, project) = (Sshd::of(server), Project::default());

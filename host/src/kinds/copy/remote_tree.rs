@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::files::{Files, Listing};
+use super::files::{Files, Listing, LocalFiles};
 use super::manifest::Held;
 use super::progress::Progress;
+use super::spool::Spool;
 use super::survey::{self, of_kind};
 use super::tree::{FileData, Item, Tree, folders_above, folders_up_from, join, split};
-use crate::error::{Result, bail, error};
+use crate::error::{Context, Result, bail, error};
 use crate::exec::ssh::{FileInfo, FileKind, Remote};
 use crate::schema::units::show_size;
 
@@ -15,6 +16,9 @@ use crate::schema::units::show_size;
 const MAX_CONTENT_LEN: usize = 1 << 20;
 /// The bits of a mode that are fetched. A host must not leave a set-id program here.
 const PLAIN_BITS: u32 = 0o777;
+/// From this length a file is spooled alone. Each such file holds a descriptor, so only so many are.
+const LARGE_FILE_LEN: u64 = 1 << 20;
+const MAX_SPOOLED_ALONE: usize = 64;
 
 /// What a path on a host holds, short of the files' bytes.
 pub struct RemoteTree<'a> {
@@ -90,7 +94,7 @@ impl<'a> RemoteTree<'a> {
     }
 
     /// Fetches the files, except for those that `local` has already at `top`.
-    pub async fn fetch(&self, remote: Remote<'_>, local: &dyn Files, top: &str) -> Result<Tree> {
+    pub async fn fetch(&self, remote: Remote<'_>, local: &LocalFiles, top: &str) -> Result<Tree> {
         let (on_host, mut data) = (|beneath: &String| join(self.path, beneath), self.unchanged(local, top).await?);
         let mut wanted = of_kind(&self.entries, FileKind::File);
         wanted.retain(|beneath| !data.contains_key(beneath));
@@ -98,8 +102,12 @@ impl<'a> RemoteTree<'a> {
             wanted.iter().map(|beneath| (on_host(beneath), self.entries[beneath].len.unwrap_or(0))).collect();
         let progress = Progress::new(remote, "fetched", sized.iter().fold(0, |sum, (_, len)| len.saturating_add(sum)));
         let links: Vec<String> = of_kind(&self.entries, FileKind::Link).iter().map(on_host).collect();
+        let large = (0..wanted.len()).filter(|&place| sized[place].1 >= LARGE_FILE_LEN).take(MAX_SPOOLED_ALONE);
+        let alone = large.filter_map(|place| Some((place, local.nameless_for(&join(top, &wanted[place])).ok()?)));
+        let spool =
+            Spool::new(wanted.len(), alone.collect()).context(|| "can't make a file in TMPDIR to fetch into")?;
         let (fetched, mut targets) =
-            tokio::try_join!(survey::download(self.files, &sized, &progress), self.files.link_targets(&links))?;
+            tokio::try_join!(survey::download(self.files, &sized, spool, &progress), self.files.link_targets(&links))?;
         data.extend(wanted.into_iter().zip(fetched));
 
         let item = |(beneath, found): (&String, &FileInfo)| {

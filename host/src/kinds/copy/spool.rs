@@ -1,5 +1,8 @@
-//! Keeps fetched files in one temporary file. That has no name, so nobody else reads it and nothing is left of it.
+//! Keeps fetched files in temporary ones. Those have no name, so nobody else reads them and nothing is left of them.
+//!
+//! Most share one. A large one has its own, near where it is going, so that it is written once and then only named.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::ops::Range;
@@ -12,6 +15,7 @@ pub struct Spooled {
     file: Arc<File>,
     /// Where its pieces lie, in order. Other files' pieces may lie between them.
     extents: Vec<Range<u64>>,
+    is_alone: bool,
 }
 
 /// A spool that is being filled.
@@ -19,17 +23,22 @@ pub struct Spool {
     writer: BufWriter<File>,
     len: u64,
     extents: Vec<Vec<Range<u64>>>,
+    /// The files that don't share, by their places.
+    alone: HashMap<usize, File>,
 }
 
 impl Spool {
-    /// An empty spool for `count` files.
-    pub fn new(count: usize) -> io::Result<Spool> {
+    /// An empty spool for `count` files. Those at the places in `alone` are written to those empty files.
+    pub fn new(count: usize, alone: HashMap<usize, File>) -> io::Result<Spool> {
         let writer = BufWriter::with_capacity(256 << 10, tempfile::tempfile()?);
-        Ok(Spool { writer, len: 0, extents: vec![Vec::new(); count] })
+        Ok(Spool { writer, len: 0, extents: vec![Vec::new(); count], alone })
     }
 
     /// Adds the next bytes of the file at `place`.
     pub fn add(&mut self, place: usize, bytes: &[u8]) -> io::Result<()> {
+        if let Some(own) = self.alone.get_mut(&place) {
+            return own.write_all(bytes);
+        }
         let (start, extents) = (self.len, &mut self.extents[place]);
         self.len += bytes.len() as u64;
         match extents.last_mut().filter(|last| last.end == start) {
@@ -40,9 +49,16 @@ impl Spool {
     }
 
     /// Each file.
-    pub fn finish(self) -> io::Result<Vec<Spooled>> {
-        let file = Arc::new(self.writer.into_inner()?);
-        Ok(self.extents.into_iter().map(|extents| Spooled { file: file.clone(), extents }).collect())
+    pub fn finish(mut self) -> io::Result<Vec<Spooled>> {
+        let shared = Arc::new(self.writer.into_inner()?);
+        let spooled = |(place, extents)| match self.alone.remove(&place) {
+            Some(own) => {
+                let whole = 0..own.metadata()?.len();
+                Ok(Spooled { file: own.into(), extents: vec![whole], is_alone: true })
+            }
+            None => Ok(Spooled { file: shared.clone(), extents, is_alone: false }),
+        };
+        self.extents.into_iter().enumerate().map(spooled).collect()
     }
 }
 
@@ -50,6 +66,11 @@ impl Spooled {
     /// The file's length.
     pub fn len(&self) -> u64 {
         self.extents.iter().map(|extent| extent.end - extent.start).sum()
+    }
+
+    /// The temporary file, if that holds nothing else.
+    pub fn own_file(&self) -> Option<&File> {
+        self.is_alone.then_some(&self.file)
     }
 
     /// Starts to read it.

@@ -70,13 +70,13 @@ async fn hashes(files: &dyn Files, listing: &Listing, mut paths: Vec<String>) ->
     Ok(hashes)
 }
 
-/// Fetches files into a spool. Returns each one's bytes and length.
+/// Fetches files into `spool`. Returns each one's bytes and length.
 pub async fn download(
     files: &dyn Files,
     wanted: &[(String, u64)],
+    spool: Spool,
     progress: &Progress<'_>,
 ) -> Result<Vec<(FileData, u64)>> {
-    let spool = Spool::new(wanted.len()).context(|| "can't make a file in TMPDIR to fetch into")?;
     let (hashes, spool) = receive(files, wanted, Some(spool), |len| progress.advance(len)).await?;
     let spooled = spool.map(Spool::finish).transpose()?.unwrap_or_default();
     let file = |(bytes, sha256): (super::spool::Spooled, String)| {
@@ -102,7 +102,8 @@ async fn receive(
         while let Some((place, bytes)) = to_store.blocking_recv() {
             let (place, bytes): (usize, bytes::Bytes) = (place, bytes);
             hashes[place].update(&bytes);
-            spool.as_mut().map(|spool| spool.add(place, &bytes)).transpose().context(|| "can't write in TMPDIR")?;
+            let added = spool.as_mut().map(|spool| spool.add(place, &bytes)).transpose();
+            added.context(|| "can't keep what is fetched, in TMPDIR or at localPath")?;
         }
         Ok((hashes.into_iter().map(Sha256::finish).collect(), spool))
     });

@@ -12,12 +12,13 @@ use async_trait::async_trait;
 use cap_std::fs::{DirBuilder, DirBuilderExt, MetadataExt, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
 
 use super::interface::{Batch, Files, Listing, Pieces, temporary};
+use super::nameless;
 use crate::background::blocking;
 use crate::digest::sha256_of;
 use crate::error::{Context, Result, bail, error};
 use crate::exec::ssh::{FileInfo, FileKind, FileOwner};
 use crate::folder::Folder;
-use crate::kinds::copy::tree::Item;
+use crate::kinds::copy::tree::{FileData, Item, folders_up_from};
 
 /// A local path, and the folder that holds it.
 struct Spot {
@@ -43,6 +44,14 @@ impl LocalFiles {
     /// What the path itself is called here.
     pub fn top(&self) -> &str {
         &self.0.name
+    }
+
+    /// A file with no name, to become `path`. It is made in the nearest folder that exists, so that it gets the group
+    /// and the ACL that a new file at `path` would.
+    pub fn nameless_for(&self, path: &str) -> io::Result<std::fs::File> {
+        let open = |above| self.0.locate(above).and_then(|(folder, rest)| folder.dir.open_dir(rest)).ok();
+        let nearest = folders_up_from(path).skip(1).find_map(open);
+        nameless::make(nearest.as_ref().unwrap_or(&self.0.parent.dir))
     }
 
     /// Does `work` for each path in turn, on a thread of its own. It is given the path's folder, the rest of the path,
@@ -97,6 +106,12 @@ fn new_and_private() -> OpenOptions {
 /// Writes `item` as `new`, a name beside `path`, and renames it into place.
 fn replace(folder: &Folder, path: &Path, new: &Path, item: Item) -> io::Result<()> {
     match item {
+        Item::File { data: FileData::Fetched { bytes: Some(ref bytes), .. }, mode, .. }
+            if let Some(file) = bytes.own_file()
+                && nameless::name(file, &folder.dir, new).is_ok() =>
+        {
+            file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))?
+        }
         Item::File { data, mode, .. } => {
             let mut file = folder.dir.open_with(new, &new_and_private())?;
             io::copy(&mut io::BufReader::with_capacity(128 << 10, data.open()?), &mut file)?;
@@ -212,5 +227,32 @@ impl Files for LocalFiles {
 
     fn own_user(&self) -> Option<u32> {
         Some(rustix::process::geteuid().as_raw())
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::os::unix::fs::MetadataExt;
+
+    use super::*;
+    use crate::kinds::copy::spool::Spool;
+
+    #[test]
+    fn a_file_that_was_spooled_alone_is_named_and_not_written_again() {
+        let temporary = tempfile::tempdir().unwrap();
+        let top = temporary.path().canonicalize().unwrap().join("top");
+        let local = LocalFiles::at(&top).unwrap();
+        let own = local.nameless_for("top/new/file").unwrap();
+        let inode = own.metadata().unwrap().ino();
+        let mut spool = Spool::new(1, [(0, own)].into()).unwrap();
+        spool.add(0, b"bytes").unwrap();
+        let data = FileData::Fetched { bytes: spool.finish().unwrap().pop(), sha256: String::new() };
+
+        std::fs::create_dir_all(top.join("new")).unwrap();
+        let (folder, path) = local.0.locate("top/new/file").unwrap();
+        replace(folder, path, "new/next".as_ref(), Item::File { data, len: 5, mode: 0o640 }).unwrap();
+        let landed = top.join("new/file").metadata().unwrap();
+        assert_eq!((landed.ino(), landed.mode() & 0o777), (inode, 0o640));
+        assert_eq!(std::fs::read(top.join("new/file")).unwrap(), b"bytes");
     }
 }

@@ -2,6 +2,7 @@
 
 mod interface;
 mod local;
+mod nameless;
 mod scripts;
 mod sftp;
 mod shell;
