@@ -55,13 +55,11 @@ impl RunningCommand {
             let fix = "Set TMPDIR to a folder that exists and can be written";
             format!("can't use a private folder in {}: {error}. {fix}", paths::temporary_folder().display())
         };
-        let scratch = scratch.filter(Scratch::is_pristine).map_or_else(Scratch::create, Ok).map_err(no_scratch)?;
+        let mut scratch = scratch.filter(Scratch::is_pristine).map_or_else(Scratch::create, Ok).map_err(no_scratch)?;
         let (mut environment, review) = prepare(&request, &cwd, scratch.path())?;
         environment.extend(request.env.iter().map(|(name, value)| (name.into(), value.into())));
-        if let Some(state) = &request.state {
-            let files = scratch.offer_state(state).map_err(no_scratch)?;
-            environment.extend(files.map(|(name, path)| (name.into(), path.into())));
-        }
+        let files = scratch.offer_state(request.state.as_deref()).map_err(no_scratch)?;
+        environment.extend(files.into_iter().map(|(name, path)| (name.into(), path.into())));
 
         let name = request.argv.first().ok_or("there is no program to run")?;
         let program = find_program(name, &environment, &cwd)?;

@@ -90,3 +90,26 @@ fn each_of_many_commands_has_a_fresh_private_folder() {
     let commands: Vec<(&str, Value)> = scripts.iter().cycle().take(150).map(|script| (&**script, json!({}))).collect();
     assert_eq!(in_turn(&Project::default(), &commands), [true; 150]);
 }
+
+#[test]
+fn a_create_gets_the_state_file_of_the_one_before_only_if_that_left_it_alone() {
+    let is_intact = r#"s=$WASMCMD_STATE; [ "$(stat -c '%F %a %h' $s; cat $s)" = 'regular file 600 1
+{"old":null,"plan":null}' ]"#;
+    let leavings = [
+        "stat -c %z $s > made; sleep 0.1",
+        "stat -c %z $s | cmp - made",
+        "printf '{\"old\":true,\"plan\":null}' > $s",
+        "echo >> $s",
+        "chmod 644 $s",
+        "ln $s held",
+        "rm $s",
+        "mv $s $TMPDIR/other",
+        "cp $s copy; ln -sf $PWD/copy $s",
+        "rm $s; mkfifo -m 600 $s",
+        "rm $s; mkdir $s",
+        "true",
+    ];
+    let scripts = leavings.map(|leaving| format!("{is_intact} && {{ {leaving}; }}"));
+    let commands: Vec<(&str, Value)> = scripts.iter().map(|script| (&**script, json!({}))).collect();
+    assert_eq!(in_turn(&Project::default(), &commands), [true; 12]);
+}
