@@ -26,8 +26,15 @@ pub struct Secrets {
     masked: BTreeSet<Vec<u8>>,
     /// Too short to mask, but output that holds one is still marked secret.
     short: BTreeSet<String>,
-    /// Finds all of `masked` at once. It is built when it is first needed.
-    index: OnceLock<Option<AhoCorasick>>,
+    /// Finds `masked`. It is built when it is first needed, and kept, since that costs more than searching a short text.
+    index: OnceLock<SecretSearch>,
+}
+
+/// A prepared search for some secrets.
+#[derive(Clone)]
+enum SecretSearch {
+    Together(AhoCorasick),
+    OneByOne(Vec<memmem::Finder<'static>>),
 }
 
 /// The bytes of `text` that a reader sees, and where each stands in it. Neither a line break nor a
@@ -185,15 +192,22 @@ impl Secrets {
     }
 
     fn occurrences(&self, flat: &[u8]) -> Vec<Range<usize>> {
-        let build = || {
-            let many = Some(&self.masked).filter(|masked| masked.len() >= INDEXED_FROM)?;
-            AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(many).ok()
-        };
-        let each =
-            |secret: &Vec<u8>| memmem::find_iter(flat, secret).map(|at| at..at + secret.len()).collect::<Vec<_>>();
-        match self.index.get_or_init(build) {
-            Some(index) => index.find_overlapping_iter(flat).map(|found| found.range()).collect(),
-            None => self.masked.iter().flat_map(each).collect(),
+        match self.index.get_or_init(|| SecretSearch::of(&self.masked)) {
+            SecretSearch::Together(index) => index.find_overlapping_iter(flat).map(|found| found.range()).collect(),
+            SecretSearch::OneByOne(finders) => finders
+                .iter()
+                .flat_map(|finder| finder.find_iter(flat).map(|at| at..at + finder.needle().len()))
+                .collect(),
+        }
+    }
+}
+
+impl SecretSearch {
+    fn of(secrets: &BTreeSet<Vec<u8>>) -> SecretSearch {
+        let together = || AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(secrets).ok();
+        match (secrets.len() >= INDEXED_FROM).then(together).flatten() {
+            Some(index) => SecretSearch::Together(index),
+            None => SecretSearch::OneByOne(secrets.iter().map(|each| memmem::Finder::new(each).into_owned()).collect()),
         }
     }
 }
