@@ -3,7 +3,7 @@
 use serde_json::json;
 use wasmcmd_tests::{Project, Run, guest};
 
-use crate::{Bench, LOCAL, OURS, command, median, start_table, timed};
+use crate::{Bench, LOCAL, OURS, median, start_table, timed};
 
 const PEAK_OF_APPLY: &str = "import os, resource
 assert os.system('wasmcmd apply > /dev/null') == 0
@@ -55,7 +55,9 @@ impl Bench {
         println!("|---|---|---|---|---|---|");
         for count in [1000, 10_000] {
             let ((each, memory), project) = (self.many_resources(OURS, count).await, Project::default());
-            project.declare(&(0..count).map(|number| (format!("r{number}"), command(OURS, "true", "1.0.0"))).collect());
+            project.declare(
+                &(0..count).map(|number| (format!("r{number}"), self.command(OURS, "true", "1.0.0"))).collect(),
+            );
             let mut printed = String::new();
             let apply = async { printed = Run::of(project.command("python3").args(["-c", PEAK_OF_APPLY])).ok().stdout };
             let time = timed(apply).await / count as f64;

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use wasmcmd_tests::Stack;
 use wasmcmd_tests::rpc::Program;
 
-use crate::{Bench, LOCAL, command, timed};
+use crate::{Bench, LOCAL, timed};
 
 impl Bench {
     pub async fn deployments(&self) {
@@ -24,7 +24,7 @@ impl Bench {
 
     fn stack(&self, side: usize, count: usize, create: &str) -> Stack {
         let (stack, Program { path, package }) = (Stack::with_passphrase(), &self.programs[side]);
-        let resource = json!({"type": format!("{package}:{LOCAL}"), "properties": command(side, create, "1.0.0")});
+        let resource = json!({"type": format!("{package}:{LOCAL}"), "properties": self.command(side, create, "1.0.0")});
         let resources: Value = (0..count).map(|number| (format!("r{number}"), resource.clone())).collect();
         stack.program(
             json!({"plugins": {"providers": [{"name": package, "path": path.parent()}]}, "resources": resources}),

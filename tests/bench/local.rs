@@ -2,7 +2,7 @@
 
 use wasmcmd_tests::rpc::Provider;
 
-use crate::{Bench, LOCAL, OURS, PEER, command, timed};
+use crate::{Bench, LOCAL, OURS, PEER, timed};
 
 /// In MiB: the provider's peak, and what each supervisor holds that isn't shared with it.
 fn memory(provider: &Provider) -> f64 {
@@ -22,10 +22,10 @@ impl Bench {
 
         let providers = [self.provider(OURS).await, self.provider(PEER).await];
         let first = async |side: usize| {
-            providers[side].resource(LOCAL, 0).check_and_create(&command(side, "true", "1.0.0")).await.unwrap()
+            providers[side].resource(LOCAL, 0).check_and_create(&self.command(side, "true", "1.0.0")).await.unwrap()
         };
         let (old, changed) =
-            ([first(OURS).await, first(PEER).await], [OURS, PEER].map(|side| command(side, "true", "1.1.0")));
+            ([first(OURS).await, first(PEER).await], [OURS, PEER].map(|side| self.command(side, "true", "1.1.0")));
         let diff = async |side: usize, _| {
             let mut resource = providers[side].resource(LOCAL, 0);
             timed(async {
@@ -51,7 +51,7 @@ impl Bench {
 
     /// Milliseconds for each resource, and peak memory.
     pub async fn many_resources(&self, side: usize, count: usize) -> (f64, f64) {
-        let (provider, inputs) = (self.provider(side).await, command(side, "true", "1.0.0"));
+        let (provider, inputs) = (self.provider(side).await, self.command(side, "true", "1.0.0"));
         let all = async {
             for number in 0..count {
                 provider.resource(LOCAL, number).check_and_create(&inputs).await.unwrap();

@@ -1,6 +1,7 @@
 //! Measures wasmcmd beside pulumi-command, interleaved, and prints medians and ratios.
 //!
-//! Usage: `bench PEER [WORD]`, where a word picks the rows whose names hold it.
+//! Usage: `bench PEER [WORD]`, where a word picks the rows whose names hold it. The peer may also be another build of
+//! `pulumi-resource-wasmcmd`, to see whether a change has made anything slower.
 
 mod alone;
 mod deployments;
@@ -18,6 +19,8 @@ use wasmcmd_tests::{Project, guest};
 const LOCAL: &str = "local:Command";
 const OURS: usize = 0;
 const PEER: usize = 1;
+/// The goal of each row beside another build: no slower, but for the noise between two runs.
+const NO_SLOWER: f64 = 1.1;
 
 struct Bench {
     /// By side: [`OURS`], then [`PEER`].
@@ -44,16 +47,20 @@ fn start_table(first: &str, second: &str) {
     println!("\n| Work | Rounds | {first}, ms | {second}, ms | Ratio | Goal |\n|---|---|---|---|---|---|");
 }
 
-/// Ours has a Rust plugin and the default sandbox; the peer has neither.
-fn command(side: usize, create: &str, version: &str) -> Value {
-    let mut inputs = json!({"create": create, "environment": {"VERSION": version}});
-    if side == OURS {
-        inputs["diff"] = json!([{"plugin": guest("rust-semver")}]);
-    }
-    inputs
-}
-
 impl Bench {
+    fn is_wasmcmd(&self, side: usize) -> bool {
+        self.programs[side].package == self.programs[OURS].package
+    }
+
+    /// wasmcmd has a Rust plugin and the default sandbox; pulumi-command has neither.
+    fn command(&self, side: usize, create: &str, version: &str) -> Value {
+        let mut inputs = json!({"create": create, "environment": {"VERSION": version}});
+        if self.is_wasmcmd(side) {
+            inputs["diff"] = json!([{"plugin": guest("rust-semver")}]);
+        }
+        inputs
+    }
+
     fn wants(&self, row: &str) -> bool {
         row.contains(&self.only)
     }
@@ -70,6 +77,7 @@ impl Bench {
             }
         }
         let [ours, peer] = samples.map(median);
+        let goal = if self.is_wasmcmd(PEER) { NO_SLOWER } else { goal };
         let verdict = if ours / peer <= goal { "" } else { ", missed" };
         println!("| {row} | {rounds} | {ours:.2} | {peer:.2} | {:.3} | {goal}{verdict} |", ours / peer);
     }
@@ -82,17 +90,21 @@ impl Bench {
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let mut arguments = std::env::args().skip(1);
-    let peer = Program { path: arguments.next().expect("usage: bench PEER [WORD]").into(), package: "command" };
+    let path = arguments.next().expect("usage: bench PEER [WORD]");
+    let peer = Program { package: if path.ends_with("wasmcmd") { "wasmcmd" } else { "command" }, path: path.into() };
     let bench = Bench {
         programs: [Program::ours(), peer],
         only: arguments.next().unwrap_or_default(),
         engine: start_engine(),
         project: Project::default(),
     };
-    start_table("wasmcmd", "pulumi-command");
+    start_table("wasmcmd", if bench.is_wasmcmd(PEER) { "The other build" } else { "pulumi-command" });
     bench.local().await;
     bench.remote().await;
     bench.deployments().await;
+    if bench.is_wasmcmd(PEER) {
+        return;
+    }
     bench.beside_tar().await;
     bench.sandbox().await;
     bench.first_plan().await;
