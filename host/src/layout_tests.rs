@@ -13,7 +13,7 @@ const LAYERS: &[&[&str]] = &[
     &["plugin", "exec"],
     &["inputs", "yaml", "report"],
     &["schema"],
-    &["background", "folder", "digest"],
+    &["background", "folder", "digest", "opaque"],
     &["error"],
     &["value"],
 ];

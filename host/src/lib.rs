@@ -19,6 +19,7 @@ pub mod kinds;
 #[cfg(test)]
 mod layout_tests;
 pub mod lifecycle;
+mod opaque;
 pub mod package;
 pub mod plugin;
 pub mod policy;

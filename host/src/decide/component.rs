@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
+
 use super::plan::Plan;
 use super::situation::Situation;
 use crate::error::Result;
 use crate::inputs::Action;
+use crate::opaque::Opaque;
 use crate::plugin::{Allowed, CallLimits, Plugin, Question, wit};
 use crate::report::Log;
 use crate::value::{Secrecy, Value};
@@ -24,7 +27,7 @@ const WIT_ACTIONS: [wit::Action; 7] = [
 /// A loaded plugin, and the terms on which it is called.
 pub struct PluginDecider {
     /// The compiled component.
-    pub plugin: Arc<Plugin>,
+    pub plugin: Opaque<Arc<Plugin>>,
     /// The decider's `settings`.
     pub settings: Value,
     /// What it may see of this machine.
@@ -59,7 +62,7 @@ impl PluginDecider {
                 stack: subject.stack,
             },
         };
-        let plan = self.plugin.diff([old, new], question, &self.allowed, self.limits, log).await?;
+        let plan = self.plugin.diff([old, new], question, &self.allowed, self.limits, log).boxed().await?;
         Ok(Plan {
             paths: Plan::parse_paths(&plan.paths, situation)?,
             commands: plan.commands,

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 use wasmcmd_sandbox::protocol::Outcome;
 
@@ -55,7 +56,7 @@ impl Executor {
                 self.supervisors.run(job, sink, stop).await
             }
             Place::Remote { connection, sudo } => {
-                Box::pin(ssh::Remote { pool: &self.ssh, connection, sudo: *sudo, stop, log }.run(job, sink)).await
+                ssh::Remote { pool: &self.ssh, connection, sudo: *sudo, stop, log }.run(job, sink).boxed().await
             }
         }
     }

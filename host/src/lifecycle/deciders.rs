@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use wasmcmd_sandbox::paths;
 
 use super::grants;
@@ -102,10 +103,10 @@ async fn plugin(
     let approve = |digest: &str| ceilings.iter().try_for_each(|policy| policy.check_digest(digest, is_download));
     let digest = given.sha256.as_ref().map(|digest| digest.0.as_str());
     let terms = DownloadTerms { ceilings: ceilings.iter().map(Policy::source_ceiling).collect(), timeout };
-    let loading = scope.services.plugins.load(&source, digest, approve, &terms, &scope.log);
+    let loading = scope.services.plugins.load(&source, digest, approve, &terms, &scope.log).boxed();
     let loaded = scope.stop.run_until_cancelled(loading).await.ok_or_else(|| error!("its loading was cancelled"))?;
     Ok(PluginDecider {
-        plugin: loaded.map_err(|cause| out_of_reach.unwrap_or(cause))?,
+        plugin: loaded.map_err(|cause| out_of_reach.unwrap_or(cause))?.into(),
         settings: given.settings.clone(),
         allowed: Allowed { folders, env: given.allow.env.clone(), clock: given.allow.clock },
         secrecy: if given.allow.secrets { Secrecy::Reveal } else { Secrecy::Hide },

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::error::Result;
 use crate::exec::Executor;
+use crate::opaque::Opaque;
 use crate::plugin::{Plugins, cache_folder};
 use crate::report::audit::Audit;
 use crate::report::learnt::Lessons;
@@ -19,7 +20,7 @@ pub struct Services {
     /// The folder that relative paths start from.
     pub project: PathBuf,
     /// The plugins that have been compiled.
-    pub plugins: Plugins,
+    pub plugins: Opaque<Plugins>,
     /// The supervisors and the SSH logins.
     pub executor: Executor,
     /// The audit log, if one was asked for.

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use russh::client::Msg;
 use russh::{ChannelReadHalf, ChannelWriteHalf};
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
@@ -14,6 +15,7 @@ use super::connection::Connection;
 use super::helper::Helper;
 use super::login::{self, DialError, Obstacle, Route};
 use crate::error::{Cause, Error, Result};
+use crate::opaque::Opaque;
 use crate::report::{Log, lock};
 
 /// The most sessions that share one login. It is below sshd's `MaxSessions` of 10, because sshd frees a closed
@@ -47,7 +49,7 @@ struct HostRoutes {
 /// Every open login, for commands and copies to share.
 #[derive(Default)]
 pub struct Pool {
-    hosts: Mutex<HashMap<Connection, Arc<HostRoutes>>>,
+    hosts: Opaque<Mutex<HashMap<Connection, Arc<HostRoutes>>>>,
     /// For each host and port that is dialled, a permit for each further login that may be in progress.
     startups: Mutex<HashMap<(String, u16), Arc<Semaphore>>>,
     /// The warnings that have been logged, so that each is logged once.
@@ -62,13 +64,13 @@ pub struct SessionChannel {
     /// Sends requests and data to the host.
     pub writer: Arc<ChannelWriteHalf<Msg>>,
     /// The login that it runs on.
-    pub shared: Arc<SharedRoute>,
+    pub shared: Opaque<Arc<SharedRoute>>,
     slot: Option<OwnedSemaphorePermit>,
 }
 
 impl Drop for SessionChannel {
     fn drop(&mut self) {
-        let (writer, held) = (self.writer.clone(), (self.shared.clone(), self.slot.take()));
+        let (writer, held) = (self.writer.clone(), (Arc::clone(&self.shared), self.slot.take()));
         tokio::spawn(async move {
             _ = writer.close().await;
             drop(held);
@@ -84,7 +86,7 @@ impl Pool {
         stop: &CancellationToken,
         log: &Log,
     ) -> Result<SessionChannel> {
-        self.reach(connection, stop, log).await.map_err(|DialError(obstacle, account)| match obstacle {
+        self.reach(connection, stop, log).boxed().await.map_err(|DialError(obstacle, account)| match obstacle {
             Obstacle::Unreachable => Cause::Unreachable { account }.into(),
             Obstacle::LoginRefused | Obstacle::Final => Error::other(account),
         })
@@ -159,7 +161,7 @@ impl Pool {
                     .log_in(connection, log)
                     .await
                     .inspect_err(|failure| *last_failure = Some((Instant::now(), failure.clone())))?;
-                lock(&host.routes).push(session.shared.clone());
+                lock(&host.routes).push(Arc::clone(&session.shared));
                 return Ok(session);
             }
         }
@@ -208,6 +210,6 @@ async fn open(shared: &SharedRoute, connection: &Connection) -> Result<russh::Ch
 impl SessionChannel {
     fn new(channel: russh::Channel<Msg>, shared: Arc<SharedRoute>, slot: OwnedSemaphorePermit) -> SessionChannel {
         let (reader, writer) = channel.split();
-        SessionChannel { reader, writer: Arc::new(writer), shared, slot: Some(slot) }
+        SessionChannel { reader, writer: Arc::new(writer), shared: shared.into(), slot: Some(slot) }
     }
 }
