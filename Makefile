@@ -5,6 +5,8 @@ GUESTS := target/guests
 ARCH := $(shell uname -m)
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 export PATH := $(BIN):$(TOOLS)/bin:$(TOOLS)/python/bin:$(CURDIR)/tests/tools/node_modules/.bin:$(PATH)
+# Go compiles faster with no debug information. Its cache goes by the flags, so every call gets the same.
+export GOFLAGS += -gcflags=all=-dwarf=false
 # The sandbox's tests run again with Landlock capped at each of these, as on older kernels.
 OLDER_ABIS := 1 2 3 4 6
 # Picks the tests marked `#[ignore = "needs root: ..."]`. The only other ignored test is that of `test-peer`.
@@ -150,6 +152,8 @@ generated: build
 # For mimalloc, in a static build: a block of over 1 MiB goes back to the system as soon as it is freed. Otherwise each
 # size that a growing list has passed through stays in memory.
 programs: export CFLAGS_$(ARCH)_unknown_linux_musl := -DMI_DEFAULT_ARENA_MAX_OBJECT_SIZE=1024
+# Packed relocations are less to read at each start, and to keep in memory.
+programs: export CARGO_TARGET_X86_64_UNKNOWN_LINUX_MUSL_RUSTFLAGS := -C link-arg=-Wl,-z,pack-relative-relocs
 programs: helpers $(if $(findstring musl,$(TARGET)),$(TOOLS)/musl.ready)
 	WASMCMD_BUILD_IN_HELPERS=$(CURDIR)/target/helpers cargo build --locked --profile $(PROFILE) $(FOR_TARGET) $(PACKAGES)
 
