@@ -2,6 +2,7 @@
 TOOLS := $(CURDIR)/.tools
 BIN := $(CURDIR)/target/debug
 GUESTS := target/guests
+RUST_GUESTS := guest-examples/rust/target
 ARCH := $(shell uname -m)
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 export PATH := $(BIN):$(TOOLS)/bin:$(TOOLS)/python/bin:$(CURDIR)/tests/tools/node_modules/.bin:$(PATH)
@@ -29,6 +30,10 @@ TEST_GUESTS := puppet stranger foreign-import jco
 BINDINGS := wit src/wasmcmd.rs wasmcmd.py wasmcmd.ts wasmcmd.go wasmcmd.[ch] wasmcmd_* context.d.ts tsconfig.json
 language = $(firstword $(subst -, ,$(1)))
 folder = guest-examples/$(subst -,/,$(1))
+# Starts a folder for cargo with the dependencies that are built already. Our own crates are left out, since cargo could
+# take them for another checkout's.
+start_from_built = mkdir -p $(1) target/debug && \
+	tar -C target --exclude incremental --exclude '*wasmcmd*' -cf - debug | tar -C $(1) -xf -
 
 .PHONY: build demo guests test test-dist test-install test-peer test-helpers test-inputs lint check-macos fuzz bench helpers \
 	programs dist generated other-inputs
@@ -48,11 +53,12 @@ $(EXAMPLES:%=$(GUESTS)/%.wasm): $(GUESTS)/%.wasm: wit/plugin.wit $$(shell find h
 	cd $(call folder,$*) && rm -rf $(BINDINGS)
 	wasmcmd plugin build $(call folder,$*) --output $@
 
+# All Rust guests are built in one folder, so that wit-bindgen is compiled once.
 $(GUESTS)/test/%.wasm: $(wildcard tests/guests/*/src/lib.rs) | $(TOOLS)/rust.ready
 	mkdir -p $(@D)
-	cd tests/guests && cargo build --locked --release --target wasm32-wasip2 \
+	cd tests/guests && cargo build --locked --release --target wasm32-wasip2 --target-dir ../../$(RUST_GUESTS) \
 		$(if $(filter foreign-import,$*),-p stranger --features $*,-p $*)
-	cp tests/guests/target/wasm32-wasip2/release/$(subst foreign-import,stranger,$*).wasm $@
+	cp $(RUST_GUESTS)/wasm32-wasip2/release/$(subst foreign-import,stranger,$*).wasm $@
 
 $(GUESTS)/test/jco.wasm: tests/guests/jco/plugin.js | $(TOOLS)/typescript.ready
 	mkdir -p $(@D)
@@ -111,11 +117,10 @@ test-dist: dist $(INSTALL_TOOLS) $(if $(findstring musl,$(TARGET)),$(TOOLS)/serv
 
 INSTALL_FROM := VERSION=$(VERSION) NATIVE=$(NATIVE) PROFILE=$(PROFILE:shipped=release) tests/install/source.sh
 
-# Each way keeps one core busy, so the one from git goes on beside the others, in a folder of its own. That starts with
-# the dependencies that are built already. Our own crates are left out, since cargo would take them for the clone's.
+# Each way keeps one core busy, so the one from git goes on beside the others, in a folder of its own.
 test-install: $(INSTALL_TOOLS)
-	rm -rf target/from-git && mkdir -p target/from-git target/debug
-	tar -C target --exclude incremental --exclude '*wasmcmd*' -cf - debug | tar -C target/from-git -xf -
+	rm -rf target/from-git
+	$(call start_from_built,target/from-git)
 	$(INSTALL_FROM) git >target/from-git.log 2>&1 & $(MAKE) test-dist && $(INSTALL_FROM) path; \
 		others=$$?; wait $$!; git=$$?; cat target/from-git.log; [ $$others$$git = 00 ]
 
@@ -123,11 +128,15 @@ test-peer: test-inputs
 	PEER=$(abspath $(or $(PEER),$(error Set PEER=path/to/pulumi-resource-command))) \
 		cargo test --locked --workspace --test e2e -- --ignored live_peer
 
-lint: test-inputs $(TOOLS)/actionlint.ready
+# Clippy has a folder of its own, since cargo locks one, and the tests may be running.
+target/clippy:
+	$(call start_from_built,$@)
+
+lint: test-inputs $(TOOLS)/actionlint.ready | target/clippy
 	tests/tools/lint.sh
 
 # Linking would take Apple's SDK, so this only compiles. Zig stands in for the C compiler.
-check-macos: $(TOOLS)/macos.ready
+check-macos: $(TOOLS)/macos.ready | target/clippy
 	CC_aarch64_apple_darwin="$(CURDIR)/tests/tools/zig.sh cc" AR_aarch64_apple_darwin="$(CURDIR)/tests/tools/zig.sh ar" \
 		cargo clippy --locked --target-dir target/clippy --target aarch64-apple-darwin -- -D warnings
 

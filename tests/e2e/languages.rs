@@ -36,6 +36,7 @@ fn three_commands_give_a_tested_plugin_in_every_language() {
                 .command("wasmcmd")
                 .envs(std::env::vars())
                 .env("PATH", &project.env["PATH"])
+                .env("CARGO_TARGET_DIR", repo("guest-examples/rust/target"))
                 .args(["plugin", "build", language]),
         )
         .ok();

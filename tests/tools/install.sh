@@ -31,12 +31,12 @@ case "$group" in
     ;;
   python)
     python3 -m venv "$tools/python"
-    "$tools/python/bin/pip" install --quiet -r tests/tools/requirements.txt
+    "$tools/python/bin/pip" install --quiet --no-compile -r tests/tools/requirements.txt
     ;;
   macos)
     rustup target add aarch64-apple-darwin
     python3 -m venv "$tools/zig"
-    "$tools/zig/bin/pip" install --quiet ziglang==0.17.1
+    "$tools/zig/bin/pip" install --quiet --no-compile ziglang==0.17.1
     ;;
   actionlint) GOBIN="$tools/bin" go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12 ;;
   typescript)

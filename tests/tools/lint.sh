@@ -8,11 +8,10 @@ for language in rust python go typescript c; do wasmcmd plugin new --lang $langu
 
 cargo fmt --all --check
 rustfmt --check --edition 2024 tests/programs/sandbox/get.rs
-# In a folder of its own, since cargo locks one, and the tests may be running.
 cargo clippy --locked --target-dir target/clippy --workspace --all-targets --features fuzz -- -D warnings
 for workspace in guest-examples/rust tests/guests $scratch/rust; do
   (cd "$workspace" && cargo fmt --all --check &&
-    CARGO_TARGET_DIR="$OLDPWD/guest-examples/rust/target" cargo clippy --workspace --target wasm32-wasip2 -- -D warnings)
+    CARGO_TARGET_DIR="$OLDPWD/guest-examples/rust/target" cargo clippy --release --workspace --target wasm32-wasip2 -- -D warnings)
 done
 
 ruff check --config tests/tools/ruff.toml .
