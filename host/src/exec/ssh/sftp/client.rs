@@ -1,5 +1,7 @@
 //! An SFTP session, and its requests. Each is sent when its method is called, so callers needn't wait between them.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 
 use super::exchange::Exchange;
@@ -83,6 +85,11 @@ fn refusal(reply: SftpReply) -> Error {
 }
 
 impl Sftp {
+    /// The least time that a request has taken so far, which is about that of the way there and back.
+    pub fn round_trip(&self) -> Duration {
+        self.exchange.round_trip()
+    }
+
     /// Sends a request whose answer is only that it was done.
     fn order(&self, verb: Verb, arguments: &[Argument<'_>]) -> impl Future<Output = Result<()>> + use<> {
         let reply = self.exchange.ask(verb, arguments);

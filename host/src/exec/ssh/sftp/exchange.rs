@@ -1,7 +1,8 @@
 //! Carries SFTP requests to a server, and each reply back to whoever asked.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use bytes::{Buf, BytesMut};
 use russh::ChannelMsg;
@@ -17,13 +18,19 @@ use crate::report::lock;
 const VERSION: u32 = 3;
 /// The longest reply that is taken: four times OpenSSH's own limit.
 const MAX_PACKET_LEN: usize = 1 << 20;
+/// A bundle of requests is full at this length, and has room for twice that. Blocks this small are used again by the
+/// allocator, where larger ones would each be new pages from the system.
+const BUNDLE_LEN: usize = 128 << 10;
 
 /// The requests that have no answer yet.
 #[derive(Default)]
 struct Unanswered {
-    /// Those still to be sent. They leave together, so many small ones make few packets.
-    unsent: Vec<u8>,
-    waiting: HashMap<u32, oneshot::Sender<SftpReply>>,
+    /// Those still to be sent. They leave in bundles, so many small ones make few packets.
+    unsent: VecDeque<Vec<u8>>,
+    /// Who waits for each, and since when.
+    waiting: HashMap<u32, (oneshot::Sender<SftpReply>, Instant)>,
+    /// The least time that an answer has taken.
+    round_trip: Option<Duration>,
     /// How many were ever made.
     count: u32,
     has_ended: bool,
@@ -45,14 +52,15 @@ impl Exchange {
             let writer = Arc::clone(&session.writer);
             let send = async {
                 loop {
-                    woken.notified().await;
-                    let unsent = std::mem::take(&mut lock(&shared).unsent);
-                    if writer.data_bytes(unsent).await.is_err() {
-                        break;
+                    let next = lock(&shared).unsent.pop_front();
+                    match next {
+                        None => woken.notified().await,
+                        Some(bundle) => writer.data_bytes(bundle).await.ok()?,
                     }
                 }
             };
-            tokio::select! { () = send => {}, _ = receive(&mut session, &shared) => {} }
+            let _: Option<()> =
+                tokio::select! { ended = send => ended, ended = receive(&mut session, &shared) => ended };
             *lock(&shared) = Unanswered { has_ended: true, ..Unanswered::default() };
         });
         Exchange { unanswered, has_unsent, _carrier: AbortOnDropHandle::new(carrier) }
@@ -64,11 +72,19 @@ impl Exchange {
         if !unanswered.has_ended {
             let id = VERSION.wrapping_add(unanswered.count);
             unanswered.count = unanswered.count.wrapping_add(1);
-            write_request(&mut unanswered.unsent, verb, id, arguments);
-            unanswered.waiting.insert(id, sender);
+            let open_bundle = unanswered.unsent.pop_back_if(|last| last.len() < BUNDLE_LEN);
+            let mut bundle = open_bundle.unwrap_or_else(|| Vec::with_capacity(2 * BUNDLE_LEN));
+            write_request(&mut bundle, verb, id, arguments);
+            unanswered.unsent.push_back(bundle);
+            unanswered.waiting.insert(id, (sender, Instant::now()));
             self.has_unsent.notify_one();
         }
         async { reply.await.map_err(|_| error!("the connection was lost, or the server ended the SFTP session")) }
+    }
+
+    /// The least time that an answer has taken so far.
+    pub fn round_trip(&self) -> Duration {
+        lock(&self.unanswered).round_trip.unwrap_or_default()
     }
 }
 
@@ -89,7 +105,10 @@ async fn receive(session: &mut SessionChannel, unanswered: &Mutex<Unanswered>) -
             }
             heard.advance(4);
             let (id, reply) = read_reply(heard.split_to(len).freeze())?;
-            _ = lock(unanswered).waiting.remove(&id)?.send(reply);
+            let mut unanswered = lock(unanswered);
+            let (asker, asked_at) = unanswered.waiting.remove(&id)?;
+            unanswered.round_trip = unanswered.round_trip.into_iter().chain([asked_at.elapsed()]).min();
+            _ = asker.send(reply);
         }
     }
 }

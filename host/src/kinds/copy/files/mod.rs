@@ -3,6 +3,7 @@
 mod interface;
 mod local;
 mod nameless;
+mod pace;
 mod scripts;
 mod sftp;
 mod shell;

@@ -8,17 +8,14 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::{OnceCell, Semaphore};
 
 use super::interface::{Batch, Files, Listing, MAX_ENTRIES, Pieces, temporary};
+use super::pace::Pace;
 use super::scripts;
 use crate::error::{Context, Result, bail};
 use crate::exec::ssh::{FileInfo, FileOwner, Opening, Remote, Sftp};
 use crate::kinds::copy::tree::{FileData, Item};
 
-/// How many paths are worked on at once.
-const AT_ONCE: usize = 1024;
 /// The most files that are open at once: below the 256 that the strictest systems give a server.
 const MAX_OPEN_FILES: usize = 224;
-/// The most bytes that are on their way. It bounds memory, whatever the size and number of the files.
-const MAX_IN_FLIGHT: usize = 8 << 20;
 /// Ends the name that an old file has while a server without `posix-rename` replaces it.
 const SET_ASIDE: &str = ".old";
 /// Ends the second name of the link that is made as a trial.
@@ -28,6 +25,7 @@ const TRIAL: &str = ".trial";
 pub struct SftpFiles<'a> {
     remote: Remote<'a>,
     sftp: Sftp,
+    /// A permit for each byte that may be asked for.
     in_flight: Semaphore,
     open_files: Semaphore,
     /// Whether the server takes a link's target before its name, once that has been tried.
@@ -39,13 +37,13 @@ async fn for_each<'i, T, R, F: Future<Output = Result<R>>>(
     items: &'i [T],
     work: impl Fn(&'i T) -> F,
 ) -> Result<Vec<R>> {
-    stream::iter(0..items.len()).map(|place| work(&items[place])).buffer_unordered(AT_ONCE).try_collect().await
+    stream::iter(0..items.len()).map(|place| work(&items[place])).buffer_unordered(Pace::MOST.files).try_collect().await
 }
 
 impl<'a> SftpFiles<'a> {
     /// The files that `sftp`, a session with `remote`, reaches.
     pub fn new(remote: Remote<'a>, sftp: Sftp) -> Self {
-        let (in_flight, open_files) = (Semaphore::new(MAX_IN_FLIGHT), Semaphore::new(MAX_OPEN_FILES));
+        let (in_flight, open_files) = (Semaphore::new(Pace::MOST.bytes), Semaphore::new(MAX_OPEN_FILES));
         SftpFiles { remote, sftp, in_flight, open_files, takes_target_first: OnceCell::new() }
     }
 
@@ -87,7 +85,14 @@ impl<'a> SftpFiles<'a> {
     }
 
     /// Writes a new file. A server takes the requests for one file in order, so none of them waits for an answer.
-    async fn write_file(&self, path: &str, data: &FileData, len: u64, mode: u32, batch: &Batch<'_>) -> Result<()> {
+    /// `room` has a permit for each byte that may be on its way.
+    async fn write_file(
+        &self,
+        path: &str,
+        (data, len, mode): (&FileData, u64, u32),
+        batch: &Batch<'_>,
+        room: &Semaphore,
+    ) -> Result<()> {
         let open = self.open_files.acquire().await?;
         batch.progress.advance(0)?;
         let handle = self.sftp.open(path, Opening::Create).await?;
@@ -97,7 +102,7 @@ impl<'a> SftpFiles<'a> {
             let chunk = &mut buffer[..(len - offset).min(self.sftp.chunk_len as u64) as usize];
             tokio::select! {
                 Some(written) = writes.next() => written?,
-                room = self.in_flight.acquire_many(chunk.len() as u32) => {
+                taken = room.acquire_many(chunk.len() as u32) => {
                     let source = match &mut content {
                         Some(source) => source,
                         unopened => unopened.insert(data.open()?),
@@ -105,7 +110,7 @@ impl<'a> SftpFiles<'a> {
                     source.read_exact(chunk).context(|| "its source changed while it was read")?;
                     batch.progress.advance(chunk.len())?;
                     let write = self.sftp.write(&handle, offset, chunk);
-                    writes.push(async move { write.await.map(|()| drop(room)) });
+                    writes.push(async move { write.await.map(|()| drop(taken)) });
                     offset += chunk.len() as u64;
                 }
             }
@@ -130,10 +135,10 @@ impl<'a> SftpFiles<'a> {
     }
 
     /// Writes one file or link under its temporary name, and renames it into place.
-    async fn put_one(&self, path: &str, item: &Item, batch: &Batch<'_>) -> Result<()> {
+    async fn put_one(&self, path: &str, item: &Item, batch: &Batch<'_>, room: &Semaphore) -> Result<()> {
         let new = temporary(batch.tag, path);
         match item {
-            Item::File { data, len, mode } => self.write_file(&new, data, *len, *mode, batch).await?,
+            Item::File { data, len, mode } => self.write_file(&new, (data, *len, *mode), batch, room).await?,
             Item::Link(target) => match self.takes_target_first(batch.tag, path).await? {
                 true => self.sftp.make_link(target, &new).await?,
                 false => self.sftp.make_link(&new, target).await?,
@@ -238,11 +243,13 @@ impl Files for SftpFiles<'_> {
     }
 
     async fn put(&self, batch: Batch<'_>) -> Result<()> {
-        let batch = &batch;
-        let writes = for_each(&batch.items, |(path, item)| async move {
-            self.put_one(path, item, batch).await.context(|| format!("can't write {path}"))
+        let pace = Pace::over(self.sftp.round_trip());
+        let (batch, room) = (&batch, &Semaphore::new(pace.bytes));
+        let writes = stream::iter(0..batch.items.len()).map(|place| async move {
+            let (path, item) = &batch.items[place];
+            self.put_one(path, item, batch, room).await.context(|| format!("can't write {path}"))
         });
-        writes.await.map(drop)
+        writes.buffer_unordered(pace.files).try_collect().await
     }
 
     async fn sweep(&self, tag: &str, paths: &[String]) -> Result<()> {
