@@ -100,7 +100,7 @@ fn decide(call: &Call, context: &Arc<TrapContext>) -> io::Result<Admission> {
         (Address::Internet(address), false) => match admit_address(&held, real_target(address), context)? {
             None => (Peer::Internet(real_target(address)), None),
             Some(service) => {
-                let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+                let listener = service_listener()?;
                 let mut own = listener.local_addr()?;
                 if address.is_ipv6() {
                     own.set_ip(Ipv4Addr::LOCALHOST.to_ipv6_mapped().into());
@@ -158,6 +158,15 @@ fn admit_address(held: &HeldSocket, address: SocketAddr, context: &TrapContext) 
         Passage::Refused(_) if is_own => Err(Errno::CONNREFUSED.into()),
         Passage::Refused(wanted) => refuse(context, format!("connect to {wanted}"), wanted).map(|()| None),
     }
+}
+
+/// Opens the port on which the supervisor serves one connection of the command's.
+fn service_listener() -> io::Result<TcpListener> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    // Where BBR is the default, its timers space the packets out even on loopback, which slows a download by half.
+    // Reno has none, and every user may choose it. A connection inherits this: set later, the timers would stay.
+    _ = rustix::net::sockopt::set_tcp_congestion(&listener, "reno");
+    Ok(listener)
 }
 
 /// Finds the socket file at `path`, and checks that it is granted or the command's own.
