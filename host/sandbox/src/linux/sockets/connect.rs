@@ -278,3 +278,16 @@ fn dial_own(address: SocketAddr, context: &TrapContext) -> Option<io::Result<Tcp
     };
     Some(dial())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_connection_that_the_supervisor_serves_is_not_paced() {
+        let listener = service_listener().unwrap();
+        let _command = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let (served, _) = listener.accept().unwrap();
+        assert_eq!(rustix::net::sockopt::tcp_congestion(&served).unwrap(), "reno");
+    }
+}
