@@ -8,8 +8,11 @@ for language in rust python go typescript c; do wasmcmd plugin new --lang $langu
 
 cargo fmt --all --check
 rustfmt --check --edition 2024 tests/programs/sandbox/get.rs
-# Clippy links nothing, so any file can stand for libFuzzer, which takes minutes to compile.
-CUSTOM_LIBFUZZER_PATH=$PWD/LICENSE cargo clippy --locked --target-dir target/clippy --workspace --all-targets --features fuzz -- -D warnings
+# These two link nothing, so any file can stand for libFuzzer, which takes minutes to compile.
+export CUSTOM_LIBFUZZER_PATH="$PWD/LICENSE"
+cargo clippy --locked --target-dir target/clippy --workspace --all-targets --features fuzz -- -D warnings
+# CI doesn't fuzz, so this is what holds that our crates still compile as `make fuzz` builds them.
+RUSTC_WORKSPACE_WRAPPER=$PWD/tests/fuzz/instrument.sh cargo check --locked --target-dir target/clippy --workspace --lib --features fuzz
 for workspace in guest-examples/rust tests/guests $scratch/rust; do
   (cd "$workspace" && cargo fmt --all --check &&
     CARGO_TARGET_DIR="$OLDPWD/guest-examples/rust/target" cargo clippy --release --workspace --target wasm32-wasip2 -- -D warnings)
