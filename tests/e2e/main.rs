@@ -25,6 +25,7 @@ mod processes;
 mod properties;
 mod provider;
 mod released;
+mod released_format_2;
 mod removals;
 mod sandbox;
 mod scripts;
