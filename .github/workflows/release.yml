@@ -1,4 +1,4 @@
-# Builds and tests each platform's tarball. For a tag such as v0.1.0, it then publishes them as a release.
+# Builds and tests each platform's tarball. For a tag such as v0.2.0, it then publishes them as a release.
 name: release
 on:
   push:

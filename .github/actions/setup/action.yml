@@ -2,7 +2,7 @@ name: Set up wasmcmd
 description: Downloads a release of wasmcmd, checks its digest, and puts both programs on PATH
 inputs:
   version:
-    description: The release, such as 0.1.0
+    description: The release, such as 0.2.0
     required: true
   sha256:
     description: The SHA-256 of that release's SHA256SUMS file, which pins the tarball of every platform

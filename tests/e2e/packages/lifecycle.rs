@@ -293,7 +293,7 @@ fn an_import_reads_by_id_alone_and_writes_code_that_changes_nothing() {
         }
         let import = |id: &str| {
             match site.is_pulumi {
-            true => site.sh(&format!("sed -e \"s/<PLACEHOLDER>/{id}/\" -e '/.version.:/s/0.1.0/1.0.0/' found.json > import.json; pulumi import --file import.json --yes --skip-preview --protect=false --out code.yaml")),
+            true => site.sh(&format!("sed -e \"s/<PLACEHOLDER>/{id}/\" -e '/.version.:/s/0.2.0/1.0.0/' found.json > import.json; pulumi import --file import.json --yes --skip-preview --protect=false --out code.yaml")),
             false => site.sh(&format!("wasmcmd import it \"{id}\" --type shop:Item > said; (echo resources:; sed '1,/^Imported/d' said) > code.yaml")),
         }
         };
