@@ -123,8 +123,8 @@ fn nothing_prints_but_through_the_door() {
         ["print!(", "println!(", "::stdout()", "::stderr()"].iter().any(|word| code.contains(word))
     };
     let printing = modules_of("src").into_iter().filter(|(_, code)| prints(code)).map(|(module, _)| module.join("::"));
-    // `wasmcmd run` is a pipe, and the server's first line is its port.
-    assert_eq!(printing.collect::<Vec<_>>(), ["cli::run", "pulumi::server", "report::door"]);
+    // The server's first line is its port.
+    assert_eq!(printing.collect::<Vec<_>>(), ["pulumi::server", "report::door"]);
 }
 
 #[test]

@@ -75,7 +75,7 @@ fn run(front_end: impl AsyncFnOnce() -> error::Result<ExitCode> + Send + 'static
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let outcome = runtime.block_on(front_end());
         runtime.shutdown_background();
-        outcome
+        outcome.and_then(|code| report::door::check_stdout().map(|()| code))
     };
     let serving = std::thread::Builder::new().stack_size(STACK_LEN).spawn(serve).map_err(Into::into);
     let outcome = serving.and_then(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));

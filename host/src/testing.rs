@@ -13,7 +13,7 @@ pub fn seeded() -> ProptestConfig {
 
 /// Small maps with few keys and leaves, so that two of them often overlap.
 pub fn values() -> impl Strategy<Value = Value> {
-    let leaf = prop_oneof![(0..3u8).prop_map(|number| Value::Number(number.into())), "[xy]".prop_map(Value::Text)];
+    let leaf = prop_oneof![(0..3u32).prop_map(Value::from), "[xy]".prop_map(Value::Text)];
     let inner = leaf.prop_recursive(3, 16, 3, |inner| {
         prop_oneof![
             prop::collection::vec(inner.clone(), 1..3).prop_map(Value::List),

@@ -236,10 +236,7 @@ impl<'a> RecordCodec<'a> {
         let (sealed, source) =
             (stored[SEALED_KEY].as_str().unwrap_or_default(), stored["from"].as_str().unwrap_or(Secret::OUTPUT));
         let opened = self.key.as_ref().and_then(|key| serde_json::from_str::<Json>(&key.open(sealed)?).ok());
-        opened.map_or_else(
-            || Secret::forgotten(source, sealed),
-            |json| Secret { value: json.into(), variable: Some(source.into()) },
-        )
+        opened.map_or_else(|| Secret::forgotten(source, sealed), |json| Secret::from_source(json.into(), source))
     }
 
     /// Whether every encrypted secret in `stored` can be read.
@@ -257,7 +254,7 @@ impl<'a> RecordCodec<'a> {
     fn recall(&self, name: &str, hash: &str, is_credential: bool) -> Secret {
         let own = self.variable(name).filter(|text| is_credential || self.hash(text) == hash);
         match own.map(|text| (name.to_string(), text)).or_else(|| self.variables.get(hash).cloned()) {
-            Some((name, text)) => Secret { value: text.into(), variable: Some(name) },
+            Some((name, text)) => Secret::from_source(text.into(), &name),
             None => Secret::forgotten(name, hash),
         }
     }
@@ -302,7 +299,7 @@ mod tests {
     const VARIABLE: &str = "CARGO_PKG_NAME";
 
     fn from_variable(text: &str) -> Value {
-        Value::Secret(Box::new(Secret { value: text.into(), variable: Some(VARIABLE.into()) }))
+        Secret::from_source(text.into(), VARIABLE).into()
     }
 
     #[test]

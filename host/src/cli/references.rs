@@ -80,7 +80,7 @@ fn with_marked_leaves(value: &Value, is_secret: bool, source: &str) -> Value {
         Value::List(items) => return items.iter().map(|item| with_marked_leaves(item, is_secret, source)).collect(),
         plain => plain.clone(),
     };
-    if is_secret { Value::Secret(Box::new(Secret { value: leaf, variable: Some(source.into()) })) } else { leaf }
+    if is_secret { Secret::from_source(leaf, source).into() } else { leaf }
 }
 
 /// The names of what a resource of `kind` hands on.

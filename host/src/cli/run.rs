@@ -1,6 +1,6 @@
 //! `wasmcmd run`: tries a command in the same sandbox that a resource would get.
 
-use std::io::{IsTerminal, Read, Write};
+use std::io::{IsTerminal, Read};
 use std::process::ExitCode;
 
 use wasmcmd_sandbox::protocol::{Denial, Outcome, Status};
@@ -18,6 +18,7 @@ use crate::lifecycle::run::{describe_denial, suggested_grant};
 use crate::lifecycle::unconfined::fallback_warning;
 use crate::lifecycle::{NameSource, Resource, Services, Setup, Subject};
 use crate::policy::Policy;
+use crate::report::door::{self, Outlet};
 use crate::report::{Level, Log};
 use crate::schema::Role;
 use crate::value::Value;
@@ -27,8 +28,7 @@ struct Passthrough;
 
 impl Sink for Passthrough {
     async fn write(&mut self, stream: Level, data: &[u8]) {
-        let send = |out: &mut dyn Write| out.write_all(data).and_then(|()| out.flush());
-        _ = if stream == Level::Stdout { send(&mut std::io::stdout()) } else { send(&mut std::io::stderr()) };
+        door::pass_through(if stream == Level::Stdout { Outlet::Stdout } else { Outlet::Stderr }, data);
     }
 }
 

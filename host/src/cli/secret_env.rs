@@ -56,7 +56,7 @@ impl SecretReader<'_> {
             _ => bail!("the variable {name} is not set. Export it before you run wasmcmd"),
         };
         self.names.insert(name.into());
-        let secret = Value::Secret(Box::new(Secret { value, variable: Some(name.into()) }));
+        let secret = Value::from(Secret::from_source(value, name));
         door::hide(&secret);
         Ok(secret)
     }

@@ -2,11 +2,11 @@
 
 use serde_json::Value as Json;
 
-use crate::value::Value;
+use crate::value::{Number, Value};
 
 /// What starts a [`fingerprint`].
 const FINGERPRINT_PREFIX: &str = "hmac-sha256:";
-/// From here, two different whole numbers can be the same float.
+/// A text with a larger fraction is compared as it is. Stored fingerprints depend on this bound.
 const MAX_EXACT: f64 = 9e15;
 
 /// Whether `now` is what was `observed`, which may have been stored only as its [`fingerprint`].
@@ -40,7 +40,7 @@ fn canonical(text: &str) -> String {
     }
 }
 
-/// Sorts keys, and spells `1.0` as `1`. `None` if a number may have lost digits, which could hide a change.
+/// Sorts keys, and spells `1.0` as `1`. `None` if that could cost a number its digits, and so hide a change.
 fn normalise(json: &mut Json) -> Option<()> {
     match json {
         Json::Array(items) => items.iter_mut().try_for_each(normalise)?,
@@ -48,11 +48,12 @@ fn normalise(json: &mut Json) -> Option<()> {
             map.sort_keys();
             map.values_mut().try_for_each(normalise)?;
         }
-        Json::Number(number) if number.is_f64() => {
-            let float = number.as_f64().filter(|float| float.abs() < MAX_EXACT)?;
-            if float.fract() == 0.0 {
-                *json = (float as i64).into();
+        Json::Number(number) if !number.is_i64() && !number.is_u64() => {
+            let number = Number::parse(number.as_str())?;
+            if !number.fits_a_double() || number.to_f64().abs() >= MAX_EXACT {
+                return None;
             }
+            *json = Number::from(number.to_f64()).to_json();
         }
         _ => {}
     }
@@ -70,6 +71,8 @@ mod tests {
             (r#"{"a": [1, 2]}"#, r#"{"a": [2, 1]}"#, false),
             (r#"{"id": 9007199254740993}"#, r#"{"id": 9007199254740992}"#, false),
             (r#"[100000000000000000001]"#, r#"[100000000000000000002]"#, false),
+            ("[0.10000000000000000001]", "[0.1]", false),
+            ("[0.50]", "[5e-1]", true),
             ("1.10", "1.1", false),
             ("text", "text", true),
         ] {

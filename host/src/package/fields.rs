@@ -11,9 +11,6 @@ use crate::schema::{Completeness, Declared, Field, Input, Object, Type, conform}
 use crate::value::{Path, Segment, Value};
 use crate::yaml::{Document, Node};
 
-/// The largest whole number that Pulumi's numbers hold exactly.
-const MAX_INTEGER: i64 = (1 << 53) - 1;
-
 /// A declared field, with what only a package has.
 #[derive(Clone)]
 pub struct TypedField {
@@ -160,7 +157,7 @@ impl FieldReader<'_> {
             let choices = choices.collect::<Result<Vec<_>>>()?;
             typed.field.ty = match typed.field.ty {
                 Type::Word => Type::choice(&self.token(type_name), choices.iter().filter_map(Value::as_str)),
-                number => Type::Among(Box::new(number), choices.iter().filter_map(Value::as_number).collect()),
+                number => Type::Among(Box::new(number), choices),
             };
         }
         if let Some(default) = node.get(FieldManifest::DEFAULT).filter(|_| !declared.default.is_null()) {
@@ -187,7 +184,7 @@ impl FieldReader<'_> {
     ) -> Result<(Type, Vec<TypedField>)> {
         let ty = match declared.r#type.as_str() {
             "string" => Type::Word,
-            "integer" => Type::Integer(-MAX_INTEGER, MAX_INTEGER),
+            "integer" => Type::WholeNumber,
             "number" => Type::Number,
             "boolean" => Type::Bool,
             "object" => {

@@ -113,7 +113,7 @@ fn as_secret_as(scope: &Scope<'_>, own: &Value, real: Value) -> Value {
     if real.is_null() || !(own.has_secret() || real.has_secret() || holds_secret) {
         return real;
     }
-    let secret = Value::Secret(Box::new(Secret { value: real.plain().clone(), variable: Some(NO_VARIABLE.into()) }));
+    let secret = Value::from(Secret::from_source(real.plain().clone(), NO_VARIABLE));
     scope.log.hide(|secrets| secrets.learn(&secret));
     secret
 }

@@ -227,7 +227,7 @@ impl PackageType {
 
 /// Whether a field holds one string or number.
 fn is_single(field: &Field) -> bool {
-    matches!(field.ty.unchecked(), Type::Word | Type::Choice(..) | Type::Integer(..) | Type::Number)
+    matches!(field.ty.unchecked(), Type::Word | Type::Choice(..) | Type::WholeNumber | Type::Number)
 }
 
 /// Checks the placeholders in `declared`, which is at `at`. An input must be one of some of the `types`.

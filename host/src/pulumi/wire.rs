@@ -96,7 +96,9 @@ fn to_kind(value: Value, with_secrets: bool) -> Kind {
     match value {
         Value::Null => Kind::NullValue(0),
         Value::Bool(flag) => Kind::BoolValue(flag),
-        Value::Number(number) => Kind::NumberValue(number),
+        Value::Number(number) if number.fits_a_double() => Kind::NumberValue(number.to_f64()),
+        // The wire has only doubles, which would round it.
+        Value::Number(number) => Kind::StringValue(number.to_string()),
         Value::Text(text) => Kind::StringValue(text),
         Value::Unknown => Kind::StringValue(UNKNOWN_SENTINELS[0].into()),
         Value::List(items) => Kind::ListValue(proto::ListValue { values: items.into_iter().map(inner).collect() }),

@@ -4,18 +4,22 @@
 //! whatever shows it. Here it is masked and made inert. A resource's own [`Log`](super::Log) has
 //! masked its own secrets already; this adds those that the whole run knows of.
 
-use std::io::{IsTerminal, Write};
-use std::sync::{LazyLock, Mutex};
+use std::io::{self, IsTerminal, Write};
+use std::sync::{LazyLock, Mutex, OnceLock};
 
 use serde_json::Value as Json;
 
 use super::inert::{inert, inert_json};
 use super::mask::Secrets;
 use crate::background::lock;
+use crate::error::{Result, error};
 use crate::value::Value;
 
 /// What no message of this process may show, whichever resource it is about.
 static SECRETS: LazyLock<Mutex<Secrets>> = LazyLock::new(Mutex::default);
+
+/// The first error in writing stdout.
+static STDOUT_ERROR: OnceLock<String> = OnceLock::new();
 
 /// One of the process's own streams.
 #[derive(Clone, Copy, PartialEq)]
@@ -61,16 +65,39 @@ pub fn print_json(document: &Json) {
 
 /// Prints a value that a script has asked for, byte for byte. A terminal gets it inert.
 pub fn print_exactly(value: &str) {
-    let mut out = std::io::stdout();
-    let value = if out.is_terminal() { inert(value) } else { value.into() };
-    _ = out.write_all(value.as_bytes()).and_then(|()| out.flush());
+    let value = if std::io::stdout().is_terminal() { inert(value) } else { value.into() };
+    pass_through(Outlet::Stdout, value.as_bytes());
 }
 
-/// Prints text of which we wrote every character, such as a schema. A reader that has gone is no error.
+/// Prints bytes as they are, for `wasmcmd run`, which is a pipe.
+pub fn pass_through(outlet: Outlet, bytes: &[u8]) {
+    match outlet {
+        Outlet::Stdout => send(outlet, &mut std::io::stdout(), bytes),
+        Outlet::Stderr => send(outlet, &mut std::io::stderr(), bytes),
+    }
+}
+
+/// Prints text of which we wrote every character, such as a schema.
 pub fn print_own(outlet: Outlet, text: &str) {
-    let send = |out: &mut dyn Write| out.write_all(text.as_bytes()).and_then(|()| out.flush());
-    _ = match outlet {
-        Outlet::Stdout => send(&mut anstream::stdout()),
-        Outlet::Stderr => send(&mut anstream::stderr()),
-    };
+    match outlet {
+        Outlet::Stdout => send(outlet, &mut anstream::stdout(), text.as_bytes()),
+        Outlet::Stderr => send(outlet, &mut anstream::stderr(), text.as_bytes()),
+    }
+}
+
+/// An error is kept for the end, so that it stops no step halfway. A reader that has gone has all that it wants.
+fn send(outlet: Outlet, out: &mut dyn Write, bytes: &[u8]) {
+    if let Err(cause) = out.write_all(bytes).and_then(|()| out.flush())
+        && outlet == Outlet::Stdout
+        && cause.kind() != io::ErrorKind::BrokenPipe
+    {
+        _ = STDOUT_ERROR.set(cause.to_string());
+    }
+}
+
+/// Fails if some of stdout could not be written, since a script would take the rest for the whole.
+pub fn check_stdout() -> Result<()> {
+    STDOUT_ERROR
+        .get()
+        .map_or(Ok(()), |cause| Err(error!("can't write to standard output, so it is not whole: {cause}")))
 }

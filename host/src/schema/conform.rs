@@ -6,11 +6,15 @@ use super::declaration::{Field, Object, Type};
 use super::filled::{DEFAULTS_KEY, note_filled};
 use super::units;
 use crate::error::{Error, Mistake, suggest};
-use crate::value::{Path, Segment, Value};
+use crate::value::{Number, Path, Secrecy, Segment, Value};
 
 /// The longest argument, or variable with its name, that Linux lets a process start with.
 const MAX_WORD_LEN: usize = (128 << 10) - 1;
 const TOO_LONG: &str = "this is over 128 KiB, which no command can be started with. Pass it through `stdin` or a file";
+
+/// Only Pulumi passes a number without its digits.
+const LOSES_SPELLING: &str = "a fraction or a very large number loses its spelling on the way (1.10 arrives as 1.1). \
+    Quote it, or turn an output into text first";
 
 /// Whether a value must stand on its own.
 #[derive(Clone, Copy, PartialEq)]
@@ -55,7 +59,10 @@ impl Checker<'_> {
         let secret = under_secret || value.is_secret();
         // The state keeps only a hash of the variable's text, so it can't stand for another type.
         if matches!(value, Value::Secret(given) if given.variable.is_some() && !given.is_from_output())
-            && matches!(ty.unchecked(), Type::Bool | Type::Integer(..) | Type::Number | Type::Seconds)
+            && matches!(
+                ty.unchecked(),
+                Type::Bool | Type::Integer(..) | Type::WholeNumber | Type::Number | Type::Seconds
+            )
         {
             return self.fail(path, "`$secretEnv` gives text, and this isn't text. Write the value itself");
         }
@@ -74,8 +81,9 @@ impl Checker<'_> {
             }
             (Type::Among(inner, choices), _) => {
                 self.check(inner, value, path, secret);
-                if value.as_number().is_some_and(|number| !choices.contains(&number)) {
-                    let choices: Vec<String> = choices.iter().map(f64::to_string).collect();
+                if value.as_number().is_some() && !choices.contains(value) {
+                    let choices: Vec<String> =
+                        choices.iter().map(|each| each.to_json(Secrecy::Hide).to_string()).collect();
                     self.fail(path, format!("expected one of: {}", choices.join(", ")));
                 }
             }
@@ -156,6 +164,14 @@ impl Checker<'_> {
     }
 }
 
+/// The number that `value` is, or spells.
+fn number_in(value: &Value) -> Option<Number> {
+    match value {
+        Value::Number(number) => Some(number.clone()),
+        other => Number::parse(other.as_str()?.trim()),
+    }
+}
+
 /// Converts a value that isn't a container. `Some` is the value to use instead.
 fn coerce(ty: &Type, value: &Value, secret: bool) -> Result<Option<Value>, String> {
     let wrong = |wanted: &str| Err(format!("expected {wanted}, found {}", value.kind_name()));
@@ -164,25 +180,30 @@ fn coerce(ty: &Type, value: &Value, secret: bool) -> Result<Option<Value>, Strin
         (Type::Word, Value::Text(text)) if text.len() > MAX_WORD_LEN => Err(TOO_LONG.into()),
         (Type::Text | Type::Word, Value::Text(_)) | (Type::Bool, Value::Bool(_)) => Ok(None),
         (Type::Text | Type::Word, Value::Bool(flag)) => Ok(Some(flag.to_string().into())),
-        (Type::Text | Type::Word, Value::Number(number)) if number.fract() == 0.0 && number.abs() < 9e15 => {
-            Ok(Some(number.to_string().into()))
-        }
-        (Type::Text | Type::Word, Value::Number(_)) => {
-            Err("a fraction or a very large number loses its spelling on the way (1.10 arrives as 1.1). Quote it"
-                .into())
-        }
+        (Type::Text | Type::Word, Value::Number(number)) => match number.spelling() {
+            Some(text) => Ok(Some(text.into())),
+            None => Err(LOSES_SPELLING.into()),
+        },
         (Type::Text | Type::Word, _) => wrong("text"),
         (Type::Bool, Value::Text(text)) if text == "true" || text == "false" => Ok(Some((text == "true").into())),
         (Type::Bool, _) => wrong("true or false"),
-        (Type::Integer(least, most), _) => match value.as_number().or_else(|| value.as_str()?.trim().parse().ok()) {
+        (Type::Integer(least, most), _) => match number_in(value).map(|number| number.to_f64()) {
             Some(number) if number.fract() == 0.0 && (*least as f64..=*most as f64).contains(&number) => {
                 Ok(Some(number.into()))
             }
             Some(_) => Err(format!("expected a whole number from {least} to {most}")),
             None => wrong("a whole number"),
         },
-        (Type::Number, _) => match value.as_number().or_else(|| value.as_str()?.trim().parse().ok()) {
-            Some(number) if number.is_finite() => Ok(Some(number.into())),
+        (Type::WholeNumber, _) => match number_in(value) {
+            Some(number) => match number.whole_digits() {
+                Some(digits) => Ok(Number::parse(&digits).map(Value::Number)),
+                None if number.spelling().is_none() && number.to_f64().fract() == 0.0 => Err(LOSES_SPELLING.into()),
+                None => Err("expected a whole number".into()),
+            },
+            None => wrong("a whole number"),
+        },
+        (Type::Number, _) => match number_in(value) {
+            Some(number) if number.to_f64().is_finite() => Ok(Some(Value::Number(number))),
             _ => wrong("a number"),
         },
         (Type::Seconds, _) => match units::duration(value) {

@@ -18,10 +18,12 @@ pub enum Type {
     Bool,
     /// A whole number from the first to the second, both included.
     Integer(i64, i64),
+    /// A whole number of any size.
+    WholeNumber,
     /// Any number.
     Number,
     /// One of some numbers of a type.
-    Among(Box<Type>, Vec<f64>),
+    Among(Box<Type>, Vec<Value>),
     /// Seconds, or a time with its unit.
     Seconds,
     /// Bytes, or a size with its unit.

@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::declaration::{Object, Schema, Type};
-use crate::value::Secrecy;
+use crate::value::{Secrecy, Value};
 
 const DRAFT: &str = "http://json-schema.org/draft-07/schema#";
 
@@ -123,7 +123,8 @@ fn of_type(ty: &Type, definitions: &mut Definitions) -> Json {
         Type::Bool => json!({"type": "boolean"}),
         Type::Integer(least, most) => json!({"type": "integer", "minimum": least, "maximum": most}),
         Type::Number => json!({"type": "number"}),
-        Type::Among(_, choices) => json!({"enum": choices}),
+        Type::WholeNumber => json!({"type": "integer"}),
+        Type::Among(_, choices) => json!({"enum": Value::List(choices.clone()).to_json(Secrecy::Hide)}),
         Type::Seconds | Type::Size => json!({"type": ["number", "string"]}),
         Type::Any | Type::Trigger => json!({}),
         Type::Choice(_, choices) => json!({"enum": choices}),

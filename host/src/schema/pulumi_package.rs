@@ -142,7 +142,7 @@ impl PackageWriter<'_> {
         match ty {
             Type::Text | Type::Word => json!({"type": "string"}),
             Type::Bool => json!({"type": "boolean"}),
-            Type::Integer(..) => json!({"type": "integer"}),
+            Type::Integer(..) | Type::WholeNumber => json!({"type": "integer"}),
             Type::Number => json!({"type": "number"}),
             Type::Seconds => number_or_text("number"),
             Type::Size => number_or_text("string"),

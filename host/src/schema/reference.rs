@@ -51,7 +51,7 @@ fn type_name<'a>(ty: &'a Type, objects: &mut Vec<&'a Object>) -> String {
     match ty {
         Type::Text | Type::Word => "text".into(),
         Type::Bool => "boolean".into(),
-        Type::Integer(..) => "integer".into(),
+        Type::Integer(..) | Type::WholeNumber => "integer".into(),
         Type::Number => "number".into(),
         Type::Seconds => "seconds".into(),
         Type::Size => "size".into(),

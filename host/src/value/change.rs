@@ -100,7 +100,11 @@ fn is_same_leaf(old: Option<&Value>, new: Option<&Value>) -> bool {
     match (old, new) {
         (_, Some(Value::Unknown)) => false,
         (Some(Value::Asset(old)), Some(Value::Asset(new))) => old.hash == new.hash,
-        (Some(Value::Number(old)), Some(Value::Number(new))) => old == new || (old.is_nan() && new.is_nan()),
+        // Pulumi stores as text a number that no double holds.
+        (Some(Value::Number(number)), Some(Value::Text(text)))
+        | (Some(Value::Text(text)), Some(Value::Number(number))) => {
+            !number.fits_a_double() && number.to_string() == *text
+        }
         // Containers of one shape get here only when both are empty.
         (Some(Value::Map(_)), Some(Value::Map(_))) => true,
         _ => old == new,

@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use super::{Asset, Value};
+use super::{Asset, Number, Value};
 
 /// What JSON shows in place of a secret.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,8 +20,7 @@ impl Value {
             _ if self.is_unknown() => json!({"$unknown": true}),
             Value::Null | Value::Unknown => Json::Null,
             Value::Bool(flag) => json!(flag),
-            Value::Number(number) if number.fract() == 0.0 && number.abs() < 9e15 => json!(*number as i64),
-            Value::Number(number) => json!(number),
+            Value::Number(number) => number.to_json(),
             Value::Text(text) => json!(text),
             Value::List(items) => items.iter().map(|item| item.to_json(secrecy)).collect(),
             Value::Map(map) => map.iter().map(|(key, item)| (key.clone(), item.to_json(secrecy))).collect(),
@@ -55,7 +54,7 @@ impl From<Json> for Value {
         match json {
             Json::Null => Value::Null,
             Json::Bool(flag) => Value::Bool(flag),
-            Json::Number(number) => number.as_f64().map_or(Value::Null, Value::Number),
+            Json::Number(number) => Number::parse(number.as_str()).map_or(Value::Null, Value::Number),
             Json::String(text) => Value::Text(text),
             Json::Array(items) => items.into_iter().map(Value::from).collect(),
             Json::Object(map) => map.into_iter().map(|(key, item)| (key, Value::from(item))).collect(),

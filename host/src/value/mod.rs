@@ -3,6 +3,7 @@
 mod asset;
 mod change;
 mod json;
+mod number;
 mod path;
 mod path_index;
 #[cfg(test)]
@@ -14,6 +15,7 @@ use std::collections::BTreeMap;
 pub use asset::{Asset, Content};
 pub use change::{Change, changes, newly_secret, restore};
 pub use json::Secrecy;
+pub use number::Number;
 pub use path::{Path, Segment};
 pub use path_index::{Matches, PathIndex};
 
@@ -45,8 +47,8 @@ pub enum Value {
     Null,
     /// True or false.
     Bool(bool),
-    /// A number. Pulumi has no other kind.
-    Number(f64),
+    /// A number.
+    Number(Number),
     /// Text.
     Text(String),
     /// Values in order.
@@ -68,11 +70,18 @@ pub struct Secret {
     pub value: Value,
     /// The environment variable that `$secretEnv` read it from, or the output: see [`Secret::is_from_output`].
     pub variable: Option<String>,
+    /// Whether `value` only stands in for one that can't be had any more.
+    is_forgotten: bool,
 }
 
 impl Secret {
     /// How the `variable` starts of a secret that came from a resource's output.
     pub const OUTPUT: &str = "$output";
+
+    /// The secret `value`, which came from this variable or output.
+    pub fn from_source(value: Value, source: &str) -> Secret {
+        Secret { value, variable: Some(source.into()), is_forgotten: false }
+    }
 
     /// Whether it came from an output. No variable holds it then, so a state must keep it, encrypted.
     pub fn is_from_output(&self) -> bool {
@@ -81,12 +90,12 @@ impl Secret {
 
     /// Stands for a secret of which only a hash was stored. It equals no value that a variable can hold.
     pub fn forgotten(variable: &str, hash: &str) -> Secret {
-        Secret { value: Value::Text(format!("\0{hash}")), variable: Some(variable.into()) }
+        Secret { value: Value::Text(format!("\0{hash}")), variable: Some(variable.into()), is_forgotten: true }
     }
 
     /// The stored hash, if that is all that is known of it.
     pub fn forgotten_hash(&self) -> Option<&str> {
-        self.variable.as_ref().and(self.value.as_str()?.strip_prefix('\0'))
+        if self.is_forgotten { self.value.as_str()?.strip_prefix('\0') } else { None }
     }
 }
 
@@ -105,7 +114,7 @@ impl Value {
 
     /// This value, marked secret.
     pub fn into_secret(self) -> Value {
-        if self.is_secret() { self } else { Value::Secret(Box::new(Secret { value: self, variable: None })) }
+        if self.is_secret() { self } else { Secret { value: self, variable: None, is_forgotten: false }.into() }
     }
 
     /// This value, marked secret if `secret` says so.
@@ -154,9 +163,9 @@ impl Value {
         if let Value::Bool(flag) = self.plain() { Some(*flag) } else { None }
     }
 
-    /// The number, if it is one.
+    /// The nearest double, if it is a number.
     pub fn as_number(&self) -> Option<f64> {
-        if let Value::Number(number) = self.plain() { Some(*number) } else { None }
+        if let Value::Number(number) = self.plain() { Some(number.to_f64()) } else { None }
     }
 
     /// The text, if it is text.
@@ -343,13 +352,19 @@ impl From<bool> for Value {
 
 impl From<f64> for Value {
     fn from(number: f64) -> Value {
-        Value::Number(number)
+        Value::Number(number.into())
+    }
+}
+
+impl From<Secret> for Value {
+    fn from(secret: Secret) -> Value {
+        Value::Secret(Box::new(secret))
     }
 }
 
 impl From<u32> for Value {
     fn from(number: u32) -> Value {
-        Value::Number(number.into())
+        f64::from(number).into()
     }
 }
 

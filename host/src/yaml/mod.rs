@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use crate::error::{Context, Error, Mistake, Result, bail, error, list_mistakes};
 use crate::schema::Type;
-use crate::value::{Path, Segment, Value};
+use crate::value::{Number, Path, Segment, Value};
 
 const MAX_FILE_LEN: u64 = 64 << 20;
 /// How many mistakes one error lists. More would bury the first.
@@ -179,13 +179,15 @@ fn is_null(text: &str) -> bool {
 }
 
 fn plain_value(text: &str, ty: &Type) -> Value {
-    let number = || text.parse::<f64>().ok().filter(|number| number.is_finite());
+    let number = || Number::parse(text).filter(|number| number.to_f64().is_finite());
     match (ty, text.to_ascii_lowercase().as_str()) {
         _ if is_null(text) => Value::Null,
         (Type::Text | Type::Word | Type::Choice(..) | Type::AssetOrArchive, _) => text.into(),
         (_, "true") | (Type::Bool, "yes" | "on") => true.into(),
         (_, "false") | (Type::Bool, "no" | "off") => false.into(),
-        (Type::Trigger, _) => number().filter(|number| number.to_string() == text).map_or(text.into(), Value::from),
-        _ => number().map_or(text.into(), Value::from),
+        (Type::Trigger, _) => {
+            number().filter(|number| number.to_f64().to_string() == text).map_or(text.into(), Value::Number)
+        }
+        _ => number().map_or(text.into(), Value::Number),
     }
 }

@@ -51,7 +51,7 @@ pub fn run(source: &str, as_json: bool) -> Result<()> {
 /// A type in the manifest's own words.
 fn type_name(ty: &Type) -> String {
     match ty.unchecked() {
-        Type::Integer(..) => "integer".into(),
+        Type::WholeNumber => "integer".into(),
         Type::Number => "number".into(),
         Type::Bool => "boolean".into(),
         Type::Choice(_, choices) => choices.join(" | "),
