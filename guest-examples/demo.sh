@@ -19,12 +19,12 @@ packages:
 resources:
   todo: { type: notes:Note, properties: { name: todo, text: Water the plants } }
 END
-wasmcmd apply
+wasmcmd apply --yes
 
 title "Someone edits the note. A refresh shows the field, and an apply repairs it"
 printf 'Go home early' >todo.txt
 wasmcmd refresh
-wasmcmd apply
+wasmcmd apply --yes
 echo "note: $(cat todo.txt)"
 
 cd "$work/project"
@@ -32,17 +32,17 @@ cp "$examples/rust/team/team.sh" "$examples/rust/team/wasmcmd.yaml" .
 cp "$examples/../target/guests/rust-team.wasm" plugin.wasm
 
 title "Plain commands, with a plugin: create a team; then someone adds a member"
-wasmcmd apply
+wasmcmd apply --yes
 echo member-1 >>out/platform/members
 
 title "A new description updates it in place"
 edit 's/Runs the build farm/Runs the build farm and CI/'
-wasmcmd apply
+wasmcmd apply --yes
 echo "members: $(cat out/platform/members)"
 
 title "A new slug replaces it"
 edit 's/SLUG: platform/SLUG: infrastructure/'
-wasmcmd apply
+wasmcmd apply --yes
 echo "teams: $(ls out)"
 
 title "The sandbox refuses a write outside the project"
@@ -52,4 +52,4 @@ title "And a connection, before it is attempted"
 refused bash -c 'echo hello >/dev/tcp/127.0.0.2/9'
 
 title "Destroy"
-wasmcmd destroy
+wasmcmd destroy --yes

@@ -4,7 +4,7 @@
 use std::fmt::{self, Display};
 use std::path::PathBuf;
 
-use crate::value::Path;
+use crate::value::{Path, Value};
 
 /// A failure. Adding context or masking a secret changes its words, and never its [`Cause`].
 #[derive(Clone)]
@@ -51,6 +51,13 @@ pub enum Cause {
         script: Option<String>,
         /// How it ended, its last lines, and what the sandbox refused it.
         report: String,
+        /// What it had written to `WASMCMD_OUTPUT`.
+        written: Option<Value>,
+    },
+    /// A script was not run, since it names a recorded value that can't be given to it.
+    ValueMissing {
+        /// Which value, why, and what to do.
+        explanation: String,
     },
     /// A decider gave no plan, or one that can't be carried out.
     DeciderFailed {
@@ -83,6 +90,7 @@ impl Display for Cause {
         match self {
             Cause::Unreachable { account: text }
             | Cause::Refused { explanation: text }
+            | Cause::ValueMissing { explanation: text }
             | Cause::CommandFailed { report: text, .. }
             | Cause::Other(text) => f.write_str(text),
             Cause::OutcomeUnknown(Loss::Connection) => f.write_str(

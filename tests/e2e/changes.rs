@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use wasmcmd_tests::sshd::Sshd;
 use wasmcmd_tests::{Project, Stack};
 
-use crate::{NOTHING, command, logging, secret_env, state_format, with};
+use crate::{NOTHING, command, logging, secret_env, with};
 
 #[test]
 fn one_apply_takes_a_generated_file_to_all_that_use_it() {
@@ -133,7 +133,7 @@ fn drift_is_found_where_read_prints_a_secret_and_neither_value_is_kept() {
     project.wasmcmd("refresh").ok().says("0 drifted");
     project.write("thing", "hunter2-theirs");
     project.wasmcmd("refresh --json").ok().says("1 drifted").never_says("hunter2");
-    assert!(!project.read("wasmcmd.state.json").contains("hunter2") && state_format(&project) == 1);
+    assert!(!project.read("wasmcmd.state.json").contains("hunter2"));
     project.wasmcmd("apply").ok().says("1 to update").never_says("hunter2");
     project.wasmcmd("refresh").ok().says("0 drifted");
     assert_eq!(project.read("thing"), "hunter2-ours\n");

@@ -78,7 +78,7 @@ impl World<'_> {
         let trouble = ["before", "after", "after", "fail", "moment"][random.random_range(0..5)];
         self.place.sh("rm -f work/steps").ok();
         self.place.write("work/trouble", format!("{} {trouble}\n", random.random_range(1..4)));
-        let mut apply = self.project.start("apply");
+        let mut apply = self.project.start("apply --yes");
         let id = apply.0.id().to_string();
         if trouble == "moment" && self.relay.is_none() {
             std::thread::sleep(Duration::from_millis(random.random_range(0..150)));
@@ -96,7 +96,7 @@ impl World<'_> {
 
     /// Applies `file`, and compares the world with it. Returns how many things were said to be in doubt.
     fn settle(&self, file: &File, history: &str) -> usize {
-        let apply = self.project.wasmcmd("apply").ok();
+        let apply = self.project.wasmcmd("apply --yes").ok();
         let in_doubt: BTreeSet<u32> =
             (0..SLOTS).filter(|id| apply.text.contains(&format!("wasmcmd forget r{id}"))).collect();
         let listing = self.place.sh("cd work/things; grep -rH . .").stdout;

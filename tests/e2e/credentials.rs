@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use wasmcmd_tests::sshd::Sshd;
 use wasmcmd_tests::{Project, Stack};
 
-use crate::{NOTHING, command, secret_env, state_format, with};
+use crate::{NOTHING, command, secret_env, with};
 
 /// A thing on a server that accepts only the password in the file `password`.
 fn guarded() -> Value {
@@ -28,12 +28,12 @@ fn on_the_command_line_a_rotation_runs_nothing_and_the_newest_value_serves() {
             project.write("wasmcmd.yaml", file.to_string());
             project.wasmcmd(command).ok().never_says("hunter2");
             assert!(!project.read("wasmcmd.state.json").contains("hunter2"));
-            (project.ran(), state_format(&project))
+            project.ran()
         };
-        assert_eq!(rotate("PW", "hunter2-1", "apply --json"), (vec!["create".into(), "read".into()], json!(2)));
-        assert_eq!(rotate("PW", "hunter2-2", "apply").0, NOTHING);
-        assert_eq!(rotate("PW", "hunter2-3", "refresh").0, ["read"]);
-        assert_eq!(rotate("PW_RENAMED", "hunter2-4", "destroy").0, ["delete"]);
+        assert_eq!(rotate("PW", "hunter2-1", "apply --json"), ["create", "read"]);
+        assert_eq!(rotate("PW", "hunter2-2", "apply"), NOTHING);
+        assert_eq!(rotate("PW", "hunter2-3", "refresh"), ["read"]);
+        assert_eq!(rotate("PW_RENAMED", "hunter2-4", "destroy"), ["delete"]);
     }
 }
 

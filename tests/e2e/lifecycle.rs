@@ -36,7 +36,7 @@ fn a_decider_can_turn_a_trigger_into_an_update() {
     project.apply(&with(&logging(), json!({"triggers": [2], "diff": [puppet(json!({"action": "update"}))]}))).ok();
     assert_eq!(project.ran(), ["update 1"]);
     project.apply(&with(&logging(), json!({"triggers": [3]}))).ok();
-    assert_eq!(project.ran(), ["create 1", "delete 1"]);
+    assert_eq!(project.ran(), ["delete 1", "create 1"]);
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn a_failed_update_stays_pending() {
         .apply(&with(&logging(), json!({"update": "echo why >&2; exit 1"})))
         .fails("`update` exited with status 1")
         .says("why");
-    assert_eq!(project.wasmcmd("plan --detailed-exitcode").never_says("interrupted").code, Some(2));
+    assert_eq!(project.wasmcmd("plan --detailed-exitcode").says("may be partly done").code, Some(2));
 }
 
 #[test]
@@ -126,7 +126,7 @@ fn resources_run_in_order_and_are_deleted_in_reverse() {
             .iter()
             .map(|name| format!("  {name}: {{create: echo +{name} >> log, delete: echo -{name} >> log}}\n"));
         project.write("wasmcmd.yaml", format!("resources:\n{}", each.collect::<String>()));
-        project.wasmcmd("apply").ok();
+        project.wasmcmd("apply --yes").ok();
     };
     declare(&["z", "gone", "a"]);
     declare(&["z", "m", "a"]);
@@ -170,7 +170,9 @@ fn only_listed_failures_are_retried() {
 #[test]
 fn a_replaced_things_delete_gets_the_grant_that_it_was_told_to_add() {
     for order in ["replace", "delete-then-create"] {
-        let base = json!({"delete": "touch ../outside/deleted own", "diff": [{"rules": {"triggers": order}}]});
+        let scripts =
+            json!({"autoName": true, "create": "true", "delete": "touch ../outside/deleted own # $WASMCMD_NAME"});
+        let base = with(&scripts, json!({"diff": [{"rules": {"triggers": order}}]}));
         let (project, replaced) = (created(&base), with(&base, json!({"triggers": [1]})));
         project.apply(&replaced).fails("sandbox: { write:");
         project.apply(&with(&replaced, json!({"sandbox": {"write": ["../outside"]}}))).ok();
@@ -180,14 +182,16 @@ fn a_replaced_things_delete_gets_the_grant_that_it_was_told_to_add() {
 
 #[test]
 fn a_delete_that_cannot_succeed_can_be_forgotten() {
-    let project = created(&with(&logging(), json!({"delete": "exit 1"})));
+    let project = created(&with(&logging(), json!({"delete": "exit $V"})));
     for _ in 0..2 {
-        project.apply(&with(&logging(), json!({"triggers": [1]}))).fails("wasmcmd forget it");
+        project
+            .apply(&with(&logging(), json!({"delete": "exit $V", "environment": {"V": "2"}, "triggers": [1]})))
+            .fails("wasmcmd forget it");
     }
     project.wasmcmd("forget its").fails("Did you mean `it`?");
     project.wasmcmd("forget it").ok().says("the replaced it");
     project.wasmcmd("apply").ok().says("No changes.");
     project.wasmcmd("forget it").ok();
     project.wasmcmd("plan").ok().says("1 to create");
-    assert_eq!(project.ran(), ["create 1"]);
+    assert_eq!(project.ran(), ["create 2"]);
 }

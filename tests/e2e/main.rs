@@ -6,6 +6,7 @@ mod ci;
 mod copies;
 mod credentials;
 mod deciding;
+mod deletes;
 mod diagnostics;
 mod distribution;
 mod endurance;
@@ -66,11 +67,6 @@ fn command(properties: Value, options: Value) -> Value {
 
 fn secret_env(name: &str) -> Value {
     json!({"$secretEnv": name})
-}
-
-/// The format of the project's state.
-fn state_format(project: &wasmcmd_tests::Project) -> Value {
-    serde_json::from_str::<Value>(&project.read("wasmcmd.state.json")).unwrap()["version"].clone()
 }
 
 fn puppet(settings: Value) -> Value {

@@ -118,7 +118,7 @@ fn check_plan(project: &Project, actions: &BTreeMap<String, String>, round: u32)
 fn troubled_apply(project: &Project, random: &mut TestRng) {
     project.write(&format!("fail-{}", random.random_range(0..2 * SLOTS)), "");
     project.write(&format!("hang-{}", random.random_range(0..SLOTS)), "");
-    let mut apply = project.start("apply");
+    let mut apply = project.start("apply --yes");
     if random.random() {
         std::thread::sleep(std::time::Duration::from_millis(random.random_range(0..200)));
     } else {
@@ -157,7 +157,7 @@ fn follow_history(seed: u8, padding: usize) -> usize {
         check_plan(&project, &expected.actions, round);
         troubled_apply(&project, &mut random);
         journals_left += usize::from(project.has("wasmcmd.state.json.journal"));
-        project.wasmcmd("apply").ok();
+        project.wasmcmd("apply --yes").ok();
 
         let deleted: BTreeSet<String> = project.ran().into_iter().filter(|line| line != "ran").collect();
         assert_eq!(deleted, &before - &model.iter().map(file).collect(), "round {round}");

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use wasmcmd_tests::{Project, Stack};
 
-use crate::{NOTHING, command, logging, secret_env, state_format, with};
+use crate::{NOTHING, command, logging, secret_env, with};
 
 fn folder() -> Value {
     json!({"create": "mkdir -p data; echo create >> log", "delete": "rm -r data; echo delete >> log"})
@@ -21,7 +21,7 @@ fn a_file_that_was_cut_short_deletes_nothing_and_an_empty_map_does() {
         assert!(project.has("data"), "{cut:?}");
     }
     project.write("wasmcmd.yaml", "resources: {}");
-    project.wasmcmd("apply").ok();
+    project.wasmcmd("apply --yes").ok();
     assert!(!project.has("data"));
 }
 
@@ -39,18 +39,18 @@ fn a_renamed_key_is_refused_until_it_has_an_alias_and_then_runs_nothing() {
     project.wasmcmd("apply").ok().says("No changes.");
     project.declare(&json!({"new": folder()}));
     project.wasmcmd("apply").ok().says("No changes.");
-    assert!(project.ran().is_empty() && project.has("data") && state_format(&project) == 1);
+    assert!(project.ran().is_empty() && project.has("data"));
 }
 
 #[test]
-fn a_create_beside_the_removal_of_another_thing_runs_and_a_near_twin_warns() {
+fn a_create_beside_the_removal_of_another_thing_runs_and_an_unused_variable_makes_no_other_thing() {
     let project = Project::default();
     project.apply(&logging()).ok();
     project.declare(&json!({"other": with(&logging(), json!({"environment": {"V": "2"}}))}));
-    project.wasmcmd("apply").ok().never_says("aliases");
+    project.wasmcmd("apply --yes").ok().never_says("aliases");
     assert_eq!(project.ran(), ["create 1", "create 2", "delete 1"]);
     project.declare(&json!({"near": with(&logging(), json!({"environment": {"V": "2", "NOTE": "new"}}))}));
-    project.wasmcmd("plan").ok().says("wasmcmd forget other");
+    project.wasmcmd("plan").fails("aliases: [other]");
 }
 
 #[test]
@@ -96,7 +96,7 @@ fn what_is_protected_is_neither_deleted_nor_replaced_until_that_is_lifted() {
     project.declare(&json!({"it": protected}));
     project.wasmcmd("destroy").fails("it is protected");
     project.wasmcmd("apply").ok().says("protect: false -> true");
-    assert_eq!((state_format(&project), project.ran().len()), (json!(2), 1));
+    assert_eq!(project.ran().len(), 1);
 
     project
         .apply(&with(&protected, json!({"triggers": [1]})))
@@ -111,30 +111,25 @@ fn what_is_protected_is_neither_deleted_nor_replaced_until_that_is_lifted() {
 
     project.apply(&with(&protected, json!({"environment": {"V": "2"}}))).ok();
     project.apply(&with(&logging(), json!({"environment": {"V": "2"}}))).ok().says("1 to save");
-    assert_eq!(state_format(&project), 1);
     project.wasmcmd("destroy").ok();
     assert_eq!(project.ran(), ["update 2", "delete 2"]);
 }
 
 #[test]
-fn a_replace_that_would_leave_nothing_is_warned_of_on_both_front_ends() {
+fn a_replace_with_no_create_is_refused_on_both_front_ends_unless_it_is_decided_to_delete_first() {
     let file = json!({"create": "touch f", "delete": "rm f", "triggers": [1]});
-    let (project, stack, trigger) = (Project::default(), Stack::default(), json!({"triggers": [2]}));
+    let (project, stack) = (Project::default(), Stack::default());
     project.apply(&file).ok();
     stack.one(&file);
     stack.up().ok();
-    for (edit, warning) in [
-        (json!({}), Some("Decide this change as `delete-then-create`")),
-        (json!({"create": null}), Some("there is no `create`")),
-        (json!({"diff": [{"rules": {"triggers": "delete-then-create"}}]}), None),
-        (json!({"autoName": true}), None),
-    ] {
-        let edited = with(&with(&file, trigger.clone()), edit);
-        project.declare(&json!({"it": edited}));
+    for is_meant in [false, true] {
+        let diff = is_meant.then(|| json!([{"rules": {"triggers": "delete-then-create"}}]));
+        let edited = with(&file, json!({"triggers": [2], "create": null, "diff": diff}));
         stack.one(&edited);
-        for run in [project.wasmcmd("plan").ok(), stack.deploy("preview").ok()] {
-            _ = if let Some(warning) = warning { run.says(warning) } else { run.never_says("the old `delete`") };
+        for run in [project.apply(&edited), stack.up()] {
+            _ = if is_meant { run.ok() } else { run.fails("there is no `create`") };
         }
+        assert_eq!([project.has("f"), stack.has("f")], [!is_meant; 2]);
     }
 }
 
@@ -180,9 +175,9 @@ fn a_delete_whose_script_has_gone_says_so_and_how_to_go_on() {
         let project = Project::default();
         project.apply(&json!({"delete": delete})).ok();
         project.declare(&json!({}));
-        project.wasmcmd("apply").fails("gone.sh, which is not there").says("wasmcmd forget it");
+        project.wasmcmd("apply --yes").fails("gone.sh, which is not there").says("wasmcmd forget it");
         project.sh("echo 'echo deleted >> log' > gone.sh; chmod +x gone.sh").ok();
-        project.wasmcmd("apply").ok();
+        project.wasmcmd("apply --yes").ok();
         assert_eq!(project.ran(), ["deleted"]);
     }
 }

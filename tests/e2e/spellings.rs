@@ -34,6 +34,7 @@ fn spellings(ty: &Type) -> Vec<Spelling> {
         Type::Text | Type::Word => json!(["text"]),
         Type::Bool => json!([true, false]),
         Type::Integer(least, most) => json!([least, most]),
+        Type::WholeNumber => json!([1, -7]),
         Type::Number => json!([1, 0.5]),
         Type::Seconds => json!([30, 0.5, "500ms", "90s", "5m", "2h"]),
         Type::Size => json!([67_108_864, "64MiB", "1GB"]),

@@ -271,6 +271,7 @@ fn a_thing_that_keeps_its_name_and_changes_its_type_is_deleted_first() {
     let thing = sshd.work("thing");
     let inputs = json!({"name": thing, "create": "touch $WASMCMD_NAME", "delete": "rm $WASMCMD_NAME"});
     project.apply(&remote(&sshd, json!({}), inputs.clone())).ok();
-    project.apply(&with(&inputs, json!({"sandbox": {"enabled": false}}))).ok();
+    project.apply(&with(&inputs, json!({"sandbox": {"enabled": false}}))).fails("add --yes");
+    project.wasmcmd("apply --yes").ok();
     assert!(project.has(&thing));
 }

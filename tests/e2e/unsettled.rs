@@ -8,7 +8,7 @@ use wasmcmd_tests::servers::Relay;
 use wasmcmd_tests::sshd::Sshd;
 use wasmcmd_tests::{Project, Stack, eventually, signal};
 
-use crate::{NOTHING, state_format, with};
+use crate::{NOTHING, with};
 
 /// A thing that is the file `thing-$G`. A step hangs after its effect while there is a file `hang-OPERATION`.
 fn thing() -> Value {
@@ -33,7 +33,7 @@ fn readable() -> Value {
 fn kill_during(project: &Project, operation: &str, resources: Value) {
     project.declare(&resources);
     project.write(&format!("hang-{operation}"), "");
-    let mut apply = project.start("apply");
+    let mut apply = project.start("apply --yes");
     eventually("it hangs", || project.has("hanging"));
     signal(apply.0.id(), Signal::KILL);
     apply.0.wait().unwrap();
@@ -59,14 +59,13 @@ fn a_reverted_file_still_repairs_what_a_killed_step_did() {
                     (Some(2), &json!([{"name": "it", "operation": operation}]))
                 );
             }
-            project.wasmcmd("apply").ok();
+            project.wasmcmd("apply --yes").ok();
             let ran = project.ran();
             assert!(
                 project.read("thing-1") == "a\n" && (operation == "create" || ran == [repair]),
                 "{operation}: {ran:?}"
             );
             project.wasmcmd("apply").ok().says("No changes.").never_says("interrupted");
-            assert_eq!(state_format(&project), 1);
         }
     }
 }
@@ -99,10 +98,10 @@ fn what_a_killed_create_may_have_left_is_deleted_if_read_finds_it_and_reported_i
                 for _ in 0..2 {
                     project.wasmcmd("apply").ok().says("no `read` can tell").never_says("No changes.");
                 }
-                assert_eq!((project.ran().len(), state_format(&project)), (0, json!(1)));
+                assert_eq!(project.ran().len(), 0);
                 project.wasmcmd("forget it").ok();
             } else {
-                project.wasmcmd("apply").ok();
+                project.wasmcmd("apply --yes").ok();
                 assert_eq!(project.ran(), ["delete 2 a"]);
             }
             project.wasmcmd("apply").ok().says("No changes.");

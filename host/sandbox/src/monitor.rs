@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Signal, WaitOptions};
 
-use crate::control::ControlChannel;
+use crate::control::{ControlChannel, RunLock};
 use crate::protocol::{Frame, Outcome, Status};
 use crate::running::RunningCommand;
 use crate::scratch::Scratch;
@@ -31,6 +31,8 @@ pub struct Monitor<'a> {
     command: RunningCommand,
     /// `None` once the host has gone or has had its answer.
     control: Option<ControlChannel>,
+    /// The lock of a host that has gone, until the command has ended.
+    orphaned_lock: Option<RunLock>,
     wakeup: &'a Wakeup,
     buffer: &'a mut [u8],
     /// How and when the command's first process ended.
@@ -48,6 +50,7 @@ impl<'a> Monitor<'a> {
         Monitor {
             command,
             control,
+            orphaned_lock: None,
             wakeup,
             buffer,
             exit: None,
@@ -66,7 +69,12 @@ impl<'a> Monitor<'a> {
             self.handle_events()?;
         }
         let reusable = self.is_empty();
-        let done = Frame::Done(self.outcome(reusable));
+        let outcome = self.outcome(reusable);
+        let run_lock = self.orphaned_lock.as_ref().or(self.control.as_ref().map(|control| &control.run_lock));
+        if let (Some(run_lock), Some(key), Some(Ok(result))) = (run_lock, &self.command.id_key, &outcome.result) {
+            run_lock.note_id(key, result);
+        }
+        let done = Frame::Done(outcome);
         let control = self.control.take();
         if reusable {
             // This removes its shared memory, before anyone is told that it has ended.
@@ -78,7 +86,7 @@ impl<'a> Monitor<'a> {
         }
         _ = control.map(|control| control.send(&done));
         // What the command left running still needs its output drained and its sandbox answered.
-        self.exit = None;
+        (self.exit, self.orphaned_lock) = (None, None);
         while !self.is_empty() && !self.has_given_up() {
             self.handle_events()?;
         }
@@ -199,7 +207,7 @@ impl<'a> Monitor<'a> {
     }
 
     fn lose_host(&mut self) {
-        self.control = None;
+        self.orphaned_lock = self.control.take().map(|control| control.run_lock);
         self.stop();
     }
 

@@ -32,6 +32,9 @@ pub struct Request {
     pub pty: bool,
     /// The content of the file that `WASMCMD_STATE` names. Without it there is no `WASMCMD_OUTPUT` either.
     pub state: Option<String>,
+    /// The key in `WASMCMD_OUTPUT` under which a create writes its thing's id. The supervisor also notes that in the
+    /// run's lock file, where the next run finds it if the host is killed.
+    pub id_key: Option<String>,
     /// The command's sandbox. `None` runs it unconfined.
     pub confinement: Option<Confinement>,
 }
@@ -87,6 +90,8 @@ pub struct Findings {
     pub may_lack_grant: bool,
     /// The grants that it needs, if they were being learnt.
     pub learnt: Option<Vec<LearntGrant>>,
+    /// The path of its `TMPDIR`, which goes when the command ends.
+    pub private_folder: Option<String>,
 }
 
 /// All that a supervisor reports when a command has ended.

@@ -52,7 +52,8 @@ impl Review {
                     [] => denials::complains_of_refusal(stderr),
                     some => some.iter().any(|denial| denial.grant != Denial::HELD_BACK),
                 };
-                (denials, Findings { warnings: git.warnings(), may_lack_grant, learnt: None })
+                let private_folder = scratch.to_str().map(String::from);
+                (denials, Findings { warnings: git.warnings(), may_lack_grant, learnt: None, private_folder })
             }
             Review::Learning { project, dir, argv, withheld } => {
                 let usage = Usage::of(noted.take());

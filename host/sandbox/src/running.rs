@@ -40,6 +40,8 @@ pub struct RunningCommand {
     /// Whether it is a resource's command. Others are likely to follow one, so its private folder is worth
     /// keeping.
     pub is_step: bool,
+    /// Its request's [`Request::id_key`].
+    pub id_key: Option<String>,
 }
 
 impl RunningCommand {
@@ -79,7 +81,17 @@ impl RunningCommand {
             None => (spawn_unconfined(launch)?, None),
         };
         let (stdin, is_step) = (streams.stdin.map(feed), request.state.is_some());
-        Ok(RunningCommand { leader, outputs: streams.outputs, stdin, guard, review, denials, scratch, is_step })
+        Ok(RunningCommand {
+            leader,
+            outputs: streams.outputs,
+            stdin,
+            guard,
+            review,
+            denials,
+            scratch,
+            is_step,
+            id_key: request.id_key,
+        })
     }
 }
 

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+/// The file of resources, unless `--file` gives another.
+pub const DEFAULT_FILE: &str = "wasmcmd.yaml";
 /// The state's name, unless `--state` gives another.
 pub const DEFAULT_STATE: &str = "wasmcmd.state.json";
 
@@ -45,7 +47,13 @@ pub enum Command {
         detailed_exitcode: bool,
     },
     /// Delete every resource, last first
-    Destroy(Deployment),
+    Destroy {
+        #[command(flatten)]
+        options: Deployment,
+        /// Don't ask first
+        #[arg(short, long)]
+        yes: bool,
+    },
     /// Adopt a thing that exists already, without running `create`
     Import {
         #[command(flatten)]
@@ -103,7 +111,7 @@ impl Command {
             Command::Plan { options, .. }
             | Command::Apply { options, .. }
             | Command::Refresh { options, .. }
-            | Command::Destroy(options)
+            | Command::Destroy { options, .. }
             | Command::Import { options, .. } => Some(options),
             _ => None,
         }
@@ -137,7 +145,7 @@ pub struct Oversight {
 #[derive(Args)]
 pub struct Deployment {
     /// The resources
-    #[arg(short, long, default_value = "wasmcmd.yaml")]
+    #[arg(short, long, default_value = DEFAULT_FILE)]
     pub file: PathBuf,
     /// The state: a file, or an s3://, gs:// or az:// URL [default: wasmcmd.state.json, beside the file]
     #[arg(long)]
@@ -145,6 +153,9 @@ pub struct Deployment {
     /// Fail if there is no state, in place of creating everything
     #[arg(long)]
     pub require_state: bool,
+    /// Take over the state of a file that has been renamed or moved
+    #[arg(long)]
+    pub adopt_state: bool,
     /// Work only on this resource. It can be given several times
     #[arg(long, value_name = "NAME")]
     pub target: Vec<String>,
@@ -196,6 +207,9 @@ pub struct ApplyFlags {
     /// Apply what `plan --out` saved, or nothing
     #[arg(long, value_name = "FILE", conflicts_with_all = ["refresh", "replace", "target", "learn"])]
     pub plan: Option<PathBuf>,
+    /// Run each `delete` of the plan without asking
+    #[arg(short, long)]
+    pub yes: bool,
     /// Run each command unconfined, and print the grants that it needs
     #[arg(long)]
     pub learn: bool,
@@ -225,7 +239,7 @@ pub enum StateCommand {
         from: PathBuf,
         /// The same
         to: PathBuf,
-        /// Overwrite another state that is there
+        /// Overwrite another state that is there, and leave the source as it is
         #[arg(long)]
         force: bool,
     },

@@ -18,6 +18,9 @@ pub struct Choices {
     /// Whether a secret that can't be had counts as unchanged.
     #[serde(skip)]
     pub without_secrets: bool,
+    /// Whether the user has agreed beforehand to every `delete` of the plan.
+    #[serde(skip)]
+    pub is_confirmed: bool,
 }
 
 impl Choices {

@@ -1,11 +1,12 @@
 //! Sets up a run of `plan`, `apply`, `refresh`, `destroy` or `import`: its policies, its file and its state.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use serde_json::{Value as Json, json};
+use wasmcmd_sandbox::paths;
 
-use super::arguments::{ApplyFlags, DEFAULT_STATE, Deployment, PlanFlags};
+use super::arguments::{ApplyFlags, DEFAULT_FILE, DEFAULT_STATE, Deployment, PlanFlags};
 use super::choices::Choices;
 use super::console::Console;
 use super::file::FileHead;
@@ -14,9 +15,10 @@ use super::interrupt::interruptible;
 use super::packages::{Kinds, StoredPackages};
 use super::record_codec::RecordCodec;
 use super::review::SavedPlan;
+use super::safeguards::Safeguards;
 use super::sealing::StateKey;
 use super::session::{Session, check_key};
-use super::state::{Location, State};
+use super::state::{Location, State, StateOwner, holds_a_state};
 use super::{learn, markdown};
 use crate::error::{Result, bail};
 use crate::lifecycle::{Services, Setup, Terms, credentials_in};
@@ -48,59 +50,91 @@ async fn deploy(options: &Deployment, goal: Goal<'_>, report: Option<&mut Json>)
     let policies = Policy::load_all(&options.oversight.policy)?;
     let (choices, review) = choices(options, goal)?;
     let path = std::path::absolute(&options.file)?;
-    let project = wasmcmd_sandbox::paths::real(path.parent().unwrap_or(&path));
+    let project = paths::real(path.parent().unwrap_or(&path));
     let default_location = Location::File(project.join(DEFAULT_STATE));
     let location = options.state.as_deref().map_or_else(|| Ok(default_location.clone()), Location::of)?;
-    // These two work from the state alone, so a broken or missing file doesn't stand in their way.
-    let needs_file = !(matches!(goal, Goal::Destroy | Goal::Refresh { .. }) && location.may_exist());
+    // These two work from the state alone, so a missing file doesn't stand in their way, and nor does a missing secret.
+    let needs_file = !(matches!(goal, Goal::Destroy { .. } | Goal::Refresh { .. }) && location.may_exist());
+    let has_file = path.symlink_metadata().is_ok();
     let mut head = unless_spare(FileHead::read(&options.file, &policies, choices.without_secrets), needs_file)?;
+    let is_destroy = matches!(goal, Goal::Destroy { .. });
+    let safeguards = (is_destroy && has_file).then(|| Safeguards::read(&options.file, &policies)).transpose()?;
 
-    let mut services = Services::new(project, options.oversight.audit.clone())?;
+    let own_files = [location.local_files(), default_location.local_files()].concat();
+    let audit = options.oversight.audit.clone().or_else(|| paths::from_variable("WASMCMD_AUDIT"));
+    let written = [("--out", goal.plan_file().filter(|_| review.is_none())), ("--audit", audit.as_deref())];
+    for (flag, target) in written.into_iter().filter_map(|(flag, target)| Some((flag, target?))) {
+        refuse_overwriting(flag, target, &[&own_files[..], &[paths::real(&path)]].concat())?;
+    }
+    let is_state_alone = !has_file && options.state.is_some() && options.file == Path::new(DEFAULT_FILE);
+    let owner =
+        (!is_state_alone).then(|| StateOwner::of(&project, &path.file_name().unwrap_or_default().to_string_lossy()));
+    let mut services = Services::new(project, audit)?;
     services.case_folder = options.save_cases.clone().or(services.case_folder.take());
-    services.own_files = [location.local_files(), default_location.local_files()].concat();
-    services
-        .own_files
-        .extend(goal.plan_file().map(std::path::absolute).transpose()?.as_deref().map(wasmcmd_sandbox::paths::real));
+    services.own_files = own_files;
+    services.own_files.extend(goal.plan_file().map(std::path::absolute).transpose()?.as_deref().map(paths::real));
     if matches!(goal, Goal::Apply(ApplyFlags { learn: true, .. })) {
         learn::start(&mut services, &policies)?;
     }
     services.delete_unreachable |= options.delete_unreachable;
-    let mut state = State::open(location, !matches!(goal, Goal::Plan(_)))?;
-    if options.require_state {
-        state.require()?;
-    }
-    state.claim(&path.file_name().unwrap_or_default().to_string_lossy(), options.state.is_some())?;
+    let console = Console(if options.json || goal.prints_markdown() { Outlet::Stderr } else { Outlet::Stdout });
+    let work = async {
+        let mut state = State::open(location, !matches!(goal, Goal::Plan(_)))?;
+        if options.require_state {
+            state.require()?;
+        }
+        owner.map(|owner| state.claim(owner, options.adopt_state)).transpose()?;
+        state.lock_file()?.into_iter().for_each(|file| services.executor.share_lock(file));
+        // Lets a signal that came meanwhile be seen before any step starts.
+        tokio::task::yield_now().await;
 
-    let kinds = load_kinds(head.as_mut(), &state, &services.project, &policies, needs_file).await?;
-    let defaults = head.as_mut().map(|head| std::mem::take(&mut head.defaults)).unwrap_or_default();
-    let file = head.map(|head| unless_spare(head.with_resources(&kinds, &policies), needs_file)).transpose()?.flatten();
-    let setup =
-        Setup { defaults, policies, terms: Terms { forget_command: "wasmcmd forget NAME", ..Terms::default() } };
-    let secret_names = file.as_ref().map(|file| file.secret_names.clone()).unwrap_or_default();
-    let codec =
-        RecordCodec::new(state.salt.clone(), StateKey::from_variable(&state.salt)?, &secret_names, &setup.policies);
-    if codec.key.is_some() || !choices.without_secrets {
-        check_key(&state, &codec)?;
-    }
-    let resources = file.iter().flat_map(|file| &file.resources);
-    let credentials = resources.filter_map(|each| Some((each.name.clone(), credentials_in(&each.inputs)?))).collect();
-    let mut session = Session {
-        services: &services,
-        setup: &setup,
-        kinds: &kinds,
-        state,
-        codec,
-        credentials,
-        choices,
-        review,
-        progress: None,
-        warned_of: Default::default(),
-        console: Console(if options.json || goal.prints_markdown() { Outlet::Stderr } else { Outlet::Stdout }),
-        report,
+        let kinds = load_kinds(head.as_mut(), &state, &services.project, &policies, needs_file).await?;
+        let defaults = head.as_mut().map(|head| std::mem::take(&mut head.defaults)).unwrap_or_default();
+        let file =
+            head.map(|head| unless_spare(head.with_resources(&kinds, &policies), needs_file)).transpose()?.flatten();
+        let setup =
+            Setup { defaults, policies, terms: Terms { forget_command: "wasmcmd forget NAME", ..Terms::default() } };
+        let secret_names = file.as_ref().map(|file| file.secret_names.clone()).unwrap_or_default();
+        let codec =
+            RecordCodec::new(state.salt.clone(), StateKey::from_variable(&state.salt)?, &secret_names, &setup.policies);
+        if codec.key.is_some() || !choices.without_secrets {
+            check_key(&state, &codec)?;
+        }
+        let resources = file.iter().flat_map(|file| &file.resources);
+        let credentials =
+            resources.filter_map(|each| Some((each.name.clone(), credentials_in(&each.inputs)?))).collect();
+        let mut session = Session {
+            services: &services,
+            setup: &setup,
+            kinds: &kinds,
+            state,
+            codec,
+            credentials,
+            safeguards: safeguards.unwrap_or_default(),
+            choices,
+            review,
+            progress: None,
+            warned_of: Default::default(),
+            console,
+            report,
+        };
+        session.pursue(goal, file).await
     };
-    let pursued = interruptible(|| services.cancel(), session.pursue(goal, file)).await;
-    learn::show_resources(&services, session.console);
+    // Signals are caught from before the lock is taken, so that none leaves a bucket locked.
+    let pursued = interruptible(|| services.cancel(), Box::pin(work)).await;
+    learn::show_resources(&services, console);
     pursued
+}
+
+/// Fails if the file that `flag` would write is a state, or one of the `own` files of this run.
+fn refuse_overwriting(flag: &str, target: &Path, own: &[PathBuf]) -> Result<()> {
+    if own.contains(&paths::real(&std::path::absolute(target)?)) || holds_a_state(target) {
+        bail!(
+            "{flag}: {} is a state or the file of resources, and would be destroyed. Name another file",
+            target.display()
+        );
+    }
+    Ok(())
 }
 
 /// What the flags ask for, or the saved plan that they name and what it asked for.
@@ -109,7 +143,7 @@ fn choices(options: &Deployment, goal: Goal<'_>) -> Result<(Choices, Option<Save
     match goal {
         Goal::Apply(ApplyFlags { plan: Some(path), .. }) => {
             let review = SavedPlan::read(path)?;
-            return Ok((review.choices.clone(), Some(review)));
+            return Ok((Choices { is_confirmed: true, ..review.choices.clone() }, Some(review)));
         }
         Goal::Plan(PlanFlags { deliberation, .. }) | Goal::Apply(ApplyFlags { deliberation, .. }) => {
             (choices.refresh, choices.replace) = (deliberation.refresh, deliberation.replace.iter().cloned().collect());
@@ -118,6 +152,7 @@ fn choices(options: &Deployment, goal: Goal<'_>) -> Result<(Choices, Option<Save
         _ => {}
     }
     choices.without_secrets = matches!(goal, Goal::Plan(PlanFlags { without_secrets: true, .. }));
+    choices.is_confirmed = matches!(goal, Goal::Apply(ApplyFlags { yes: true, .. }) | Goal::Destroy { yes: true });
     Ok((choices, None))
 }
 

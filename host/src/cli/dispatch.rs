@@ -8,6 +8,7 @@ use super::arguments::{Arguments, Command, SchemaName, StateCommand};
 use super::deploy;
 use super::file::ResourceOptions;
 use super::goal::Goal;
+use super::interrupt::uninterrupted;
 use super::package_uses::PackageUse;
 use super::state::Location;
 use super::{doctor, forget, output, package, plugin, run, state_commands, withheld};
@@ -44,12 +45,14 @@ pub async fn main() -> Result<ExitCode> {
         Command::Refresh { options, detailed_exitcode } => {
             deploy::run(&options, Goal::Refresh { detailed_exitcode }).await
         }
-        Command::Destroy(options) => deploy::run(&options, Goal::Destroy).await,
+        Command::Destroy { options, yes } => deploy::run(&options, Goal::Destroy { yes }).await,
         Command::Import { adoption, options } => deploy::run(&options, Goal::Import(&adoption)).await,
-        Command::Forget { name, state } => forget::run(&name, &state),
+        Command::Forget { name, state } => uninterrupted(|| forget::run(&name, &state)).await,
         Command::Output(request) => output::run(&request),
         Command::Unlock { state } => state_commands::unlock(&state),
-        Command::State(StateCommand::Move { from, to, force }) => state_commands::move_state(&from, &to, force),
+        Command::State(StateCommand::Move { from, to, force }) => {
+            uninterrupted(|| state_commands::move_state(&from, &to, force)).await
+        }
         Command::Run(options) => run::run(options).await,
         Command::Doctor { json } => doctor::run(json).await,
         Command::Probe { name, target } => Ok(doctor::probe(&name, &target)),

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use serde_json::json;
 
 use super::console;
-use super::session::Session;
+use super::session::{Labels, Session};
 use super::state::Entry;
 use super::step::{Step, Work};
 use crate::error::Result;
-use crate::lifecycle::{Deleted, Unsettled};
+use crate::lifecycle::{Deleted, Sameness, Unsettled};
 use crate::report::inert_name;
 
 /// When a replacement's interrupted create is compared with the resource of its name.
@@ -22,6 +22,28 @@ pub enum Moment {
 }
 
 impl Session<'_> {
+    /// Puts into its record the id that a killed run's create had written.
+    pub fn take_in_written_ids(&mut self) -> Result<()> {
+        let noted = self.state.entries.iter().filter(|(_, entry)| entry.written.is_some());
+        for (id, mut entry) in noted.map(|(id, entry)| (*id, entry.clone())).collect::<Vec<_>>() {
+            let ((kind, attempt), written) = (self.record(id)?, entry.written.take().unwrap_or_default().into());
+            if let Some(record) = self.quiet(&entry.name, kind).with_written_id(&attempt, &written) {
+                entry = Entry { replaced: entry.replaced, ..self.entry(Labels::of(&entry), kind, &record)? };
+            }
+            self.state.edit(vec![(id, Some(entry))]);
+        }
+        Ok(())
+    }
+
+    /// Whether the thing of the entry `id` is the one that `step` makes or keeps.
+    fn is_thing_of(&self, id: usize, step: &Step<'_>) -> Result<bool> {
+        let Some(inputs) = step.inputs() else { return Ok(false) };
+        let ((kind, attempt), new) = (self.record(id)?, self.quiet(&step.name, step.kind));
+        let is_same_kind = kind.schema.token() == step.kind.schema.token();
+        Ok(is_same_kind
+            && self.quiet(&step.name, kind).identity(&attempt).compare(&new.identity_of_new(inputs)) == Sameness::Same)
+    }
+
     /// Warns of each step that an earlier run didn't see to its end.
     pub fn report_interruptions(&mut self) {
         let marked = self.state.entries.values().filter_map(|entry| Some((&entry.name, entry.doubt()?)));
@@ -29,7 +51,7 @@ impl Session<'_> {
         let interrupted = marked.chain(unrecorded).filter(|(_, step)| *step != Unsettled::FailedCreate);
         for (name, operation) in interrupted.map(|(name, step)| (name.clone(), step.operation())).collect::<Vec<_>>() {
             console::warn(format!(
-                "an earlier run was interrupted during the {operation} of {}, which may be partly done",
+                "an earlier run was interrupted during the {operation} of {}, or failed in it, so it may be partly done",
                 inert_name(&name)
             ));
             self.note("interrupted", || json!({"name": name, "operation": operation}));
@@ -46,8 +68,8 @@ impl Session<'_> {
         let live: HashMap<String, usize> = live.map(|(id, entry)| (entry.name.clone(), *id)).collect();
         for stray in strays {
             let Some(&id) = live.get(&self.state.entries[&stray].name) else { continue };
-            let ((kind, attempt), (_, record)) = (self.record(stray)?, self.record(id)?);
-            if kind.is_one_thing(&attempt.inputs, &record.inputs) {
+            let [attempt, own] = [self.identity(stray)?, self.identity(id)?];
+            if attempt.compare(&own) == Sameness::Same || attempt.has_output_id_of(&own) {
                 let mut entry = self.state.entries[&id].clone();
                 if moment == Moment::BeforeSteps {
                     entry.unsettled.get_or_insert_with(|| Unsettled::Update(String::new()).to_string());
@@ -71,10 +93,8 @@ impl Session<'_> {
 
     /// The one of the `interrupted` creates that `step` would make again. It is finished, and not deleted.
     pub fn resumed_by(&self, step: &Step<'_>, interrupted: &HashMap<String, Vec<usize>>) -> Result<Option<usize>> {
-        let Some(inputs) = step.inputs().filter(|_| step.may_run()) else { return Ok(None) };
-        for id in interrupted.get(&step.name).into_iter().flatten() {
-            let (kind, attempt) = self.record(*id)?;
-            if kind.schema.token() == step.kind.schema.token() && kind.is_one_thing(&attempt.inputs, inputs) {
+        for id in interrupted.get(&step.name).into_iter().flatten().filter(|_| step.makes().is_some()) {
+            if self.is_thing_of(*id, step)? {
                 return Ok(Some(*id));
             }
         }
@@ -90,14 +110,16 @@ impl Session<'_> {
         let by_name: HashMap<&String, &Step<'_>> =
             steps.iter().filter(|step| step.may_run()).map(|step| (&step.name, step)).collect();
         let mut names = Vec::new();
-        for (id, entry) in self.state.entries.iter().filter(|(_, entry)| entry.unsettled.is_some()) {
+        for (id, entry) in
+            self.state.entries.iter().filter(|(_, entry)| entry.doubt().is_some_and(|step| step.is_create()))
+        {
             let (kind, attempt) = self.record(*id)?;
             // A replace makes another thing, and so leaves this one as it is if it can't delete it.
             if steps_by_entry.get(id).is_some_and(|step| !(step.replaces() && kind.is_beyond_reach(&attempt))) {
                 continue;
             }
-            let made_again = by_name.get(&entry.name).and_then(|step| step.inputs());
-            if !made_again.is_some_and(|inputs| kind.is_one_thing(&attempt.inputs, inputs)) {
+            let is_made_again = by_name.get(&entry.name).map(|step| self.is_thing_of(*id, step)).transpose()?;
+            if is_made_again != Some(true) {
                 names.push(entry.name.clone());
             }
         }

@@ -17,7 +17,8 @@ use crate::value::{Asset, Content, Path, Value};
 use crate::yaml::{Document, Node};
 
 const DEFAULTS: &str = "defaults";
-const RESOURCES: &str = "resources";
+/// The key of the resources.
+pub const RESOURCES: &str = "resources";
 const TOP_KEYS: [&str; 3] = [DEFAULTS, "packages", RESOURCES];
 const TYPE: &str = "type";
 const PROPERTIES: &str = "properties";
@@ -31,6 +32,19 @@ pub struct ResourceOptions {
     /// Refuse to delete or replace it. To delete it after all, first apply it without this.
     #[field(default = false)]
     pub protect: bool,
+}
+
+impl ResourceOptions {
+    /// Reads those of the resource `name` from its `node`.
+    pub fn read(document: &Document, name: &str, node: &Node) -> Result<ResourceOptions> {
+        let option = |field: &Field| {
+            (field.name.clone(), node.get(&field.name).map(|node| node.to_value(&field.ty)).unwrap_or_default())
+        };
+        let mut options: Value = ResourceOptions::object().fields.iter().map(option).collect();
+        document
+            .report(&resource_path(name), &conform(ResourceOptions::object(), &mut options, Completeness::Whole))?;
+        Ok(ResourceOptions::from_value(&options))
+    }
 }
 
 /// One resource of the file.
@@ -177,11 +191,7 @@ fn read_resource<'a>(
     let Some(keys) = node.entries().filter(|_| !node.is_blank()) else {
         return Err(document.error(&at, "expected its inputs, such as `create`, indented beneath it"));
     };
-    let option = |field: &Field| {
-        (field.name.clone(), node.get(&field.name).map(|node| node.to_value(&field.ty)).unwrap_or_default())
-    };
-    let mut options: Value = ResourceOptions::object().fields.iter().map(option).collect();
-    document.report(&at, &conform(ResourceOptions::object(), &mut options, Completeness::Whole))?;
+    let options = ResourceOptions::read(document, name, node)?;
 
     let own_keys = || ResourceOptions::object().keys().chain([TYPE]);
     let inputs = if kind.kind.frame().is_some() {
@@ -195,13 +205,7 @@ fn read_resource<'a>(
         own_keys().for_each(|key| _ = inputs.take(key));
         inputs
     };
-    let mut resource = FileResource {
-        name: name.into(),
-        kind,
-        inputs,
-        references: Vec::new(),
-        options: ResourceOptions::from_value(&options),
-    };
+    let mut resource = FileResource { name: name.into(), kind, inputs, references: Vec::new(), options };
     let at = resource.inputs_path();
     if resource.inputs.as_map().is_none() {
         return Err(document.error(&at, "expected a map of its inputs"));

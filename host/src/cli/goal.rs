@@ -1,6 +1,6 @@
 //! What a run is for, and the order in which it goes about that.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::Path;
 
 use serde_json::json;
@@ -11,7 +11,7 @@ use super::file::ResourceFile;
 use super::review::{Basis, SavedPlan};
 use super::session::Session;
 use super::state::Entry;
-use super::step::Step;
+use super::step::{Consent, Step};
 use super::withheld::STATE_KEY;
 use super::{console, markdown, render};
 use crate::error::{Result, bail};
@@ -27,7 +27,7 @@ pub enum Goal<'a> {
     /// Look for drift.
     Refresh { detailed_exitcode: bool },
     /// Delete everything.
-    Destroy,
+    Destroy { yes: bool },
     /// Adopt one thing.
     Import(&'a Adoption),
 }
@@ -57,6 +57,7 @@ impl<'a> Session<'a> {
         self.choices.check(&names, self.state.entries.values().map(|entry| entry.name.as_str()))?;
         let order: HashMap<String, usize> = names.into_iter().map(String::from).zip(0..).collect();
         self.report_interruptions();
+        self.take_in_written_ids()?;
         self.absorb_strays(Moment::BeforeSteps)?;
         if self.choices.refresh {
             self.report.iter_mut().for_each(|report| report["refreshed"] = json!([]));
@@ -75,7 +76,7 @@ impl<'a> Session<'a> {
                 self.report_packages();
                 self.plan(file, &old_names).await?
             }
-            (_, file) => self.plan_destroy(file.as_ref()).await?,
+            _ => self.plan_destroy().await?,
         };
         let has_changes = self.show(goal, &steps, file.as_ref())?;
         let reviewed = |review: &SavedPlan| {
@@ -89,12 +90,13 @@ impl<'a> Session<'a> {
                 |path| SavedPlan::of(basis, self.services.plugins.loaded(), self.choices.clone(), &steps).write(path);
             return out.as_deref().map(save).transpose().map(|_| has_changes);
         }
-        if goal != Goal::Destroy {
+        self.confirm(steps.iter()).await.map_err(|refusal| refusal.advise("Nothing was run"))?;
+        let is_destroy = matches!(goal, Goal::Destroy { .. });
+        if !is_destroy {
             self.state.establish();
         }
         let performed = self.perform_all(&steps, file.as_ref().map(|file| &file.document)).await;
-        let rank =
-            |entry: &Entry| order.get(&entry.name).filter(|_| goal != Goal::Destroy).copied().unwrap_or(usize::MAX);
+        let rank = |entry: &Entry| order.get(&entry.name).filter(|_| !is_destroy).copied().unwrap_or(usize::MAX);
         let closed = self.state.close(rank);
         performed.and(closed).map(|()| has_changes)
     }
@@ -120,13 +122,17 @@ impl<'a> Session<'a> {
     }
 
     /// The steps that delete everything. A `protect` in the file counts though it hasn't been applied yet.
-    async fn plan_destroy(&self, file: Option<&ResourceFile<'_>>) -> Result<Vec<Step<'a>>> {
-        let mut steps = self.deletions(|_, entry| self.choices.covers(&entry.name))?;
-        let protected = file.iter().flat_map(|file| &file.resources).filter(|each| each.options.protect);
-        let protected: HashSet<&String> =
-            protected.map(|each| &each.name).filter(|name| self.choices.covers(name)).collect();
-        let is_made = |entry: &&Entry| !entry.replaced && entry.unsettled.is_none();
-        if let Some(entry) = self.state.entries.values().filter(is_made).find(|entry| protected.contains(&entry.name)) {
+    async fn plan_destroy(&self) -> Result<Vec<Step<'a>>> {
+        let mut steps = self.deletions(Consent::Implied, |_, entry| self.choices.covers(&entry.name))?;
+        for (id, entry) in
+            self.state.entries.iter().filter(|(_, entry)| !entry.replaced && !self.choices.covers(&entry.name))
+        {
+            let (kind, record) = self.record(*id)?;
+            self.quiet(&entry.name, kind).keep(&record)?;
+        }
+        let is_protected = |entry: &&Entry| self.safeguards.protects(&entry.name) && self.choices.covers(&entry.name);
+        let is_made = |entry: &&Entry| !entry.replaced && !entry.doubt().is_some_and(|step| step.is_create());
+        if let Some(entry) = self.state.entries.values().filter(is_made).find(is_protected) {
             bail!("{} is protected, so nothing was run. To delete it, remove its `protect`", entry.name);
         }
         self.ask_guards(&mut steps).await.map(|()| steps)

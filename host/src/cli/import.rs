@@ -9,7 +9,8 @@ use super::render;
 use super::session::{Labels, Session};
 use super::wiring::Handovers;
 use crate::error::{Context, Result, bail, error, suggest};
-use crate::lifecycle::{NameSource, Pass, Record, Registered, Resource, generated_name};
+use crate::inputs::Naming;
+use crate::lifecycle::{NameSource, Pass, Record, Registered, Resource, Sameness, generated_name};
 use crate::value::{Secrecy, Value};
 
 impl Session<'_> {
@@ -47,18 +48,18 @@ impl Session<'_> {
             None => bail!("only a package's resource can be read from the thing. Add this one to the file first"),
         };
         let (inputs, record) = self.on(name, kind, adopt).await.context(|| name)?;
-        self.refuse_second_owner(kind, &record)?;
+        self.refuse_second_owner(name, kind, &record)?;
 
         let protect = wanted.is_some_and(|wanted| wanted.options.protect);
-        let entry =
-            self.entry(Labels { name, generated_name: generated_name(&inputs).is_some(), protect }, kind, &record)?;
+        let (generated_name, imported) = (generated_name(&inputs).is_some(), kind.kind.frame().is_some());
+        let entry = self.entry(Labels { name, generated_name, protect, imported }, kind, &record)?;
         self.keep_packages([kind].into_iter())?;
         self.state.finish(vec![(self.state.next_id(), Some(entry))])?;
         let (token, outputs) = (token.as_deref().unwrap_or(kind.schema.token()), render::outputs_json(kind, &record));
         let code = as_yaml(name, token, kind, &inputs);
         self.console.line(match (kind.kind.frame(), wanted) {
             (None, _) => format!("Imported {name}. Its inputs were not compared with the thing."),
-            (_, None) => format!("Imported {name}. Put this under `resources`, or the next apply deletes it:\n{code}"),
+            (_, None) => format!("Imported {name}. Put this under `resources` before the next apply:\n{code}"),
             _ => format!("Imported {name}. With this under `resources`, nothing changes:\n{code}"),
         });
         self.note("resources", || json!({"name": name, "type": kind.schema.token(), "action": "import", "status": "done", "outputs": outputs}));
@@ -85,15 +86,25 @@ impl Session<'_> {
         if id.is_none() && generated_name(&inputs).is_some() {
             bail!("it has `autoName`, so give the thing's present name as its id");
         }
+        if id.is_some_and(|id| inputs[Naming::NAME].as_str().is_some_and(|name| name != id)) {
+            bail!(
+                "the id is not the `name` that the file gives it, so its commands would act on another thing. Make them agree"
+            );
+        }
         let decision = resource.diff(&blank, &inputs, &[]).await?;
         resource.update(&blank, &inputs, &decision, Pass::Real).await.map(|record| (inputs, record))
     }
 
     /// Two resources for one thing would each delete the other's.
-    fn refuse_second_owner(&self, kind: &Registered, record: &Record) -> Result<()> {
+    fn refuse_second_owner(&self, name: &str, kind: &Registered, record: &Record) -> Result<()> {
+        let own = self.quiet(name, kind).identity(record);
         for (id, entry) in self.state.entries.iter().filter(|(_, entry)| entry.kind == kind.schema.token()) {
-            let (other, recorded) = self.record(*id)?;
-            if kind.shares_name(&record.inputs, other, &recorded.inputs) {
+            let other = self.identity(*id)?;
+            let sameness = own.compare(&other);
+            // An import may not find out every input, so one id in one place is enough.
+            let has_same_id =
+                sameness == Sameness::Unknown && kind.kind.frame().is_some() && own.has_location_of(&other);
+            if sameness == Sameness::Same || has_same_id {
                 bail!("the state has this thing already, as {0}. To rename that, use `aliases: [{0}]`", entry.name);
             }
         }

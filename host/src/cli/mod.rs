@@ -2,13 +2,16 @@
 
 mod arguments;
 mod choices;
+mod consent;
 mod console;
 mod deploy;
 mod dispatch;
 mod doctor;
+mod doomed;
 mod doubts;
 mod file;
 mod forget;
+mod gaps;
 mod goal;
 mod import;
 mod interrupt;
@@ -28,6 +31,7 @@ mod removals;
 mod render;
 mod review;
 mod run;
+mod safeguards;
 mod sealing;
 mod secret_env;
 mod session;

@@ -18,7 +18,7 @@ use crate::digest::random_hex;
 use crate::error::{Context, Result, error, suggest};
 use crate::kinds;
 use crate::lifecycle::{Registered, Registry};
-use crate::package::{Definition, Package};
+use crate::package::{Definition, Package, is_left_out};
 use crate::schema::Role;
 use crate::value::Value;
 
@@ -68,6 +68,28 @@ impl StoredPackages {
     }
 }
 
+/// Why a resource can't carry on the thing that its key had.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Displacement {
+    /// Its type has changed.
+    OtherType,
+    /// A key of its package's configuration that replaces has a new value.
+    OtherPlace,
+    /// Such a key has left the file.
+    LostPlace,
+}
+
+impl Displacement {
+    /// The reason, for a plan.
+    pub fn explain(self) -> &'static str {
+        if self == Displacement::OtherType {
+            "its type changed"
+        } else {
+            "its package's configuration names another place"
+        }
+    }
+}
+
 /// Every kind that this run may meet.
 pub struct Kinds {
     /// wasmcmd's own.
@@ -78,6 +100,8 @@ pub struct Kinds {
     labels: BTreeMap<String, String>,
     /// The pairs of a stored label and one of the file's whose things are in the same place.
     continuations: HashSet<(String, String)>,
+    /// The pairs whose things are in two places, because the file no longer gives a key of the configuration.
+    lost_places: HashSet<(String, String)>,
     /// What is new about the file's packages, and whether that calls for a warning.
     pub news: Vec<(String, bool)>,
 }
@@ -96,9 +120,10 @@ impl Kinds {
         let recorded: BTreeMap<String, Configured> = stored.0.into_iter().map(decode).collect();
         let (mut all, mut labels, mut continuations, mut news) =
             (recorded.clone(), BTreeMap::new(), HashSet::new(), Vec::new());
+        let mut lost_places = HashSet::new();
         for new in wanted {
             news.extend(what_is_new(&new, recorded.values()));
-            let mut continued = Vec::new();
+            let (mut continued, mut lost) = (Vec::new(), Vec::new());
             for (label, old) in recorded.iter().filter(|(_, old)| old.package.name == new.package.name) {
                 let mut config = new.config.clone();
                 keep_unset(&mut config, &old.config);
@@ -107,6 +132,7 @@ impl Kinds {
                         return Err(error).context(|| format!("{PACKAGES}.{}", new.key));
                     }
                     Ok(keys) if keys.is_empty() => continued.push((label, old)),
+                    Ok(keys) if keys.iter().any(|key| is_left_out(&config, key)) => lost.push(label.clone()),
                     _ => {}
                 }
             }
@@ -121,6 +147,7 @@ impl Kinds {
                     all.insert(label.clone(), with_newest_config(old, &new));
                 }
             }
+            lost_places.extend(lost.into_iter().map(|label| (label, own.clone())));
             labels.insert(new.key.clone(), own.clone());
             all.insert(own, new);
         }
@@ -133,6 +160,7 @@ impl Kinds {
             packages: all.into_iter().map(open).collect(),
             labels,
             continuations,
+            lost_places,
             news,
         })
     }
@@ -161,22 +189,29 @@ impl Kinds {
         })
     }
 
+    /// The kind with this `token`, in the package with this `label` or else among wasmcmd's own.
+    pub fn find(&self, label: Option<&str>, token: &str) -> Option<&Registered> {
+        label.map_or(Some(&self.built_in), |label| Some(&self.packages.get(label)?.1))?.find(Role::Resource, token)
+    }
+
     /// The kind of an entry.
     pub fn of(&self, entry: &Entry) -> Result<&Registered> {
-        let registry = entry.package.as_ref().map_or(Some(&self.built_in), |label| Some(&self.packages.get(label)?.1));
-        let kind = registry.and_then(|registry| registry.find(Role::Resource, &entry.kind));
+        let kind = self.find(entry.package.as_deref(), &entry.kind);
         kind.ok_or_else(|| error!("the state gives {} the unknown type `{}`. Upgrade wasmcmd", entry.name, entry.kind))
     }
 
+    /// The key in the file of the package that an entry belongs to.
+    pub fn package_key(&self, entry: &Entry) -> Option<&str> {
+        Some(&self.packages.get(entry.package.as_ref()?)?.0.key)
+    }
+
     /// Why a resource of `kind` can't carry on the thing of `entry`, if it can't.
-    pub fn why_displaced(&self, entry: &Entry, kind: &Registered) -> Option<&'static str> {
-        let labels = entry.package.clone().zip(label_of(kind));
-        if entry.kind != kind.schema.token() {
-            Some("its type changed")
-        } else {
-            labels
-                .filter(|labels| !self.continuations.contains(labels))
-                .map(|_| "its package's configuration names another place")
+    pub fn why_displaced(&self, entry: &Entry, kind: &Registered) -> Option<Displacement> {
+        match entry.package.clone().zip(label_of(kind)) {
+            _ if entry.kind != kind.schema.token() => Some(Displacement::OtherType),
+            Some(labels) if self.lost_places.contains(&labels) => Some(Displacement::LostPlace),
+            Some(labels) if !self.continuations.contains(&labels) => Some(Displacement::OtherPlace),
+            _ => None,
         }
     }
 

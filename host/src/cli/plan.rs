@@ -3,17 +3,17 @@
 use std::collections::{HashMap, HashSet};
 
 use super::file::{FileResource, ResourceFile, ResourceOptions, resource_path};
+use super::packages::Displacement;
 use super::references::Reference;
 use super::secret_env::keep_unset;
 use super::session::Session;
 use super::state::Entry;
-use super::step::{Displaced, Step, Work, file_inputs};
+use super::step::{Consent, Displaced, Step, Work, file_inputs};
 use super::wiring::Handovers;
 use crate::decide::Action;
 use crate::error::{Context, Result, bail};
 use crate::inputs::Running;
-use crate::lifecycle::{NameSource, Outline, Resource};
-use crate::report::Log;
+use crate::lifecycle::{NameSource, Precheck, Resource};
 use crate::value::{Change, Path, Value};
 use crate::yaml::Document;
 
@@ -58,10 +58,8 @@ impl<'a> Session<'a> {
         let mut current: HashMap<&str, usize> = current.map(|(id, entry)| (entry.name.as_str(), *id)).collect();
         let references = file.resources.iter().flat_map(|each| &each.references);
         let producers: HashSet<String> = references.map(|each| each.output.resource.clone()).collect();
-        // What an earlier run replaced is deleted first: it may have the name of what is made next.
-        let mut steps = self.deletions(|_, entry| entry.replaced && self.choices.covers(&entry.name))?;
-        let (mut files_may_come, interrupted) = (!steps.is_empty(), self.interrupted_replacements());
-        let mut handed = Handovers::new();
+        let (leftovers, interrupted) = (self.leftovers(), self.interrupted_replacements());
+        let (mut steps, mut handed, mut files_may_come) = (Vec::new(), Handovers::new(), !leftovers.is_empty());
         for wanted in std::mem::take(&mut file.resources) {
             if self.services.is_cancelled() {
                 bail!("interrupted; nothing was run");
@@ -75,14 +73,12 @@ impl<'a> Session<'a> {
             let awaits_files = files_may_come && wanted.kind.kind.reads_local_files(&wanted.inputs);
             let is_open = |each: &Reference| handed.get(&each.output.resource).is_some_and(|each| each.is_open);
             let is_provisional = awaits_files || wanted.references.iter().any(is_open);
-            let mut step = self.plan_one(&file.document, &wanted, id, &handed, awaits_files).await?;
+            let earlier = leftovers.get(&wanted.name).map_or(&[][..], Vec::as_slice);
+            let mut step = self.plan_resource(&file.document, &wanted, (id, earlier), &handed, awaits_files).await?;
             if let Some(old_name) = old_names.get(&wanted.name) {
                 step.relabelled.push(relabelling("key", old_name.as_str(), wanted.name.as_str()));
             }
             step.resumes = self.resumed_by(&step, &interrupted)?;
-            if let Some(resumed) = step.resumes {
-                steps.retain(|earlier| !matches!(earlier.work, Work::Delete { id } if id == resumed));
-            }
             step.provisional = is_provisional.then(|| Box::new(wanted));
             if is_producer {
                 handed.insert(step.name.clone(), self.handed_after(&step).await?);
@@ -91,18 +87,100 @@ impl<'a> Session<'a> {
             steps.push(step);
         }
         let has_left = |id: usize, entry: &Entry| current.get(entry.name.as_str()) == Some(&id);
-        let mut removals = self.deletions(|id, entry| has_left(id, entry) && self.choices.covers(&entry.name))?;
-        // A removal that --target puts off is as much a twin as one that runs now.
-        let all_removals = self.state.entries.iter().filter(|(id, entry)| has_left(**id, entry)).map(|(id, _)| *id);
-        self.check_for_twins(&file.document, &steps, all_removals)?;
-        self.ask_guards(&mut removals).await?;
-        steps.extend(removals);
+        let (mut steps, put_off) = self.add_deletes(steps, has_left).await?;
+        let mut doomed = self.doomed_by(&steps, &put_off)?;
+        for step in &mut steps {
+            self.way_of(&file.document, step, &doomed).await?.note_in(step);
+            step.reverts.or(step.predecessor()).map(|id| doomed.standing.remove(&id));
+        }
         Ok(steps)
+    }
+
+    /// The things that earlier runs replaced and have yet to delete, by their resource's name, newest first.
+    pub fn leftovers(&self) -> HashMap<String, Vec<usize>> {
+        let mut found: HashMap<String, Vec<usize>> = HashMap::new();
+        for (id, entry) in self.state.entries.iter().rev().filter(|(_, entry)| entry.replaced) {
+            found.entry(entry.name.clone()).or_default().push(*id);
+        }
+        found
+    }
+
+    /// Puts the deletes around the file's `steps`. Also returns the entries that `--target` leaves for a later removal.
+    async fn add_deletes(
+        &self,
+        steps: Vec<Step<'a>>,
+        has_left: impl Fn(usize, &Entry) -> bool,
+    ) -> Result<(Vec<Step<'a>>, Vec<usize>)> {
+        let entries = || self.state.entries.iter().map(|(id, entry)| (*id, entry));
+        let is_removed = |id: usize, entry: &Entry| has_left(id, entry) && self.choices.covers(&entry.name);
+        if let Some((_, Entry { name, .. })) = entries().find(|(id, entry)| entry.imported && is_removed(*id, entry)) {
+            bail!(
+                "{name} was imported, and is not in the file, so this would delete it. Nothing was run. Put it under \
+                 `resources` as `import` printed it. To leave the thing alone, run: wasmcmd forget {name}"
+            );
+        }
+        let mut removals = self.deletions(Consent::Required, is_removed)?;
+        self.ask_guards(&mut removals).await?;
+
+        // What an earlier run replaced is deleted first, since it may have the name of what is made next. But it waits
+        // if values that are yet to come may bring it back.
+        let in_use: HashSet<usize> =
+            steps.iter().flat_map(|step| [step.predecessor(), step.resumes]).flatten().collect();
+        let is_open = |step: &&Step<'_>| step.replaces() && step.inputs().is_some_and(Value::has_unknown);
+        let undecided: HashSet<String> = steps.iter().filter(is_open).map(|step| step.name.clone()).collect();
+        let is_leftover =
+            |id, entry: &Entry| entry.replaced && self.choices.covers(&entry.name) && !in_use.contains(&id);
+        let leftovers = self.deletions(Consent::NotNeeded, is_leftover)?;
+        let (last, first): (Vec<_>, Vec<_>) = leftovers.into_iter().partition(|step| undecided.contains(&step.name));
+
+        // These stay for now, though no diff has said so.
+        let has_leftover: HashSet<&String> = first.iter().map(|step| &step.name).collect();
+        let is_kept = |id, entry: &Entry| {
+            !self.choices.covers(&entry.name) || (has_leftover.contains(&entry.name) && !has_left(id, entry))
+        };
+        for (id, entry) in entries().filter(|(id, entry)| !entry.replaced && is_kept(*id, entry)) {
+            let (kind, record) = self.record(id)?;
+            self.quiet(&entry.name, kind).keep(&record)?;
+        }
+        let put_off = entries().filter(|(id, entry)| has_left(*id, entry) && !is_removed(*id, entry)).map(|(id, _)| id);
+        Ok(([first, steps, removals, last].into_iter().flatten().collect(), put_off.collect()))
+    }
+
+    /// The step for one resource of the file, which goes back to an earlier thing if it can. `id` is its entry in the
+    /// state, if it has one, and `earlier` those of its [leftovers](Session::leftovers). The rest is as for `plan_one`.
+    pub async fn plan_resource(
+        &self,
+        document: &Document,
+        wanted: &FileResource<'a>,
+        (id, earlier): (Option<usize>, &[usize]),
+        handed: &Handovers,
+        awaits_files: bool,
+    ) -> Result<Step<'a>> {
+        let step = self.plan_one(document, wanted, id, handed, awaits_files).await?;
+        let may_revert =
+            step.replaces() && step.unless_refused().is_ok() && !step.inputs().is_some_and(Value::has_unknown);
+        for &old in earlier.iter().filter(|_| may_revert) {
+            let entry = &self.state.entries[&old];
+            if entry.doubt().is_some_and(|step| step.is_create())
+                || self.kinds.why_displaced(entry, wanted.kind).is_some()
+            {
+                continue;
+            }
+            let back = self.plan_one(document, wanted, Some(old), handed, awaits_files).await?;
+            if back.verdict().is_some_and(|verdict| verdict.action <= Action::Update) {
+                let Step { consent, relabelled, mut outline, .. } = step;
+                let (kind, record) = self.record(id.unwrap_or(old))?;
+                let deletes = self.quiet(&wanted.name, kind).outline_of_delete(&record).commands;
+                outline.commands = [back.outline.commands.clone(), deletes].concat();
+                return Ok(Step { reverts: id, consent, relabelled, outline, ..back });
+            }
+        }
+        Ok(step)
     }
 
     /// The step for one resource of the file. `id` is its entry in the state, if it has one. `handed` has the
     /// outputs that it takes, and `awaits_files` is whether an earlier step may still write its files.
-    pub async fn plan_one(
+    async fn plan_one(
         &self,
         document: &Document,
         wanted: &FileResource<'a>,
@@ -114,12 +192,12 @@ impl<'a> Session<'a> {
         let planning = async |resource: Resource<'_>| {
             let must_replace = self.choices.replace.contains(&wanted.name);
             let resource = resource.with_files_to_come(awaits_files).with_replace_demanded(must_replace);
-            let (work, outline) = self.plan_work(&resource, document, wanted, &given, id).await?;
-            let refusal = match &work {
+            let step = self.plan_work(&resource, document, wanted, &given, id).await?;
+            let refusal = match &step.work {
                 Work::Create { inputs, .. } => resource.refusal_of_create(inputs).await.context(|| &wanted.name)?,
                 _ => None,
             };
-            Result::<_>::Ok(Step { outline, refusal, ..Step::new(&wanted.name, wanted.kind, work) })
+            Result::<_>::Ok(Step { refusal, ..step })
         };
         let mut step = Step { protect: wanted.options.protect, ..self.on(&wanted.name, wanted.kind, planning).await? };
         if let (Work::Create { displaced: Some(old), .. }, None) = (&step.work, &step.refusal) {
@@ -135,10 +213,10 @@ impl<'a> Session<'a> {
         &self,
         resource: &Resource<'_>,
         document: &Document,
-        wanted @ FileResource { name, kind, .. }: &FileResource<'_>,
+        wanted @ FileResource { name, kind, .. }: &FileResource<'a>,
         given: &Value,
         id: Option<usize>,
-    ) -> Result<(Work, Outline)> {
+    ) -> Result<Step<'a>> {
         let check = async |source: NameSource| {
             let checked = resource.check(&self.kinds.built_in, given.clone(), &source).await;
             checked.map_err(|mistakes| document.blame_all(&wanted.inputs_path(), &mistakes))
@@ -146,18 +224,26 @@ impl<'a> Session<'a> {
         let Some(id) = id else {
             let inputs = check(NameSource::default()).await?;
             let outline = resource.outline_of_create(&inputs);
-            return Ok((Work::Create { inputs, displaced: None }, outline));
+            return Ok(Step { outline, ..Step::new(name, kind, Work::Create { inputs, displaced: None }) });
         };
         let (old_kind, record) = self.record(id)?;
+        let consent_if = |has_left: bool| match has_left {
+            _ if !old_kind.kind.has_delete(&record) => Consent::NotNeeded,
+            true => Consent::Required,
+            false => Consent::Implied,
+        };
+        let named = |precheck| Some((precheck, name.clone())).filter(|_| precheck != Precheck::None);
         if let Some(reason) = self.kinds.why_displaced(&self.state.entries[&id], kind) {
             self.check_replaceable(document, wanted, id)?;
-            let inputs = check(NameSource::default()).await?;
-            let displaced = Displaced { id, goes_first: old_kind.shares_name(&record.inputs, kind, &inputs), reason };
+            let (inputs, old) = (check(NameSource::default()).await?, self.quiet(name, old_kind));
+            let order = resource.order_after(&old, &record, &inputs).await;
+            let displaced = Displaced { id, goes_first: order.deletes_first.is_some(), reason };
             let mut outline = resource.outline_of_create(&inputs);
-            let deletes = self.resource(name, old_kind, Log::open().0).outline_of_delete(&record).commands;
             let position = if displaced.goes_first { 0 } else { outline.commands.len() };
-            outline.commands.splice(position..position, deletes);
-            return Ok((Work::Create { inputs, displaced: Some(displaced) }, outline));
+            outline.commands.splice(position..position, old.outline_of_delete(&record).commands);
+            let step = Step::new(name, kind, Work::Create { inputs, displaced: Some(displaced) });
+            let consent = consent_if(reason != Displacement::OtherPlace);
+            return Ok(Step { outline, consent, precheck: named(order.precheck), ..step });
         }
         let was_generated = self.state.entries[&id].generated_name;
         let mut inputs =
@@ -167,7 +253,11 @@ impl<'a> Session<'a> {
         }
         let decision = resource.diff(&record, &inputs, &[]).await.context(|| name)?;
         let outline = resource.outline_of_change(&record, &inputs, &decision.verdict);
+        let (mut consent, mut precheck) = (Consent::NotNeeded, None);
         if decision.verdict.action.replaces() {
+            let is_demanded = self.choices.replace.contains(name);
+            consent = consent_if(!is_demanded && self.has_lost_input(kind, given, &decision));
+            precheck = named(decision.order.precheck);
             // A worst case for values that are yet to come is no reason to stop.
             if !inputs.has_unknown() {
                 self.check_replaceable(document, wanted, id)?;
@@ -179,7 +269,8 @@ impl<'a> Session<'a> {
             let needed = file_inputs(kind).chain([Running::SANDBOX]).map(|key| (key, inputs.take(key)));
             inputs = needed.filter(|(_, value)| !value.is_null()).collect();
         }
-        Ok((Work::Change { id, inputs, decision: Box::new(decision) }, outline))
+        let step = Step::new(name, kind, Work::Change { id, inputs, decision: Box::new(decision) });
+        Ok(Step { outline, consent, precheck, ..step })
     }
 }
 

@@ -1,31 +1,31 @@
 //! A record as the state file holds it: a secret's variable and salted hash, never its value. A secret output
-//! is encrypted, or without a key left out.
+//! is encrypted. Without a key it is stored with [gaps](super::gaps) for its secrets, or else noted as missing.
 
-use std::collections::{BTreeSet, HashMap};
+use std::cell::{OnceCell, RefCell};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::{Value as Json, json};
 
+use super::gaps::{self, GAP};
 use super::sealing::StateKey;
 use super::secret_env::SECRET_KEY;
 use crate::digest::sha256;
-use crate::inputs::{DeciderInput, Deciding, Observations, Running, Sandbox, SecretOutputs, Stability};
+use crate::inputs::Observations;
+use crate::lifecycle::missing::{MISSING_KEY, MissingValue};
 use crate::lifecycle::observation::{fingerprint, fingerprint_key};
 use crate::lifecycle::{Record, Registered};
 use crate::policy::Policy;
+use crate::report::mask::Secrets;
 use crate::schema::{Field, Object, Schema};
 use crate::value::{Asset, Secrecy, Secret, Value};
 
 /// The outputs that are kept as a keyed hash when they hold a secret, each with the key that it is stored under.
 const HASHED_OUTPUTS: [(&str, &str); 2] =
     [(Observations::OBSERVED, "observedHash"), (Observations::DRIFT, "driftHash")];
-/// The inputs that a reader of the first format doesn't know.
-const LATER_INPUTS: [&str; 3] = [Running::CREDENTIALS, Stability::STABLE_OUTPUTS, SecretOutputs::SECRET_OUTPUTS];
-/// The kinds that it doesn't know.
-const LATER_KINDS: [&str; 1] = ["remote:CopyFromRemote"];
 /// The key of a map that holds an encrypted secret.
 const SEALED_KEY: &str = "$sealed";
-/// In a file's name, `NAME=HASH` between two of these stands for a secret. No real name holds one.
-const GAP: char = '\0';
+/// The key of a map that holds an output with gaps.
+const GAPPED_KEY: &str = "$gapped";
 /// Before a gap's `NAME`, says that it stands for only the last part of a secret path, which is what a copy is named.
 const LAST_PART: char = '/';
 /// A shorter secret is not looked for in names, as it isn't masked either.
@@ -35,8 +35,11 @@ const MIN_SOUGHT_LEN: usize = 4;
 pub struct RecordCodec<'a> {
     /// The state's own salt, so that equal secrets in two states hash differently.
     salt: String,
-    /// The file's variables and their values, by hash. A secret is looked for here after its own was renamed.
-    variables: HashMap<String, (String, String)>,
+    /// The variables that are known to hold secrets, and their values, by hash: the file's, and those that a record
+    /// has named. A secret is looked for here after its own was renamed.
+    variables: RefCell<BTreeMap<String, (String, String)>>,
+    /// The value of every variable that may be read, by hash. Here a user can supply an old value, under any name.
+    environment: OnceCell<HashMap<String, String>>,
     /// These bound which variables are read.
     policies: &'a [Policy],
     /// Encrypts the secrets that no variable holds.
@@ -47,8 +50,6 @@ pub struct RecordCodec<'a> {
 pub struct Encoded {
     /// What the state holds.
     pub json: Json,
-    /// Whether a reader of the first format would misread it.
-    pub is_extended: bool,
     /// Whether it can be read whole only with the state's key.
     pub is_sealed: bool,
 }
@@ -65,9 +66,9 @@ fn last_part(path: &str) -> &str {
 impl<'a> RecordCodec<'a> {
     /// The codec for a state with this `salt`, and a file whose secrets come from the variables `names`.
     pub fn new(salt: String, key: Option<StateKey>, names: &BTreeSet<String>, policies: &'a [Policy]) -> Self {
-        let mut codec = RecordCodec { salt, variables: HashMap::new(), policies, key };
+        let codec = RecordCodec { salt, variables: RefCell::default(), environment: OnceCell::new(), policies, key };
         let values = names.iter().rev().filter_map(|name| Some((name.clone(), codec.variable(name)?)));
-        codec.variables = values.map(|(name, text)| (codec.hash(&text), (name, text))).collect();
+        codec.variables.replace(values.map(|(name, text)| (codec.hash(&text), (name, text))).collect());
         codec
     }
 
@@ -79,7 +80,7 @@ impl<'a> RecordCodec<'a> {
         sha256(format!("{}{text}", self.salt))
     }
 
-    /// Encodes `record`. An output that holds a secret is encrypted, left out, or kept as a hash.
+    /// Encodes `record`. An output that holds a secret is encrypted, given gaps, left out, or kept as a hash.
     pub fn encode(&self, kind: &Registered, record: &Record) -> Encoded {
         let (is_public, mut kept) =
             (kind.kind.outputs_are_public(record), Record { unsettled: None, ..record.clone() });
@@ -89,64 +90,101 @@ impl<'a> RecordCodec<'a> {
             let is_hash = fingerprint_key(&printed).is_some();
             kept.outputs.set(stored_key, if is_hash { text.into() } else { fingerprint(&self.salt, text) });
         }
-        if let Value::Map(outputs) = &mut kept.outputs {
-            let can_seal = |value: &Value| self.key.is_some() && !value.any(&|each| matches!(each, Value::Asset(_)));
-            outputs.retain(|_, value| is_public || !value.has_secret() || can_seal(value));
-            for output in outputs.values_mut().filter(|_| !is_public) {
+        let mut gapped = serde_json::Map::new();
+        let secret_keys = kept.outputs.entries().filter(|(_, value)| !is_public && value.has_secret());
+        for key in secret_keys.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+            let mut output = kept.outputs.take(&key);
+            if let Some(unfilled) = unfilled_gaps(&output) {
+                gapped.insert(key, unfilled);
+            } else if self.key.is_some() && !output.any(&|each| matches!(each, Value::Asset(_))) {
                 output.edit_all(&mut |value| {
                     if let Value::Secret(secret) = value {
                         secret.variable = Some(Secret::OUTPUT.into());
                     }
                 });
+                kept.outputs.set(&key, output);
+            } else if let Some(json) = self.with_gaps(kind, record, &key) {
+                gapped.insert(key, json);
+            } else if kind.schema.declares(MISSING_KEY) {
+                MissingValue::mark(&mut kept.outputs, &key, Some(MissingValue::NotStored));
             }
         }
         let mut stored = kept.into_stored();
-        let has_gaps = self.take_secrets_out_of_names(&kind.schema, &mut stored);
-        let denies = !record.inputs[Running::SANDBOX][Sandbox::DENY].is_null();
-        let has_occasions = record.inputs[Deciding::DIFF].items().iter().any(|each| !each[DeciderInput::ON].is_null());
+        edit_names(&kind.schema, &mut stored, |name| Some(self.name_with_gaps(name)));
         let is_sealed = stored.any(&|each| matches!(each, Value::Secret(secret) if secret.is_from_output()));
-        let is_extended = has_gaps
-            || denies
-            || has_occasions
-            || is_sealed
-            || record.is_imported
-            || LATER_KINDS.contains(&kind.schema.token())
-            || LATER_INPUTS.iter().any(|key| !record.inputs[key].is_null());
-        Encoded { json: self.encode_value(&stored), is_extended, is_sealed }
+        let mut json = self.encode_value(&stored);
+        gapped.into_iter().for_each(|(key, output)| json[key] = json!({GAPPED_KEY: output}));
+        Encoded { json, is_sealed }
     }
 
-    /// Puts gaps for secrets into the keys that are files' names. Returns whether there were any.
-    fn take_secrets_out_of_names(&self, schema: &Schema, stored: &mut Value) -> bool {
-        let mut has_gaps = false;
-        edit_names(schema, stored, |mut name| {
-            let all = || self.variables.iter().map(|(hash, (variable, text))| (hash, variable, as_in_a_name(text)));
-            let last_parts =
-                all().map(|(hash, variable, text)| (hash, format!("{LAST_PART}{variable}"), last_part(text)));
-            let sought = all().map(|(hash, variable, text)| (hash, variable.clone(), text)).chain(last_parts);
-            for (hash, variable, text) in sought.filter(|(.., text)| text.len() >= MIN_SOUGHT_LEN) {
-                let gap = || format!("{GAP}{variable}={hash}{GAP}");
-                if name.split(GAP).step_by(2).any(|part| part.contains(text)) {
-                    let parts = name.split(GAP).enumerate();
-                    let filled =
-                        parts.map(|(at, part)| if at % 2 == 0 { part.replace(text, &gap()) } else { part.into() });
-                    (name, has_gaps) = (filled.collect::<Vec<_>>().join(&GAP.to_string()), true);
+    /// The output `key` with gaps, if it is secret only for holding the values of variables, spelt as those have them.
+    fn with_gaps(&self, kind: &Registered, record: &Record, key: &str) -> Option<Json> {
+        let (output, field) = (&record.outputs[key], kind.schema.field(key)?);
+        let is_derived =
+            matches!(output, Value::Secret(secret) if secret.variable.is_none() && !secret.value.has_secret());
+        let has = |test: fn(&Value) -> bool| output.any(&test);
+        if !is_derived
+            || field.is.secret
+            || has(|each| matches!(each, Value::Asset(_)) || each.as_str().is_some_and(|text| text.contains(GAP)))
+        {
+            return None;
+        }
+        let (variables, mut gapped) = (self.variables.borrow(), output.plain().clone());
+        let mut longest_first: Vec<_> = variables.iter().filter(|(_, (_, text))| !text.trim().is_empty()).collect();
+        longest_first.sort_by_key(|(_, (_, text))| std::cmp::Reverse(text.len()));
+        gapped.edit_all(&mut |value| {
+            if let Value::Text(text) = value {
+                longest_first
+                    .iter()
+                    .for_each(|(hash, (name, secret))| *text = gaps::cut(text, secret.trim(), name, hash));
+            }
+        });
+        let mut secrets = Secrets::default();
+        secrets.learn(&record.inputs);
+        kind.kind.frame().inspect(|frame| secrets.learn(frame.config()));
+        let shows_secret = |each: &Value| match each {
+            Value::Text(text) => gaps::outside(text).any(|part| secrets.are_in(part)),
+            Value::Map(map) => map.keys().any(|key| secrets.are_in(key)),
+            Value::Number(number) => secrets.are_in(&number.to_string()),
+            _ => false,
+        };
+        (gapped != *output.plain() && !gapped.any(&shows_secret)).then(|| gapped.to_json(Secrecy::Hide))
+    }
+
+    /// An output that was stored with gaps. If a variable has changed, all that is known of it is what was stored.
+    fn fill_output(&self, stored: &Json) -> Value {
+        let (mut output, mut changed) = (Value::from(stored.clone()), None);
+        output.edit_all(&mut |value| {
+            if let Value::Text(text) = value {
+                match gaps::fill(text, |variable, hash| Some(self.recall_text(variable, hash)?.trim().into())) {
+                    Ok(filled) => *text = filled,
+                    Err(variable) => changed = Some(variable),
                 }
             }
-            Some(name)
         });
-        has_gaps
+        changed.map_or(output.into_secret(), |variable| Secret::forgotten(&variable, &stored.to_string()).into())
+    }
+
+    /// A file's name, with gaps for the secrets in it.
+    fn name_with_gaps(&self, name: String) -> String {
+        let variables = self.variables.borrow();
+        let all = || variables.iter().map(|(hash, (variable, text))| (hash, variable, as_in_a_name(text)));
+        let last_parts = all().map(|(hash, variable, text)| (hash, format!("{LAST_PART}{variable}"), last_part(text)));
+        let sought = all().map(|(hash, variable, text)| (hash, variable.clone(), text)).chain(last_parts);
+        let long_enough = sought.filter(|(.., text)| text.len() >= MIN_SOUGHT_LEN);
+        long_enough.fold(name, |name, (hash, variable, text)| gaps::cut(&name, text, &variable, hash))
     }
 
     /// A file's name with the secrets in its gaps. `None` if one of them has changed since.
-    fn fill_gaps(&self, name: &str) -> Option<String> {
-        let fill = |(at, part): (usize, &str)| {
-            let Some((variable, hash)) = part.split_once('=').filter(|_| at % 2 == 1) else { return Some(part.into()) };
-            let is_part = variable.starts_with(LAST_PART);
-            let secret = Some(self.recall(variable.trim_start_matches(LAST_PART), hash, false))
-                .filter(|secret| secret.forgotten_hash().is_none())?;
-            secret.value.as_str().map(as_in_a_name).map(|text| if is_part { last_part(text) } else { text }.to_string())
+    fn fill_name(&self, name: &str) -> Option<String> {
+        let secret = |variable: &str, hash: &str| {
+            let text = self.recall_text(variable.trim_start_matches(LAST_PART), hash)?;
+            Some(
+                if variable.starts_with(LAST_PART) { last_part(as_in_a_name(&text)) } else { as_in_a_name(&text) }
+                    .into(),
+            )
         };
-        name.split(GAP).enumerate().map(fill).collect()
+        gaps::fill(name, secret).ok()
     }
 
     /// Encodes any value.
@@ -184,7 +222,7 @@ impl<'a> RecordCodec<'a> {
     pub fn decode(&self, schema: &Schema, stored: &Json) -> Record {
         let mut all =
             stored.as_object().map(|map| self.decode_map(map, Some(&schema.inputs), false)).unwrap_or_default();
-        edit_names(schema, &mut all, |name| self.fill_gaps(&name));
+        edit_names(schema, &mut all, |name| self.fill_name(&name));
         for (key, stored_key) in HASHED_OUTPUTS.into_iter().filter(|(key, _)| schema.declares(key)) {
             let hash = all.take(stored_key);
             if !hash.is_null() && all[key].is_null() {
@@ -218,6 +256,7 @@ impl<'a> RecordCodec<'a> {
         match stored {
             Json::Array(items) => items.iter().map(|item| self.decode_value(item, None, false)).collect(),
             Json::Object(map) if map.contains_key(SEALED_KEY) => Value::Secret(Box::new(self.unseal(stored))),
+            Json::Object(map) if map.contains_key(GAPPED_KEY) => self.fill_output(&stored[GAPPED_KEY]),
             Json::Object(map) => match (stored[SECRET_KEY].as_str(), map.get("$secret"), stored["$asset"].as_str()) {
                 (Some(name), ..) => {
                     let hash = stored["hash"].as_str().unwrap_or_default();
@@ -235,6 +274,10 @@ impl<'a> RecordCodec<'a> {
     fn unseal(&self, stored: &Json) -> Secret {
         let (sealed, source) =
             (stored[SEALED_KEY].as_str().unwrap_or_default(), stored["from"].as_str().unwrap_or(Secret::OUTPUT));
+        // Format 2 may hold a text that starts with a NUL in clear here, less that NUL.
+        if !sealed.is_empty() && !StateKey::may_have_sealed(sealed) {
+            return Secret::from_source(format!("\0{sealed}").into(), source);
+        }
         let opened = self.key.as_ref().and_then(|key| serde_json::from_str::<Json>(&key.open(sealed)?).ok());
         opened.map_or_else(|| Secret::forgotten(source, sealed), |json| Secret::from_source(json.into(), source))
     }
@@ -253,10 +296,30 @@ impl<'a> RecordCodec<'a> {
     /// from its variable whatever that holds: a new password reaches the same host.
     fn recall(&self, name: &str, hash: &str, is_credential: bool) -> Secret {
         let own = self.variable(name).filter(|text| is_credential || self.hash(text) == hash);
-        match own.map(|text| (name.to_string(), text)).or_else(|| self.variables.get(hash).cloned()) {
-            Some((name, text)) => Secret::from_source(text.into(), &name),
-            None => Secret::forgotten(name, hash),
-        }
+        let renamed = || self.variables.borrow().get(hash).cloned();
+        let supplied = || {
+            let readable = || std::env::vars_os().filter_map(|(name, _)| self.variable(name.to_str()?));
+            let all = self.environment.get_or_init(|| readable().map(|text| (self.hash(&text), text)).collect());
+            Some((name.to_string(), all.get(hash)?.clone()))
+        };
+        let Some((name, text)) = own.map(|text| (name.to_string(), text)).or_else(renamed).or_else(supplied) else {
+            return Secret::forgotten(name, hash);
+        };
+        self.variables.borrow_mut().entry(self.hash(&text)).or_insert_with(|| (name.clone(), text.clone()));
+        Secret::from_source(text.into(), &name)
+    }
+
+    /// The text with this hash, if a variable still has it.
+    fn recall_text(&self, name: &str, hash: &str) -> Option<String> {
+        Some(self.recall(name, hash, false)).filter(|secret| secret.forgotten_hash().is_none())?.value.to_text()
+    }
+}
+
+/// What was stored of an output whose gaps couldn't be filled.
+fn unfilled_gaps(output: &Value) -> Option<Json> {
+    match output {
+        Value::Secret(secret) if !secret.is_from_output() => serde_json::from_str(secret.forgotten_hash()?).ok(),
+        _ => None,
     }
 }
 
@@ -323,9 +386,12 @@ mod tests {
     }
 
     #[test]
-    fn a_secret_output_is_left_out() {
+    fn a_secret_output_that_no_variable_accounts_for_is_noted_as_missing() {
         let record = Record { outputs: value!({"stdout": {"$secret": "a"}, "stderr": "b"}), ..Record::new(value!({})) };
-        assert_eq!(through_the_state(kinds::DEFAULT, &record).0, json!({"stderr": "b"}));
+        assert_eq!(
+            through_the_state(kinds::DEFAULT, &record).0,
+            json!({"stderr": "b", "__missing": {"stdout": "not stored"}})
+        );
     }
 
     #[test]

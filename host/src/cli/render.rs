@@ -42,6 +42,15 @@ pub fn summary(steps: &[Step], in_doubt: usize) -> String {
 
 /// The text of one step, unless there is nothing to say of it.
 pub fn step(step: &Step) -> Option<String> {
+    if step.provisional.is_none() {
+        return decided_step(step);
+    }
+    let turn = if step.may_run() { "is decided again in its turn" } else { "may be updated in its turn" };
+    let text = decided_step(step).unwrap_or_else(|| heading(step));
+    Some(format!("{text}\n    {DIM}it {turn}, since an earlier step may change its files or inputs{DIM:#}"))
+}
+
+fn heading(step: &Step) -> String {
     let (sign, style) = match step.action() {
         "create" => ("+", GREEN),
         "delete" => ("-", RED),
@@ -51,20 +60,34 @@ pub fn step(step: &Step) -> Option<String> {
         _ => ("±", MAGENTA),
     };
     let (action, name, kind) = (step.action(), inert_name(&step.name), step.kind.schema.token());
-    let mut lines = vec![format!("{style}{sign} {action}{style:#} {BOLD}{name}{BOLD:#} {DIM}({kind}){DIM:#}")];
+    format!("{style}{sign} {action}{style:#} {BOLD}{name}{BOLD:#} {DIM}({kind}){DIM:#}")
+}
+
+/// The text of one step, by what has been decided so far.
+pub fn decided_step(step: &Step) -> Option<String> {
+    let mut lines = vec![heading(step)];
     lines.extend(step.relabelled.iter().map(|each| change(each, true)));
     match &step.work {
-        Work::Change { decision, .. } if !decision.is_noteworthy() && step.relabelled.is_empty() => return None,
+        Work::Change { decision, .. }
+            if !decision.is_noteworthy() && step.relabelled.is_empty() && step.reverts.is_none() =>
+        {
+            return None;
+        }
         Work::Change { decision, .. } => {
             let changes = decision.changes.iter().enumerate();
             lines.extend(changes.map(|(position, each)| change(&each.change, decision.applies(position))));
         }
         Work::Create { displaced: Some(old), .. } => {
             let when = if old.goes_first { "first" } else { "afterwards" };
-            lines.push(format!("    {DIM}{}, so the old resource is deleted {when}{DIM:#}", old.reason))
+            lines.push(format!("    {DIM}{}, so the old resource is deleted {when}{DIM:#}", old.reason.explain()))
         }
         Work::Create { .. } | Work::Delete { .. } => {}
     }
+    let goes_back = "the thing that an earlier run replaced is still there, so it is the resource again, and the newer one is deleted";
+    lines.extend(step.reverts.map(|_| format!("    {DIM}{goes_back}{DIM:#}")));
+    lines.extend(step.waits_for.iter().map(|old| {
+        format!("    {DIM}{} is deleted first, since nothing shows that it is another thing{DIM:#}", inert_name(old))
+    }));
     let reasons = step.verdict().map(Verdict::explain).unwrap_or_default();
     lines.extend(reasons.lines().map(|reason| format!("    {DIM}{reason}{DIM:#}")));
     // These go first, so that no long value pushes them out of sight.
@@ -140,6 +163,7 @@ pub fn step_json(step: &Step) -> Json {
         "name": step.name,
         "type": step.kind.schema.token(),
         "action": step.action(),
+        "provisional": step.provisional.is_some(),
         "changes": changes.map(|change| door::fields(change_to_json(change))).collect::<Json>(),
         "plans": plans.iter().map(plan).collect::<Json>(),
         "commands": commands.iter().map(command).collect::<Json>(),

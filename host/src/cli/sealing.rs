@@ -44,6 +44,11 @@ impl StateKey {
         Some(BASE64_STANDARD.encode(self.cipher()?.encrypt([b""; 0], plain.as_bytes()).ok()?))
     }
 
+    /// Whether `text` has the form of something sealed: Base64 of more than the cipher's 16 bytes of its own.
+    pub fn may_have_sealed(text: &str) -> bool {
+        BASE64_STANDARD.decode(text).is_ok_and(|bytes| bytes.len() > 16)
+    }
+
     /// What was sealed. `None` under another key, or if it has been edited.
     pub fn open(&self, sealed: &str) -> Option<String> {
         String::from_utf8(self.cipher()?.decrypt([b""; 0], &BASE64_STANDARD.decode(sealed).ok()?).ok()?).ok()

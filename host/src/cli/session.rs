@@ -9,10 +9,11 @@ use super::console::Console;
 use super::packages::{Kinds, label_of};
 use super::record_codec::RecordCodec;
 use super::review::SavedPlan;
-use super::state::{Entry, State};
+use super::safeguards::Safeguards;
+use super::state::{DEFAULT_STACK, Entry, State};
 use super::withheld::STATE_KEY;
 use crate::error::{Result, bail};
-use crate::lifecycle::{Record, Registered, Resource, Services, Setup, Subject};
+use crate::lifecycle::{Identity, Record, Registered, Resource, Services, Setup, Subject};
 use crate::report::Log;
 use crate::value::Value;
 
@@ -30,6 +31,8 @@ pub struct Session<'a> {
     pub codec: RecordCodec<'a>,
     /// The credentials that the file gives each resource now, by its name.
     pub credentials: HashMap<String, Value>,
+    /// For a destroy, what the file has to say against it.
+    pub safeguards: Safeguards,
     /// What the flags narrow or force.
     pub choices: Choices,
     /// The reviewed plan that it may not go beyond, if there is one.
@@ -53,12 +56,19 @@ pub struct Labels<'a> {
     pub generated_name: bool,
     /// Whether it may not be deleted.
     pub protect: bool,
+    /// Whether it was imported, and no apply has yet found it in the file as it is.
+    pub imported: bool,
 }
 
 impl<'a> Labels<'a> {
     /// The labels that `entry` has.
     pub fn of(entry: &'a Entry) -> Self {
-        Labels { name: &entry.name, generated_name: entry.generated_name, protect: entry.protect }
+        Labels {
+            name: &entry.name,
+            generated_name: entry.generated_name,
+            protect: entry.protect,
+            imported: entry.imported,
+        }
     }
 }
 
@@ -91,8 +101,23 @@ impl<'a> Session<'a> {
         'a: 'r,
     {
         let project = self.services.project.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let subject = Subject { kind: kind.schema.token().into(), name: name.into(), project, stack: "default".into() };
+        let subject =
+            Subject { kind: kind.schema.token().into(), name: name.into(), project, stack: DEFAULT_STACK.into() };
         Resource::new(self.services, self.setup, kind, subject, log)
+    }
+
+    /// The identity of the state's entry `id`.
+    pub fn identity(&self, id: usize) -> Result<Identity> {
+        let (kind, record) = self.record(id)?;
+        Ok(self.quiet(&self.state.entries[&id].name, kind).identity(&record))
+    }
+
+    /// The resource `name`, for a question that runs nothing and so has nothing to show.
+    pub fn quiet<'r>(&self, name: &str, kind: &'r Registered) -> Resource<'r>
+    where
+        'a: 'r,
+    {
+        self.resource(name, kind, Log::open().0)
     }
 
     /// Runs `work` on a resource, and shows its log meanwhile.
@@ -112,7 +137,7 @@ impl<'a> Session<'a> {
     pub fn record_to_use(&self, id: usize) -> Result<(&'a Registered, Record)> {
         let ((kind, record), name) = (self.record(id)?, &self.state.entries[&id].name);
         let current = self.credentials.get(name).unwrap_or(&Value::Null);
-        Ok((kind, self.resource(name, kind, Log::open().0).with_newest_credentials(&record, current, &Value::Null)))
+        Ok((kind, self.quiet(name, kind).with_newest_credentials(&record, current, &Value::Null)))
     }
 
     /// Has the state keep the packages of these kinds, before any entry that belongs to one.
@@ -134,7 +159,8 @@ impl<'a> Session<'a> {
             generated_name: labels.generated_name,
             protect: labels.protect,
             unsettled: record.unsettled.as_ref().map(ToString::to_string),
-            extended: encoded.is_extended,
+            written: None,
+            imported: labels.imported,
             sealed: encoded.is_sealed,
             outputs: serde_json::value::to_raw_value(&encoded.json)?,
         })

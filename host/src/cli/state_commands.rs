@@ -7,7 +7,8 @@ use super::console::say;
 use super::state::{self, Location, State};
 use crate::error::{Result, bail};
 
-/// Moves a state. What stays behind only says where it went, so that no run starts afresh there.
+/// Moves a state. What stays behind only says where it went, so that no run starts afresh there. With `force`, as for
+/// restoring a backup, the source stays whole.
 pub fn move_state(from: &Path, to: &Path, force: bool) -> Result<ExitCode> {
     let (from, to) = (Location::of(from)?, Location::of(to)?);
     if from == to {
@@ -21,8 +22,13 @@ pub fn move_state(from: &Path, to: &Path, force: bool) -> Result<ExitCode> {
     }
     target.take_over(&source)?;
     let count = source.entries.len();
-    source.leave_for(&to)?;
-    say!("Moved {count} resource{} to {to}.", if count == 1 { "" } else { "s" });
+    let resources = format!("{count} resource{}", if count == 1 { "" } else { "s" });
+    if force {
+        say!("Moved {resources} to {to}. The source is left as it was: keep it as a backup, or remove it.");
+    } else {
+        source.leave_for(&to)?;
+        say!("Moved {resources} to {to}.");
+    }
     Ok(ExitCode::SUCCESS)
 }
 

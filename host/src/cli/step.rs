@@ -1,9 +1,10 @@
 //! One step of a plan.
 
 use super::file::FileResource;
+use super::packages::Displacement;
 use crate::decide::{Action, Verdict};
 use crate::error::{Context, Result};
-use crate::lifecycle::{Decision, Outline, Registered};
+use crate::lifecycle::{Decision, Outline, Precheck, Registered};
 use crate::schema::Type;
 use crate::value::{Change, Value};
 
@@ -25,9 +26,28 @@ pub struct Step<'a> {
     pub relabelled: Vec<Change>,
     /// The entry of an interrupted create of the very thing that it makes.
     pub resumes: Option<usize>,
+    /// The entry whose place it takes by going back to the thing that this had replaced. `work` is on that thing.
+    pub reverts: Option<usize>,
+    /// What `read` checks before it makes a thing, and the resource that makes way for that.
+    pub precheck: Option<(Precheck, String)>,
+    /// The resources whose delete runs before it, since nothing shows that theirs is another thing.
+    pub waits_for: Vec<String>,
+    /// What the user must say before its `delete` runs.
+    pub consent: Consent,
     /// The resource as the file gives it, if an earlier step may write a file that it reads, or change an
     /// output that it takes. It is then planned again when its turn comes.
     pub provisional: Option<Box<FileResource<'a>>>,
+}
+
+/// How far a step needs the user's word.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Consent {
+    /// It runs no `delete`.
+    NotNeeded,
+    /// The file or the command asks for its `delete`. A user at a terminal is asked all the same.
+    Implied,
+    /// Its `delete` runs because something has left the file, which a cut file or the wrong state would also explain.
+    Required,
 }
 
 /// The work of a [`Step`]. `inputs` are checked, and `id` names the resource's entry in the state.
@@ -47,8 +67,8 @@ pub struct Displaced {
     pub id: usize,
     /// Whether it is deleted before the new one is created.
     pub goes_first: bool,
-    /// Why not.
-    pub reason: &'static str,
+    /// Why it can't be carried on.
+    pub reason: Displacement,
 }
 
 impl<'a> Step<'a> {
@@ -63,6 +83,10 @@ impl<'a> Step<'a> {
             protect: false,
             relabelled: Vec::new(),
             resumes: None,
+            reverts: None,
+            precheck: None,
+            waits_for: Vec::new(),
+            consent: Consent::NotNeeded,
             provisional: None,
         }
     }
@@ -93,10 +117,16 @@ impl<'a> Step<'a> {
         }
     }
 
+    /// The checked inputs of the new thing that it makes, if it makes one.
+    pub fn makes(&self) -> Option<&Value> {
+        self.inputs().filter(|_| self.replaces() || self.predecessor().is_none())
+    }
+
     /// The word for it in a plan.
     pub fn action(&self) -> &'static str {
         match &self.work {
             _ if self.refusal.is_some() => Action::Refuse.name(),
+            _ if self.reverts.is_some() => Action::Replace.name(),
             Work::Create { .. } => "create",
             Work::Change { decision, .. } if decision.verdict.action == Action::Keep && !self.relabelled.is_empty() => {
                 "save"
@@ -108,7 +138,8 @@ impl<'a> Step<'a> {
 
     /// Whether it may run a command, or change a host.
     pub fn may_run(&self) -> bool {
-        !matches!(&self.work, Work::Change { decision, .. } if decision.verdict.action < Action::Update)
+        self.reverts.is_some()
+            || !matches!(&self.work, Work::Change { decision, .. } if decision.verdict.action < Action::Update)
     }
 
     /// What the deciders have said of it, if they have.

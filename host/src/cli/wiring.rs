@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::console;
-use super::file::{FileResource, ResourceFile};
+use super::file::{FileResource, ResourceFile, resource_path};
 use super::references::{OutputName, Reference, output_names, outputs_of};
 use super::sealing::KEY_ADVICE;
 use super::session::Session;
@@ -13,7 +13,8 @@ use crate::decide::Action;
 use crate::error::{Result, suggest};
 use crate::inputs::SecretOutputs;
 use crate::lifecycle::{Pass, Record};
-use crate::report::{Log, door};
+use crate::report::door;
+use crate::schema::{Field, Type};
 use crate::value::{Path, Value};
 use crate::yaml::Document;
 
@@ -41,6 +42,11 @@ impl Session<'_> {
                 && !each.inputs[SecretOutputs::SECRET_OUTPUTS].items().is_empty()
             {
                 return Err(document.error(&each.inputs_path().key(SecretOutputs::SECRET_OUTPUTS), needs_key));
+            }
+            let mut secret_outputs =
+                each.kind.schema.outputs.iter().filter(|field| field.is.foreign && holds_secret(field));
+            if let Some(field) = secret_outputs.next().filter(|_| lacks_key) {
+                return Err(document.error(&resource_path(&each.name), format!("`{}`: {needs_key}", field.name)));
             }
             for Reference { at, output: OutputName { resource: name, path } } in &each.references {
                 let reason = match positions.get(name.as_str()) {
@@ -82,8 +88,7 @@ impl Session<'_> {
             return Ok(unknown);
         }
         let (kind, old): (_, Record) = self.record(*id)?;
-        let foreseen =
-            self.resource(&step.name, kind, Log::open().0).update(&old, inputs, decision, Pass::Preview).await?;
+        let foreseen = self.quiet(&step.name, kind).update(&old, inputs, decision, Pass::Preview).await?;
         Ok(Handed { outputs: outputs_of(kind, &foreseen), is_open: step.may_run() || step.provisional.is_some() })
     }
 
@@ -114,6 +119,15 @@ impl Session<'_> {
         }
         Ok(inputs)
     }
+}
+
+/// Whether a field, or one at any depth inside it, is secret.
+fn holds_secret(field: &Field) -> bool {
+    let mut ty = field.ty.unchecked();
+    while let Type::List(item) | Type::Map(item) = ty {
+        ty = item.unchecked();
+    }
+    field.is.secret || ty.as_object().is_some_and(|object| object.fields.iter().any(holds_secret))
 }
 
 /// Warns of `${name.result}`, which is text here, where `name` is one of the file's `resources`.

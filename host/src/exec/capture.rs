@@ -31,6 +31,8 @@ pub struct Captured {
     pub holds_secret: bool,
     /// Whether all of it fitted under the cap.
     pub is_whole: bool,
+    /// Whether it was UTF-8.
+    pub is_text: bool,
 }
 
 /// The state of stdout or stderr while the command runs.
@@ -109,14 +111,16 @@ impl Capture {
                 ));
             }
             stream.kept.pop_if(|last| *last == b'\n');
-            let text = String::from_utf8(stream.kept).unwrap_or_else(|invalid| {
+            let decoded = String::from_utf8(stream.kept);
+            let is_text = decoded.is_ok();
+            let text = decoded.unwrap_or_else(|invalid| {
                 log.warn(format!(
                     "{name} was not UTF-8, so it is recorded with U+FFFD in places. Pipe binary output through base64"
                 ));
                 String::from_utf8_lossy(invalid.as_bytes()).into_owned()
             });
             let holds_secret = stream.mask.saw_secret || log.secrets().are_in(&text);
-            Captured { text, holds_secret, is_whole: stream.is_whole }
+            Captured { text, holds_secret, is_whole: stream.is_whole, is_text }
         });
         (captured, tail.into())
     }

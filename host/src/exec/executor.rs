@@ -36,6 +36,11 @@ pub struct Executor {
 }
 
 impl Executor {
+    /// Has the supervisors on this machine hold the run's lock `file`, so that it lasts as long as their commands.
+    pub fn share_lock(&self, file: std::fs::File) {
+        _ = self.supervisors.run_lock.set(file);
+    }
+
     /// Runs `job` at `place`, and passes its output to `sink`. A command that fails is an [`Outcome`]: an error
     /// means that it wasn't sent, or that its outcome is unknown.
     ///

@@ -1,8 +1,9 @@
 //! A pool of supervisors on this machine: copies of this program that each run one command at a time.
 
+use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::process::Stdio;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use rustix::process::{Pid, WaitId, WaitIdOptions};
@@ -39,12 +40,18 @@ pub struct Supervisors {
     /// Bounds the commands that are within their first [`QUICK_COMMAND`], so that a burst shares a few
     /// supervisors.
     starting: Semaphore,
+    /// The run's lock file, which each supervisor gets as its stderr and holds while its command runs.
+    pub run_lock: OnceLock<File>,
 }
 
 impl Default for Supervisors {
     fn default() -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        Supervisors { idle: Mutex::default(), starting: Semaphore::new((4 * cores).min(MAX_IDLE)) }
+        Supervisors {
+            idle: Mutex::default(),
+            starting: Semaphore::new((4 * cores).min(MAX_IDLE)),
+            run_lock: OnceLock::new(),
+        }
     }
 }
 
@@ -53,8 +60,8 @@ impl Supervisors {
     pub async fn run(&self, job: Job, sink: &mut impl Sink, stop: &CancellationToken) -> Result<Outcome> {
         let mut turn =
             Some(stop.run_until_cancelled(self.starting.acquire()).await.ok_or_else(|| error!("it was not started"))?);
-        let mut supervisor =
-            self.take_idle().map_or_else(Supervisor::start, Ok).context(|| "can't start a supervisor")?;
+        let start = || Supervisor::start(self.run_lock.get());
+        let mut supervisor = self.take_idle().map_or_else(start, Ok).context(|| "can't start a supervisor")?;
         let outcome = {
             let conversation = supervised::converse(&mut supervisor.replies, &mut supervisor.requests, job, sink, stop);
             tokio::pin!(conversation);
@@ -93,7 +100,7 @@ impl Drop for Supervisors {
 }
 
 impl Supervisor {
-    fn start() -> std::io::Result<Supervisor> {
+    fn start(run_lock: Option<&File>) -> std::io::Result<Supervisor> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         // On Linux this is the running program itself, even if a command has replaced its file.
@@ -103,7 +110,7 @@ impl Supervisor {
             .arg(SUPERVISE_ARGUMENT)
             .stdin(OwnedFd::from(theirs.try_clone()?))
             .stdout(OwnedFd::from(theirs))
-            .stderr(Stdio::null())
+            .stderr(run_lock.map(File::try_clone).transpose()?.map_or_else(Stdio::null, Stdio::from))
             .spawn()?;
         let (replies, requests) = tokio::net::UnixStream::from_std(ours)?.into_split();
         Ok(Supervisor { process, replies: BufReader::new(replies), requests })

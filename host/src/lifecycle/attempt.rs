@@ -65,7 +65,7 @@ pub async fn within_limits<T>(
 pub async fn retrying<T, F: Future<Output = Result<T>>>(
     scope: &Scope<'_>,
     attempts: &Attempts,
-    is_safe: fn(&Error) -> bool,
+    is_safe: impl Fn(&Error) -> bool,
     attempt: impl Fn() -> F,
 ) -> Result<T> {
     let Some(retry) = &attempts.retry else { return attempt().await };

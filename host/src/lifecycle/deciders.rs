@@ -19,7 +19,16 @@ use crate::value::{self, Secrecy, Value};
 /// The resource's deciders, in the order of its `diff`, then those of the policies. With an `occasion`, only
 /// those that are asked then are loaded.
 pub async fn load(scope: &Scope<'_>, inputs: &Value, occasion: Option<Occasion>) -> Result<Vec<Decider>, Mistake> {
-    let Deciding { diff, .. } = scope.read(inputs);
+    load_listed(scope, inputs, &scope.settings(inputs)[Deciding::DIFF], occasion).await
+}
+
+/// The same, with `diff` in the place of the resource's own list.
+pub async fn load_listed(
+    scope: &Scope<'_>,
+    inputs: &Value,
+    diff: &Value,
+    occasion: Option<Occasion>,
+) -> Result<Vec<Decider>, Mistake> {
     let Attempts { timeout, .. } = scope.read(inputs);
     let is_idle = |given: &DeciderInput| occasion.is_some_and(|occasion| !given.is_asked(occasion));
     let mut deciders = Vec::new();

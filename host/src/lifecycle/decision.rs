@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::order::Order;
 use crate::decide::{Action, Considered, Verdict};
 use crate::inputs::Observations;
 use crate::value::{self, Change, Path, Value};
@@ -21,6 +22,8 @@ pub struct Decision {
     pub(super) if_unharmed: Option<Verdict>,
     /// Whether the update is really a create, because the thing may not exist.
     pub(super) may_create: bool,
+    /// How the old thing makes way, if this is a replace or Pulumi turns it into one.
+    pub order: Order,
 }
 
 impl Decision {
@@ -28,7 +31,15 @@ impl Decision {
     pub(super) fn new(verdict: Verdict, changes: Vec<Considered>, ignored: &[Path]) -> Decision {
         let held: HashSet<&Path> = verdict.held.iter().collect();
         let is_held = changes.iter().map(|each| held.contains(&each.change.path)).collect();
-        Decision { verdict, changes, ignored: ignored.to_vec(), is_held, if_unharmed: None, may_create: false }
+        Decision {
+            verdict,
+            changes,
+            ignored: ignored.to_vec(),
+            is_held,
+            if_unharmed: None,
+            may_create: false,
+            order: Order::default(),
+        }
     }
 
     /// The word for it in a plan.

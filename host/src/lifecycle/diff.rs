@@ -2,7 +2,8 @@
 
 use super::decision::Decision;
 use super::kind::Kind;
-use super::naming::generated_name;
+use super::naming::{self, generated_name};
+use super::order::{self, Order, Thing};
 use super::record::Record;
 use super::saved_case::save_case;
 use super::scope::Scope;
@@ -10,6 +11,7 @@ use super::script_runner::DeciderScripts;
 use super::unsettled::Unsettled;
 use super::{audit, deciders, grants, guards};
 use crate::decide::{self, Action, Considered, Decider, Method, Owner, Plan, Situation, Verdict, Weight};
+use crate::digest::random_hex;
 use crate::error::{Cause, Result};
 use crate::inputs::{Deciding, Naming, Observations, Occasion, Running};
 use crate::report::Log;
@@ -18,6 +20,8 @@ use crate::value::{self, Change, Path, Segment, Value};
 
 /// The label on a plan that an unsettled step calls for.
 const UNSETTLED_LABEL: &str = "unsettled step";
+/// The label on a plan that keeps a replace from losing a thing.
+const SAFETY_LABEL: &str = "wasmcmd";
 
 /// The two sides of a diff as they would be recorded, and what differs.
 struct Comparison {
@@ -60,33 +64,18 @@ pub async fn diff(
     let decided = decide::decide(&deciders, &situation, &DeciderScripts { scope, inputs: &new }, &scope.log).await;
     let mut verdict = decided.map_err(|error| save_case(scope, error, &situation, inputs))?;
 
-    // A generated name is drawn afresh for the replacement, so it tells the two apart.
-    if verdict.action.replaces() {
-        let is_renamed = generated_name(inputs).is_some();
-        let keeps_name = kind.name_of(&new).is_some_and(|name| Some(name) == kind.name_of(&old));
-        // A replace on demand often has nothing to tell the two apart, and no decider to say so.
-        let is_twin = scope.must_replace && has_same_footprint(kind, &old, &new);
-        if ((keeps_name || is_twin) && !is_renamed) || kind.is_exclusive(record) {
-            verdict.action = Action::DeleteThenCreate;
-        }
-        warn_of_lossy_replace(
-            scope,
-            kind,
-            record,
-            &new,
-            verdict.action == Action::Replace && (!is_renamed || scope.frame.is_some()),
-        );
-    }
+    let order = Box::pin(order_replace(scope, kind, record, &new, inputs, &mut verdict)).await;
     // The old thing may go first, so both halves are cleared now. A worst case waits for the real values.
     if verdict.action.replaces() && !inputs.has_unknown() {
         let refusals =
-            [Box::pin(guards::of_create(scope, inputs)).await?, Box::pin(guards::of_delete(scope, record)).await?];
+            [Box::pin(guards::of_create(scope, inputs)).await?, Box::pin(guards::of_delete(scope, record, &[])).await?];
         for refusal in refusals.concat() {
             verdict.action = Action::Refuse;
             verdict.plans.insert(0, refusal);
         }
     }
     let mut decision = Decision::new(verdict, changes, ignored);
+    decision.order = order;
     if let Some(unsettled) = &record.unsettled {
         insist_on_settling(&mut decision, unsettled, &new);
     }
@@ -105,26 +94,46 @@ fn refuse_emptied_secrets(object: &Object, changes: &[Considered]) -> Result<()>
     Err(Cause::Refused { explanation }.into())
 }
 
-/// Warns of a replace that would leave nothing. `may_collide` is whether the old thing is deleted
-/// after the new one is made, with no fresh name between them.
-fn warn_of_lossy_replace(scope: &Scope<'_>, kind: &dyn Kind, old: &Record, new: &Value, may_collide: bool) {
-    if kind.has_delete(old) && !kind.has_create(new) {
-        scope.log.warn(
-            "this replace runs the old `delete`, and there is no `create` to make the thing again. \
-             Add one, with `delete-then-create`, or decide this change as a `save`",
-        );
-    } else if may_collide && has_same_footprint(kind, &old.inputs, new) {
-        scope.log.warn(
-            "nothing tells the old thing from the new one, so the old `delete` may remove what `create` has just made. \
-             Decide this change as `delete-then-create`, or use `autoName`",
-        );
+/// Works out how `old` would make way for a thing with the `new` inputs, and holds the `verdict` of a replace to that.
+/// `checked` is the same inputs as Check gave them.
+async fn order_replace(
+    scope: &Scope<'_>,
+    kind: &dyn Kind,
+    old: &Record,
+    new: &Value,
+    checked: &Value,
+    verdict: &mut Verdict,
+) -> Order {
+    // Pulumi turns an update into a replace for `replaceOnChanges`, in the order that Diff has asked for.
+    let may_be_promoted =
+        scope.setup.terms.sees_part_of_deployment && matches!(verdict.action, Action::Save | Action::Update);
+    if !verdict.action.replaces() && !may_be_promoted {
+        return Order::default();
     }
-}
-
-/// Whether a delete with either of these inputs seems to do the same.
-fn has_same_footprint(kind: &dyn Kind, old: &Value, new: &Value) -> bool {
-    let footprint = |inputs: &Value| kind.footprint(inputs).map(|found| found.likely);
-    footprint(new).is_some_and(|new| footprint(old) == Some(new))
+    let mut replacement = Record::new(new.clone());
+    if generated_name(checked).is_some() {
+        // It is drawn afresh for the replacement.
+        naming::rename(&mut replacement.inputs, random_hex(8).into());
+    }
+    let [before, after] = [old, &replacement].map(|record| Thing { scope, kind, record });
+    if may_be_promoted {
+        return order::of(before, after);
+    }
+    let order = order::of_replace(before, after).await;
+    let plan = if verdict.action != Action::Replace {
+        None
+    } else if kind.has_delete(old) && !kind.has_create(new) && !new.has_unknown() {
+        let reason = "this replace would run the old `delete`, and there is no `create` to make the thing again. \
+            Add one, or decide this change as a `save`. If you mean it, decide it as `delete-then-create`";
+        Some(Plan::new(Action::Refuse, reason))
+    } else {
+        order.deletes_first.as_ref().map(|reason| Plan::new(Action::DeleteThenCreate, reason))
+    };
+    if let Some(plan) = plan {
+        verdict.action = plan.action;
+        verdict.plans.insert(0, Plan { decider: SAFETY_LABEL.into(), ..plan });
+    }
+    order
 }
 
 /// Makes sure that something runs for a resource whose last step is in doubt, even if nothing changed.
@@ -145,7 +154,7 @@ fn insist_on_settling(decision: &mut Decision, unsettled: &Unsettled, new: &Valu
     verdict.plans.insert(0, Plan { decider: UNSETTLED_LABEL.into(), ..Plan::new(Action::Update, reason) });
 }
 
-/// The decision on what a create left under a generated name. It never was the resource, so no decider is asked.
+/// The decision on what a create left under a generated name, or under the id that it wrote. It never was the resource, so no decider is asked.
 fn start_over(changes: Vec<Considered>, ignored: &[Path]) -> Result<Decision> {
     let plan = Plan::new(Action::DeleteThenCreate, "its create did not finish");
     let verdict = decide::merge(&changes, vec![Plan { decider: UNSETTLED_LABEL.into(), ..plan }])?;

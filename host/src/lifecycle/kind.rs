@@ -3,12 +3,12 @@
 use async_trait::async_trait;
 
 use super::frame::Framing;
+use super::identity::DeleteTarget;
 use super::record::Record;
 use super::scope::Scope;
 use crate::decide::{Considered, Verdict};
 use crate::error::{Mistake, Result};
-use crate::inputs::Naming;
-use crate::schema::{Declared, Marked, Schema};
+use crate::schema::{Marked, Schema};
 use crate::value::Value;
 
 /// Whether a step is done, or only shown.
@@ -34,14 +34,6 @@ pub enum LifeStage<'a> {
     },
     /// It is removed.
     Delete,
-}
-
-/// Digests of what a resource's delete acts on, by which two resources are seen to be one thing.
-pub struct Footprint {
-    /// Equal for two resources that nothing tells apart.
-    pub exact: String,
-    /// Equal for two whose deletes seem to do the same, though other inputs differ.
-    pub likely: String,
 }
 
 /// What is particular to one kind of resource. Only [`Kind::schema`] and [`Kind::create`] must be written.
@@ -90,21 +82,19 @@ pub trait Kind: Send + Sync {
         false
     }
 
-    /// What the thing with these inputs is called. Two things can't have one name, whatever their kinds.
-    fn name_of(&self, inputs: &Value) -> Option<String> {
-        Naming::from_value(inputs).name.known().cloned()
-    }
-
     /// The id that Pulumi is to show for it, if the kind has one of its own.
     fn id_of(&self, _record: &Record) -> Option<String> {
         None
     }
 
-    /// What a delete with these inputs would act on. `None` if it does nothing, or if more than the
-    /// inputs decides that.
-    fn footprint(&self, _inputs: &Value) -> Option<Footprint> {
-        None
+    /// What the delete of `record` acts on, by which it is told from other things. The record of a thing that is yet
+    /// to be made has no outputs.
+    fn delete_target(&self, _scope: &Scope<'_>, _record: &Record) -> DeleteTarget {
+        DeleteTarget::default()
     }
+
+    /// Puts into `record` what a create had `written` to `WASMCMD_OUTPUT` before it failed.
+    fn take_written(&self, _scope: &Scope<'_>, _written: &Value, _record: &mut Record) {}
 
     /// The scripts that a thing with these inputs runs at a stage, each after its label, for a plan to show.
     fn scripts(&self, _inputs: &Value, _stage: LifeStage<'_>) -> Vec<(String, Marked<String>)> {
@@ -113,6 +103,11 @@ pub trait Kind: Send + Sync {
 
     /// Whether a create with these inputs makes anything.
     fn has_create(&self, _inputs: &Value) -> bool {
+        true
+    }
+
+    /// Whether it has an update of its own, which is safe to run on a thing that exists.
+    fn has_update(&self, _inputs: &Value) -> bool {
         true
     }
 
@@ -131,6 +126,11 @@ pub trait Kind: Send + Sync {
         true
     }
 
+    /// Fails if [`Kind::delete`] would lack a recorded value.
+    fn check_delete(&self, _scope: &Scope<'_>, _record: &Record) -> Result<()> {
+        Ok(())
+    }
+
     /// Removes the thing.
     async fn delete(&self, _scope: &Scope<'_>, _record: &Record) -> Result<()> {
         Ok(())
@@ -144,11 +144,6 @@ pub trait Kind: Send + Sync {
 
     /// Edits the changes to `old`, or their default actions, before the deciders see them.
     fn weigh(&self, _scope: &Scope<'_>, _old: &Record, _changes: &mut Vec<Considered>) {}
-
-    /// Whether a replacement can't exist beside this resource, which must then be deleted first.
-    fn is_exclusive(&self, _record: &Record) -> bool {
-        false
-    }
 
     /// Drops from `record` the old outputs that its new inputs make meaningless. It is called for a
     /// save too, when nothing else is.

@@ -33,9 +33,29 @@ impl NameSource {
 
     /// The name in recorded inputs, for a resource whose name is known to have been generated.
     pub fn recorded_in(inputs: &Value) -> NameSource {
-        let name = [&inputs[GENERATED_ID], &inputs[Naming::NAME]].into_iter().find(|name| name.as_str().is_some());
-        name.cloned().map_or_else(NameSource::default, NameSource::Exactly)
+        let name = name_in(inputs);
+        if name.as_str().is_some() { NameSource::Exactly(name.clone()) } else { NameSource::default() }
     }
+}
+
+/// The name in inputs that were given a generated one.
+pub(super) fn name_in(inputs: &Value) -> &Value {
+    &inputs[key_of_name(inputs)]
+}
+
+fn key_of_name(inputs: &Value) -> &'static str {
+    if inputs[GENERATED_ID].is_null() { Naming::NAME } else { GENERATED_ID }
+}
+
+/// Puts `name` in the place of the one that was generated into `inputs`.
+pub(super) fn rename(inputs: &mut Value, name: Value) {
+    inputs.set(key_of_name(inputs), name);
+}
+
+/// `inputs`, less the name that was generated into them.
+pub(super) fn without_generated_name(mut inputs: Value, schema: &Schema) -> Value {
+    inputs.take(if schema.declares(GENERATED_ID) { GENERATED_ID } else { Naming::NAME });
+    inputs
 }
 
 /// The name that Check generated into these inputs, if it did.
@@ -59,6 +79,11 @@ pub(super) fn fill_name(
     source: &NameSource,
 ) -> Result<(), Mistake> {
     let Naming { name, auto_name } = Naming::from_value(inputs);
+    if schema.declares(Naming::NAME) && name.known().is_some_and(|name| name.trim().is_empty()) {
+        let reason = "this is empty, so a `delete` could take the folder or the group that holds the thing. \
+            Give a name, or leave it out";
+        return Err(Mistake::at(Naming::NAME, reason));
+    }
     let is_id = schema.declares(GENERATED_ID);
     let is_asked_for =
         schema.declares(Naming::AUTO_NAME) && !name.is_given() && (*auto_name.expose() || auto_name.is_unknown());

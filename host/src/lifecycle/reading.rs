@@ -6,7 +6,7 @@ use super::resource::Resource;
 use super::settle::{self, Existence};
 use super::unsettled::Unsettled;
 use super::{defaults, secrets};
-use crate::error::{Cause, Result};
+use crate::error::{Cause, Result, bail};
 use crate::inputs::{Logging, Naming, Observations, RemoteAccess, Shell};
 use crate::report::difference::{self, Difference};
 use crate::schema::{Completeness, comparable, conform, inputs_of};
@@ -23,7 +23,7 @@ impl Resource<'_> {
                     }
                     // Half a thing may not answer `read`, and its `delete` is safe to run.
                     Existence::Absent if !unsettled.is_surely_ours() => None,
-                    Existence::Absent | Existence::Unknown => Some(record.clone()),
+                    Existence::Absent | Existence::Unknown(_) => Some(record.clone()),
                 });
             }
             let mut fresh = record.clone();
@@ -93,6 +93,9 @@ impl Resource<'_> {
     /// The inputs and the record of a thing that exists already, under the name `id`. `None` if there is no
     /// such thing. Of the inputs that are `given`, if any are, only the way to its host is used.
     pub async fn import(&self, id: &str, given: &Value) -> Result<Option<(Value, Record)>> {
+        if id.trim().is_empty() {
+            bail!("an id can't be empty. Give the id of the thing to import");
+        }
         let (mut record, object) = (self.kind.import(), &self.schema().inputs);
         if !self.reads_its_inputs() {
             let mut inputs = Value::empty_map();

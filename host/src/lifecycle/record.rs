@@ -11,6 +11,10 @@ const IMPORTED_KEY: &str = "__imported";
 const UNSETTLED_KEY: &str = "__unsettled";
 /// The key that stores [`Record::inherited_credentials`].
 const INHERITED_KEY: &str = "__inherited";
+/// The key that stores [`Record::existed`].
+const EXISTED_KEY: &str = "__existed";
+/// The key that stores [`Record::replaced`].
+const REPLACED_KEY: &str = "__replaced";
 
 /// A resource as its last step left it. Diff, read and delete take their settings from here, and
 /// not from the program, which may have changed or gone since.
@@ -26,6 +30,10 @@ pub struct Record {
     pub unsettled: Option<Unsettled>,
     /// Those of its `credentials` that came from the provider's defaults, and so follow them.
     pub inherited_credentials: Vec<String>,
+    /// Under Pulumi, whether `read` found the thing before `create` ran. Another resource may then stand for it too.
+    pub existed: bool,
+    /// Under Pulumi, a summary of the thing that it replaced, by which a revert is recognised. Otherwise null.
+    pub replaced: Value,
 }
 
 impl Record {
@@ -37,6 +45,8 @@ impl Record {
             is_imported: false,
             unsettled: None,
             inherited_credentials: Vec::new(),
+            existed: false,
+            replaced: Value::Null,
         }
     }
 
@@ -45,6 +55,7 @@ impl Record {
         let is_imported = stored.take(IMPORTED_KEY).is_true();
         let unsettled = stored.take(UNSETTLED_KEY).as_str().map(Unsettled::parse);
         let inherited_credentials = stored.take(INHERITED_KEY).texts().map(String::from).collect();
+        let (existed, replaced) = (stored.take(EXISTED_KEY).is_true(), stored.take(REPLACED_KEY));
         let all = if let Value::Map(all) = stored { all } else { Map::new() };
         let (inputs, outputs) = all.into_iter().partition(|(key, _)| schema.inputs.field(key).is_some());
         Record {
@@ -53,6 +64,8 @@ impl Record {
             is_imported,
             unsettled,
             inherited_credentials,
+            existed,
+            replaced,
         }
     }
 
@@ -74,6 +87,10 @@ impl Record {
         if self.is_imported {
             stored.set(IMPORTED_KEY, true);
         }
+        if self.existed {
+            stored.set(EXISTED_KEY, true);
+        }
+        stored.set(REPLACED_KEY, self.replaced);
         stored.set(UNSETTLED_KEY, self.unsettled.map(|step| Value::from(step.to_string())).unwrap_or_default());
         if !self.inherited_credentials.is_empty() {
             stored.set(INHERITED_KEY, self.inherited_credentials.into_iter().map(Value::from).collect::<Value>());

@@ -3,25 +3,25 @@
 use std::time::Duration;
 
 use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
 use wasmcmd_sandbox::protocol::Outcome;
 
-use super::attempt::within_limits;
 use super::decision::Decision;
-use super::kind::{Footprint, Kind, Pass};
+use super::identify::{Arrival, identity, note_live};
+use super::kind::{Kind, Pass};
+use super::live::Tense;
 use super::naming::{NameSource, generated_name};
 use super::record::Record;
 use super::registry::{Registered, Registry};
 use super::scope::Scope;
 use super::services::Services;
-use super::settle::{self, Deleted, Existence};
+use super::settle::{self, Existence};
 use super::setup::Setup;
 use super::unsettled::Unsettled;
 use super::{check, credentials, defaults, diff, grants, guards, run, secrets, stable_outputs};
 use crate::decide::{self, Action, Plan, Subject, Verdict};
 use crate::error::{Cause, Error, Mistake, Result, bail};
 use crate::exec::{Sink, Stdin};
-use crate::inputs::{Naming, Observations, RemoteAccess, Running};
+use crate::inputs::Observations;
 use crate::report::Log;
 use crate::schema::{Object, Role, Schema};
 use crate::value::{Path, Value};
@@ -42,6 +42,8 @@ impl<'a> Resource<'a> {
             setup,
             schema,
             frame,
+            address: subject.name.clone(),
+            key: subject.name.clone(),
             subject,
             log,
             stop,
@@ -50,6 +52,12 @@ impl<'a> Resource<'a> {
             must_replace: false,
         };
         Resource { scope, kind: &*entry.kind }
+    }
+
+    /// Gives it its [address and key](Scope::address), for a front end in which a name alone is neither.
+    pub fn with_address(mut self, address: String, key: String) -> Self {
+        (self.scope.address, self.scope.key) = (address, key);
+        self
     }
 
     /// Bounds the whole call, retries included.
@@ -101,7 +109,25 @@ impl<'a> Resource<'a> {
         let deciding = diff::diff(&self.scope, self.kind, record, inputs, ignored);
         let mut decision = self.step("diff", &[&record.inputs, &record.outputs, inputs], deciding).await?;
         diff::mask(&mut decision, self.log());
-        Ok(decision)
+        if decision.verdict.action.replaces() && self.scope.setup.terms.sees_part_of_deployment {
+            // Pulumi may make the replacement before it asks for the delete.
+            self.check_deletable(record).map_err(|error| self.mask(error))?;
+        }
+        self.note_decision(record, inputs, &decision).map(|()| decision)
+    }
+
+    /// Notes what a decision leaves live. A replace for values that are yet to come may not happen.
+    fn note_decision(&self, old: &Record, inputs: &Value, decision: &Decision) -> Result<()> {
+        let (scope, action) = (&self.scope, decision.verdict.action);
+        scope.services.live.forget(&scope.address)?;
+        if action.replaces() && !inputs.has_unknown() {
+            return Ok(());
+        }
+        note_live(scope, self.kind, old, Tense::Recorded, Arrival::Kept)?;
+        if matches!(action, Action::Save | Action::Update) {
+            note_live(scope, self.kind, &self.carry_over(old, inputs, decision), Tense::Planned, Arrival::Kept)?;
+        }
+        Ok(())
     }
 
     /// Like [`Resource::diff`], but asks no decider, so that only `triggers` and `name` replace.
@@ -120,12 +146,13 @@ impl<'a> Resource<'a> {
         refusal(self.step("guard", &[inputs], Box::pin(guards::of_create(&self.scope, inputs))).await?)
     }
 
-    /// The same for a delete. What a failed create left never was the resource, and is no guard's business.
-    pub async fn refusal_of_delete(&self, record: &Record) -> Result<Option<Verdict>> {
+    /// The same for a delete. `unapplied` is the deciders that the program gives it now, if they are known. What a
+    /// failed create left never was the resource, and is no guard's business.
+    pub async fn refusal_of_delete(&self, record: &Record, unapplied: &[Value]) -> Result<Option<Verdict>> {
         if record.unsettled.as_ref().is_some_and(Unsettled::is_surely_ours) {
             return Ok(None);
         }
-        let asking = Box::pin(guards::of_delete(&self.scope, record));
+        let asking = Box::pin(guards::of_delete(&self.scope, record, unapplied));
         refusal(self.step("guard", &[&record.inputs, &record.outputs], asking).await?)
     }
 
@@ -134,27 +161,57 @@ impl<'a> Resource<'a> {
         self.kind.id_of(record).filter(|id| !id.is_empty() && !self.log().secrets().would_mask(id))
     }
 
-    /// What a delete with these inputs would act on, if the inputs say.
-    pub fn footprint(&self, inputs: &Value) -> Option<Footprint> {
-        self.kind.footprint(inputs)
-    }
-
-    /// Fails if the thing, which its package's configuration moves, may be in its new place already.
-    pub async fn check_new_place(&self, inputs: &Value, pass: Pass) -> Result<()> {
-        let wanted = self.doubt_of_create(inputs);
-        self.step("read", &[inputs], Box::pin(settle::check_new_place(&self.scope, self.kind, &wanted, pass))).await
-    }
-
     /// Makes the thing, or calls the function.
     pub async fn create(&self, inputs: &Value, pass: Pass) -> Result<Record> {
         self.step("create", &[inputs], self.make(inputs, pass)).await
     }
 
     async fn make(&self, inputs: &Value, pass: Pass) -> Result<Record> {
-        let mut record = self.new_record(inputs);
-        self.kind.create(&self.scope, &mut record, pass).await?;
-        secrets::mark_derived(&self.scope, &mut record);
+        let (scope, mut record) = (&self.scope, self.new_record(inputs));
+        let is_thing = pass == Pass::Real && self.schema().role == Role::Resource;
+        let existed = if is_thing { Box::pin(self.begin_create(&record)).await? } else { None };
+        let created = self.kind.create(scope, &mut record, pass).await;
+        scope.services.live.set(&scope.address, Tense::Planned, None)?;
+        created?;
+        record.existed = existed == Some(true);
+        secrets::mark_derived(scope, &mut record);
+        if is_thing {
+            self.note_finished(&record, Arrival::Created(existed));
+        }
         Ok(record)
+    }
+
+    /// Keeps deletes off the thing that is about to be made. Returns whether it exists already, if that is asked.
+    ///
+    /// Under Pulumi, a resource whose type or key has changed comes as a new one, and the old one is deleted later.
+    /// Only this look can then tell that delete whether the two are one thing.
+    async fn begin_create(&self, record: &Record) -> Result<Option<bool>> {
+        let scope = &self.scope;
+        if !scope.setup.terms.sees_part_of_deployment {
+            return Ok(None);
+        }
+        note_live(scope, self.kind, record, Tense::Planned, Arrival::Created(None))?;
+        let own = identity(scope, self.kind, record);
+        scope.services.live.await_deletes_of(&own).await;
+        if scope.frame.is_none() {
+            return Ok(None);
+        } else if own.goes_by_name {
+            return Ok(Some(false));
+        }
+        Ok(match settle::look(&scope.with_quiet_log(), self.kind, record).await {
+            Ok(Existence::Present(_)) => Some(true),
+            Ok(Existence::Absent) => Some(false),
+            Ok(Existence::Unknown(_)) | Err(_) => None,
+        })
+    }
+
+    /// Notes a record as live once its step has run. The record must not be lost then, so a failure only warns.
+    fn note_finished(&self, record: &Record, arrival: Arrival) {
+        let noted = note_live(&self.scope, self.kind, record, Tense::Recorded, arrival);
+        if let Err(error) = noted.and_then(|()| self.scope.services.live.set(&self.scope.address, Tense::Planned, None))
+        {
+            self.log().warn(error.to_string());
+        }
     }
 
     /// Makes the thing that an interrupted create was `attempt`ing, or updates it if `read` finds it.
@@ -163,19 +220,40 @@ impl<'a> Resource<'a> {
         self.update(attempt, inputs, &decision, Pass::Real).await
     }
 
-    fn new_record(&self, inputs: &Value) -> Record {
+    /// The record that a create starts from.
+    pub(super) fn new_record(&self, inputs: &Value) -> Record {
         let inherited_credentials = credentials::inherited(inputs);
         Record { inherited_credentials, ..Record::new(grants::in_force(&self.scope, inputs)) }
     }
 
     /// The record to keep if a create with `inputs` isn't seen to its end.
     pub fn doubt_of_create(&self, inputs: &Value) -> Record {
-        let unsettled = if generated_name(inputs).is_some() { Unsettled::GeneratedCreate } else { Unsettled::Create };
-        let mut record =
-            Record { outputs: self.kind.import().outputs, unsettled: Some(unsettled), ..self.new_record(inputs) };
+        let mut record = Record { outputs: self.kind.import().outputs, ..self.new_record(inputs) };
+        let is_generated = generated_name(inputs).is_some() && identity(&self.scope, self.kind, &record).goes_by_name;
+        record.unsettled = Some(if is_generated { Unsettled::GeneratedCreate } else { Unsettled::Create });
         secrets::hide(&self.scope, inputs);
         secrets::mark_computed(&self.scope, &mut record.inputs);
         record
+    }
+
+    /// The record of what a create with `inputs` may have left when it ended in `error`, if it may have left anything.
+    pub fn left_by_create(&self, inputs: &Value, error: &Error) -> Option<Record> {
+        let attempt = self.doubt_of_create(inputs);
+        if let Cause::CommandFailed { written: Some(written), .. } = error.cause()
+            && let Some(identified) = self.with_written_id(&attempt, written)
+        {
+            return Some(identified);
+        }
+        let unsettled = attempt.unsettled.clone()?.after(error)?;
+        Some(Record { unsettled: Some(unsettled), ..attempt })
+    }
+
+    /// The record of an unfinished create that had `written` its thing's id. `None` if that holds no id.
+    pub fn with_written_id(&self, attempt: &Record, written: &Value) -> Option<Record> {
+        let mut record = Record { unsettled: Some(Unsettled::FailedCreate), ..attempt.clone() };
+        self.kind.take_written(&self.scope, written, &mut record);
+        secrets::mark_derived(&self.scope, &mut record);
+        identity(&self.scope, self.kind, &record).has_output_id().then_some(record)
     }
 
     /// What is in doubt about `old` if this update isn't seen to its end. `None` if it runs nothing.
@@ -207,13 +285,18 @@ impl<'a> Resource<'a> {
                 true => Box::pin(self.make_unless_found(old, inputs, decision, pass)).await,
                 false => self.apply(old, inputs, decision, &decision.verdict, pass).await,
             };
+            if let (Ok(record), Pass::Real, false) = (&updated, pass, decision.may_create) {
+                self.note_finished(record, Arrival::Kept);
+            }
             updated.map_err(|error| match &old.unsettled {
-                Some(unsettled) => error.advise(format!(
-                    "An earlier {} was interrupted, and it can't be known how much of it was done. Remove what is left \
-                     of the thing by hand, or give it a `read` and an `update` that can finish the job, and run again",
-                    unsettled.operation()
+                Some(unsettled) if decision.may_create => error.advise(format!(
+                    "An earlier {} was interrupted or failed, and it can't be known how much of it was done. Remove what is \
+                     left of the thing by hand, or give it a `read` and an `update` that can finish the job, and run again. \
+                     If the thing is whole, import it again after: {}",
+                    unsettled.operation(),
+                    self.scope.forget_command()
                 )),
-                None => error,
+                _ => error,
             })
         };
         self.step("update", &[&old.inputs, &old.outputs, inputs], updating).await
@@ -233,9 +316,18 @@ impl<'a> Resource<'a> {
             return self.make(inputs, pass).await;
         };
         let found = Record { unsettled: None, ..*found };
-        let is_unharmed = old.unsettled == Some(Unsettled::Delete) && !found.has_drifted();
-        let verdict = decision.if_unharmed.as_ref().filter(|_| is_unharmed).unwrap_or(&decision.verdict);
-        self.apply(&found, inputs, decision, verdict, pass).await
+        let mut verdict = &decision.verdict;
+        // Half a delete may not show in what `read` prints, so an update runs if there is one. A create is not known
+        // to be safe to repeat, so that runs only for damage that does show.
+        if old.unsettled == Some(Unsettled::Delete) && !self.kind.has_update(inputs) {
+            if found.has_drifted() || !self.drifted_inputs(&sought, &found).is_empty() {
+                return self.make(inputs, pass).await;
+            }
+            verdict = decision.if_unharmed.as_ref().unwrap_or(verdict);
+        }
+        let record = self.apply(&found, inputs, decision, verdict, pass).await?;
+        self.note_finished(&record, Arrival::Created(None));
+        Ok(record)
     }
 
     async fn apply(
@@ -270,6 +362,7 @@ impl<'a> Resource<'a> {
         let (before, after) = (grants::in_force(scope, &old.inputs), grants::in_force(scope, inputs));
         let mut record = Record::new(decision.recorded_inputs(&before, &after));
         (record.outputs, record.inherited_credentials) = (old.declared_outputs(schema), credentials::inherited(inputs));
+        (record.existed, record.replaced) = (old.existed, old.replaced.clone());
         if !decision.holds_drift() {
             // An update undoes drift. A save accepts it, as the new baseline.
             let drift = record.outputs.take(Observations::DRIFT);
@@ -311,57 +404,6 @@ impl<'a> Resource<'a> {
         Record { inputs: grants::in_force(&self.scope, &given.inputs), ..given }
     }
 
-    /// Removes the thing. `successor` is the checked inputs of what replaces it, if the front end
-    /// knows them; the delete then has those grants too.
-    pub async fn delete(&self, record: &Record, successor: Option<&Value>) -> Result<Deleted> {
-        let mut record = record.clone();
-        if let Some(successor) = successor.filter(|_| self.schema().declares(Running::SANDBOX)) {
-            grants::add_grants(&mut record.inputs, successor, self.scope.is_remote());
-        }
-        let deleting = async {
-            if !self.kind.has_delete(&record) || Box::pin(self.gives_up_on_host(&record)).await? {
-                return Ok(Deleted::Yes);
-            }
-            settle::delete(&self.scope, self.kind, &record).await
-        };
-        self.step("delete", &[&record.inputs, &record.outputs], deleting).await
-    }
-
-    /// Deletes what a create `left` when it ended in `error`, for a front end that can't record that.
-    /// Returns the error, with what the user must still do.
-    pub async fn clear_away(&self, left: &Record, error: Error) -> Error {
-        let is_ours = left.unsettled == Some(Unsettled::FailedCreate);
-        if is_ours && matches!(self.delete(left, None).await, Ok(Deleted::Yes)) {
-            return error;
-        }
-        let name =
-            generated_name(&left.inputs).unwrap_or(&left.inputs[Naming::NAME]).as_str().unwrap_or("the new thing");
-        self.mask(error.advise(format!(
-            "It can't be known whether {name} was made. The old thing is kept; look for the new one by hand"
-        )))
-    }
-
-    /// Whether the host is unreachable, and the user has said to forget the resource then. A host
-    /// that refuses the login, or shows the wrong key, is there: that is an error.
-    async fn gives_up_on_host(&self, record: &Record) -> Result<bool> {
-        let scope = &self.scope;
-        let remote: RemoteAccess = scope.read(&record.inputs);
-        if !(scope.is_remote() && self.kind.needs_host_to_delete())
-            || !(scope.services.delete_unreachable || remote.delete_unreachable)
-        {
-            return Ok(false);
-        }
-        let (connection, stop) = (grants::connection(scope, &remote).await?, CancellationToken::new());
-        let probing = scope.services.executor.ssh.probe(&connection, &stop, &scope.log);
-        match within_limits(scope, &scope.read(&record.inputs), &stop, probing).await.0 {
-            Err(error) if matches!(error.cause(), Cause::Unreachable { .. }) => {
-                scope.log.warn(format!("nothing was deleted on the host, and the resource is forgotten: {error}"));
-                Ok(true)
-            }
-            reached => reached.map(|()| false),
-        }
-    }
-
     /// Runs a program as a command with the checked `inputs` would run, and passes its streams through.
     pub async fn run_program(
         &self,
@@ -386,7 +428,8 @@ impl<'a> Resource<'a> {
         work.await.map_err(|error| self.mask(error))
     }
 
-    fn mask(&self, error: Error) -> Error {
+    /// `error`, with its secrets masked.
+    pub(super) fn mask(&self, error: Error) -> Error {
         error.reword(|words| self.log().mask(words))
     }
 }

@@ -18,6 +18,7 @@ use crate::schema::{Declared, Schema};
 use crate::value::Value;
 
 /// One call about one resource: who it is, where its messages go, and when it must stop.
+#[derive(Clone)]
 pub struct Scope<'a> {
     /// What the whole process shares.
     pub services: &'a Services,
@@ -29,6 +30,10 @@ pub struct Scope<'a> {
     pub frame: Option<&'a dyn Framing>,
     /// Which resource it is.
     pub subject: Subject,
+    /// What tells it from every other resource of the deployment.
+    pub address: String,
+    /// The same, less its type, so that it stays when that changes.
+    pub key: String,
     /// Its messages, which are masked on the way in.
     pub log: Log,
     /// Fires when the deployment is cancelled.
@@ -43,6 +48,11 @@ pub struct Scope<'a> {
 }
 
 impl Scope<'_> {
+    /// The same call, for a `read` that is expected to find nothing, and whose complaints would only confuse.
+    pub(super) fn with_quiet_log(&self) -> Self {
+        Scope { log: self.log.quiet(), ..self.clone() }
+    }
+
     /// Reads a group of inputs from the [settings](Scope::settings).
     pub fn read<Group: Declared>(&self, inputs: &Value) -> Group {
         Group::from_value(&self.settings(inputs))

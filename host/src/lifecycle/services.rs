@@ -1,11 +1,12 @@
 //! What all the resources of one process share.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use tokio_util::sync::CancellationToken;
 
+use super::live::LiveSet;
 use crate::error::Result;
 use crate::exec::Executor;
 use crate::opaque::Opaque;
@@ -34,9 +35,19 @@ pub struct Services {
     /// The real paths of the files and folders that we write ourselves, such as the state. They change
     /// at every run, so they are never a resource's input.
     pub own_files: Vec<PathBuf>,
+    /// The resources that stay in the state after this deployment.
+    pub live: LiveSet,
+    /// The scripts that have been read to see what they name, by path, or by digest for a package's.
+    pub(super) scripts: Mutex<HashMap<PathBuf, Arc<ScriptFile>>>,
     stop: Mutex<CancellationToken>,
-    /// What this deployment has written, as a machine and a path.
-    written: Mutex<HashSet<(String, String)>>,
+}
+
+/// What a script holds.
+pub(super) struct ScriptFile {
+    /// Its words.
+    pub words: HashSet<String>,
+    /// The paths of the scripts that it runs.
+    pub runs: Vec<String>,
 }
 
 impl Services {
@@ -74,25 +85,14 @@ impl Services {
     /// Begins another deployment in the same process.
     pub fn resume(&self) {
         self.executor.unpacked.clear();
+        lock(&self.scripts).clear();
         if self.is_cancelled() {
             *lock(&self.stop) = CancellationToken::new();
-            lock(&self.written).clear();
         }
     }
 
     /// Fires when this deployment is cancelled.
-    pub(super) fn stop_token(&self) -> CancellationToken {
+    pub fn stop_token(&self) -> CancellationToken {
         lock(&self.stop).clone()
-    }
-
-    /// Notes paths that a resource writes. On a replace the old resource is deleted
-    /// afterwards, and must leave them alone.
-    pub fn note_written(&self, machine: &str, paths: impl Iterator<Item = String>) {
-        lock(&self.written).extend(paths.map(|path| (machine.to_string(), path)));
-    }
-
-    /// Whether this deployment has [written](Services::note_written) the path.
-    pub fn has_written(&self, machine: &str, path: &str) -> bool {
-        lock(&self.written).contains(&(machine.to_string(), path.to_string()))
     }
 }

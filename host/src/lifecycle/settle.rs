@@ -1,10 +1,10 @@
 //! Finds out what became of a thing whose last step is in doubt, and deletes one without guessing.
 
-use super::kind::{Kind, Pass};
+use super::kind::Kind;
 use super::record::Record;
 use super::scope::Scope;
 use super::unsettled::Unsettled;
-use crate::error::{Cause, Result, bail};
+use crate::error::{Cause, Error, Result};
 
 /// What `read` says of a thing.
 pub enum Existence {
@@ -12,15 +12,19 @@ pub enum Existence {
     Present(Box<Record>),
     /// It is gone, or never was.
     Absent,
-    /// There is no `read`, or it gave no answer.
-    Unknown,
+    /// There is no `read`, or it failed with this error.
+    Unknown(Option<Error>),
 }
 
 /// How a delete that didn't fail has ended.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Deleted {
-    /// The resource can be forgotten.
+    /// The thing is gone, and the resource can be forgotten.
     Yes,
+    /// Nothing was run, and the resource can be forgotten: it has no `delete`, or its thing is to stay.
+    NotNeeded,
+    /// The thing is gone, and so are those of the live resources with these names.
+    WithOthers(Vec<String>),
     /// Nothing was run, because it can't be known whether there is a thing, or whose it is.
     Unknown,
 }
@@ -29,43 +33,29 @@ impl Deleted {
     /// What to tell the user of [`Deleted::Unknown`].
     pub const UNKNOWN_ADVICE: &str = "its create was interrupted, and no `read` can tell whether that made anything, \
         so `delete` was not run. Look for the thing, and delete it by hand";
+
+    /// What to tell the user of [`Deleted::WithOthers`].
+    pub fn describe_loss(names: &[String]) -> String {
+        format!("after this `delete`, `read` says that the thing of {} is gone too", names.join(" and "))
+    }
 }
 
 /// Asks `read` whether the thing exists. One that fails is no answer: many do that for a missing thing.
 pub async fn look(scope: &Scope<'_>, kind: &dyn Kind, record: &Record) -> Result<Existence> {
     if !kind.can_tell_existence(record) || record.inputs.forgotten_variable().is_some() {
-        return Ok(Existence::Unknown);
+        return Ok(Existence::Unknown(None));
     }
     let mut fresh = record.clone();
     match kind.read(scope, &mut fresh).await {
         Ok(()) => Ok(Existence::Present(Box::new(fresh))),
         Err(error) => match error.cause() {
             Cause::Gone => Ok(Existence::Absent),
-            Cause::CommandFailed { exit_code: Some(_), .. } => {
+            Cause::CommandFailed { exit_code: Some(_), .. } | Cause::ValueMissing { .. } => {
                 scope.log.warn(format!("it can't be told whether the thing exists: {error}"));
-                Ok(Existence::Unknown)
+                Ok(Existence::Unknown(Some(error)))
             }
             _ => Err(error),
         },
-    }
-}
-
-/// Fails if the package's thing `wanted` exists before it is made in another place. Two configurations can name one
-/// place, as `.` and `./` do, and the delete under the old one would then remove what the new one has made.
-pub async fn check_new_place(scope: &Scope<'_>, kind: &dyn Kind, wanted: &Record, pass: Pass) -> Result<()> {
-    if scope.frame.is_none() || wanted.inputs.has_unknown() {
-        return Ok(());
-    }
-    match look(scope, kind, wanted).await {
-        Ok(Existence::Present(_)) => bail!(
-            "`read` finds it in its new place already, so it was not moved: if the two places are one, deleting the \
-             old thing would remove it. If that is another thing, remove it. If not, put the configuration back, or \
-             import it again after: {}",
-            scope.forget_command()
-        ),
-        // In a preview, the new place may be one that an earlier step has yet to make.
-        Err(error) if pass == Pass::Real => Err(error),
-        _ => Ok(()),
     }
 }
 
@@ -96,22 +86,36 @@ pub async fn delete(scope: &Scope<'_>, kind: &dyn Kind, record: &Record) -> Resu
     let Some(unsettled) = record.unsettled.as_ref().filter(|step| !matches!(step, Unsettled::Update(_))) else {
         return run().await;
     };
+    let lacks_value = unsettled.is_create() && kind.check_delete(scope, record).is_err();
     if is_beyond_reach(kind, record) {
         return Ok(Deleted::Unknown);
+    } else if lacks_value {
+        return delete_as_read(scope, kind, record).await;
     } else if unsettled.is_surely_ours() {
         return delete_leftover(scope, kind, record).await;
     }
     match look(scope, kind, record).await? {
         Existence::Absent => Ok(Deleted::Yes),
         Existence::Present(_) => run().await,
-        Existence::Unknown if *unsettled == Unsettled::Create => Ok(Deleted::Unknown),
-        Existence::Unknown => run().await.map_err(|error| {
+        Existence::Unknown(_) if *unsettled == Unsettled::Create => Ok(Deleted::Unknown),
+        Existence::Unknown(_) => run().await.map_err(|error| {
             let forget = scope.forget_command();
             error.advise(format!(
-                "An earlier delete was interrupted, and it can't be known whether that removed the thing. \
+                "An earlier delete failed or was interrupted, and it can't be known whether that removed the thing. \
                  If it is gone, run: {forget}"
             ))
         }),
+    }
+}
+
+/// Deletes what a create left before it gave an output that `delete` names, if `read` can tell that output.
+async fn delete_as_read(scope: &Scope<'_>, kind: &dyn Kind, record: &Record) -> Result<Deleted> {
+    match look(scope, kind, record).await? {
+        Existence::Absent => Ok(Deleted::Yes),
+        Existence::Present(found) if kind.check_delete(scope, &found).is_ok() => {
+            kind.delete(scope, &found).await.map(|()| Deleted::Yes)
+        }
+        _ => Ok(Deleted::Unknown),
     }
 }
 
@@ -125,7 +129,7 @@ async fn delete_leftover(scope: &Scope<'_>, kind: &dyn Kind, record: &Record) ->
     match look(scope, kind, record).await? {
         Existence::Present(_) => return Err(error),
         Existence::Absent => {}
-        Existence::Unknown => scope.log.warn(format!(
+        Existence::Unknown(_) => scope.log.warn(format!(
             "it can't be known whether the unfinished create made anything. Look for it by hand, because {error}"
         )),
     }

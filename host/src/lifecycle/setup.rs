@@ -27,6 +27,10 @@ pub struct Terms {
     pub lets_secrets_empty: bool,
     /// A connection comes marked secret as a whole, so it can't be told whether its user is one.
     pub hides_ssh_users: bool,
+    /// A delete runs whatever else stands for its thing, and whatever value it lacks, as pulumi-command's does.
+    pub deletes_blindly: bool,
+    /// An engine orders the steps, and shows each call only one resource.
+    pub sees_part_of_deployment: bool,
     /// The command with which the user takes a resource out of the state, with `NAME` for its name.
     pub forget_command: &'static str,
 }

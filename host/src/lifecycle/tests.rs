@@ -61,6 +61,8 @@ fn a_local_kind_with_no_sandbox_input_runs_scripts_confined() {
         schema: &schema,
         frame: None,
         subject: subject(),
+        address: "it".into(),
+        key: "it".into(),
         log,
         stop,
         deadline: None,

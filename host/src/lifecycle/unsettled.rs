@@ -14,11 +14,11 @@ pub enum Unsettled {
     Create,
     /// A create under a generated name was cut off. Whatever has that name is ours.
     GeneratedCreate,
-    /// A create under a generated name failed, perhaps after it had made the thing.
+    /// A create failed under a generated name, or after it had written its id. It may have made the thing.
     FailedCreate,
-    /// An update was cut off. This is a digest of the inputs that it had.
+    /// An update failed or was cut off. This is a digest of the inputs that it had.
     Update(String),
-    /// A delete was cut off. The thing may be whole, damaged or gone.
+    /// A delete failed or was cut off. The thing may be whole, damaged or gone.
     Delete,
 }
 
@@ -49,17 +49,19 @@ impl Unsettled {
         *self == Unsettled::Create || self.is_surely_ours()
     }
 
-    /// Whether it is what a create left under a name that nobody else can have used.
+    /// Whether it is what a create left under a name that nobody else can have used, or under the id that it wrote.
     pub fn is_surely_ours(&self) -> bool {
         matches!(self, Unsettled::GeneratedCreate | Unsettled::FailedCreate)
     }
 
-    /// The doubt that is left when the step that raised this one ends in `error`. A command that
-    /// exits with a failure has said what happened; one that was lost or ended from outside hasn't.
+    /// The doubt that is left when the step that raised this one ends in `error`. A command that has run may have
+    /// changed anything. But a create that fails under a given name may have found someone else's thing there.
     pub fn after(self, error: &Error) -> Option<Unsettled> {
-        match error.cause() {
-            Cause::OutcomeUnknown(_) | Cause::CommandFailed { exit_code: None, .. } => Some(self),
-            Cause::CommandFailed { .. } if self == Unsettled::GeneratedCreate => Some(Unsettled::FailedCreate),
+        match (error.cause(), self) {
+            (Cause::OutcomeUnknown(_) | Cause::CommandFailed { exit_code: None, .. }, step) => Some(step),
+            (Cause::CommandFailed { .. }, Unsettled::Create) => None,
+            (Cause::CommandFailed { .. }, Unsettled::GeneratedCreate) => Some(Unsettled::FailedCreate),
+            (Cause::CommandFailed { .. }, step) => Some(step),
             _ => None,
         }
     }

@@ -3,7 +3,6 @@
 use super::fields::{self, TypedField, fill_defaults};
 use super::manifest::Manifest;
 use super::types::DEFAULTED;
-use crate::digest::sha256;
 use crate::error::{Mistake, Result, bail};
 use crate::inputs::{Action, ConnectionInput, DeciderInput, Sandbox};
 use crate::schema::{Completeness, Declared, Field, Input, Object, Type, comparable, conform};
@@ -96,10 +95,18 @@ pub fn replacing_keys(own: &[TypedField], old: &Value, new: &Value) -> Result<Ve
     Ok(keys)
 }
 
-/// A digest of the configuration that says where the things are. Two with one id there are one thing.
-pub fn place(own: &[TypedField], config: &Value) -> String {
-    let replacing = own.iter().filter(|each| each.on_change.is_some_and(Action::replaces));
-    sha256(
-        replacing.map(|each| config[&each.field.name].clone()).collect::<Value>().to_json(Secrecy::Reveal).to_string(),
-    )
+/// The configuration that may say where the things are: what replaces, and whatever else the user has set that is no
+/// secret. Two with one id there are one thing.
+pub fn place(own: &[TypedField], config: &Value) -> Value {
+    let is_set = |field: &Field| !field.is.secret && !is_left_out(config, &field.name);
+    let counted = own.iter().filter(|each| each.on_change.is_some_and(Action::replaces) || is_set(&each.field));
+    counted
+        .map(|each| (&each.field.name, config[&each.field.name].clone()))
+        .filter(|(_, value)| !value.is_null())
+        .collect()
+}
+
+/// Whether the user has given no value for `key` of the checked `config`.
+pub fn is_left_out(config: &Value, key: &str) -> bool {
+    config[key].is_null() || config[DEFAULTED].texts().any(|defaulted| defaulted == key)
 }

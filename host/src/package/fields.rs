@@ -75,6 +75,11 @@ impl TypedField {
         self.field.ty.as_object().is_some()
     }
 
+    /// Whether `test` holds for it, or for a field at any depth inside it.
+    pub fn any(&self, test: &impl Fn(&TypedField) -> bool) -> bool {
+        test(self) || self.inner.iter().any(|inner| inner.any(test))
+    }
+
     fn fill_inside(&self, value: &mut Value) {
         match (value.plain_mut(), self.inner.first()) {
             (map @ Value::Map(_), _) if self.is_object() => _ = fill_defaults(&self.inner, map),

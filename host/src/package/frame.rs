@@ -31,8 +31,8 @@ pub struct Shared {
     pub config: Value,
     /// What its user has configured besides.
     pub settings: Settings,
-    /// A digest of the configuration that says where its things are.
-    pub place: String,
+    /// The configuration that may say where its things are.
+    pub place: Value,
     /// What the manifest grants to all of them.
     pub sandbox: Value,
     /// The package's version.

@@ -12,7 +12,7 @@ use super::definition::Definition;
 use super::fields::{FieldReader, Purpose, TypedField};
 use super::frame::{PackageFrame, Shared};
 use super::function::PackageFunction;
-use super::manifest::Manifest;
+use super::manifest::{Manifest, ResourceManifest};
 use super::resource::PackageResource;
 use super::types::{PackageType, TypeReader, check_templates};
 use crate::error::{Mistake, Result, error};
@@ -127,6 +127,14 @@ impl Package {
     /// That may be an earlier version's.
     pub fn replacing_keys(&self, old: &Value, new: &Value) -> Result<Vec<String>> {
         config::replacing_keys(&self.own_config, old, new)
+    }
+
+    /// Whether it deletes things, and has no `read` with which to tell if another place holds the very same ones.
+    pub fn deletes_without_read(&self) -> bool {
+        let has = |ty: &PackageType, script: &str| !ty.declared[script].is_null();
+        let mut deleting =
+            self.types.iter().filter(|ty| has(ty, ResourceManifest::DELETE) && ty.id().is_some()).peekable();
+        deleting.peek().is_some() && deleting.all(|ty| !has(ty, ResourceManifest::READ))
     }
 
     /// Its kinds, under a checked configuration. `label` is what their frames call that.

@@ -16,6 +16,7 @@ mod loaded;
 mod manifest;
 mod origin;
 mod printed;
+mod recorded;
 mod resource;
 mod template;
 mod types;
@@ -23,7 +24,7 @@ mod upgrade;
 mod variables;
 
 pub use self::bundle::{Bundle, MANIFEST};
-pub use self::config::{Settings, is_config_text};
+pub use self::config::{Settings, is_config_text, is_left_out};
 pub use self::definition::Definition;
 pub use self::fields::TypedField;
 pub use self::loaded::{Package, is_valid_name};

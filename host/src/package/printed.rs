@@ -3,6 +3,7 @@
 use super::fields::{self, TypedField};
 use crate::error::{Error, Result, bail, error};
 use crate::lifecycle::Scope;
+use crate::lifecycle::missing::MissingValue;
 use crate::schema::{Completeness, Object, comparable};
 use crate::value::{self, Secret, Value};
 
@@ -68,6 +69,7 @@ pub fn take_outputs(outputs: &[TypedField], printed: &Value, recorded: &mut Valu
             continue;
         };
         let fitted = if value.is_null() { Ok(Value::Null) } else { fit(field, value) };
+        MissingValue::mark(recorded, name, fitted.is_err().then_some(MissingValue::NeverGiven));
         recorded.set(name, fitted.map_err(|misfit| misfits.push(misfit)).unwrap_or_default());
     }
     misfits

@@ -1,26 +1,24 @@
 //! A package's resource: which script runs at each step, and what is recorded of it.
 
-use serde_json::json;
-
 use super::fields::{self, TypedField, fill_defaults};
 use super::frame::PackageFrame;
 use super::manifest::ResourceManifest;
+use super::recorded::is_blank;
 use super::template::spell;
 use super::types::{ADOPTED, DEFAULTED, ID, VERSION};
-use super::variables::{is_passable, variables};
+use super::variables::{ID_VARIABLE, variables};
 use super::{printed, upgrade};
 use crate::decide::{Action, Considered, Verdict, Weight};
-use crate::digest::sha256;
-use crate::error::{Cause, Context, Mistake, Result, bail};
+use crate::error::{Cause, Context, Mistake, Result, bail, error};
 use crate::inputs::{Login, RemoteAccess};
 use crate::kinds::{Watching, hash_watched};
-use crate::lifecycle::run::{Invocation, Operation};
-use crate::lifecycle::{Footprint, Framing, GENERATED_ID, Kind, LifeStage, Pass, Record, Scope, async_trait};
+use crate::lifecycle::missing::{self, MissingInput, MissingValue};
+use crate::lifecycle::run::{Invocation, Operation, WrittenId};
+use crate::lifecycle::{
+    DeleteTarget, Framing, GENERATED_ID, Kind, LifeStage, Pass, Record, Scope, ScriptText, async_trait,
+};
 use crate::schema::{Completeness, Declared, Marked, Schema};
-use crate::value::{self, Path, Secrecy, Value};
-
-/// The variable that holds a thing's id.
-const ID_VARIABLE: &str = "WASMCMD_ID";
+use crate::value::{self, Path, Value};
 
 /// One type of resource in a configured package.
 pub struct PackageResource {
@@ -42,28 +40,32 @@ impl PackageResource {
         &self.frame.ty.outputs
     }
 
-    /// The id as the inputs give it. Null if only the thing can tell.
-    fn id_among<'v>(&self, inputs: &'v Value) -> &'v Value {
-        &inputs[self.declared.id.as_deref().unwrap_or(GENERATED_ID)]
+    /// Fails if the `script` called `label` names one of the `missing` values.
+    fn refuse(
+        scope: &Scope<'_>,
+        label: &str,
+        script: &Marked<String>,
+        record: &Record,
+        missing: Vec<MissingInput>,
+    ) -> Result<()> {
+        missing::refuse(scope, label, missing, || ScriptText::of(scope, &record.inputs, script))
     }
 
-    fn id<'v>(&self, record: &'v Record) -> Option<&'v Value> {
-        // A record from a version with another `id` has its own.
-        [self.id_among(&record.inputs), &record.outputs[ID]].into_iter().find(|id| !id.is_null() && !id.is_unknown())
-    }
-
-    /// The variables for a step on `record`. `old` is the record before an update.
-    fn step_variables(&self, record: &Record, old: Option<&Record>) -> Value {
-        let outputs = self.outputs().iter().map(|each| (&each.field.name, &record.outputs[&each.field.name]));
-        let before = old.into_iter().flat_map(|old| variables("OLD", self.frame.own_inputs(&old.inputs)));
-        let id = self.id(old.unwrap_or(record)).map(|id| (ID_VARIABLE.to_string(), Value::from(spell(id))));
-        variables("OUTPUT", outputs).chain(before).chain(id).filter(|(_, value)| is_passable(value)).collect()
+    /// Fails if `delete` names a value that `record` lacks.
+    fn check_values(&self, scope: &Scope<'_>, record: &Record) -> Result<()> {
+        Self::refuse(
+            scope,
+            ResourceManifest::DELETE,
+            &self.declared.delete,
+            record,
+            self.frame.missing_values(record, None),
+        )
     }
 
     /// Runs a script that changes the thing, and takes the outputs that it wrote.
     async fn change(&self, scope: &Scope<'_>, invocation: Invocation<'_>, record: &Record) -> Result<Value> {
         let (ran, mut outputs) = (
-            self.frame.run(scope, invocation, self.step_variables(record, invocation.old)).await?,
+            self.frame.run(scope, invocation, self.frame.step_variables(record, invocation.old)).await?,
             record.outputs.clone(),
         );
         match ran.result {
@@ -77,7 +79,12 @@ impl PackageResource {
     }
 
     fn take_outputs(&self, scope: &Scope<'_>, printed: &Value, outputs: &mut Value) {
-        for misfit in printed::take_outputs(self.outputs(), printed, outputs) {
+        let mut printed = printed.clone();
+        // No script can take the id away.
+        if let Some(key) = self.frame.id_output().filter(|key| printed[key].is_null() || is_blank(&printed[key])) {
+            printed.take(key);
+        }
+        for misfit in printed::take_outputs(self.outputs(), &printed, outputs) {
             scope.log.warn(format!("an output has the wrong type, and is left out: {misfit}"));
         }
         scope.log.hide(|secrets| secrets.learn(outputs));
@@ -89,6 +96,13 @@ impl PackageResource {
 
     /// Runs `read`, takes the outputs, and returns all that it printed.
     async fn look(&self, scope: &Scope<'_>, record: &mut Record, step_variables: Value) -> Result<Value> {
+        Self::refuse(
+            scope,
+            ResourceManifest::READ,
+            &self.declared.read,
+            record,
+            self.frame.missing_values(record, None),
+        )?;
         let ran =
             self.frame.run(scope, Invocation::on(record, Operation::Read, &self.declared.read), step_variables).await?;
         let printed = printed::parse(ResourceManifest::READ, &ran.stdout)?;
@@ -96,10 +110,10 @@ impl PackageResource {
         Ok(printed)
     }
 
-    /// Completes the record of a step that has succeeded, and so can no longer fail.
+    /// Completes the record of a step that has succeeded.
     async fn conclude(&self, scope: &Scope<'_>, record: &mut Record) {
         if self.declared.read.is_given() {
-            match self.look(scope, record, self.step_variables(record, None)).await {
+            match self.look(scope, record, self.frame.step_variables(record, None)).await {
                 Err(error) if matches!(error.cause(), Cause::Gone) => {
                     scope.log.warn(format!("{error}, just after it was made"))
                 }
@@ -107,7 +121,7 @@ impl PackageResource {
                 Ok(_) => {}
             }
         }
-        let is_due = |each: &&TypedField| each.field.is.required || Some(&each.field.name) == self.declared.id.as_ref();
+        let is_due = |each: &&TypedField| each.field.is.required && Some(&each.field.name) != self.declared.id.as_ref();
         for missing in self.outputs().iter().filter(is_due).filter(|each| record.outputs[&each.field.name].is_null()) {
             scope.log.warn(format!("the step is recorded, but no script gave the output `{}`", missing.field.name));
         }
@@ -118,7 +132,7 @@ impl PackageResource {
     /// Notes the version, and the id in case a later version no longer takes it from the same input.
     fn stamp(&self, record: &mut Record) {
         record.outputs.set(VERSION, self.frame.shared.version.as_str());
-        if let id @ (Value::Text(_) | Value::Number(_)) = self.id_among(&record.inputs) {
+        if let id @ (Value::Text(_) | Value::Number(_)) = self.frame.id_among(&record.inputs) {
             record.outputs.set(ID, id.clone());
         }
     }
@@ -197,25 +211,6 @@ impl PackageResource {
             _ => action,
         }
     }
-
-    /// A digest of `what`, within this type and the place where its things are.
-    fn scoped(&self, inputs: &Value, what: &Value) -> String {
-        let login = [Login::HOST, Login::PORT]
-            .map(|key| inputs[RemoteAccess::CONNECTION][key].plain().to_json(Secrecy::Reveal));
-        let host = self.frame.ty.is_remote.then_some(login);
-        sha256(
-            json!([self.frame.ty.schema.token(), self.frame.shared.place, host, what.to_json(Secrecy::Reveal)])
-                .to_string(),
-        )
-    }
-
-    fn mentions_its_id(&self) -> bool {
-        self.frame
-            .luggage()
-            .files
-            .values()
-            .any(|file| memchr::memmem::find(&file.bytes, ID_VARIABLE.as_bytes()).is_some())
-    }
 }
 
 #[async_trait]
@@ -230,6 +225,11 @@ impl Kind for PackageResource {
 
     async fn check(&self, scope: &Scope<'_>, inputs: &mut Value) -> Result<(), Mistake> {
         self.frame.check(scope, inputs)?;
+        if let Some(id) = self.frame.id_input().filter(|_| is_blank(self.frame.id_among(inputs))) {
+            let reason =
+                "this is the id, and it is empty, so `delete` could take all that holds the thing. Give it a value";
+            return Err(Mistake::at(&id.field.name, reason));
+        }
         if self.declared.watch.is_given() {
             let Watching { watch, .. } = scope.read(inputs);
             inputs.set(
@@ -245,11 +245,18 @@ impl Kind for PackageResource {
             self.outputs().iter().for_each(|each| record.outputs.set(&each.field.name, Value::Unknown));
             return Ok(());
         }
-        record.outputs = self
-            .change(scope, Invocation::new(Operation::Create, &self.declared.create, &record.inputs), record)
-            .await?;
+        let id = self.frame.id_output().map_or(WrittenId::None, WrittenId::At);
+        let invocation = Invocation { id, ..Invocation::new(Operation::Create, &self.declared.create, &record.inputs) };
+        record.outputs = self.change(scope, invocation, record).await?;
         self.conclude(scope, record).await;
-        Ok(())
+        match self.frame.id_output().filter(|_| self.frame.id(record).is_none()) {
+            None => Ok(()),
+            Some(key) => Err(error!(
+                "`create` has run, but gave no `{key}`, or an empty one. That is the id, without which the thing can't be \
+                 found again. Have `create` write it to the file $WASMCMD_OUTPUT"
+            )
+            .partway()),
+        }
     }
 
     async fn update(
@@ -267,6 +274,9 @@ impl Kind for PackageResource {
                 .filter(|each| !self.is_stable(each))
                 .for_each(|each| record.outputs.set(&each.field.name, Value::Unknown));
             return Ok(());
+        }
+        for (label, script) in &updates {
+            Self::refuse(scope, label, script, record, self.frame.missing_values(record, Some(old)))?;
         }
         for (position, (label, script)) in updates.iter().enumerate() {
             let invocation = Invocation {
@@ -292,10 +302,9 @@ impl Kind for PackageResource {
         if !self.declared.read.is_given() {
             return Ok(());
         }
-        let mut seen = record.clone();
-        fill_defaults(self.inputs(), &mut seen.inputs);
-        let (printed, expected) =
-            (self.look(scope, &mut seen, self.step_variables(record, None)).await?, seen.inputs.clone());
+        let mut seen = self.frame.completed(record);
+        let step_variables = self.frame.step_variables(&seen, None);
+        let (printed, expected) = (self.look(scope, &mut seen, step_variables).await?, seen.inputs.clone());
         printed::take_inputs(scope, self.inputs(), &printed, &mut seen.inputs, false);
         // What has drifted no longer has its default, which the next deployment must therefore bring back.
         let still_defaulted = expected[DEFAULTED].texts().filter(|key| seen.inputs[key] == expected[key]);
@@ -306,28 +315,24 @@ impl Kind for PackageResource {
     }
 
     fn can_tell_existence(&self, record: &Record) -> bool {
-        self.declared.read.is_given() && self.id(record).is_some()
-    }
-
-    fn name_of(&self, inputs: &Value) -> Option<String> {
-        Some(self.id_among(inputs))
-            .filter(|id| !id.is_null() && !id.is_unknown())
-            .map(|id| self.scoped(inputs, &spell(id).into()))
+        self.declared.read.is_given() && self.frame.id(record).is_some()
     }
 
     fn id_of(&self, record: &Record) -> Option<String> {
-        self.id(record).filter(|id| !id.is_secret()).map(spell)
+        self.frame.id(record).filter(|id| !id.is_secret()).map(spell)
     }
 
-    fn footprint(&self, inputs: &Value) -> Option<Footprint> {
-        let digest = match &self.declared.id {
-            _ if !self.declared.delete.is_given() || inputs.has_unknown() => return None,
-            Some(_) => self.name_of(inputs)?,
-            // Scripts that never use their generated id go by the inputs alone.
-            None if self.mentions_its_id() => return None,
-            None => self.scoped(inputs, &self.frame.own_inputs(inputs).map(|(_, value)| value.clone()).collect()),
-        };
-        Some(Footprint { exact: digest.clone(), likely: digest })
+    fn delete_target(&self, scope: &Scope<'_>, record: &Record) -> DeleteTarget {
+        let delete = ScriptText::of(scope, &record.inputs, &self.declared.delete);
+        self.frame.delete_target(&delete, record, self.declared.update.is_given())
+    }
+
+    fn take_written(&self, scope: &Scope<'_>, written: &Value, record: &mut Record) {
+        self.take_outputs(scope, written, &mut record.outputs);
+    }
+
+    fn has_update(&self, _: &Value) -> bool {
+        self.declared.update.is_given()
     }
 
     fn scripts(&self, inputs: &Value, stage: LifeStage<'_>) -> Vec<(String, Marked<String>)> {
@@ -350,24 +355,42 @@ impl Kind for PackageResource {
         self.declared.delete.is_given()
     }
 
-    async fn delete(&self, scope: &Scope<'_>, record: &Record) -> Result<()> {
-        if self.id(record).is_none() {
+    fn check_delete(&self, scope: &Scope<'_>, record: &Record) -> Result<()> {
+        if self.frame.id(record).is_none() {
             bail!(
                 "its id was never given, so `delete` was not run. Delete the thing by hand, and run: {}",
                 scope.forget_command()
             );
         }
-        let mut record = record.clone();
-        fill_defaults(self.inputs(), &mut record.inputs);
+        let record = self.frame.completed(record);
+        let mut missing = self.frame.missing_values(&record, None);
+        // `read` is asked for those first.
+        let is_readable = |each: &MissingInput| {
+            each.reason == MissingValue::NeverGiven && fields::find(self.outputs(), &each.key).is_some()
+        };
+        missing.retain(|each| !(self.declared.read.is_given() && is_readable(each)));
+        Self::refuse(scope, ResourceManifest::DELETE, &self.declared.delete, &record, missing)
+    }
+
+    async fn delete(&self, scope: &Scope<'_>, record: &Record) -> Result<()> {
+        self.check_delete(scope, record)?;
+        let mut record = self.frame.completed(record);
+        if self.check_values(scope, &record).is_err() {
+            let step_variables = self.frame.step_variables(&record, None);
+            match self.look(scope, &mut record, step_variables).await {
+                Err(error) if matches!(error.cause(), Cause::Gone) => return Ok(()),
+                looked => looked.and_then(|_| self.check_values(scope, &record))?,
+            }
+        }
         let invocation = Invocation::on(&record, Operation::Delete, &self.declared.delete);
-        self.frame.run(scope, invocation, self.step_variables(&record, None)).await.map(drop)
+        self.frame.run(scope, invocation, self.frame.step_variables(&record, None)).await.map(drop)
     }
 
     fn reconcile(&self, old: &Record, inputs: &Value) -> Option<(Record, Value)> {
-        let (mut old, mut inputs) = (old.clone(), inputs.clone());
+        let (mut old, mut inputs) = (self.frame.with_id_in_place(old), inputs.clone());
         upgrade::reconcile(self.inputs(), &mut old.inputs, &mut inputs);
         // Where an earlier version took the id from a field, the thing keeps it.
-        if let Some(id) = self.id(&old).filter(|_| self.declared.id.is_none()) {
+        if let Some(id) = self.frame.id(&old).filter(|_| self.declared.id.is_none()) {
             inputs.set(GENERATED_ID, spell(id));
         }
         Some((old, inputs))

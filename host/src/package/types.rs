@@ -7,6 +7,7 @@ use crate::error::{Result, suggest};
 use crate::inputs::{Action, DeciderInput, Observations, RemoteAccess, Sandbox};
 use crate::kinds::Watching;
 use crate::lifecycle::GENERATED_ID;
+use crate::lifecycle::missing::MISSING_KEY;
 use crate::schema::{Declared, Field, Role, Schema, Type};
 use crate::value::{Path, Value};
 use crate::yaml::{Document, Node};
@@ -73,7 +74,7 @@ impl TypeReader<'_> {
             own.iter().map(|each| each.field.clone()).chain(ours).collect::<Vec<_>>()
         };
         let token = format!("{}:{name}", self.fields.package);
-        let hidden = [ID, VERSION, ADOPTED].map(|key| Field::new(key, Type::Any, "")).into();
+        let hidden = [ID, VERSION, ADOPTED, MISSING_KEY].map(|key| Field::new(key, Type::Any, "")).into();
         let schema = Schema {
             role,
             ..Schema::resource(&token, &common.description, all(&inputs, ours.clone()), all(&outputs, hidden))

@@ -3,10 +3,18 @@
 use heck::ToShoutySnakeCase;
 
 use super::template::spell;
+use crate::lifecycle::missing::MissingValue;
 use crate::value::{Secret, Value};
 
-/// The longest value that fits into a variable on Linux, with room for its name.
-pub const MAX_VALUE_LEN: usize = (128 << 10) - 256;
+/// The variable that holds a thing's id.
+pub const ID_VARIABLE: &str = "WASMCMD_ID";
+/// The variable that lists, for an update, the inputs that have changed.
+pub const CHANGED_VARIABLE: &str = "WASMCMD_CHANGED";
+
+/// The name of the variable for the field `key`.
+pub fn variable_name(prefix: &str, key: &str) -> String {
+    format!("{prefix}_{}", key.to_shouty_snake_case())
+}
 
 /// A variable for each of `values` that has one, such as `INPUT_CONNECTION_LIMIT` for the `prefix` `INPUT`.
 pub fn variables<'a>(
@@ -14,7 +22,7 @@ pub fn variables<'a>(
     values: impl Iterator<Item = (&'a String, &'a Value)>,
 ) -> impl Iterator<Item = (String, Value)> {
     let present = values.filter(|(_, value)| !value.is_null());
-    present.map(move |(key, value)| (format!("{prefix}_{}", key.to_shouty_snake_case()), as_text(value)))
+    present.map(move |(key, value)| (variable_name(prefix, key), as_text(value)))
 }
 
 /// Text as it is, and anything else as JSON. What is unknown, secret or forgotten stays so.
@@ -28,5 +36,5 @@ fn as_text(value: &Value) -> Value {
 
 /// Whether a command can be given this variable.
 pub fn is_passable(value: &Value) -> bool {
-    value.as_str().is_some_and(|text| text.len() <= MAX_VALUE_LEN && !text.contains('\0'))
+    value.as_str().is_some_and(|text| MissingValue::in_variable(text).is_none())
 }

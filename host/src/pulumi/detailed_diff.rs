@@ -15,7 +15,10 @@ pub fn of(decision: &Decision, old: &Record, new: &Value) -> DiffResponse {
     // Drift is the one change at an output, and the engine shows it as added unless there is an old side.
     let mut before = old.inputs.clone();
     before.set(Observations::OBSERVED, old.outputs[Observations::OBSERVED].clone());
-    response(decision.verdict.action, decision.applied(), &before, new)
+    let mut answer = response(decision.verdict.action, decision.applied(), &before, new);
+    // Also for an update, which `replaceOnChanges` may turn into a replace.
+    answer.delete_before_replace |= decision.order.deletes_first.is_some();
+    answer
 }
 
 /// The answer for an overall `action`, and the `changes` between `old` and `new`, each with its own.

@@ -73,6 +73,8 @@ impl Dialect {
             ignores_shebangs: is_upstream,
             lets_secrets_empty: is_upstream,
             hides_ssh_users: true,
+            deletes_blindly: is_upstream,
+            sees_part_of_deployment: !is_upstream,
             forget_command: "pulumi state delete, with the URN of NAME",
         }
     }
@@ -173,9 +175,9 @@ impl Kind for AsUpstream {
         changes.iter_mut().for_each(|each| each.default = each.default.max(least));
     }
 
-    /// The mark of an import is a key that pulumi-command doesn't know.
+    /// The marks of an import are keys that pulumi-command doesn't know.
     fn import(&self) -> Record {
-        Record { is_imported: false, ..self.kind.import() }
+        Record { outputs: self.kind.import().declared_outputs(&self.schema), ..Record::new(Value::empty_map()) }
     }
 
     async fn check(&self, scope: &Scope<'_>, inputs: &mut Value) -> Result<(), Mistake> {

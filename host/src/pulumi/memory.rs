@@ -1,8 +1,9 @@
 //! What the engine's earlier calls in one deployment have shown, since each call tells so little.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
-use crate::lifecycle::{Decision, Footprint, credentials_in};
+use crate::lifecycle::{Decision, Predecessor, credentials_in};
 use crate::value::{Change, Value};
 
 /// What was last asked about a resource. Nothing else tells the engine's three kinds of Diff apart.
@@ -22,24 +23,23 @@ pub struct Memory {
     pub last_calls: HashMap<String, LastCall>,
     /// The resources whose old thing still exists, so that a Create makes a replacement beside it.
     pub still_standing: HashSet<String>,
-    /// Those of them that the engine replaces without a Diff, as it does when their provider is replaced.
-    pub moving: HashSet<String>,
+    /// What Diff has shown of each resource. The engine asks for none when it replaces a provider, or for `--replace`.
+    pub predecessors: HashMap<String, Arc<Predecessor>>,
     /// The warnings about the provider that have been sent. DiffConfig comes again for each resource.
     pub announced: HashSet<String>,
     credentials: HashMap<String, Value>,
-    /// By exact footprint.
-    created: HashMap<String, String>,
 }
 
 impl Memory {
     /// Notes a Check. The engine sends no old inputs for a create, or when it checks again for a replace.
     pub fn note_check(&mut self, urn: &str, has_old_inputs: bool) {
-        let follows_check = matches!(self.last_calls.insert(urn.into(), LastCall::Check), Some(LastCall::Check));
-        if has_old_inputs {
-            self.still_standing.insert(urn.into());
-        } else if follows_check && self.still_standing.contains(urn) {
-            self.moving.insert(urn.into());
-        }
+        self.last_calls.insert(urn.into(), LastCall::Check);
+        self.still_standing.extend(has_old_inputs.then(|| urn.into()));
+    }
+
+    /// What a new thing for this resource replaces, if a Diff has shown that, and whether the old thing still exists.
+    pub fn replaced_by(&self, urn: &str) -> (Option<Arc<Predecessor>>, bool) {
+        (self.predecessors.get(urn).cloned(), self.still_standing.contains(urn))
     }
 
     /// Keeps the credentials among a resource's checked inputs. Read and Delete aren't sent them.
@@ -52,15 +52,5 @@ impl Memory {
     /// The credentials that the program gives the resource now, or null if it hasn't been checked.
     pub fn credentials(&self, urn: &str) -> Value {
         self.credentials.get(urn).cloned().unwrap_or_default()
-    }
-
-    /// Notes what the delete of a new resource would act on.
-    pub fn note_created(&mut self, urn: &str, footprint: Option<Footprint>) {
-        self.created.extend(footprint.map(|footprint| (footprint.exact, urn.to_string())));
-    }
-
-    /// Another resource that this deployment created, and that nothing tells from this one.
-    pub fn twin_of(&self, urn: &str, footprint: Option<Footprint>) -> Option<String> {
-        self.created.get(&footprint?.exact).filter(|twin| *twin != urn).cloned()
     }
 }

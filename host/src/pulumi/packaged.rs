@@ -119,8 +119,10 @@ pub fn diff(
         () if !changes.is_empty() || stamp.digest != package.digest() => Action::Update,
         () => Action::Keep,
     };
-    let response =
+    let mut response =
         detailed_diff::response(overall, changes.iter().map(|change| (change, action(change))), &before, &after);
+    // The new place may be the old one under another name.
+    response.delete_before_replace = overall == Action::Replace && package.deletes_without_read();
     Ok((response, package.describe_asks(Some(&stamp.asks))))
 }
 

@@ -51,6 +51,8 @@ struct Addressee<'a> {
     subject: Subject,
     /// Where its log lines appear. Empty for a function.
     urn: &'a str,
+    /// The URN less the resource's own type.
+    key: String,
     /// The engine's `customTimeouts`, in seconds. 0 is none.
     timeout: f64,
 }
@@ -60,9 +62,9 @@ impl<'a> Addressee<'a> {
         let parts: Vec<&str> = urn.trim_start_matches("urn:pulumi:").splitn(4, "::").collect();
         let [stack, project, types, name] = parts[..] else { bail!("`{urn}` is not a URN") };
         // The types of its parents come first.
-        let kind = types.rsplit('$').next().unwrap_or(types);
+        let (parents, kind) = types.rsplit_once('$').unwrap_or(("", types));
         let subject = Subject { kind: kind.into(), name: name.into(), project: project.into(), stack: stack.into() };
-        Ok(Addressee { role: Role::Resource, subject, urn, timeout })
+        Ok(Addressee { role: Role::Resource, subject, urn, key: format!("{parents}::{name}"), timeout })
     }
 
     fn function(token: String) -> Self {
@@ -72,6 +74,7 @@ impl<'a> Addressee<'a> {
             role: Role::Function,
             subject: Subject { kind: token, name, project, stack },
             urn: "",
+            key: String::new(),
             timeout: 0.0,
         }
     }
@@ -80,6 +83,7 @@ impl<'a> Addressee<'a> {
 impl Provider {
     /// A provider that logs to the `engine` at this address, or to whichever attaches later.
     pub fn new(services: Services, dialect: Dialect, engine: Option<String>) -> Provider {
+        services.live.restart(engine.as_deref().map(deployment_of).as_deref());
         Provider {
             dialect,
             services,
@@ -102,6 +106,7 @@ impl Provider {
         self.stop_commands();
         _ = tokio::time::timeout(SHUTDOWN_GRACE, self.working.write()).await;
         self.services.executor.unpacked.clear();
+        self.services.live.restart(None);
     }
 
     /// Starts afresh. An attached provider outlives many deployments, each of which ends with a Cancel.
@@ -110,6 +115,7 @@ impl Provider {
             *lock(&self.engine) = Engine::at(engine);
         }
         self.services.resume();
+        self.services.live.restart(Some(engine).filter(|address| !address.is_empty()).map(deployment_of).as_deref());
         *lock(&self.memory) = Memory::default();
     }
 
@@ -120,7 +126,7 @@ impl Provider {
     /// Runs `work` on a resource, and returns once the engine has had all of its log.
     async fn with<T>(
         &self,
-        Addressee { role, mut subject, urn, timeout }: Addressee<'_>,
+        Addressee { role, mut subject, urn, key, timeout }: Addressee<'_>,
         work: impl AsyncFnOnce(Resource<'_>, &Registry) -> Result<T>,
     ) -> Result<T> {
         let configured =
@@ -144,7 +150,9 @@ impl Provider {
         let _working = self.working.read().await;
         let ((log, messages), engine) = (Log::open(), lock(&self.engine).clone());
         let timeout = Duration::try_from_secs_f64(timeout.min(1e9)).ok().filter(|timeout| !timeout.is_zero());
-        let resource = Resource::new(&self.services, setup, entry, subject, log).with_timeout(timeout);
+        let resource = Resource::new(&self.services, setup, entry, subject, log)
+            .with_timeout(timeout)
+            .with_address(urn.into(), key);
         tokio::join!(work(resource, registry), engine::forward(engine, urn, messages)).0
     }
 
@@ -171,10 +179,19 @@ impl Provider {
             _ => NameSource::Random(random_seed),
         };
         let olds = wire::decode(olds)?;
-        lock(&self.memory).note_check(&urn, olds.entries().next().is_some());
+        let has_olds = olds.entries().next().is_some();
+        lock(&self.memory).note_check(&urn, has_olds);
         let name = wanted.unless_generated_in(&olds);
         let work = async |resource: Resource<'_>, registry: &Registry| {
-            Ok(resource.check(registry, wire::decode(news)?, &name).await)
+            let mut checked = resource.check(registry, wire::decode(news)?, &name).await;
+            if let (Ok(inputs), false) = (&mut checked, has_olds) {
+                self.services.live.forget(&urn)?;
+                let (old, is_standing) = lock(&self.memory).replaced_by(&urn);
+                if is_standing {
+                    Box::pin(resource.prepare_replacement(old.as_deref(), inputs)).await?;
+                }
+            }
+            Ok(checked)
         };
         let checked = self.with(Addressee::resource(&urn, 0.0)?, work).await?;
         Ok(match checked {
@@ -203,6 +220,10 @@ impl Provider {
             if decision.is_noteworthy() {
                 resource.log().info(decision.verdict.explain());
             }
+            if self.dialect.records_doubt() {
+                let predecessor = Arc::new(resource.predecessor(&old, &new, &decision.verdict));
+                lock(&self.memory).predecessors.insert(urn.clone(), predecessor);
+            }
             let response = detailed_diff::of(&decision, &old, &new);
             if matches!(decision.verdict.action, Action::Save | Action::Update) {
                 let call = LastCall::Diff(fingerprint(&old, &new), Box::new(decision));
@@ -222,15 +243,11 @@ impl Provider {
         let work = async |resource: Resource<'_>, _: &Registry| {
             let inputs = wire::decode(properties)?;
             resource.refusal_of_create(&inputs).await?.iter().try_for_each(Verdict::unless_refused)?;
-            // Also in a preview, since the engine has replaced the provider by the time of a real create.
-            if lock(&self.memory).moving.remove(&urn) {
-                resource.check_new_place(&inputs, pass(preview)).await?;
-            }
-            let record = match resource.create(&inputs, pass(preview)).await {
+            let (old, is_standing) = lock(&self.memory).replaced_by(&urn);
+            let record = match resource.create_replacement(old.as_deref(), is_standing, &inputs, pass(preview)).await {
                 Ok(record) => record,
                 Err(error) => return Ok(Err(Box::pin(self.failed_create(&resource, &urn, &id, &inputs, error)).await)),
             };
-            lock(&self.memory).note_created(&urn, resource.footprint(&record.inputs));
             let id = resource.id_of(&record).unwrap_or_else(|| id.clone());
             Ok(Ok((id, self.dialect.store_record(resource.schema(), record, None))))
         };
@@ -247,12 +264,11 @@ impl Provider {
         inputs: &Value,
         error: Error,
     ) -> Status {
-        let mut left = resource.doubt_of_create(inputs);
-        left.unsettled = left.unsettled.and_then(|doubt| doubt.after(&error));
-        if left.unsettled.is_none() || !self.dialect.records_doubt() {
+        let Some(left) = resource.left_by_create(inputs, &error).filter(|_| self.dialect.records_doubt()) else {
             return error.into();
-        }
-        if !lock(&self.memory).still_standing.contains(urn) {
+        };
+        let (old, is_standing) = lock(&self.memory).replaced_by(urn);
+        if !is_standing {
             return failure::partial(
                 error,
                 resource.id_of(&left).unwrap_or(id.into()),
@@ -260,7 +276,7 @@ impl Provider {
             );
         }
         // The engine would take a recorded replacement for the resource, and doom the old thing.
-        resource.clear_away(&left, error).await.into()
+        resource.clear_away(old.as_deref(), &left, error).await.into()
     }
 
     /// Answers Update, with the decision of the Diff before it if that saw the same two sides.
@@ -322,22 +338,16 @@ impl Provider {
     /// Answers Delete. The engine doesn't say what replaces the resource.
     pub async fn delete_resource(&self, request: DeleteRequest) -> Result<()> {
         let DeleteRequest { urn, properties, old_inputs, timeout, .. } = request;
-        let work = async |resource: Resource<'_>, _: &Registry| {
+        let work = async |resource: Resource<'_>, registry: &Registry| {
             let record = Record::from_stored(resource.schema(), wire::decode(properties)?);
-            // The twin exists by now. An error would leave both in the stack, and the next try would delete the thing.
-            if let Some(twin) = lock(&self.memory).twin_of(&urn, resource.footprint(&record.inputs)) {
-                resource.log().warn(format!(
-                    "`delete` was not run: it would remove the thing of {}, which was just created with the same \
-                     commands, environment and name. To rename a resource, use the option `aliases`",
-                    Addressee::resource(&twin, 0.0)?.subject.name
-                ));
-                return Ok(());
-            }
             let current = lock(&self.memory).credentials(&urn);
             let record = resource.with_newest_credentials(&record, &current, &wire::decode(old_inputs)?);
-            resource.refusal_of_delete(&record).await?.iter().try_for_each(Verdict::unless_refused)?;
-            match resource.delete(&record, None).await {
-                Ok(Deleted::Yes) => Ok(()),
+            resource.refusal_of_delete(&record, &[]).await?.iter().try_for_each(Verdict::unless_refused)?;
+            match resource.delete(&record, None, &|_, token| registry.find(Role::Resource, token)).await {
+                Ok(Deleted::Yes | Deleted::NotNeeded) => Ok(()),
+                Ok(Deleted::WithOthers(names)) => {
+                    bail!("{}. To make that again, run: pulumi up --refresh", Deleted::describe_loss(&names))
+                }
                 Ok(Deleted::Unknown) => {
                     resource.log().warn(Deleted::UNKNOWN_ADVICE);
                     Ok(())
@@ -368,6 +378,11 @@ pub fn check_failures(mistakes: &[Mistake]) -> Vec<CheckFailure> {
 /// Parses a request's `ignoreChanges`.
 pub fn ignored_paths(paths: &[String]) -> Result<Vec<Path>> {
     paths.iter().map(|path| path.parse().map_err(|cause| error!("ignoreChanges: {cause}"))).collect()
+}
+
+/// What the providers of one deployment have in common: the engine's process, and its address for that deployment.
+fn deployment_of(engine: &str) -> String {
+    format!("{} {engine}", std::os::unix::process::parent_id())
 }
 
 fn pass(preview: bool) -> Pass {

@@ -52,6 +52,11 @@ impl Log {
         (Log { messages, room: Arc::new(Semaphore::new(MAX_BACKLOG as usize)), secrets: Arc::default() }, receiver)
     }
 
+    /// A log with the same secrets, whose messages go nowhere.
+    pub fn quiet(&self) -> Log {
+        Log { secrets: self.secrets.clone(), ..Log::open().0 }
+    }
+
     /// The values that are masked in this log.
     pub fn secrets(&self) -> MutexGuard<'_, Secrets> {
         lock(&self.secrets)

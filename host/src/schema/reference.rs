@@ -33,7 +33,7 @@ pub fn markdown<'a>(kinds: &[&'a Schema], settings: &[&'a Object]) -> String {
 
 /// Adds to `objects` those that the table links to.
 fn table<'a>(heading: &str, fields: &'a [Field], objects: &mut Vec<&'a Object>) -> String {
-    let rows = fields.iter().map(|field| {
+    let rows = fields.iter().filter(|field| !field.is_hidden()).map(|field| {
         let default = field.default.as_ref().map(|default| format!(" Default `{}`.", default.to_json(Secrecy::Hide)));
         let notes = [
             (field.is.required && heading != "Output", " Required."),

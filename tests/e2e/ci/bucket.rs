@@ -167,7 +167,7 @@ fn a_state_moves_in_and_out_and_what_stays_behind_creates_nothing() {
     laptop.wasmcmd(&format!("state move {url} wasmcmd.state.json")).ok();
     run(&s3, &resources, "apply").fails("has been moved to /");
     laptop.wasmcmd("apply").ok().says("No changes.");
-    assert_eq!((s3.files.ran().len(), laptop.record(), crate::state_format(&laptop)), (3, before, json!(1)));
+    assert_eq!((s3.files.ran().len(), laptop.record()), (3, before));
 }
 
 #[test]

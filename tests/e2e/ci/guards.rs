@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use wasmcmd_tests::{Project, Stack};
 
-use crate::{NOTHING, command, logging, puppet, state_format, with};
+use crate::{NOTHING, command, logging, puppet, with};
 
 fn refusing(on: &str) -> Value {
     json!({"on": [on], "rules": {"environment": "refuse"}})
@@ -25,7 +25,7 @@ fn on_both(policy: Value, test: impl Fn(&Project, &dyn Fn(Value) -> wasmcmd_test
                 return stack.up();
             }
             stack.declare(&with(&json!({}), json!({"it": inputs})));
-            stack.wasmcmd("apply")
+            stack.wasmcmd("apply --yes")
         });
     }
 }
@@ -75,7 +75,6 @@ fn a_decider_without_on_is_asked_only_about_changes() {
 fn a_plugin_guards_a_destroy_and_a_new_default_guards_what_was_made_before_it() {
     let project = Project::default();
     project.apply(&logging()).ok();
-    assert_eq!(state_format(&project), 1);
     project.write("wasmcmd.yaml", json!({"defaults": {"diff": [refusing("delete")]}, "resources": {}}).to_string());
     let plan = project.wasmcmd("plan --json").fails("Nothing was run").json();
     assert_eq!([&plan["resources"][0]["action"], &plan["resources"][0]["plans"][0]["action"]], ["refuse"; 2]);
@@ -83,7 +82,7 @@ fn a_plugin_guards_a_destroy_and_a_new_default_guards_what_was_made_before_it() 
     let guard = with(&puppet(json!({"action": "refuse"})), json!({"on": ["delete"]}));
     project.apply(&with(&logging(), json!({"diff": [guard]}))).ok();
     project.sh("rm wasmcmd.yaml; wasmcmd destroy").fails("asked about the delete");
-    assert_eq!((project.ran(), state_format(&project)), (vec!["create 1".into()], json!(2)));
+    assert_eq!(project.ran(), ["create 1"]);
     project.apply(&logging()).ok();
     project.wasmcmd("destroy").ok();
 }

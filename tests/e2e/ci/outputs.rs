@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use wasmcmd_tests::{Project, Stack};
 
 use super::KEY;
-use crate::{NOTHING, command, logging, state_format, with};
+use crate::{NOTHING, command, logging, with};
 
 /// `db` hands on a port and a token, and `user` takes the `output` as `V`.
 fn pair(output: &str, db: Value) -> Value {
@@ -49,7 +49,6 @@ fn an_output_is_unknown_while_its_command_must_run_and_is_then_decided_again() {
     assert_eq!(project.wasmcmd("output").ok().json()["db"]["result"]["id"], 7);
     project.wasmcmd("output db.result.prot").fails("has no value");
     project.wasmcmd("output dd").fails("Did you mean `db`?");
-    assert_eq!(state_format(&project), 2);
 }
 
 #[test]

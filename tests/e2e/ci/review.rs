@@ -86,7 +86,7 @@ fn a_pull_request_is_planned_without_secrets_and_a_new_one_never_turns_an_update
     project.declare(&json!({"it": with_secret(), "new": with(&with_secret(), json!({"name": "new"}))}));
     project.sh("V=hunter2 P=first wasmcmd apply").ok();
     project.declare(&json!({"it": with(&with_secret(), json!({"triggers": [1]}))}));
-    project.wasmcmd("plan --without-secrets").ok().says("1 to replace, 1 to delete");
+    project.wasmcmd("plan --without-secrets").ok().says("1 to delete-then-create, 1 to delete");
 }
 
 #[test]

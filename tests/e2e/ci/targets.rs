@@ -17,7 +17,7 @@ fn a_target_is_all_that_is_touched_and_the_order_stays() {
     project.ran();
     project.declare(&json!({"a": valued("a2"), "b": valued("b2"), "e": valued("e")}));
     project.wasmcmd("apply --target bb").fails("Did you mean `b`?");
-    project.wasmcmd("apply --target b --target d").ok().says("Only the targets");
+    project.wasmcmd("apply --yes --target b --target d").ok().says("Only the targets");
     assert_eq!(project.ran(), ["update b2", "delete d"]);
     project.wasmcmd("destroy --target c").ok();
     project.wasmcmd("destroy").ok();
@@ -43,7 +43,7 @@ fn a_replace_on_demand_leaves_the_thing_and_heeds_protect_and_guards() {
     assert_eq!(project.ran(), ["delete 1", "create 1"]);
     let guard = json!([{"on": ["delete"], "rules": {"create": "refuse"}}]);
     for (edit, cause) in
-        [(json!({"protect": true}), "remove `protect`"), (json!({"diff": guard}), "asked about the delete")]
+        [(json!({"protect": true}), "only `protect` removed"), (json!({"diff": guard}), "asked about the delete")]
     {
         project.apply(&with(&logging(), edit)).ok();
         project.wasmcmd("apply --replace it").fails(cause);

@@ -5,7 +5,7 @@ use wasmcmd_tests::sshd::{Server, Sshd, USER};
 use wasmcmd_tests::{Project, Stack};
 
 use super::{on, prepare, program, snapshot};
-use crate::{state_format, with};
+use crate::with;
 
 fn fetch(sshd: &Sshd, from: &str, to: &str) -> Value {
     on(sshd, "CopyFromRemote", json!({"remotePath": sshd.work(from), "localPath": to}))
@@ -28,7 +28,6 @@ fn a_file_follows_the_host_after_a_refresh() {
         (project.read("new/folder/config"), modes(&project, "new/folder/config")),
         ("one\n".into(), "640".into())
     );
-    assert_eq!(state_format(&project), 2);
 
     prepare(&sshd, "echo two > config");
     project.wasmcmd("apply").ok().says("No changes.");

@@ -157,7 +157,7 @@ fn an_import_says_what_the_file_still_needs() {
     let site = Site::new(false);
     site.add(&shop_with(json!({"inputs": {"owner": {"type": "string", "required": true}}, "read": "echo {}"})));
     site.declare(json!({}));
-    site.wasmcmd("import it a --type shop:Item").ok().says("or the next apply deletes it").says("# Add `owner`");
+    site.wasmcmd("import it a --type shop:Item").ok().says("before the next apply").says("# Add `owner`");
 }
 
 #[test]

@@ -97,6 +97,7 @@ impl Site {
         // Should Pulumi try to download a release, it gets no further than this machine.
         stack.0.set("HTTPS_PROXY", format!("http://127.0.0.1:{}", free_port()));
         stack.0.set("NO_PROXY", "127.0.0.1,localhost");
+        stack.0.set("WASMCMD_STATE_KEY", "0123456789abcdef0123456789abcdef");
         stack.write("shop/shop.sh", std::fs::read(repo("tests/programs/shop.sh")).unwrap());
         stack.sh("mkdir store").ok();
         Site { stack, is_pulumi, config: json!({}), source: "./shop".into() }
@@ -148,7 +149,7 @@ impl Site {
 
     fn deploy(&self, resources: Value) -> Run {
         self.declare(resources);
-        self.step("apply", "up")
+        self.step("apply --yes", "up")
     }
 
     /// Deploys the one item `it`.

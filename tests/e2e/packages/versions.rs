@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Site, item, on_both, shop, shop_with};
-use crate::{NOTHING, state_format, with};
+use crate::{NOTHING, with};
 
 fn version(number: &str, manifest: &Value) -> Value {
     with(manifest, json!({"version": number}))
@@ -68,7 +68,7 @@ fn a_refresh_and_a_destroy_work_with_the_folder_gone() {
         site.refresh().ok();
         site.destroy().ok();
         assert_eq!(site.ran(), ["create a", "delete a"]);
-        assert!(site.is_pulumi || (state_format(site) == 1 && !site.stored().contains("shop.sh")));
+        assert!(site.is_pulumi || !site.stored().contains("shop.sh"));
     });
 }
 

@@ -3,7 +3,8 @@ SELECT format('ALTER ROLE %I %s %s CONNECTION LIMIT %s', :'name',
   CASE WHEN :'create_databases'::boolean THEN 'CREATEDB' ELSE 'NOCREATEDB' END,
   :'connection_limit'::integer) \gexec
 
-SELECT format('ALTER ROLE %I PASSWORD %L', :'name', nullif(:'password', '')) WHERE :'password' <> :'old_password' \gexec
+SELECT format('ALTER ROLE %I PASSWORD %L', :'name', nullif(:'password', ''))
+WHERE :'password' <> '' OR 'password' = ANY (string_to_array(:'changed', ' ')) \gexec
 
 WITH wanted AS (SELECT json_array_elements_text(nullif(:'member_of', '')::json) AS role),
 present AS (

@@ -1,13 +1,13 @@
 -- The values of every script. One that is absent is empty.
 \set password ''
-\set old_password ''
+\set changed ''
 \set member_of ''
 \set owner ''
 \set encoding ''
 \getenv name WASMCMD_ID
 \getenv login INPUT_LOGIN
 \getenv password INPUT_PASSWORD
-\getenv old_password OLD_PASSWORD
+\getenv changed WASMCMD_CHANGED
 \getenv create_databases INPUT_CREATE_DATABASES
 \getenv connection_limit INPUT_CONNECTION_LIMIT
 \getenv member_of INPUT_MEMBER_OF

@@ -7,9 +7,9 @@ use std::path::Path;
 use super::cases::{self, CaseStage, Script};
 use crate::cli::console::{Console, GREEN, RED, say};
 use crate::cli::interrupt::interruptible;
-use crate::decide::Action;
+use crate::decide::{Action, Verdict};
 use crate::error::{Context, Result, bail, error};
-use crate::lifecycle::{NameSource, Pass, Record, Registry, Resource, Services, Setup, Subject, Terms};
+use crate::lifecycle::{Deleted, NameSource, Pass, Record, Registry, Resource, Services, Setup, Subject, Terms};
 use crate::package::{Definition, Origin, Package};
 use crate::policy::Policy;
 use crate::report::difference::show;
@@ -22,6 +22,7 @@ use crate::yaml::Document;
 struct Rehearsal<'a> {
     services: &'a Services,
     setup: Setup,
+    registry: &'a Registry,
     document: &'a Document,
     /// What has been created and not deleted, oldest first.
     made: Vec<(&'a Script<'a>, Record)>,
@@ -40,8 +41,15 @@ pub async fn run(dir: &Path, overrides: &[String]) -> Result<bool> {
         (cases::scripts(&document, &package, &registry)?, Services::new(project.path().into(), None)?);
     let terms = Terms { forget_command: "nothing more", ..Terms::default() };
     let setup = Setup { policies: Policy::load_all(&[])?, terms, ..Setup::default() };
-    let mut rehearsal =
-        Rehearsal { services: &services, setup, document: &document, made: Vec::new(), passed: 0, failed: 0 };
+    let mut rehearsal = Rehearsal {
+        services: &services,
+        setup,
+        registry: &registry,
+        document: &document,
+        made: Vec::new(),
+        passed: 0,
+        failed: 0,
+    };
     interruptible(|| services.cancel(), rehearsal.play(&scripts)).await?;
     say!("{} passed, {} failed", rehearsal.passed, rehearsal.failed);
     Ok(rehearsal.failed == 0 && rehearsal.passed > 0)
@@ -57,10 +65,10 @@ impl<'a> Rehearsal<'a> {
         // What was made is deleted even after a failure or an interrupt.
         self.services.resume();
         while let Some((script, record)) = self.made.pop() {
-            let deleted = self.on(script, async |resource| resource.delete(&record, None).await).await;
-            if self.report(script, "delete", deleted).is_some()
+            self.services.live.forget(&address(script))?;
+            let deleted = self.delete(script, &record).await;
+            if self.report(script, "delete", deleted) == Some(Deleted::Yes)
                 && script.kind.kind.can_tell_existence(&record)
-                && script.kind.kind.has_delete(&record)
             {
                 let gone = self.on(script, async |resource| expect_gone(&resource, &record).await).await;
                 self.report(script, "gone", gone);
@@ -101,7 +109,10 @@ impl<'a> Rehearsal<'a> {
     async fn on<T>(&self, script: &Script<'_>, work: impl AsyncFnOnce(Resource<'_>) -> T) -> T {
         let (kind, name) = (script.kind.schema.token().into(), script.kind.schema.inputs.name().to_lowercase());
         let subject = Subject { kind, name, project: "test".into(), stack: "test".into() };
-        let resource = |log| Resource::new(self.services, &self.setup, script.kind, subject, log);
+        let resource = |log| {
+            Resource::new(self.services, &self.setup, script.kind, subject, log)
+                .with_address(address(script), address(script))
+        };
         Console(Outlet::Stdout).follow(&script.name, async |log| work(resource(log)).await).await
     }
 
@@ -133,7 +144,24 @@ impl<'a> Rehearsal<'a> {
 
     async fn make(&self, script: &Script<'_>, stage: &CaseStage, given: &Value) -> Result<Record> {
         let inputs = self.check(script, stage, given, &NameSource::default()).await?;
-        self.on(script, async |resource| resource.create(&inputs, Pass::Real).await).await
+        let create = async |resource: Resource<'_>| {
+            if script.kind.schema.role == Role::Resource {
+                resource.refusal_of_create(&inputs).await?.iter().try_for_each(Verdict::unless_refused)?;
+            }
+            resource.create(&inputs, Pass::Real).await
+        };
+        self.on(script, create).await
+    }
+
+    async fn delete(&self, script: &Script<'_>, record: &Record) -> Result<Deleted> {
+        let delete = async |resource: Resource<'_>| {
+            resource.refusal_of_delete(record, &[]).await?.iter().try_for_each(Verdict::unless_refused)?;
+            match resource.delete(record, None, &|_, token| self.registry.find(Role::Resource, token)).await? {
+                Deleted::WithOthers(names) => bail!("{}", Deleted::describe_loss(&names)),
+                deleted => Ok(deleted),
+            }
+        };
+        self.on(script, delete).await
     }
 
     async fn call(&self, script: &Script<'_>, stage: &CaseStage, given: &Value) -> Result<Action> {
@@ -154,18 +182,27 @@ impl<'a> Rehearsal<'a> {
         let inputs = self.check(script, stage, given, &NameSource::recorded_in(&old.inputs)).await?;
         let decision = self.on(script, async |resource| resource.diff(&old, &inputs, &[]).await).await?;
         let action = decision.verdict.action;
-        if stage.expect.map_or(action == Action::Refuse, |expected| expected != action) {
+        // A package that asks for a replace has got one, in whichever order is safe.
+        let is_met = |expected: Action| {
+            expected == action
+                || (expected == Action::Replace && decision.order.deletes_first.is_some() && action.replaces())
+        };
+        if stage.expect.map_or(action == Action::Refuse, |expected| !is_met(expected)) {
             bail!(
                 "expected {}, and the verdict is {action}\n{}",
                 stage.expect.map_or("no refusal", Action::name),
                 decision.verdict.explain()
             );
         }
+        if action.replaces() {
+            let (precheck, name) = (decision.order.precheck, &script.name);
+            self.on(script, async |resource| resource.check_vacant(&inputs, precheck, name, Pass::Real).await).await?;
+        }
         if action == Action::Replace {
             self.create(script, stage, given).await?;
         }
         if action.replaces() {
-            self.on(script, async |resource| resource.delete(&old, None).await).await?;
+            self.delete(script, &old).await?;
             self.made.remove(at);
         } else if action != Action::Refuse {
             self.made[at].1 =
@@ -177,6 +214,11 @@ impl<'a> Rehearsal<'a> {
         }
         Ok(action)
     }
+}
+
+/// What tells an example from the others, which may have its type and its name.
+fn address(script: &Script<'_>) -> String {
+    script.stages.first().map(|stage| stage.at.to_string()).unwrap_or_default()
 }
 
 fn expect_outputs(script: &Script<'_>, stage: &CaseStage, record: &Record) -> Result<()> {

@@ -7,10 +7,10 @@ use serde_json::value::RawValue;
 
 use crate::lifecycle::Unsettled;
 
-/// The format that every release reads.
+/// The oldest format that is read.
 pub const FIRST_VERSION: u32 = 1;
-/// The format of a state in which an entry has something that a reader of the first would misread.
-pub const LATEST_VERSION: u32 = 2;
+/// The format that is written. Each only adds keys to the one before.
+pub const LATEST_VERSION: u32 = 3;
 
 /// One resource in the state.
 #[derive(Clone, Serialize, Deserialize)]
@@ -35,9 +35,12 @@ pub struct Entry {
     /// The step on it whose outcome isn't known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unsettled: Option<String>,
-    /// Its record holds something that the first format lacks.
+    /// The id that its unfinished create had written when the run was killed, until that is part of its record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub written: Option<serde_json::Value>,
+    /// It was imported, and no apply has yet found it in the file as it is.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub extended: bool,
+    pub imported: bool,
     /// Its record holds a secret that is encrypted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub sealed: bool,
@@ -50,18 +53,9 @@ impl Entry {
     pub fn doubt(&self) -> Option<Unsettled> {
         self.unsettled.as_deref().map(Unsettled::parse)
     }
-
-    /// The lowest format that can hold it.
-    pub fn version(&self) -> u32 {
-        if self.protect || self.unsettled.is_some() || self.extended || self.package.is_some() {
-            LATEST_VERSION
-        } else {
-            FIRST_VERSION
-        }
-    }
 }
 
-/// A step that was begun and not finished. A reader that knows only its first two keys plans it again.
+/// A step that was begun and not finished.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Pending {
     /// The resource.
@@ -83,13 +77,19 @@ pub struct Pending {
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Snapshot<E> {
-    /// The lowest format that can hold all of its entries.
+    /// Its format.
     pub version: u32,
     /// How many edits it has had.
     pub serial: u64,
     /// The name of the file of resources that this state belongs to.
     #[serde(default)]
     pub file: String,
+    /// That file's path from the root of its repository, if it is in one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+    /// The stack that it belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stack: Option<String>,
     /// Goes into the hash of each secret.
     pub salt: String,
     /// The step that was running when it was written.

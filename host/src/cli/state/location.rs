@@ -3,7 +3,10 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use serde::de::IgnoredAny;
+
 use super::files::paths_of;
+use super::format::Snapshot;
 use crate::error::{Result, bail};
 
 /// The place that `--state` names.
@@ -74,6 +77,12 @@ impl Location {
     pub fn variable_prefix(&self) -> Option<&'static str> {
         if let Location::Bucket(url) = self { Some(CLOUDS[url.cloud as usize].2) } else { None }
     }
+}
+
+/// Whether the file at `path` is a state, of whichever project.
+pub fn holds_a_state(path: &Path) -> bool {
+    let read = |file| serde_json::from_reader::<_, Snapshot<IgnoredAny>>(std::io::BufReader::new(file));
+    path.is_file() && std::fs::File::open(path).is_ok_and(|file| read(file).is_ok())
 }
 
 impl fmt::Display for BucketUrl {

@@ -10,6 +10,7 @@ mod location;
 mod lock;
 mod moving;
 mod objects;
+mod owner;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -24,11 +25,12 @@ pub use self::bucket::unlock;
 use self::files::{JOURNAL, SNAPSHOT};
 use self::format::{Edit, FIRST_VERSION, LATEST_VERSION, Snapshot};
 pub use self::format::{Entry, Pending};
-pub use self::location::Location;
+pub use self::location::{Location, holds_a_state};
+use self::lock::Lock;
+pub use self::owner::{DEFAULT_STACK, StateOwner};
 use self::store::Store;
 use super::console;
 use crate::error::{Error, Result, bail, error};
-use crate::lifecycle::Unsettled;
 
 /// The size of state from which steps go to the journal.
 const JOURNAL_FROM_LEN: usize = 64 << 10;
@@ -46,14 +48,14 @@ pub struct State {
     moved_to: Option<String>,
     /// The error of a bucket that couldn't be written. Nothing is tried after it.
     failure: Option<Error>,
-    file: String,
+    owner: StateOwner,
     /// Goes into the hash of each secret.
     pub salt: String,
     /// In the order of the file as it was last applied.
     pub entries: BTreeMap<usize, Entry>,
     /// The packages that entries belong to, by the key that they name.
     pub packages: BTreeMap<String, Box<RawValue>>,
-    /// The creates that a run of 0.1.0 didn't finish. It noted nothing of them but their names.
+    /// The unfinished creates of which format 1 noted only the names.
     pub unrecorded: Vec<String>,
     pending: Vec<Pending>,
     serial: u64,
@@ -63,7 +65,6 @@ pub struct State {
 /// How the files on disk stand to the open state.
 #[derive(Default)]
 struct Stored {
-    version: u32,
     /// Where each entry stands in the snapshot.
     positions: HashMap<usize, usize>,
     /// 0 makes the next step write a snapshot.
@@ -128,7 +129,7 @@ impl State {
             exists: false,
             moved_to: None,
             failure: None,
-            file: String::new(),
+            owner: StateOwner::default(),
             salt: crate::digest::random_hex(16),
             entries: BTreeMap::new(),
             packages: BTreeMap::new(),
@@ -138,6 +139,10 @@ impl State {
             stored: Stored::default(),
         };
         state.read()?;
+        // Only the last can have been running.
+        if let Some(attempt) = state.pending.last_mut().and_then(|step| step.attempt.as_mut()) {
+            attempt.written = state.store.lock().and_then(Lock::noted_id);
+        }
         for pending in std::mem::take(&mut state.pending) {
             state.take_in(pending);
         }
@@ -161,8 +166,8 @@ impl State {
             );
         }
         let snapshot: Snapshot<Entry> = serde_json::from_slice(&bytes).map_err(|cause| damaged(SNAPSHOT, cause))?;
-        (self.serial, self.file, self.salt, self.pending) =
-            (snapshot.serial, snapshot.file, snapshot.salt, snapshot.pending);
+        (self.serial, self.salt, self.pending) = (snapshot.serial, snapshot.salt, snapshot.pending);
+        self.owner = StateOwner { file: snapshot.file, path: snapshot.path, stack: snapshot.stack };
         (self.entries, self.packages) = (snapshot.resources.into_iter().enumerate().collect(), snapshot.packages);
         (self.exists, self.moved_to) = (true, snapshot.moved_to);
         // A last line with no newline was cut short, and its step is still pending.
@@ -182,7 +187,7 @@ impl State {
 
     /// Turns a step that an earlier run didn't finish into a mark on its entry, where it stays until it is settled.
     fn take_in(&mut self, mut pending: Pending) {
-        // 0.1.0 noted only the name and the operation.
+        // Format 1 noted only the name and the operation.
         if pending.unsettled.is_none() {
             match pending.operation.as_str() {
                 "create" => self.unrecorded.push(pending.name.clone()),
@@ -215,18 +220,9 @@ impl State {
         }
     }
 
-    /// Makes this the state of `file`. Unless the user named the state, another file's is refused: two files in a
-    /// folder share the default one, and applying one would delete the other's resources.
-    pub fn claim(&mut self, file: &str, was_named: bool) -> Result<()> {
-        if !(was_named || self.file.is_empty() || self.file == file || self.entries.is_empty()) {
-            let (state, owner) = (&self.location, &self.file);
-            bail!(
-                "{state} holds the resources of {owner}, not of {file}. Give {file} its own state with --state, \
-                 or name this one there if the file was renamed"
-            );
-        }
-        self.file = file.into();
-        Ok(())
+    /// The lock's file, for the processes that are to hold it too.
+    pub fn lock_file(&self) -> Result<Option<std::fs::File>> {
+        Ok(self.store.lock().map(Lock::share).transpose()?)
     }
 
     fn apply(&mut self, edits: Edits) {
@@ -277,7 +273,6 @@ impl State {
             return Ok(());
         }
         self.notice_tampering();
-        let needs_newer = edits.iter().flat_map(|(_, entry)| entry).any(|entry| entry.version() > self.stored.version);
         let mut position = |id: usize| {
             let unused = self.stored.positions.len();
             *self.stored.positions.entry(id).or_insert(unused)
@@ -295,7 +290,7 @@ impl State {
             Store::Bucket(_) => snapshot_len == 0 || journal_len > JOURNAL_FROM_LEN.max(snapshot_len),
             _ => snapshot_len < JOURNAL_FROM_LEN.max(journal_len),
         };
-        if needs_newer || is_due {
+        if is_due {
             return self.write_snapshot();
         }
         self.write(|store| store.append(&line))
@@ -312,28 +307,29 @@ impl State {
         }
     }
 
-    /// The lowest format that holds the whole state, and its text.
-    fn snapshot(&self) -> Result<(u32, String)> {
-        let least = if self.packages.is_empty() && self.moved_to.is_none() { FIRST_VERSION } else { LATEST_VERSION };
-        let version = self.entries.values().map(Entry::version).fold(least, u32::max);
+    /// The whole state, as its file holds it.
+    fn snapshot(&self) -> Result<String> {
+        let StateOwner { file, path, stack } = self.owner.clone();
         let snapshot = Snapshot {
-            version,
+            version: LATEST_VERSION,
             serial: self.serial,
-            file: self.file.clone(),
+            file,
+            path,
+            stack,
             salt: self.salt.clone(),
             pending: self.pending.clone(),
             packages: self.packages.clone(),
             moved_to: self.moved_to.clone(),
             resources: self.entries.values().collect(),
         };
-        Ok((version, serde_json::to_string_pretty(&snapshot)? + "\n"))
+        Ok(serde_json::to_string_pretty(&snapshot)? + "\n")
     }
 
     fn write_snapshot(&mut self) -> Result<()> {
-        let (version, text) = self.snapshot()?;
+        let text = self.snapshot()?;
         self.write(|store| store.replace_snapshot(&text))?;
         let positions = self.entries.keys().copied().zip(0..).collect();
-        self.stored = Stored { version, positions, snapshot_len: text.len(), ..Stored::default() };
+        self.stored = Stored { positions, snapshot_len: text.len(), ..Stored::default() };
         Ok(())
     }
 
@@ -341,7 +337,10 @@ impl State {
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }
-        let Err(cause) = write(&mut self.store) else { return Ok(()) };
+        let Err(cause) = write(&mut self.store) else {
+            self.store.lock().inspect(|lock| lock.note_stored(!self.pending.is_empty()));
+            return Ok(());
+        };
         if matches!(self.store, Store::Bucket(_)) {
             // A step that couldn't be noted doesn't run, and so leaves no doubt.
             if std::mem::take(&mut self.stored.is_noting_a_step) {
@@ -362,19 +361,11 @@ impl State {
         let used: HashSet<&String> = self.entries.values().chain(attempts).flat_map(|entry| &entry.package).collect();
         self.stored.is_behind |= self.packages.extract_if(.., |key, _| !used.contains(key)).count() > 0;
         let has_journal = self.store.has_journal();
-        let is_attempt = |entry: &Entry| matches!(entry.doubt(), Some(Unsettled::Create | Unsettled::GeneratedCreate));
-        let is_tidy = self.entries.values().is_sorted_by_key(&rank) && !self.entries.values().any(is_attempt);
-        if is_tidy && !has_journal && !self.stored.is_behind {
+        if self.entries.values().is_sorted_by_key(&rank) && !has_journal && !self.stored.is_behind {
             return Ok(());
         }
         let mut entries: Vec<Entry> = std::mem::take(&mut self.entries).into_values().collect();
         entries.sort_by_key(&rank);
-        // What isn't known to exist is stored as a pending step, and not as a resource.
-        let as_pending = |mut attempt: Entry| {
-            let (name, unsettled) = (attempt.name.clone(), attempt.unsettled.take());
-            Pending { name, operation: "create".into(), unsettled, replaced: false, attempt: Some(attempt) }
-        };
-        self.pending.extend(entries.extract_if(.., |entry| is_attempt(entry)).map(as_pending));
         self.entries = entries.into_iter().enumerate().collect();
         self.write_snapshot()
     }

@@ -17,7 +17,7 @@ impl State {
 
     /// Stores all of `source` in place of what this state held. Nothing may follow.
     pub fn take_over(&mut self, source: &State) -> Result<()> {
-        (self.file, self.salt) = (source.file.clone(), source.salt.clone());
+        (self.owner, self.salt) = (source.owner.clone(), source.salt.clone());
         (self.entries, self.packages) = (source.entries.clone(), source.packages.clone());
         (self.serial, self.moved_to) = (self.serial.max(source.serial) + 1, None);
         self.edit(Vec::new());
@@ -36,9 +36,8 @@ impl State {
     /// how to put it back.
     pub(super) fn rescue(&self, cause: &Error) -> Error {
         let (name, location) = (format!("wasmcmd.rescued-{}.json", random_hex(4)), &self.location);
-        let save = || -> Result<()> {
-            Ok(StateFiles::at(&std::path::absolute(&name)?)?.replace_snapshot(&self.snapshot()?.1)?)
-        };
+        let save =
+            || -> Result<()> { Ok(StateFiles::at(&std::path::absolute(&name)?)?.replace_snapshot(&self.snapshot()?)?) };
         let advice = match (save(), &self.store) {
             (Err(cause), _) => {
                 format!("Nor can {name} be written ({cause}). The next run takes the last step for interrupted")

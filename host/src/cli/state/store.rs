@@ -14,7 +14,7 @@ pub enum Store {
     /// There is no such folder, and nothing will be written.
     Absent,
     /// Files on this machine. A run that won't write may do without the lock.
-    Files { files: StateFiles, _lock: Option<Lock> },
+    Files { files: StateFiles, lock: Option<Lock> },
     /// Objects in a bucket. A run that won't write takes no lock.
     Bucket(Box<BucketState>),
 }
@@ -44,7 +44,12 @@ impl Store {
             taken if will_write => taken.context(cant_lock)?,
             taken => taken.ok().flatten(),
         };
-        Ok(Store::Files { files, _lock: lock })
+        Ok(Store::Files { files, lock })
+    }
+
+    /// The lock on its files, if it has any.
+    pub fn lock(&self) -> Option<&Lock> {
+        if let Store::Files { lock, .. } = self { lock.as_ref() } else { None }
     }
 
     /// The snapshot and the journal, if there is a state.

@@ -18,7 +18,8 @@ fn entry(name: usize, padding: usize) -> Entry {
         generated_name: false,
         protect: false,
         unsettled: None,
-        extended: false,
+        written: None,
+        imported: false,
         sealed: false,
         outputs,
     }
@@ -68,20 +69,6 @@ fn a_journal_line_that_was_cut_short_leaves_its_step_pending() {
     std::fs::write(&journal, &whole[..whole.len() - 5]).unwrap();
     let state = State::open(Location::File(path), true).unwrap();
     assert_eq!((names(&state).len(), state.entries[&1].unsettled.as_deref()), (2, Some("create")));
-}
-
-#[test]
-fn the_format_is_the_lowest_that_holds_the_entries_even_while_there_is_a_journal() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("state");
-    let version = || serde_json::from_slice::<Snapshot<Entry>>(&std::fs::read(&path).unwrap()).unwrap().version;
-    let mut state = large_state(&path);
-    assert_eq!(version(), 1);
-    state.finish(vec![(1, Some(Entry { protect: true, ..entry(1, 1) }))]).unwrap();
-    assert_eq!(version(), 2);
-    state.finish(vec![(1, None)]).unwrap();
-    state.close(|_| 0).unwrap();
-    assert_eq!(version(), 1);
 }
 
 proptest! {

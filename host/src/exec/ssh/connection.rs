@@ -15,6 +15,8 @@ use crate::schema::Marked;
 /// tell two apart.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Connection {
+    /// Its [address](address_of), as the program spells it.
+    pub address: String,
     /// The bastions, then the host.
     pub hops: Vec<Hop>,
     /// A command that reaches the first hop, in place of TCP.
@@ -29,6 +31,18 @@ pub struct Connection {
 
 /// Turns a path that the user gave into one that may be read.
 type Locate<'a> = &'a (dyn Fn(&str) -> Result<PathBuf> + Sync);
+
+/// The host and the port of each hop. Two hosts with one name, behind two bastions, differ in this.
+pub fn address_of(given: &ConnectionInput) -> String {
+    let hop = |login: &Login| format!("{}:{} ", bare_host(login).to_lowercase(), login.port.expose());
+    let bastion = given.proxy.known().map(|proxy| hop(&proxy.login));
+    bastion.unwrap_or_default() + &hop(&given.login)
+}
+
+/// The host, without the brackets of an IPv6 address.
+fn bare_host(login: &Login) -> &str {
+    login.host.trim().trim_start_matches('[').trim_end_matches(']')
+}
 
 impl Connection {
     /// Each hop's user, host and port. Two hosts with one address, behind two bastions, differ in this.
@@ -50,6 +64,7 @@ impl Connection {
         refuse_forgotten("connection", input.forgotten_variable())?;
         hops.push(hop("connection", &given.login, locate)?);
         Ok(Connection {
+            address: address_of(given),
             hops,
             proxy_command: None,
             reuse: given.reuse.unwrap_or(true),
@@ -111,7 +126,7 @@ fn hop(at: &str, login: &Login, locate: Locate<'_>) -> Result<Hop, Mistake> {
         None => paths::from_variable("SSH_AUTH_SOCK").map(|socket| Agent::at(socket, false)),
     };
     Ok(Hop {
-        host: login.host.trim().trim_start_matches('[').trim_end_matches(']').into(),
+        host: bare_host(login).into(),
         port: *login.port.expose(),
         user: non_empty(login.user.expose()).unwrap_or_else(|| Login::default().user.expose().clone()),
         password: login.password.clone(),

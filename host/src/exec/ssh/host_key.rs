@@ -19,6 +19,16 @@ pub fn parse_pinned(text: &str) -> Result<KeyData, String> {
         .ok_or_else(|| "expected a public key such as `ssh-ed25519 AAAA...`, as `ssh-keyscan` prints it".into())
 }
 
+/// The fingerprint of the key in `hostKey`, if that holds one.
+pub fn pinned_fingerprint(text: &str) -> Option<String> {
+    parse_pinned(text).ok().map(|key| key.fingerprint(HashAlg::Sha256).to_string())
+}
+
+/// The fingerprint of the key that a host has offered.
+pub fn offered_fingerprint(offered: &PublicKeyOrCertificate) -> String {
+    key_of(offered).fingerprint(HashAlg::Sha256).to_string()
+}
+
 /// The keys by which one host is recognised.
 pub struct ExpectedKeys {
     /// In lower case, for matching a certificate's principals.

@@ -14,7 +14,7 @@ use super::algorithms;
 use super::authentication::{Credentials, Reception};
 use super::connection::Connection;
 use super::hop::Hop;
-use super::host_key::{Doubt, ExpectedKeys};
+use super::host_key::{Doubt, ExpectedKeys, offered_fingerprint};
 use super::proxy_command::ProxyCommand;
 use super::transport::{ByteStream, Wire};
 use crate::report::lock;
@@ -65,15 +65,24 @@ impl From<io::Error> for DialError {
 /// The SSH library's handler for one hop. All it does is check the host's key.
 pub struct HostKeyChecker {
     expected: ExpectedKeys,
-    /// Takes what there is to say of a key that is accepted without being known.
-    doubt: Arc<Mutex<Option<Doubt>>>,
+    /// Takes the key once it is accepted.
+    accepted: Arc<Mutex<AcceptedKey>>,
+}
+
+/// The key that a host has shown.
+#[derive(Default)]
+struct AcceptedKey {
+    fingerprint: String,
+    /// What there is to say of it, if it is accepted without being known.
+    doubt: Option<Doubt>,
 }
 
 impl client::Handler for HostKeyChecker {
     type Error = DialError;
 
     async fn check_server_key(&mut self, offered: &PublicKeyOrCertificate) -> Result<bool, DialError> {
-        *lock(&self.doubt) = self.expected.verify(offered).map_err(|reason| DialError(Obstacle::Final, reason))?;
+        let doubt = self.expected.verify(offered).map_err(|reason| DialError(Obstacle::Final, reason))?;
+        *lock(&self.accepted) = AcceptedKey { fingerprint: offered_fingerprint(offered), doubt };
         Ok(true)
     }
 }
@@ -86,6 +95,8 @@ pub struct Route {
     pub warnings: Vec<String>,
     /// Whether the host showed another key than was expected, so that it must get no password.
     pub may_be_impostor: bool,
+    /// The fingerprint of the host's key.
+    pub host_key: String,
     _way: Way,
 }
 
@@ -97,6 +108,8 @@ struct Way {
     warnings: Vec<String>,
     /// Of the last host that was reached.
     may_be_impostor: bool,
+    /// The same.
+    host_key: String,
 }
 
 /// Logs in to each hop of `connection` in turn, each through the one before.
@@ -121,7 +134,8 @@ pub async fn dial(connection: &Connection) -> Result<Route, DialError> {
         }
     }
     let handle = way.bastions.pop().ok_or(russh::Error::Disconnect)?;
-    Ok(Route { handle, warnings: std::mem::take(&mut way.warnings), may_be_impostor: way.may_be_impostor, _way: way })
+    let (warnings, host_key) = (std::mem::take(&mut way.warnings), std::mem::take(&mut way.host_key));
+    Ok(Route { handle, warnings, host_key, may_be_impostor: way.may_be_impostor, _way: way })
 }
 
 impl Way {
@@ -137,7 +151,9 @@ impl Way {
             let attempt = async {
                 let (carrier, address) = self.reach(hop, connection).await?;
                 let transport = Wire { carrier, has_answered: has_answered.clone() };
-                let (mut handle, doubt) = start_ssh(transport, hop, address, connection).await?;
+                let (mut handle, AcceptedKey { fingerprint, doubt }) =
+                    start_ssh(transport, hop, address, connection).await?;
+                self.host_key = fingerprint;
                 self.may_be_impostor = doubt.as_ref().is_some_and(|doubt| doubt.may_be_impostor);
                 if let Some(Doubt { warning, may_be_impostor }) = doubt {
                     self.warnings.push(warning);
@@ -191,8 +207,8 @@ async fn start_ssh(
     hop: &Hop,
     address: Option<IpAddr>,
     connection: &Connection,
-) -> Result<(Handle<HostKeyChecker>, Option<Doubt>), DialError> {
-    let (expected, doubt) = (ExpectedKeys::of(hop, address), Arc::default());
+) -> Result<(Handle<HostKeyChecker>, AcceptedKey), DialError> {
+    let (expected, accepted) = (ExpectedKeys::of(hop, address), Arc::default());
     let config = client::Config {
         keepalive_interval: Some(connection.keep_alive),
         keepalive_max: 3,
@@ -200,7 +216,7 @@ async fn start_ssh(
         preferred: algorithms::offer(hop.algorithms.as_ref(), |supported| expected.preferred(supported)),
         ..Default::default()
     };
-    let checker = HostKeyChecker { expected, doubt: Arc::clone(&doubt) };
+    let checker = HostKeyChecker { expected, accepted: Arc::clone(&accepted) };
     let handle = client::connect_stream(Arc::new(config), transport, checker).await?;
-    Ok((handle, lock(&doubt).take()))
+    Ok((handle, std::mem::take(&mut lock(&accepted))))
 }

@@ -25,9 +25,10 @@ mod ssh_settings;
 mod transport;
 mod user_config;
 
-pub use self::connection::Connection;
+pub use self::connection::{Connection, address_of};
 pub use self::hop::Hop;
 pub use self::host_folders::{CACHE_FOLDERS, FIND_CACHE};
+pub use self::host_key::pinned_fingerprint;
 pub use self::pool::Pool;
 pub use self::remote::Remote;
 pub use self::sftp::{FileInfo, FileKind, FileOwner, MAX_PATH_LEN, Opening, Sftp};

@@ -54,6 +54,8 @@ pub struct Pool {
     startups: Mutex<HashMap<(String, u16), Arc<Semaphore>>>,
     /// The warnings that have been logged, so that each is logged once.
     warned: Mutex<HashSet<String>>,
+    /// The fingerprint of the key that the host at each address has shown.
+    shown_keys: Mutex<HashMap<String, String>>,
 }
 
 /// An open SSH session, for one command or for SFTP. The host has just answered on it, so its connection is
@@ -95,6 +97,16 @@ impl Pool {
     /// Logs in, and runs nothing. Fails with [`Cause::Unreachable`] if the host doesn't answer.
     pub async fn probe(&self, connection: &Connection, stop: &CancellationToken, log: &Log) -> Result<()> {
         self.session(connection, stop, log).await.map(drop)
+    }
+
+    /// The fingerprint of the key that the host at this [address](Connection::address) has shown, if it has had a login.
+    pub fn shown_key(&self, address: &str) -> Option<String> {
+        lock(&self.shown_keys).get(address).cloned()
+    }
+
+    /// Whether any host has had a login.
+    pub fn has_seen_a_key(&self) -> bool {
+        !lock(&self.shown_keys).is_empty()
     }
 
     /// Repeats [`Pool::attempt`], with growing pauses, until it succeeds or the connection's limits are spent.
@@ -177,6 +189,7 @@ impl Pool {
         let _turn = startups.acquire().await;
         tracing::debug!(to = %connection, hops = connection.hops.len(), "logging in");
         let route = Box::pin(login::dial(connection)).await?;
+        lock(&self.shown_keys).insert(connection.address.clone(), route.host_key.clone());
         for warning in &route.warnings {
             if lock(&self.warned).insert(warning.clone()) {
                 log.warn(warning);

@@ -6,6 +6,7 @@ use crate::inputs::{
     Deciding, Globs, NamedUpdates, Naming, Observations, RemoteAccess, Running, SecretOutputs, Shell, Stability,
     Streams, Terminal,
 };
+use crate::lifecycle::missing::MissingValue;
 use crate::schema::{Declared, Field, Marked, Schema, Type};
 use crate::value::Asset;
 
@@ -94,7 +95,7 @@ pub fn local_schema() -> Schema {
         LOCAL,
         "Commands with a lifecycle, run on this machine in a sandbox.",
         [resource_inputs(), Shell::fields(), ArtifactPaths::fields()].concat(),
-        [Streams::fields(), Artifacts::fields(), Observations::fields()].concat(),
+        [Streams::fields(), Artifacts::fields(), Observations::fields(), vec![MissingValue::field()]].concat(),
     )
 }
 
@@ -104,7 +105,7 @@ pub fn remote_schema() -> Schema {
         "remote:Command",
         "Commands with a lifecycle, run on a host over SSH.",
         [resource_inputs(), RemoteAccess::fields(), Shell::remote_fields(), Terminal::fields()].concat(),
-        [Streams::fields(), Observations::fields()].concat(),
+        [Streams::fields(), Observations::fields(), vec![MissingValue::field()]].concat(),
     )
 }
 

@@ -3,8 +3,8 @@
 mod archive_hash;
 mod files;
 mod filter;
-mod footprint;
 mod inputs;
+mod recorded;
 mod steps;
 
 pub use self::files::hash_watched;

@@ -1,13 +1,14 @@
 //! Which script runs at each step, and what is recorded of it.
 
 use super::files::{ArtifactFolder, hash_watched};
-use super::footprint::footprint;
 use super::inputs::{ArtifactPaths, Artifacts, FunctionScript, Scripts, Watching, function_schema};
+use super::recorded::{self, delete_names, refuse_missing};
 use crate::decide::Verdict;
 use crate::error::{Cause, Error, Mistake, Result, bail};
 use crate::inputs::{Observations, Streams};
-use crate::lifecycle::run::{Invocation, Operation, check_total_len, execute};
-use crate::lifecycle::{Footprint, Kind, LifeStage, Pass, Record, Scope, async_trait, observation};
+use crate::lifecycle::missing::{MISSING_KEY, MissingValue};
+use crate::lifecycle::run::{Invocation, Operation, WrittenId, check_total_len, execute};
+use crate::lifecycle::{DeleteTarget, Kind, LifeStage, Pass, Record, Scope, async_trait, observation};
 use crate::schema::{Declared, Marked, Schema};
 use crate::value::Value;
 
@@ -40,7 +41,9 @@ impl Kind for Commands {
         }
         record.outputs = empty_streams();
         if scripts.create.is_given() {
-            let invocation = Invocation::new(Operation::Create, &scripts.create, &record.inputs);
+            let id =
+                if delete_names(scope, &record.inputs, Streams::RESULT) { WrittenId::Whole } else { WrittenId::None };
+            let invocation = Invocation { id, ..Invocation::new(Operation::Create, &scripts.create, &record.inputs) };
             run_and_record(scope, invocation, &mut record.outputs).await?;
         }
         observe(scope, &scripts, record).await;
@@ -63,6 +66,7 @@ impl Kind for Commands {
             }
             return Ok(());
         }
+        updates.iter().try_for_each(|(label, script)| refuse_missing(scope, label, script, &record.inputs, old))?;
         let warn_of_repeats = |error: Error| match updates.len() {
             1 => error,
             _ => error.reword(|words| {
@@ -77,6 +81,12 @@ impl Kind for Commands {
             let ran = run_and_record(scope, invocation, &mut record.outputs).await.map_err(warn_of_repeats);
             ran.map_err(|error| if position > 0 { error.partway() } else { error })?;
         }
+        // An update that prints nothing must not take away the id that `delete` goes by.
+        if record.outputs[Streams::STDOUT].as_str() == Some("") && delete_names(scope, &record.inputs, Streams::STDOUT)
+        {
+            record.outputs.set(Streams::STDOUT, old.outputs[Streams::STDOUT].clone());
+            MissingValue::mark(&mut record.outputs, Streams::STDOUT, MissingValue::at(&old.outputs, Streams::STDOUT));
+        }
         observe(scope, &scripts, record).await;
         Ok(())
     }
@@ -86,7 +96,7 @@ impl Kind for Commands {
         if !scripts.read.is_given() {
             return Ok(());
         }
-        let now = execute(scope, Invocation::on(record, Operation::Read, &scripts.read)).await?.stdout;
+        let now = run_read(scope, &scripts, record).await?;
         record.outputs.take(Observations::DRIFT);
         let observed = &record.outputs[Observations::OBSERVED];
         // Where it printed a secret, it may now print another that nobody has told us of.
@@ -103,8 +113,13 @@ impl Kind for Commands {
         Scripts::from_value(&record.inputs).read.is_given()
     }
 
-    fn footprint(&self, inputs: &Value) -> Option<Footprint> {
-        footprint(inputs)
+    fn delete_target(&self, scope: &Scope<'_>, record: &Record) -> DeleteTarget {
+        recorded::delete_target(scope, record)
+    }
+
+    fn take_written(&self, _: &Scope<'_>, written: &Value, record: &mut Record) {
+        record.outputs.set(Streams::RESULT, written.clone());
+        MissingValue::mark(&mut record.outputs, Streams::RESULT, None);
     }
 
     fn scripts(&self, inputs: &Value, stage: LifeStage<'_>) -> Vec<(String, Marked<String>)> {
@@ -122,6 +137,10 @@ impl Kind for Commands {
         Scripts::from_value(inputs).create.is_given()
     }
 
+    fn has_update(&self, inputs: &Value) -> bool {
+        Scripts::from_value(inputs).update.is_given()
+    }
+
     fn reads_local_files(&self, inputs: &Value) -> bool {
         Watching::from_value(inputs).watch.is_given()
     }
@@ -130,7 +149,13 @@ impl Kind for Commands {
         Scripts::from_value(&record.inputs).delete.is_given()
     }
 
+    fn check_delete(&self, scope: &Scope<'_>, record: &Record) -> Result<()> {
+        let Scripts { delete, .. } = scope.read(&record.inputs);
+        refuse_missing(scope, Scripts::DELETE, &delete, &record.inputs, record)
+    }
+
     async fn delete(&self, scope: &Scope<'_>, record: &Record) -> Result<()> {
+        self.check_delete(scope, record)?;
         let scripts: Scripts = scope.read(&record.inputs);
         execute(scope, Invocation::on(record, Operation::Delete, &scripts.delete)).await.map(drop)
     }
@@ -143,7 +168,9 @@ impl Kind for Commands {
     }
 
     fn import(&self) -> Record {
-        Record { outputs: empty_streams(), is_imported: true, ..Record::new(Value::empty_map()) }
+        let mut outputs = empty_streams();
+        recorded::OUTPUTS.iter().for_each(|key| MissingValue::mark(&mut outputs, key, Some(MissingValue::NeverGiven)));
+        Record { outputs, is_imported: true, ..Record::new(Value::empty_map()) }
     }
 }
 
@@ -159,7 +186,9 @@ impl Kind for RunFunction {
     async fn create(&self, scope: &Scope<'_>, record: &mut Record, _: Pass) -> Result<()> {
         let FunctionScript { command } = scope.read(&record.inputs);
         let invocation = Invocation::new(Operation::Run, &command, &record.inputs);
-        run_and_record(scope, Invocation { label: FunctionScript::COMMAND, ..invocation }, &mut record.outputs).await
+        run_and_record(scope, Invocation { label: FunctionScript::COMMAND, ..invocation }, &mut record.outputs).await?;
+        record.outputs.take(MISSING_KEY);
+        Ok(())
     }
 }
 
@@ -213,6 +242,12 @@ async fn run_and_record(scope: &Scope<'_>, invocation: Invocation<'_>, outputs: 
     Ok(())
 }
 
+/// Runs `read`, and returns what it printed.
+async fn run_read(scope: &Scope<'_>, scripts: &Scripts, record: &Record) -> Result<Value> {
+    refuse_missing(scope, Scripts::READ, &scripts.read, &record.inputs, record)?;
+    Ok(execute(scope, Invocation::on(record, Operation::Read, &scripts.read)).await?.stdout)
+}
+
 /// Runs `read` after a step, to take the baseline that drift is measured from. Drift that a plan
 /// kept back stays drift.
 async fn observe(scope: &Scope<'_>, scripts: &Scripts, record: &mut Record) {
@@ -220,10 +255,10 @@ async fn observe(scope: &Scope<'_>, scripts: &Scripts, record: &mut Record) {
         return;
     }
     let key = if record.has_drifted() { Observations::DRIFT } else { Observations::OBSERVED };
-    match execute(scope, Invocation::on(record, Operation::Read, &scripts.read)).await {
-        Ok(ran) => {
+    match run_read(scope, scripts, record).await {
+        Ok(printed) => {
             let stays_secret = key == Observations::DRIFT && record.outputs[key].is_secret();
-            return record.outputs.set(key, ran.stdout.secret_if(stays_secret));
+            return record.outputs.set(key, printed.secret_if(stays_secret));
         }
         Err(error) if matches!(error.cause(), Cause::Gone) => {
             scope.log.warn(format!("{error}, just after it was made"))

@@ -89,13 +89,6 @@ pub fn recorded_manifest(record: &Record) -> Manifest {
     manifest::parse(CopyOutputs::from_value(&record.outputs).copied.expose())
 }
 
-/// Names the host of a record.
-pub fn machine(record: &Record) -> String {
-    let RemoteAccess { connection, .. } = RemoteAccess::from_value(&record.inputs);
-    let (host, bastion) = (&connection.expose().login, &connection.expose().proxy.expose().login);
-    format!("{:?} {:?} {:?}", host.host, host.port.known(), bastion.host)
-}
-
 /// Masks the parts of a secret path that messages name on their own: each of its folders, and the last name of a
 /// `localPath`.
 pub fn hide_parts_of_paths(scope: &Scope<'_>, record: &Record) {

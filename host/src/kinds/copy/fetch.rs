@@ -18,12 +18,9 @@ use crate::error::{Context, Mistake, Result, bail, error};
 use crate::exec::ssh::Remote;
 use crate::inputs::Observations;
 use crate::lifecycle::attempt::retrying;
-use crate::lifecycle::{Kind, Pass, Record, Scope, async_trait, grants};
+use crate::lifecycle::{DeleteTarget, Kind, Machine, Pass, Record, Scope, async_trait, grants};
 use crate::schema::{Declared, Schema};
 use crate::value::{self, Change, Value};
-
-/// Stands for this machine, among those that a deployment has written to.
-const HERE: &str = "";
 
 /// The kind `remote:CopyFromRemote`.
 pub struct Fetches;
@@ -87,8 +84,14 @@ impl Kind for Fetches {
         let Some(local) = target.open_if_there()? else { return Ok(()) };
         let ours = common::removes_files(record).then(|| recorded_manifest(record));
         common::hide_parts_of_paths(scope, record);
-        transfer::undo(&scope.log, &local, (&identity(scope), &target.destination(&local)), ours, &target.claims(scope))
-            .await
+        transfer::undo(
+            &scope.log,
+            &local,
+            (&identity(scope), &target.destination(&local)),
+            ours,
+            &target.claims(scope, record, false),
+        )
+        .await
     }
 
     fn needs_host_to_delete(&self) -> bool {
@@ -112,9 +115,11 @@ impl Kind for Fetches {
         }
     }
 
-    /// Two fetches can't own one path.
-    fn is_exclusive(&self, record: &Record) -> bool {
-        common::removes_files(record)
+    fn delete_target(&self, scope: &Scope<'_>, record: &Record) -> DeleteTarget {
+        let target = LocalTarget::of(scope, &record.inputs).ok().flatten();
+        let whole = |path: String| Some(target.as_ref()?.whole(&path).to_string_lossy().into_owned());
+        let paths = common::expected(record).into_keys().filter_map(whole).collect();
+        DeleteTarget { paths: Some(paths), is_local: true, ..DeleteTarget::default() }
     }
 
     /// With a `localPath` they hold only paths and digests, without which it could delete nothing.
@@ -155,8 +160,8 @@ impl LocalTarget {
         self.parent().join(path)
     }
 
-    fn claims<'a>(&self, scope: &'a Scope<'_>) -> Claims<'a> {
-        Claims { services: scope.services, machine: HERE.into(), base: self.parent().to_string_lossy().into() }
+    fn claims<'a>(&self, scope: &'a Scope<'a>, record: &'a Record, is_update: bool) -> Claims<'a> {
+        Claims { scope, record, machine: Machine::default(), base: self.parent().to_string_lossy().into(), is_update }
     }
 
     fn open_if_there(&self) -> Result<Option<LocalFiles>> {
@@ -207,7 +212,7 @@ async fn fetch_once(scope: &Scope<'_>, remote: Remote<'_>, record: &Record, prev
     let source = RemoteTree::find(&*host, &path).await?;
     let source = source.ok_or_else(|| error!("remotePath: {path} doesn't exist on {}", remote.connection))?;
     let Some(target) = &target else { return source.content().await.map(Value::from) };
-    let manifest = write(scope, remote, source, target, scope.read(&record.inputs), previous.clone()).await?;
+    let manifest = write(scope, remote, source, target, record, previous.clone()).await?;
     Ok(manifest::to_value(&manifest))
 }
 
@@ -217,9 +222,10 @@ async fn write(
     remote: Remote<'_>,
     mut source: RemoteTree<'_>,
     target: &LocalTarget,
-    upkeep: Upkeep,
+    record: &Record,
     previous: Manifest,
 ) -> Result<Manifest> {
+    let upkeep: Upkeep = scope.read(&record.inputs);
     for path in source.list().await? {
         scope.log.warn(format!("{path} is not a file, a folder or a link, so it is left out"));
     }
@@ -240,7 +246,7 @@ async fn write(
     let transfer = Transfer {
         remote,
         files: &local,
-        claims: target.claims(scope),
+        claims: target.claims(scope, record, true),
         identity: &identity(scope),
         destination,
         last_destination: destination,

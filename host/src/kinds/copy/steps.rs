@@ -1,7 +1,7 @@
 //! What a copy to a host does at each step.
 
 use super::claims::Claims;
-use super::common::{self, check_allowed, from_home, identity, machine, on_host, recorded_manifest};
+use super::common::{self, check_allowed, from_home, identity, on_host, recorded_manifest};
 use super::files::{self, look_up_owner};
 use super::gather::{check_asset, gather, gather_local, is_missing};
 use super::inputs::{AssetSource, CopyOutputs, FileSource, Placement, Upkeep, asset_schema, file_schema};
@@ -15,7 +15,8 @@ use crate::digest::sha256;
 use crate::error::{Mistake, Result, bail, error};
 use crate::exec::ssh::Remote;
 use crate::lifecycle::attempt::retrying;
-use crate::lifecycle::{Kind, Pass, Record, Scope, async_trait};
+use crate::lifecycle::identify::machine;
+use crate::lifecycle::{DeleteTarget, Kind, Pass, Record, Scope, async_trait};
 use crate::schema::{Declared, Schema};
 use crate::value::{Asset, Content, Value};
 
@@ -76,8 +77,18 @@ impl Kind for Copies {
         _: &Verdict,
         pass: Pass,
     ) -> Result<()> {
-        let old = Some(old).filter(|old| machine(old) == machine(record));
-        self.copy(scope, record, old, pass).await
+        let [was, is] = [old, &*record].map(|side| machine(scope, &side.inputs));
+        // A path that isn't whole starts at its user's home.
+        let is_same_home = was.has_user_of(&is) || destination(old).starts_with('/');
+        self.copy(scope, record, Some(old).filter(|_| was.has_address_of(&is) && is_same_home), pass).await?;
+        let Upkeep { prune, delete_on_destroy, .. } = scope.read(&record.inputs);
+        if pass == Pass::Real && was.has_address_of(&is) && !is_same_home && (prune || delete_on_destroy) {
+            // The new copy is complete, and failing now would lose the record of it.
+            if let Err(cause) = undo(scope, old, Some(recorded_manifest(old)), true).await {
+                scope.log.warn(format!("the files that the earlier user copied are left in that user's home: {cause}"));
+            }
+        }
+        Ok(())
     }
 
     async fn read(&self, scope: &Scope<'_>, record: &mut Record) -> Result<()> {
@@ -106,12 +117,9 @@ impl Kind for Copies {
     }
 
     async fn delete(&self, scope: &Scope<'_>, record: &Record) -> Result<()> {
-        let (ours, claims) = (common::removes_files(record).then(|| recorded_manifest(record)), claims(scope, record));
-        let (is_only_tidying, place) = (ours.is_none(), (&identity(scope)[..], &destination(record)[..]));
-        let undo = async |remote: Remote<'_>| {
-            transfer::undo(&scope.log, &*files::of_host(remote).await?, place, ours, &claims).await
-        };
-        match on_host(scope, record, "delete", undo).await {
+        let ours = common::removes_files(record).then(|| recorded_manifest(record));
+        let is_only_tidying = ours.is_none();
+        match undo(scope, record, ours, false).await {
             Err(cause) if is_only_tidying => {
                 scope.log.warn(format!("its last copy was cut off, and `.wasmcmd-*` files may be left: {cause}"));
                 Ok(())
@@ -120,9 +128,8 @@ impl Kind for Copies {
         }
     }
 
-    /// Two copies can't own one path.
-    fn is_exclusive(&self, record: &Record) -> bool {
-        common::removes_files(record)
+    fn delete_target(&self, _: &Scope<'_>, record: &Record) -> DeleteTarget {
+        DeleteTarget { paths: Some(common::expected(record).into_keys().collect()), ..DeleteTarget::default() }
     }
 
     /// They hold only paths and digests, without which the copy could delete nothing.
@@ -193,7 +200,7 @@ impl Copies {
         let transfer = Transfer {
             remote,
             files: &*files,
-            claims: claims(scope, record),
+            claims: claims(scope, record, true),
             identity: &identity(scope),
             destination: &destination(record),
             last_destination: &destination(old.unwrap_or(record)),
@@ -206,8 +213,19 @@ impl Copies {
     }
 }
 
-fn claims<'a>(scope: &'a Scope<'_>, record: &Record) -> Claims<'a> {
-    Claims { services: scope.services, machine: machine(record), base: String::new() }
+/// Removes what a cut copy of `record` left on its host, and with `ours` the copy too.
+async fn undo(scope: &Scope<'_>, record: &Record, ours: Option<Manifest>, is_update: bool) -> Result<()> {
+    let place = (&identity(scope)[..], &destination(record)[..]);
+    let work = async |remote: Remote<'_>| {
+        let files = files::of_host(remote).await?;
+        transfer::undo(&scope.log, &*files, place, ours, &claims(scope, record, is_update)).await
+    };
+    on_host(scope, record, "delete", work).await
+}
+
+/// To be called once logged in, so that the host's key is known.
+fn claims<'a>(scope: &'a Scope<'a>, record: &'a Record, is_update: bool) -> Claims<'a> {
+    Claims { scope, record, machine: machine(scope, &record.inputs), base: String::new(), is_update }
 }
 
 fn destination(record: &Record) -> String {

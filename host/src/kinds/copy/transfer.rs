@@ -68,7 +68,7 @@ impl Transfer<'_> {
         self.follow_respelling(&mut previous).await?;
         let surroundings = &journals[0].surroundings.clone();
         let items = landing::place(source, (self.destination, self.landing), surroundings, &previous)?;
-        self.claims.add(items.keys());
+        self.claims.add(items.keys())?;
         let goal = Wanted { items: &items, surroundings, previous: &previous, owner: self.owner, prune: self.prune };
         // A link that leads nowhere looks missing here. A file replaces it, and making a folder there fails.
         let is_all_new = folders_up_from(self.destination).next().is_some_and(|own| !surroundings.contains_key(own));
@@ -160,7 +160,7 @@ impl Transfer<'_> {
             manifest.entry(folder.into()).or_insert((Standing::Put, Held::Folder));
         }
         let mut left = manifest::left_behind(previous, &manifest);
-        left.retain(|path, _| !self.claims.has(path));
+        self.claims.spare(self.files, &mut left).await?;
         let is_unused = |path: &String, _: &mut _| self.prune && !manifest::has_anything_in(&manifest, path);
         let unused: Manifest = left.extract_if(.., is_unused).collect();
         let has_pruned = !unused.is_empty();
@@ -185,7 +185,8 @@ pub async fn undo(
     let inside = known.keys().find_map(|path| path.strip_prefix(destination)?.split('/').find(|name| !name.is_empty()));
     let journal = Journal::find(files, identity, destination, inside).await?;
     journal.recover(&mut known).await?;
-    known.retain(|path, _| ours.is_some() && !claims.has(path));
+    known.retain(|_, _| ours.is_some());
+    claims.spare(files, &mut known).await?;
     // The journal may lie in one of the folders, so it goes after the files and before those.
     let folders =
         known.iter().filter(|(_, (_, held))| *held == Held::Folder).map(|(path, entry)| (path.clone(), entry.clone()));

@@ -14,11 +14,12 @@ use crate::exec::ssh::Remote;
 use crate::exec::{Capture, Captured, Job, Luggage, Place, Shown, Sink, Stdin};
 use crate::inputs::{Sandbox, Streams};
 use crate::lifecycle::attempt::{Stopped, retrying, within_limits};
+use crate::lifecycle::missing::MissingValue;
 use crate::lifecycle::scope::Scope;
 use crate::lifecycle::{audit, grants, secret_outputs, secrets, unconfined};
 use crate::plugin::cache_folder;
 use crate::report::mask::Secrets;
-use crate::value::{Path, Secrecy, Value};
+use crate::value::{Path, Secrecy, Secret, Value};
 
 /// What a command that succeeded left. Each part is marked secret if it holds one.
 pub struct Ran {
@@ -28,16 +29,23 @@ pub struct Ran {
     pub stderr: Value,
     /// What it wrote to `WASMCMD_OUTPUT`.
     pub result: Option<Value>,
+    /// Which of these three isn't as the command gave it, and why.
+    pub missing: Vec<(&'static str, MissingValue)>,
 }
 
 impl Ran {
     /// Sets the outputs of [`Streams`]. A command that wrote no result leaves the last one.
     pub fn record_in(self, outputs: &mut Value) {
-        outputs.set(Streams::STDOUT, self.stdout);
-        outputs.set(Streams::STDERR, self.stderr);
-        if let Some(result) = self.result {
-            outputs.set(Streams::RESULT, result);
+        let all = [
+            (Streams::STDOUT, Some(self.stdout)),
+            (Streams::STDERR, Some(self.stderr)),
+            (Streams::RESULT, self.result),
+        ];
+        for (key, value) in all.into_iter().filter_map(|(key, value)| Some((key, value?))) {
+            outputs.set(key, value);
+            MissingValue::mark(outputs, key, None);
         }
+        self.missing.into_iter().for_each(|(key, reason)| MissingValue::mark(outputs, key, Some(reason)));
     }
 }
 
@@ -83,8 +91,12 @@ pub async fn execute(scope: &Scope<'_>, invocation: Invocation<'_>) -> Result<Ra
     let given: CommandInputs = scope.read(invocation.inputs);
     invocation.refuse_forgotten(&given)?;
     let target = Target::of(scope, &given).await?;
-    // One that never started would fail the same way, and one that was lost may have done its work.
-    let is_safe = |error: &Error| matches!(error.cause(), Cause::CommandFailed { .. });
+    // One that never started would fail the same way, and one that was lost may have done its work. A create that has
+    // written its id has made a thing, and would make a second.
+    let is_safe = |error: &Error| match error.cause() {
+        Cause::CommandFailed { written, .. } => !written.as_ref().is_some_and(|written| invocation.id.is_in(written)),
+        _ => false,
+    };
     let once = || attempt(scope, invocation, &given, &target, given.running.stdin.known().cloned());
     retrying(scope, &given.running.attempts, is_safe, once).await
 }
@@ -121,16 +133,19 @@ pub async fn attempt(
     let mut capture = Capture::new(at_once, given.running.max_output.0, &secrets, &scope.log);
     let (outcome, stopped) = supervise(scope, label, given, &target.place, job, &secrets, &mut capture).await;
     let ([stdout, stderr], tail) = capture.finish().await;
-    let outcome =
+    let mut outcome =
         outcome.context(|| format!("`{label}` {}", stopped.map_or("failed".into(), |why| why.to_string())))?;
 
+    let written = outcome.result.take().filter(|_| scope.schema.declares(Streams::RESULT) || scope.frame.is_some());
+    let result = written.and_then(|written| read_result(scope, invocation, written).transpose());
     let is_gone = operation == Operation::Read && outcome.status == Status::Exited(GONE);
     if !is_gone && outcome.status != Status::Exited(0) {
         if !new_secrets.is_empty() {
-            let printed = Ran { stdout: stdout.text.into(), stderr: stderr.text.into(), result: None };
+            let printed =
+                Ran { stdout: stdout.text.into(), stderr: stderr.text.into(), result: None, missing: Vec::new() };
             show_without_secrets(scope, printed, &new_secrets, shown);
         }
-        return Err(failure(scope, invocation, &given.shell, &outcome, stopped, &tail));
+        return Err(failure(scope, invocation, &given.shell, &outcome, stopped, &tail, result.and_then(Result::ok)));
     }
     for denial in outcome.denials.iter().filter(|denial| !denial.guessed) {
         scope.log.warn(explain_denial(scope, invocation, denial));
@@ -138,23 +153,55 @@ pub async fn attempt(
     if is_gone {
         return Err(Cause::Gone.into());
     }
-    // A secret script is one with a secret somewhere inside, which its output may repeat.
-    let marked = |stream: Captured| {
-        let is_secret = stream.holds_secret || (invocation.script.is_secret() && !stream.text.is_empty());
-        Value::from(stream.text).secret_if(is_secret)
+    let mut missing = Vec::new();
+    for (key, stream) in [(Streams::STDOUT, &stdout), (Streams::STDERR, &stderr)] {
+        missing.extend((!stream.is_text).then_some((key, MissingValue::NotText)));
+        missing.extend((!stream.is_whole).then_some((key, MissingValue::Truncated)));
+    }
+    // The command has done its work, so a bad file must not fail the step.
+    if let Some(Err(cause)) = &result {
+        scope.log.warn(format!("WASMCMD_OUTPUT of `{label}` is ignored: {cause}"));
+        missing.push((Streams::RESULT, MissingValue::NeverGiven));
+    }
+    let marked = |stream: Captured| match stream.text.is_empty() {
+        true => Value::from(stream.text).secret_if(stream.holds_secret),
+        false => as_output(stream.text.into(), stream.holds_secret, invocation),
     };
-    let written = outcome.result.filter(|_| scope.schema.declares(Streams::RESULT) || scope.frame.is_some());
-    let result = written.and_then(|written| read_result(scope, invocation, written));
-    let ran = Ran { stdout: marked(stdout), stderr: marked(stderr), result };
+    let ran = Ran { stdout: marked(stdout), stderr: marked(stderr), result: result.and_then(Result::ok), missing };
+    if let Some(folder) =
+        outcome.findings.private_folder.filter(|_| matches!(operation, Operation::Create | Operation::Update))
+    {
+        warn_of_temporary_path(scope, label, &ran, &folder);
+    }
     // The next command is given this output, and may print it in a spelling in which its secret is no longer found.
     let outputs = [&ran.stdout, &ran.stderr].into_iter().filter(|output| output.is_secret());
     outputs.for_each(|output| scope.log.hide(|secrets| secrets.learn_printed(output)));
     Ok(if new_secrets.is_empty() { ran } else { show_without_secrets(scope, ran, &new_secrets, shown) })
 }
 
+/// Marks an output that holds a secret. That of a secret script may repeat it in any spelling, so all of it is secret.
+fn as_output(value: Value, holds_secret: bool, invocation: Invocation<'_>) -> Value {
+    if invocation.script.is_secret() {
+        Secret::from_source(value, Secret::OUTPUT).into()
+    } else {
+        value.secret_if(holds_secret)
+    }
+}
+
+/// Says so if a command hands back a path in its private `folder`, which is removed when it ends.
+fn warn_of_temporary_path(scope: &Scope<'_>, label: &str, ran: &Ran, folder: &str) {
+    let is_inside = |value: &Value| value.as_str().is_some_and(|text| text.starts_with(folder));
+    if is_inside(&ran.stdout) || ran.result.as_ref().is_some_and(|result| result.any(&is_inside)) {
+        scope.log.warn(format!(
+            "`{label}` gave a path in its TMPDIR, which is removed when the command ends, so nothing is there now. \
+             Make the file in a folder that it may write, as `mktemp -p .` does"
+        ));
+    }
+}
+
 /// Marks what a command left at the `paths` as secret, and logs the rest of the streams that are to be `shown`.
 fn show_without_secrets(scope: &Scope<'_>, ran: Ran, paths: &[Path], shown: Shown) -> Ran {
-    let (mut outputs, has_result) = (Value::empty_map(), ran.result.is_some());
+    let (mut outputs, has_result, missing) = (Value::empty_map(), ran.result.is_some(), ran.missing.clone());
     ran.record_in(&mut outputs);
     for missed in secret_outputs::mark(paths, &mut outputs) {
         if has_result && missed.top() == Streams::RESULT {
@@ -168,7 +215,7 @@ fn show_without_secrets(scope: &Scope<'_>, ran: Ran, paths: &[Path], shown: Show
             scope.log.info(text);
         }
     }
-    Ran { stdout, stderr, result: has_result.then_some(result) }
+    Ran { stdout, stderr, result: has_result.then_some(result), missing }
 }
 
 /// Runs a program with the grants of `inputs`, and passes its streams through untouched.
@@ -236,19 +283,19 @@ fn report_findings(scope: &Scope<'_>, given: &CommandInputs, outcome: &mut Outco
     }
 }
 
-/// Parses the file `WASMCMD_OUTPUT`. The command has done its work, so a bad file is only a warning.
-fn read_result(scope: &Scope<'_>, invocation: Invocation<'_>, written: Result<String, String>) -> Option<Value> {
-    if written.as_ref().is_ok_and(|text| text.trim().is_empty()) {
-        return None;
+/// Parses the file `WASMCMD_OUTPUT`, or says what is wrong with it. An empty file is none.
+fn read_result(
+    scope: &Scope<'_>,
+    invocation: Invocation<'_>,
+    written: Result<String, String>,
+) -> Result<Option<Value>, String> {
+    let text = written?;
+    if text.trim().is_empty() {
+        return Ok(None);
     }
-    let parse = |text: String| {
-        let json: serde_json::Value =
-            serde_json::from_str(&text).map_err(|cause| format!("it is not JSON: {cause}"))?;
-        let result = Value::from(json);
-        result.check_portable().map(|()| result)
-    };
-    let warn = |cause: &String| scope.log.warn(format!("WASMCMD_OUTPUT of `{}` is ignored: {cause}", invocation.label));
-    let result = written.and_then(parse).inspect_err(warn).ok()?;
+    let json: serde_json::Value = serde_json::from_str(&text).map_err(|cause| format!("it is not JSON: {cause}"))?;
+    let result = Value::from(json);
+    result.check_portable()?;
     let holds_secret = scope.log.secrets().are_in(&result.to_json(Secrecy::Reveal).to_string());
-    Some(result.secret_if(holds_secret || invocation.script.is_secret()))
+    Ok(Some(as_output(result, holds_secret, invocation)))
 }

@@ -9,14 +9,13 @@ use crate::inputs::{Logging, Sandbox, Shell};
 use crate::lifecycle::attempt::Stopped;
 use crate::lifecycle::grants::write_grants;
 use crate::lifecycle::scope::Scope;
+use crate::lifecycle::script_text::scripts_run_by;
 use crate::value::{Secrecy, Value};
 
 /// How much of a script's first line an error quotes.
 const MAX_SCRIPT_SHOWN: usize = 400;
 /// How a shell exits when it can't find a program.
 const NOT_FOUND: Status = Status::Exited(127);
-/// Words after which the next one is a script to run.
-const RUNNERS: [&str; 11] = ["sh", "bash", "dash", "python", "python3", "node", "ruby", "perl", ".", "source", "exec"];
 
 /// How a command ended, as the rest of a sentence that starts with its name.
 pub fn describe_status(status: &Status) -> String {
@@ -68,6 +67,7 @@ pub fn failure(
     outcome: &Outcome,
     stopped: Option<Stopped>,
     tail: &[String],
+    written: Option<Value>,
 ) -> Error {
     let ending =
         stopped.map_or_else(|| describe_status(&outcome.status), |why| format!("{why}, and its processes were ended"));
@@ -107,8 +107,8 @@ pub fn failure(
     let script = invocation.script.known().filter(|_| !invocation.script.is_secret()).cloned();
     match (&outcome.status, stopped) {
         (Status::NotStarted(_), _) => Error::other(report),
-        (Status::Exited(code), None) => Cause::CommandFailed { exit_code: Some(*code), script, report }.into(),
-        _ => Cause::CommandFailed { exit_code: None, script, report }.into(),
+        (Status::Exited(code), None) => Cause::CommandFailed { exit_code: Some(*code), script, report, written }.into(),
+        _ => Cause::CommandFailed { exit_code: None, script, report, written }.into(),
     }
 }
 
@@ -121,7 +121,9 @@ fn explain_missing_file(
     status: &Status,
 ) -> Option<String> {
     let dir = wasmcmd_sandbox::paths::absolute(&scope.services.project, shell.dir.expose().as_ref());
-    let is_missing = |file: &&str| !scope.is_remote() && !invocation.script.is_secret() && !dir.join(file).exists();
+    let is_missing = |file: &&str| {
+        !scope.is_remote() && !invocation.script.is_secret() && !file.contains(['$', '~']) && !dir.join(file).exists()
+    };
     let needed = match scripts_run_by(invocation.script.expose()).find(is_missing) {
         _ if matches!(status, Status::NotStarted(_)) && !scope.is_remote() && !dir.exists() => "its `dir`",
         Some(file) => file,
@@ -133,15 +135,4 @@ fn explain_missing_file(
          or delete the thing by hand and run: {}",
         scope.forget_command()
     ))
-}
-
-/// The files that a shell script plainly runs: a path at the start of a command, or after an interpreter.
-fn scripts_run_by(script: &str) -> impl Iterator<Item = &str> {
-    script.split(['\n', ';', '|', '&']).filter_map(|command| {
-        let mut words = command.split_whitespace().map(|word| word.trim_matches(['"', '\'']));
-        let first = words.next()?;
-        let file = if RUNNERS.contains(&first) { words.find(|word| !word.starts_with('-'))? } else { first };
-        let is_plain_path = file.chars().all(|each| each.is_alphanumeric() || "/._-".contains(each));
-        (is_plain_path && (file.contains('/') || (file != first && file.contains('.')))).then_some(file)
-    })
 }

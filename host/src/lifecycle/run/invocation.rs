@@ -66,12 +66,36 @@ pub struct Invocation<'a> {
     pub old: Option<&'a Record>,
     /// For an update, the verdict that called for it.
     pub verdict: Option<&'a Verdict>,
+    /// For a create, where in `WASMCMD_OUTPUT` it writes what `delete` goes by.
+    pub id: WrittenId<'a>,
+}
+
+/// Where in `WASMCMD_OUTPUT` a create says which thing it has made.
+#[derive(Clone, Copy, PartialEq)]
+pub enum WrittenId<'a> {
+    /// Nowhere.
+    None,
+    /// Under this key, which holds no secret.
+    At(&'a str),
+    /// Anywhere.
+    Whole,
+}
+
+impl WrittenId<'_> {
+    /// Whether `written` holds it.
+    pub(super) fn is_in(self, written: &Value) -> bool {
+        match self {
+            WrittenId::None => false,
+            WrittenId::At(key) => !written[key].is_null(),
+            WrittenId::Whole => true,
+        }
+    }
 }
 
 impl<'a> Invocation<'a> {
     /// A script that is named after its operation, and is told of no old record.
     pub fn new(operation: Operation, script: &'a Marked<String>, inputs: &'a Value) -> Self {
-        Invocation { operation, label: operation.name(), script, inputs, old: None, verdict: None }
+        Invocation { operation, label: operation.name(), script, inputs, old: None, verdict: None, id: WrittenId::None }
     }
 
     /// A script that works on a recorded thing, with the inputs in force.

@@ -10,5 +10,5 @@ mod shebang;
 pub use self::execute::{Ran, execute};
 pub(super) use self::execute::{Target, attempt, run_program};
 pub use self::failure::{describe_denial, describe_status, suggested_grant};
-pub use self::invocation::{CommandInputs, Invocation, Operation};
-pub use self::request::check_total_len;
+pub use self::invocation::{CommandInputs, Invocation, Operation, WrittenId};
+pub use self::request::{NAME_VARIABLE, PREVIOUS_STREAMS, check_total_len};

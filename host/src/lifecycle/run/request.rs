@@ -4,13 +4,14 @@ use serde_json::json;
 use wasmcmd_sandbox::grants::Confinement;
 use wasmcmd_sandbox::protocol::Request;
 
-use super::invocation::{CommandInputs, Invocation};
+use super::invocation::{CommandInputs, Invocation, WrittenId};
 use super::shebang;
 use crate::decide::Verdict;
 use crate::error::Mistake;
 use crate::exec::{Job, Stdin};
 use crate::inputs::{RemoteAccess, Running, Streams};
 use crate::lifecycle::grants;
+use crate::lifecycle::missing::MissingValue;
 use crate::lifecycle::record::Record;
 use crate::lifecycle::scope::Scope;
 use crate::schema::inputs_of;
@@ -19,8 +20,11 @@ use crate::value::Secrecy;
 
 /// The exit code with which `read` says that the thing no longer exists.
 pub const GONE: i32 = 44;
-/// The longest value that is put in a variable. Linux refuses one of 128 KiB, name included.
-const MAX_VARIABLE_LEN: usize = (128 << 10) - 64;
+/// The variable that holds a thing's `name`.
+pub const NAME_VARIABLE: &str = "WASMCMD_NAME";
+/// Each recorded stream, with the variable in which the next command gets it.
+pub const PREVIOUS_STREAMS: [(&str, &str); 2] =
+    [(Streams::STDOUT, "PULUMI_COMMAND_STDOUT"), (Streams::STDERR, "PULUMI_COMMAND_STDERR")];
 
 /// The most that Linux allows for a process's arguments and variables together, whatever its stack.
 const MAX_TOTAL_LEN: u64 = 6 << 20;
@@ -69,6 +73,7 @@ pub fn job(
         has_stdin: false,
         pty: given.terminal.pty,
         state: Some(state.to_string()),
+        id_key: if let WrittenId::At(key) = invocation.id { Some(key.into()) } else { None },
         confinement,
     };
     Job { request, stdin: stdin.map_or(Stdin::None, Stdin::Text), as_typed }
@@ -82,7 +87,7 @@ fn environment(scope: &Scope<'_>, invocation: Invocation<'_>, given: &CommandInp
 
     let previous = |key: &str| {
         let text = invocation.old.filter(|_| given.running.add_previous_output_in_env)?.outputs[key].as_str()?;
-        Some(text).filter(|text| (1..MAX_VARIABLE_LEN).contains(&text.len()) && !text.contains('\0'))
+        Some(text).filter(|text| !text.is_empty() && MissingValue::in_variable(text).is_none())
     };
     let gone = GONE.to_string();
     let own = [
@@ -90,11 +95,10 @@ fn environment(scope: &Scope<'_>, invocation: Invocation<'_>, given: &CommandInp
         ("WASMCMD_STACK", Some(&scope.subject.stack)),
         ("WASMCMD_OPERATION", Some(invocation.operation.name())),
         ("WASMCMD_GONE", Some(&gone)),
-        ("WASMCMD_NAME", given.naming.name.known().map(String::as_str)),
-        ("PULUMI_COMMAND_STDOUT", previous(Streams::STDOUT)),
-        ("PULUMI_COMMAND_STDERR", previous(Streams::STDERR)),
+        (NAME_VARIABLE, given.naming.name.known().map(String::as_str)),
     ];
-    variables.extend(own.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into()))));
+    let streams = PREVIOUS_STREAMS.map(|(key, variable)| (variable, previous(key)));
+    variables.extend(own.into_iter().chain(streams).filter_map(|(name, value)| Some((name.into(), value?.into()))));
 
     let planned = invocation.verdict.iter().flat_map(|verdict| &verdict.variables);
     variables.extend(planned.map(|(name, value)| (format!("PLAN_{name}"), value.clone())));

@@ -1,0 +1,112 @@
+//! What a command's scripts take from its record: what `delete` goes by, and the values that can't be given to them.
+
+use super::inputs::Scripts;
+use crate::error::{Result, bail};
+use crate::inputs::{Naming, Running, Shell, Streams};
+use crate::lifecycle::identify::target_of_script;
+use crate::lifecycle::missing::{self, MissingInput, MissingValue, names_in_state_file};
+use crate::lifecycle::run::{CommandInputs, NAME_VARIABLE, PREVIOUS_STREAMS};
+use crate::lifecycle::{DeleteTarget, Record, Scope, ScriptText};
+use crate::schema::Marked;
+use crate::value::Value;
+
+/// The outputs that a script can take.
+pub const OUTPUTS: [&str; 3] = [Streams::STDOUT, Streams::STDERR, Streams::RESULT];
+
+/// What the `delete` of `record` acts on.
+pub fn delete_target(scope: &Scope<'_>, record: &Record) -> DeleteTarget {
+    let (Scripts { delete, .. }, inputs) = (scope.read(&record.inputs), &record.inputs);
+    if !delete.is_given() {
+        return DeleteTarget::default();
+    }
+    let text = ScriptText::of(scope, inputs, &delete);
+    let name = (NAME_VARIABLE, &inputs[Naming::NAME]);
+    let target = target_of_script(&text, &inputs[Running::ENVIRONMENT], name, named_outputs(&text, record));
+    let from_file = inputs.entries().filter(|(key, _)| text.names(key) && names_in_state_file(&text, "inputs"));
+    let from_file =
+        from_file.filter(|(key, _)| !scope.schema.inputs.field(key).is_some_and(|field| field.is.bookkeeping));
+    let details = [
+        target.details.clone(),
+        inputs[Shell::INTERPRETER].clone(),
+        inputs[Running::STDIN].clone(),
+        from_file.map(|(key, value)| (key, value.clone())).collect(),
+    ];
+    DeleteTarget {
+        sort: Value::List(vec![inputs[Scripts::DELETE].clone(), plain_dir(&inputs[Shell::DIR])]),
+        details: Value::List(details.into()),
+        how_to_differ: "have `delete` name a variable that tells the two apart, such as $WASMCMD_NAME with `autoName`",
+        ..target
+    }
+}
+
+/// One spelling for `dir`, `./dir` and `dir/`.
+fn plain_dir(dir: &Value) -> Value {
+    let parts = std::path::Path::new(dir.as_str().unwrap_or_default()).components();
+    let path: std::path::PathBuf = parts.filter(|part| *part != std::path::Component::CurDir).collect();
+    if dir.is_unknown() { Value::Unknown } else { path.to_string_lossy().as_ref().into() }
+}
+
+/// Whether a script takes the output `key`, from its variable or from the file `WASMCMD_STATE`.
+fn names_output(text: &ScriptText<'_>, key: &str) -> bool {
+    PREVIOUS_STREAMS.iter().any(|(stream, variable)| *stream == key && text.names(variable))
+        || names_in_state_file(text, key)
+}
+
+/// Whether the `delete` among these `inputs` takes the output `key`.
+pub fn delete_names(scope: &Scope<'_>, inputs: &Value, key: &str) -> bool {
+    let Scripts { delete, .. } = scope.read(inputs);
+    !scope.setup.terms.deletes_blindly && names_output(&ScriptText::of(scope, inputs, &delete), key)
+}
+
+/// The outputs that a script takes. Of `result`, that is the keys which it names, or else all of it.
+fn named_outputs(text: &ScriptText<'_>, record: &Record) -> Value {
+    let is_to_come = record.outputs.entries().next().is_none();
+    let named = |key: &'static str| {
+        let (whole, is_unwritten) =
+            (&record.outputs[key], MissingValue::at(&record.outputs, key) == Some(MissingValue::NeverGiven));
+        let keys = whole.entries().filter(|(inner, _)| text.names(inner));
+        let part: Value = keys.map(|(inner, value)| (inner, value.clone())).collect();
+        match whole {
+            _ if is_to_come || (is_unwritten && record.unsettled.is_some()) => Some((key, Value::Unknown)),
+            _ if part.entries().next().is_some() => Some((key, part)),
+            whole => (!whole.is_null() && whole.as_str() != Some("")).then(|| (key, whole.clone())),
+        }
+    };
+    let all: Value = OUTPUTS.into_iter().filter(|key| names_output(text, key)).filter_map(named).collect();
+    if all.entries().next().is_some() { all } else { Value::Null }
+}
+
+/// Fails if the `script` called `label`, run with `inputs`, names a value of the `old` record that can't be given to it.
+pub fn refuse_missing(
+    scope: &Scope<'_>,
+    label: &str,
+    script: &Marked<String>,
+    inputs: &Value,
+    old: &Record,
+) -> Result<()> {
+    let (given, text): (CommandInputs, _) = (scope.read(inputs), || ScriptText::of(scope, inputs, script));
+    if label == Scripts::DELETE
+        && given.naming.name.known().is_some_and(|name| name.trim().is_empty())
+        && text().names(NAME_VARIABLE)
+    {
+        bail!(
+            "`delete` was not run: the recorded `name` is empty. Delete the thing by hand, and run: {}",
+            scope.forget_command()
+        );
+    }
+    let mut all = MissingInput::of(&old.outputs, Streams::RESULT, None, None);
+    for (key, variable) in PREVIOUS_STREAMS {
+        let variable = given.running.add_previous_output_in_env.then(|| variable.into());
+        all.extend(MissingInput::of(&old.outputs, key, variable, Some(MissingValue::NotStored)));
+    }
+    for (name, value) in old.inputs[Running::ENVIRONMENT].entries() {
+        if let Some(variable) = value.forgotten_variable().filter(|_| text().names(name)) {
+            all.push(MissingInput {
+                variable: None,
+                key: "inputs".into(),
+                reason: MissingValue::Rotated(variable.into()),
+            });
+        }
+    }
+    missing::refuse(scope, label, all, text)
+}
