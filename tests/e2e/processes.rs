@@ -125,6 +125,6 @@ fn a_command_that_exits_0_when_stopped_is_not_recorded() {
         project
             .apply(&with(&place, json!({"create": "trap 'exit 0' TERM; sleep 600 & wait", "timeout": 1})))
             .fails("timed out");
-        project.wasmcmd("plan").ok().says("1 to create").says("interrupted during the create");
+        assert!(project.record().is_null());
     });
 }

@@ -146,3 +146,20 @@ fn a_stack_and_its_sdk_have_no_changes_and_are_updated() {
     stack.deploy("destroy").ok();
     assert!(!stack.has("todo.txt") && !stack.has("app"));
 }
+
+#[test]
+fn a_stack_moves_to_this_version_and_a_new_sdk_with_no_change() {
+    let (stack, version) = (stack(), wasmcmd::VERSION);
+    stack
+        .sh(&format!("pulumi plugin install resource wasmcmd {version} --file $(command -v pulumi-resource-wasmcmd)"))
+        .ok();
+    edit(&stack, "Pulumi.yaml", "version: 0.1.0", &format!("version: {version}"));
+    stack.sh("rm -r sdks; pulumi package add wasmcmd ./notes --non-interactive").ok();
+    assert!(stack.read("sdks/notes/notes-1.0.0.yaml").contains(version));
+    for command in ["preview", "up"] {
+        stack.deploy(command).ok();
+        assert_eq!(stack.steps(), NOTHING);
+    }
+    stack.deploy("preview --expect-no-changes").ok();
+    assert_eq!(stack.ran(), NOTHING);
+}

@@ -208,9 +208,7 @@ impl History {
         let thing = |entry: &Value| {
             let (record, key) = (&entry["outputs"], entry["name"].as_str().or(entry["urn"].as_str())?);
             let by_variable = record["environment"]["D"].as_str().filter(|_| record["autoName"] != true);
-            // What an interrupted create may have left is listed as that, and a warning says so.
-            let is_made = !(entry["replaced"] == true && entry["unsettled"].is_string());
-            let folder = by_variable.or(record["name"].as_str()).filter(|_| is_made)?;
+            let folder = by_variable.or(record["name"].as_str())?;
             Some((key.rsplit("::").next()?.into(), folder.into()))
         };
         all.as_array().into_iter().flatten().filter_map(thing).collect()

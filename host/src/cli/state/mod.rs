@@ -31,6 +31,7 @@ pub use self::owner::{DEFAULT_STACK, StateOwner};
 use self::store::Store;
 use super::console;
 use crate::error::{Error, Result, bail, error};
+use crate::lifecycle::Unsettled;
 
 /// The size of state from which steps go to the journal.
 const JOURNAL_FROM_LEN: usize = 64 << 10;
@@ -141,7 +142,7 @@ impl State {
         state.read()?;
         // Only the last can have been running.
         if let Some(attempt) = state.pending.last_mut().and_then(|step| step.attempt.as_mut()) {
-            attempt.written = state.store.lock().and_then(Lock::noted_id);
+            attempt.written = state.store.lock().and_then(Lock::noted_id).or(attempt.written.take());
         }
         for pending in std::mem::take(&mut state.pending) {
             state.take_in(pending);
@@ -361,11 +362,19 @@ impl State {
         let used: HashSet<&String> = self.entries.values().chain(attempts).flat_map(|entry| &entry.package).collect();
         self.stored.is_behind |= self.packages.extract_if(.., |key, _| !used.contains(key)).count() > 0;
         let has_journal = self.store.has_journal();
-        if self.entries.values().is_sorted_by_key(&rank) && !has_journal && !self.stored.is_behind {
+        let is_attempt = |entry: &Entry| matches!(entry.doubt(), Some(Unsettled::Create | Unsettled::GeneratedCreate));
+        let is_tidy = self.entries.values().is_sorted_by_key(&rank) && !self.entries.values().any(is_attempt);
+        if is_tidy && !has_journal && !self.stored.is_behind {
             return Ok(());
         }
         let mut entries: Vec<Entry> = std::mem::take(&mut self.entries).into_values().collect();
         entries.sort_by_key(&rank);
+        // What isn't known to exist is stored as a pending step, and not as a resource.
+        let as_pending = |mut attempt: Entry| {
+            let (name, unsettled) = (attempt.name.clone(), attempt.unsettled.take());
+            Pending { name, operation: "create".into(), unsettled, replaced: false, attempt: Some(attempt) }
+        };
+        self.pending.extend(entries.extract_if(.., |entry| is_attempt(entry)).map(as_pending));
         self.entries = entries.into_iter().enumerate().collect();
         self.write_snapshot()
     }
