@@ -171,7 +171,7 @@ fn only_listed_failures_are_retried() {
 fn a_replaced_things_delete_gets_the_grant_that_it_was_told_to_add() {
     for order in ["replace", "delete-then-create"] {
         let scripts =
-            json!({"autoName": true, "create": "true", "delete": "touch ../outside/deleted own # $WASMCMD_NAME"});
+            json!({"autoName": true, "create": "true", "delete": "touch ../outside/deleted own $WASMCMD_NAME"});
         let base = with(&scripts, json!({"diff": [{"rules": {"triggers": order}}]}));
         let (project, replaced) = (created(&base), with(&base, json!({"triggers": [1]})));
         project.apply(&replaced).fails("sandbox: { write:");

@@ -6,10 +6,11 @@ use std::io::IsTerminal;
 use super::session::Session;
 use super::step::{Consent, Step};
 use crate::error::{Result, bail};
+use crate::kinds::Watching;
 use crate::lifecycle::{Decision, Registered};
 use crate::report::door::{self, Outlet};
 use crate::report::inert_name;
-use crate::value::Value;
+use crate::value::{Change, Value};
 
 /// How many resources a question or a refusal names.
 const MAX_NAMED: usize = 10;
@@ -42,13 +43,26 @@ impl Session<'_> {
         }
     }
 
-    /// Whether a replace is for an input that the file no longer has. `given` is the inputs that it does have.
+    /// Whether a replace is for an input that the file no longer has, or no longer has whole. `given` is the inputs that it does have.
     pub fn has_lost_input(&self, kind: &Registered, given: &Value, decision: &Decision) -> bool {
-        decision.applied().filter(|(_, action)| action.replaces()).any(|(change, _)| {
+        let replacing = || decision.applied().filter(|(_, action)| action.replaces()).map(|(change, _)| change);
+        let is_lost = |change: &Change| {
             let is_typed = kind.schema.inputs.field(change.path.top()).is_some_and(|field| !field.is.computed);
             let is_to_come = change.after.as_ref().is_some_and(Value::is_unknown);
             let is_absent = [given, &self.setup.defaults].iter().all(|values| values.at(&change.path).is_null());
-            is_typed && change.before.is_some() && !is_to_come && (change.after.is_none() || is_absent)
-        })
+            let [before, after] = [&change.before, &change.after].map(|side| side.as_ref().and_then(Value::as_str));
+            let has_lost_lines = before.zip(after).is_some_and(|(before, after)| {
+                before
+                    .strip_prefix(after.trim_end())
+                    .is_some_and(|rest| rest.starts_with('\n') && !rest.trim().is_empty())
+            });
+            is_typed
+                && change.before.is_some()
+                && !is_to_come
+                && (change.after.is_none() || is_absent || has_lost_lines)
+        };
+        let has_lost_glob =
+            decision.applied().any(|(change, _)| change.path.top() == Watching::WATCH && is_lost(change));
+        replacing().any(|change| is_lost(change) || (has_lost_glob && change.path.top() == Watching::FILES))
     }
 }

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::file::resource_path;
 use super::session::Session;
 use super::step::{Step, Work};
+use crate::decide::Action;
 use crate::error::Result;
 use crate::lifecycle::{IdentityIndex, Precheck, Sameness};
 use crate::yaml::Document;
@@ -18,11 +19,13 @@ pub struct Doomed {
     removals: HashSet<usize>,
     /// Those whose replace the plan hasn't come to yet.
     pub standing: HashSet<usize>,
+    /// Those of them that are sure to be deleted before their replacement is made, and so can go sooner.
+    going_first: HashSet<usize>,
 }
 
 /// What must happen before a step makes its thing.
 #[derive(Default)]
-pub struct Way {
+pub struct Clearance {
     /// The entries that are deleted first.
     pub first: Vec<usize>,
     /// The other resources among them.
@@ -30,7 +33,7 @@ pub struct Way {
     precheck: Option<(Precheck, String)>,
 }
 
-impl Way {
+impl Clearance {
     /// Puts it into the plan.
     pub fn note_in(self, step: &mut Step<'_>) {
         (step.waits_for, step.precheck) = (self.waits_for, self.precheck.or(step.precheck.take()));
@@ -51,6 +54,8 @@ impl Session<'_> {
                 _ => {
                     let replaced = step.reverts.or(step.predecessor().filter(|_| step.replaces()));
                     doomed.standing.extend(replaced);
+                    let is_sure = step.provisional.is_none() && step.action() == Action::DeleteThenCreate.name();
+                    doomed.going_first.extend(replaced.filter(|_| is_sure));
                     all.extend(replaced);
                 }
             }
@@ -66,24 +71,26 @@ impl Session<'_> {
 
     /// Compares the thing that `step` makes with the `doomed` ones. Fails if one is the same thing under another key,
     /// or must be deleted first and can't be.
-    pub async fn way_of(&self, document: &Document, step: &Step<'_>, doomed: &Doomed) -> Result<Way> {
-        let (new, mut way) = (self.quiet(&step.name, step.kind), Way::default());
-        let Some(inputs) = step.makes().filter(|_| !doomed.index.is_empty()) else { return Ok(way) };
+    pub async fn clearance_for(&self, document: &Document, step: &Step<'_>, doomed: &Doomed) -> Result<Clearance> {
+        let (new, mut way) = (self.quiet(&step.name, step.kind), Clearance::default());
+        let Some(inputs) = step.inputs().filter(|_| step.may_run() && !doomed.index.is_empty()) else { return Ok(way) };
         let identity = new.identity_of_new(inputs);
         if identity.awaits_inputs() {
             return Ok(way);
         }
         // A replacement that stays where its predecessor was comes no nearer to any other thing.
-        let earlier = step.predecessor().map(|id| self.identity(id)).transpose()?;
-        let stays =
-            earlier.is_some_and(|earlier| earlier.has_location_of(&identity) && earlier.has_names_of(&identity));
+        let earlier = step.predecessor().filter(|id| self.state.entries.contains_key(id));
+        let earlier = earlier.map(|id| self.identity(id)).transpose()?;
+        let stays = earlier
+            .as_ref()
+            .is_some_and(|earlier| earlier.has_location_of(&identity) && earlier.has_names_of(&identity));
         for (sameness, _, &id) in doomed.index.matches(&identity) {
             let is_own = [step.predecessor(), step.resumes].contains(&Some(id));
             let Some(entry) = self.state.entries.get(&id).filter(|_| !is_own) else { continue };
             let (old, is_removal) = (&entry.name, doomed.removals.contains(&id));
             let refuse = |reason: String| Err(document.error(&resource_path(&step.name), reason));
             // The old thing of its own key goes first, as it would have in the run that replaced it.
-            if entry.replaced && *old == step.name && sameness != Sameness::UntilOutputs {
+            if entry.replaced && *old == step.name && step.makes().is_some() && sameness != Sameness::UntilOutputs {
                 way.first.push(id);
                 continue;
             } else if sameness == Sameness::Same && is_removal && step.predecessor().is_none() {
@@ -97,7 +104,18 @@ impl Session<'_> {
             let (kind, record) = self.record(id)?;
             let (other, is_standing) = (self.quiet(old, kind), doomed.standing.contains(&id));
             let theirs = other.identity(&record);
-            match new.order_after(&other, &record, inputs).await.precheck {
+            let takes_a_value = identity.takes_a_value_of(&theirs, earlier.as_ref());
+            let precheck = match step.makes() {
+                Some(_) => new.order_after(&other, &record, inputs).await.precheck,
+                // An update comes to another thing only by a value that it takes over.
+                None if takes_a_value => Precheck::None,
+                None => continue,
+            };
+            match precheck {
+                Precheck::None if is_standing && takes_a_value && doomed.going_first.contains(&id) => {
+                    way.waits_for.push(old.clone());
+                    way.first.push(id);
+                }
                 Precheck::None
                     if is_standing && !(identity.has_location_of(&theirs) && identity.has_names_of(&theirs)) => {}
                 Precheck::None if is_standing => {

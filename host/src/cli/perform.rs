@@ -121,10 +121,11 @@ impl<'a> Session<'a> {
         progress: &mut Progress<'s>,
     ) -> Result<()> {
         let Some(document) = document else { return Ok(()) };
-        for id in self.way_of(document, step, &progress.doomed).await?.first {
+        for id in self.clearance_for(document, step, &progress.doomed).await?.first {
             let Some(&last) = progress.deletes_due.get(&id).filter(|_| self.state.entries.contains_key(&id)) else {
-                for replaced in self.deletions(Consent::NotNeeded, |each, entry| each == id && entry.replaced)? {
-                    self.perform(&replaced, progress).await?;
+                if let Some(Entry { name, kind, .. }) = self.state.entries.get(&id).cloned() {
+                    let successor = progress.successors.get(&(&*name, &*kind)).cloned();
+                    self.delete(id, successor.as_ref(), &mut progress.doomed).await?;
                 }
                 continue;
             };
@@ -162,7 +163,7 @@ impl<'a> Session<'a> {
             .plan_resource(document, wanted, (step.reverts.or(step.predecessor()), &earlier), &handed, false)
             .await?;
         let mut late = Step { relabelled: step.relabelled.clone(), resumes: step.resumes, ..late };
-        self.way_of(document, &late, doomed).await?.note_in(&mut late);
+        self.clearance_for(document, &late, doomed).await?.note_in(&mut late);
         if let Some(text) = render::decided_step(&late).filter(|text| Some(text) != render::decided_step(step).as_ref())
         {
             self.console.line(text);
@@ -207,6 +208,7 @@ impl<'a> Session<'a> {
             Work::Change { id, inputs, decision } => match decision.verdict.action {
                 Action::Keep => return self.restate(step, *id).map(Some),
                 Action::Replace => (inputs, Some(*id)),
+                Action::DeleteThenCreate if self.state.entries.get(id).is_none_or(|old| old.replaced) => (inputs, None),
                 Action::DeleteThenCreate => {
                     self.delete(*id, Some(inputs), &mut progress.doomed).await.map(|()| (inputs, None))?
                 }

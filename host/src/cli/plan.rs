@@ -90,7 +90,7 @@ impl<'a> Session<'a> {
         let (mut steps, put_off) = self.add_deletes(steps, has_left).await?;
         let mut doomed = self.doomed_by(&steps, &put_off)?;
         for step in &mut steps {
-            self.way_of(&file.document, step, &doomed).await?.note_in(step);
+            self.clearance_for(&file.document, step, &doomed).await?.note_in(step);
             step.reverts.or(step.predecessor()).map(|id| doomed.standing.remove(&id));
         }
         Ok(steps)
@@ -255,8 +255,7 @@ impl<'a> Session<'a> {
         let outline = resource.outline_of_change(&record, &inputs, &decision.verdict);
         let (mut consent, mut precheck) = (Consent::NotNeeded, None);
         if decision.verdict.action.replaces() {
-            let is_demanded = self.choices.replace.contains(name);
-            consent = consent_if(!is_demanded && self.has_lost_input(kind, given, &decision));
+            consent = consent_if(self.has_lost_input(kind, given, &decision));
             precheck = named(decision.order.precheck);
             // A worst case for values that are yet to come is no reason to stop.
             if !inputs.has_unknown() {

@@ -12,6 +12,7 @@ use super::withheld::STATE_KEY;
 use crate::decide::Action;
 use crate::error::{Result, suggest};
 use crate::inputs::SecretOutputs;
+use crate::lifecycle::missing::{MISSING_KEY, MissingValue};
 use crate::lifecycle::{Pass, Record};
 use crate::report::door;
 use crate::schema::{Field, Type};
@@ -22,6 +23,8 @@ use crate::yaml::Document;
 pub struct Handed {
     /// Its outputs.
     pub outputs: Value,
+    /// The notes of which of them are missing.
+    missing: Value,
     /// Whether a step that has yet to run may add to them.
     pub is_open: bool,
 }
@@ -77,19 +80,23 @@ impl Session<'_> {
     /// What the state's entry `id` hands on.
     pub fn handed_now(&self, id: usize) -> Result<Handed> {
         let (kind, record) = self.record(id)?;
-        Ok(Handed { outputs: outputs_of(kind, &record), is_open: false })
+        Ok(Handed { outputs: outputs_of(kind, &record), missing: missing_in(&record), is_open: false })
     }
 
     /// What a resource will hand on after its `step`. An update leaves its stable outputs known.
     pub async fn handed_after(&self, step: &Step<'_>) -> Result<Handed> {
-        let unknown = Handed { outputs: Value::Unknown, is_open: true };
+        let unknown = Handed { outputs: Value::Unknown, missing: Value::Null, is_open: true };
         let Work::Change { id, inputs, decision } = &step.work else { return Ok(unknown) };
         if decision.verdict.action > Action::Update {
             return Ok(unknown);
         }
         let (kind, old): (_, Record) = self.record(*id)?;
         let foreseen = self.quiet(&step.name, kind).update(&old, inputs, decision, Pass::Preview).await?;
-        Ok(Handed { outputs: outputs_of(kind, &foreseen), is_open: step.may_run() || step.provisional.is_some() })
+        Ok(Handed {
+            outputs: outputs_of(kind, &foreseen),
+            missing: missing_in(&foreseen),
+            is_open: step.may_run() || step.provisional.is_some(),
+        })
     }
 
     /// The inputs of `wanted`, with the outputs that it takes.
@@ -97,9 +104,16 @@ impl Session<'_> {
         let mut inputs = wanted.inputs.clone();
         for Reference { at, output } in &wanted.references {
             let refuse = |reason: String| Err(document.error(&wanted.inputs_path().join(at), reason));
-            let Some(Handed { outputs, is_open }) = handed.get(&output.resource) else {
+            let Some(Handed { outputs, missing, is_open }) = handed.get(&output.resource) else {
                 return refuse(format!("{0} has not been created. Add --target {0}", output.resource));
             };
+            let damage = MissingValue::at(missing, output.path.top()).filter(|_| !is_open);
+            if let Some(reason @ (MissingValue::Truncated | MissingValue::NotText)) = damage {
+                return refuse(format!(
+                    "`{output}` can't be passed on: {}. Mend the command that gave it",
+                    reason.explain()
+                ));
+            }
             let value = match output.find_in(outputs) {
                 Value::Null if *is_open => Value::Unknown,
                 Value::Null => {
@@ -119,6 +133,10 @@ impl Session<'_> {
         }
         Ok(inputs)
     }
+}
+
+fn missing_in(record: &Record) -> Value {
+    Value::from_iter([(MISSING_KEY, record.outputs[MISSING_KEY].clone())])
 }
 
 /// Whether a field, or one at any depth inside it, is secret.

@@ -87,7 +87,7 @@ impl Resource<'_> {
     /// Why deleting the thing `own` would remove that of the live resource `other`, if there is reason to think so.
     fn reason_to_spare(&self, own: &Identity, sameness: Sameness, other: &LiveResource) -> Option<String> {
         let (name, theirs) = (&other.name, &other.identity);
-        let (is_successor, is_other_type) = (own.has_key_of(theirs), own.token != theirs.token);
+        let is_successor = own.has_key_of(theirs);
         let who = if is_successor { "its replacement" } else { name };
         let is_recent = other.is_new || is_successor;
         let by_hand = "If they are two things, remove the old one by hand";
@@ -99,14 +99,15 @@ impl Resource<'_> {
             Some(format!("{who} stays, and is the same thing{rename}"))
         } else if is_recent && own.has_output_id_of(theirs) {
             Some(format!("{who} has the same id. {by_hand}"))
-        } else if other.existed == Some(true) && (is_recent || is_other_type) {
+        } else if other.existed == Some(true) && is_recent {
             Some(format!(
                 "`read` found the thing of {who} before that was created, so it is likely this one. {by_hand}"
             ))
         } else {
             // The command line has put such a delete first, or has had `read` look. Pulumi can do neither.
             let is_unchecked = self.scope.setup.terms.sees_part_of_deployment && other.existed.is_none();
-            let is_alike = is_successor || (own.has_location_of(theirs) && own.has_names_of(theirs));
+            let is_alike = is_successor
+                || (own.has_location_of(theirs) && (own.has_names_of(theirs) || own.is_nameless_like(theirs)));
             (is_unchecked && other.is_new && is_alike).then(|| {
                 format!("Pulumi has made {who} first, and nothing shows that this is another thing. {by_hand}")
             })

@@ -48,12 +48,7 @@ pub async fn learn_host_key(scope: &Scope<'_>, record: &Record) {
 ///
 /// A variable that its own text expands names the thing. One that only a script of it names may be there for another
 /// step, so it is a detail. A `delete` that names none may hand them all to a program.
-pub fn target_of_script(
-    text: &ScriptText<'_>,
-    variables: &Value,
-    name: (&str, &Value),
-    outputs: Value,
-) -> DeleteTarget {
+pub fn target_of_script(text: &ScriptText, variables: &Value, name: (&str, &Value), outputs: Value) -> DeleteTarget {
     let given = || variables.entries().filter(|(_, value)| value.as_str() != Some(""));
     let owned = |(variable, value): (&String, &Value)| (variable.clone(), value.clone());
     let mut names: Map = given().filter(|(variable, _)| text.expands(variable)).map(owned).collect();

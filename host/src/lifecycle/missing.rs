@@ -66,9 +66,10 @@ impl MissingValue {
         (text.len() > MAX_VARIABLE_LEN || text.contains('\0')).then_some(MissingValue::Unpassable)
     }
 
-    fn explain(&self) -> String {
+    /// The reason, in words.
+    pub fn explain(&self) -> String {
         match self {
-            MissingValue::NeverGiven => "no script has given that in a form that could be recorded".into(),
+            MissingValue::NeverGiven => "no script has given that, or not in a form that could be recorded".into(),
             MissingValue::Truncated => "only the start of that was recorded, because of `maxOutput`".into(),
             MissingValue::NotText => "that was not UTF-8, and so was not recorded as it was".into(),
             MissingValue::NotStored => {
@@ -114,7 +115,7 @@ impl MissingInput {
         places.map(|(variable, reason)| MissingInput { variable, key: key.into(), reason }).collect()
     }
 
-    fn is_named_by(&self, text: &ScriptText<'_>) -> bool {
+    fn is_named_by(&self, text: &ScriptText) -> bool {
         match &self.variable {
             Some(variable) => text.names(variable),
             None => names_in_state_file(text, &self.key),
@@ -124,18 +125,18 @@ impl MissingInput {
 
 /// Whether a script reads the output `key` from the file `WASMCMD_STATE`. One that names no part of the file may hand
 /// it to a program, which is taken to read `result`.
-pub fn names_in_state_file(text: &ScriptText<'_>, key: &str) -> bool {
+pub fn names_in_state_file(text: &ScriptText, key: &str) -> bool {
     let names_a_part = || ["inputs", "stdout", "stderr", "observed", "plan"].iter().any(|part| text.names(part));
     text.names("WASMCMD_STATE") && (text.names(key) || (key == "result" && !names_a_part()))
 }
 
 /// Fails if the script `label` names one of the `missing` values. `text` reads that script, and is called only if
 /// something is missing.
-pub fn refuse<'t>(
+pub fn refuse(
     scope: &Scope<'_>,
     label: &str,
     mut missing: Vec<MissingInput>,
-    text: impl FnOnce() -> ScriptText<'t>,
+    text: impl FnOnce() -> ScriptText,
 ) -> Result<()> {
     // Any other script may be the one that finds the value out.
     missing.retain(|each| label == "delete" || each.reason != MissingValue::NeverGiven);

@@ -310,10 +310,16 @@ impl<'a> Resource<'a> {
         // A create that never finished has no outputs to go by, and the newest `read` is as good as its own.
         let sought = match old.unsettled {
             Some(Unsettled::Create) if !self.kind.can_tell_existence(old) => self.doubt_of_create(inputs),
+            _ if !self.kind.can_tell_existence(old) => self.carry_over(old, inputs, decision),
             _ => self.with_newest_credentials(old, inputs, &Value::Null),
         };
-        let Existence::Present(found) = settle::look(&self.scope, self.kind, &sought).await? else {
-            return self.make(inputs, pass).await;
+        let found = match settle::look(&self.scope, self.kind, &sought).await? {
+            Existence::Present(found) => found,
+            Existence::Unknown(_) if identity(&self.scope, self.kind, old).has_output_id() => bail!(
+                "`create` was not run: the thing may still be there, and a second one would take the place of its id. \
+                 To make it anew all the same, replace it"
+            ),
+            Existence::Absent | Existence::Unknown(_) => return self.make(inputs, pass).await,
         };
         let found = Record { unsettled: None, ..*found };
         let mut verdict = &decision.verdict;

@@ -1,6 +1,6 @@
 //! What all the resources of one process share.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
@@ -42,12 +42,19 @@ pub struct Services {
     stop: Mutex<CancellationToken>,
 }
 
-/// What a script holds.
+/// What a script holds, outside its comments.
+#[derive(Default)]
 pub(super) struct ScriptFile {
     /// Its words.
     pub words: HashSet<String>,
-    /// The paths of the scripts that it runs.
-    pub runs: Vec<String>,
+    /// The variables whose values it takes.
+    pub expanded: HashSet<String>,
+    /// Those of them that stand after a slash.
+    pub in_paths: HashSet<String>,
+    /// The paths that may be scripts, each with whether it is plainly run.
+    pub scripts: BTreeMap<String, bool>,
+    /// The folders that it changes to.
+    pub folders: Vec<String>,
 }
 
 impl Services {

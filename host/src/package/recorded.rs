@@ -97,12 +97,13 @@ impl PackageFrame {
     }
 
     /// What the script `delete` acts on. `can_update` is whether an input is updated unless it says otherwise.
-    pub fn delete_target(&self, delete: &ScriptText<'_>, record: &Record, can_update: bool) -> DeleteTarget {
+    pub fn delete_target(&self, delete: &ScriptText, record: &Record, can_update: bool) -> DeleteTarget {
         let record = self.completed(record);
         let inputs = comparable(&self.ty.schema.inputs, &record.inputs);
         let replaces = |each: &&TypedField| {
             each.any(&|field| field.on_change.is_some_and(Action::replaces))
                 || (each.on_change.is_none() && !can_update)
+                || delete.expands(&variable_name("INPUT", &each.field.name))
         };
         let replacing =
             self.ty.inputs.iter().filter(replaces).map(|each| (&each.field.name, &inputs[&each.field.name]));
@@ -129,7 +130,7 @@ impl PackageFrame {
     }
 
     /// The outputs that a script takes: null if none, and unknown if the thing is yet to be made.
-    fn named_outputs(&self, text: &ScriptText<'_>, record: &Record) -> Value {
+    fn named_outputs(&self, text: &ScriptText, record: &Record) -> Value {
         let keys =
             self.ty.outputs.iter().map(|each| &each.field.name).filter(|key| text.names(&variable_name("OUTPUT", key)));
         match keys.map(|key| record.outputs[key].clone()).collect::<Vec<_>>() {

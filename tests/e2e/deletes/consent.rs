@@ -23,6 +23,15 @@ resources:
     create: mkdir -p data/c
     delete: rm -r data/c
     name: c
+  d:
+    diff: [{ rules: { create: replace, files: replace } }]
+    delete: rm -r data/d
+    create: |
+      mkdir -p data/d
+      true
+    watch:
+      - whole.yaml
+      - k/*
 packages:
   k:
     source: k
@@ -39,6 +48,7 @@ fn at_a_terminal(project: &Project, arguments: &str, answer: &str) -> Run {
 fn a_file_that_is_cut_at_any_line_deletes_nothing_unconfirmed() {
     let mut yard = Yard::new(false);
     yard.add(&package("k"));
+    yard.write("whole.yaml", FILE);
     let (resources, packages) = FILE.split_at(FILE.find("packages:").unwrap());
     for file in [FILE.to_string(), format!("{packages}{resources}")] {
         yard.write("wasmcmd.yaml", &file);
@@ -49,7 +59,7 @@ fn a_file_that_is_cut_at_any_line_deletes_nothing_unconfirmed() {
             yard.write("wasmcmd.yaml", &file[..end]);
             yard.sh("cp whole.json wasmcmd.state.json").ok();
             let run = yard.wasmcmd("apply");
-            assert_eq!(yard.things(), ["a+", "b+", "c+"], "{}\n{}", &file[..end], run.text);
+            assert_eq!(yard.things(), ["a+", "b+", "c+", "d+"], "{}\n{}", &file[..end], run.text);
         }
     }
 }

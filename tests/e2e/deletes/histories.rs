@@ -40,7 +40,7 @@ fn step(effect: &str) -> String {
 impl Declared {
     fn resource(&self) -> Value {
         let (note, trigger) = (self.note.0.to_string(), self.trigger.to_string());
-        if self.form.contains(':') {
+        if self.is_package() {
             // With no `read`, nothing could tell that a thing of this type is also one of another.
             let id = if self.form == "k:Blind" { self.id.repeat(2) } else { self.id.into() };
             return json!({"type": self.form, "properties": {"name": id, "kind": trigger, "note": note}});
@@ -68,6 +68,10 @@ impl Declared {
         with(&resource, naming)
     }
 
+    fn is_package(&self) -> bool {
+        self.form.contains(':')
+    }
+
     fn is_same_thing(&self, other: &Declared) -> bool {
         (&self.key, self.form, self.id) == (&other.key, other.form, other.id)
     }
@@ -81,6 +85,8 @@ struct History {
     untouched: Vec<Declared>,
     /// That model, whole.
     last_good: Vec<Declared>,
+    /// Every resource of that model, and of those that have been tried since.
+    tried: Vec<Declared>,
     counter: u32,
     /// How many things were seen to have kept their data.
     kept: usize,
@@ -100,7 +106,8 @@ impl History {
         }
         yard.write("drop.sh", step("rm -rf data/$D"));
         let random = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]);
-        History { yard, random, model: Vec::new(), untouched: Vec::new(), last_good: Vec::new(), counter: 0, kept: 0 }
+        let [model, untouched, last_good, tried] = Default::default();
+        History { yard, random, model, untouched, last_good, tried, counter: 0, kept: 0 }
     }
 
     fn pick<T: Copy>(&mut self, among: &[T]) -> T {
@@ -225,12 +232,23 @@ impl History {
             }
         }
         self.yard.fill();
+        self.tried = self.model.clone();
         (self.untouched, self.last_good) = (self.model.clone(), self.model.clone());
     }
 
     /// Edits and deploys. After a failure it goes on as a user might: edits more, tries again, or reverts.
     fn round(&mut self) {
+        let before = self.model.clone();
         let forced = (0..self.random.random_range(1..=2)).filter_map(|_| self.edit()).last();
+        // Under Pulumi a package and a command have a process each, and neither can read the other's things.
+        let changes_hands = |new: &Declared| {
+            self.tried.iter().any(|old| old.id == new.id && old.key != new.key && old.is_package() != new.is_package())
+        };
+        if self.yard.is_pulumi && self.model.iter().any(changes_hands) {
+            self.model = before;
+            return;
+        }
+        self.tried.extend(self.model.clone());
         if self.random.random_ratio(1, 3) {
             self.sabotage();
         }
@@ -239,7 +257,8 @@ impl History {
             return;
         }
         self.model = self.last_good.clone();
-        if !self.deploy(None, "") && !(self.yard.is_pulumi && self.deploy(None, "--refresh")) {
+        let is_back = self.deploy(None, "") || (self.yard.is_pulumi && self.deploy(None, "--refresh"));
+        if !is_back {
             self.model.clear();
             assert!(self.deploy(None, ""), "not even an empty program can be deployed");
         }

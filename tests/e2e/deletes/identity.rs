@@ -247,3 +247,42 @@ fn another_name_for_a_host_loses_nothing_and_another_bastion_is_another_machine(
     project.deploy(json!({"east": behind(&east)})).ok();
     project.deploy(json!({"west": behind(&west)})).ok().says("east | it has run");
 }
+
+#[test]
+fn a_value_that_only_a_script_names_moves_between_resources_and_nothing_is_lost() {
+    let yard = Yard::new(false);
+    yard.write("drop.sh", "rm -rf data/$D; : $SIZE");
+    let sized = |id, size| with(&folder(id), json!({"delete": "sh drop.sh", "environment": {"SIZE": size}}));
+    yard.begin_with(json!({"a": sized("x", 1), "b": sized("y", 2)}));
+    yard.deploy(json!({"a": sized("y", 1), "b": sized("x", 2)})).ok().says("b is deleted first");
+    assert_eq!(yard.things(), ["x", "y"]);
+    yard.deploy(json!({"a": with(&sized("x", 1), json!({"diff": null}))})).ok();
+    assert!(yard.has("data/x"));
+}
+
+#[test]
+fn a_comment_tells_nothing_apart_and_an_input_that_delete_uses_does() {
+    let mut yard = Yard::new(false);
+    let commented =
+        |id| with(&folder(id), json!({"create": "mkdir -p data/app", "delete": "# For any $D\nrm -r data/app"}));
+    yard.begin_with(json!({"it": commented("a")}));
+    yard.deploy(json!({"it": commented("b")})).ok();
+    assert_eq!(yard.things(), ["app"]);
+
+    let nested =
+        json!({"create": "mkdir data/$INPUT_NOTE-$WASMCMD_ID", "delete": "rm -r data/$INPUT_NOTE-$WASMCMD_ID"});
+    yard.add(&with(&package("k"), json!({"resources": {"Blind": nested}})));
+    let noted = |note| with(&packaged("k:Blind", "n"), json!({"properties": {"note": note}}));
+    yard.deploy(json!({"dev": noted("dev"), "prod": noted("prod")})).ok();
+    yard.deploy(json!({"prod": noted("prod")})).ok();
+    assert_eq!(yard.things(), ["prod-n"]);
+}
+
+#[test]
+fn under_pulumi_a_renamed_key_whose_delete_names_nothing_keeps_its_thing() {
+    let yard = Yard::new(true);
+    let noted = |note| json!({"create": "mkdir -p data/x", "delete": "rm -r data/x", "environment": {"NOTE": note}});
+    yard.begin_with(json!({"a": noted("one")}));
+    yard.deploy(json!({"b": noted("two")})).ok().says("`delete` was not run");
+    assert_eq!(yard.things(), ["x+"]);
+}

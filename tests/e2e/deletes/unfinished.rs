@@ -140,3 +140,16 @@ fn a_plan_names_each_resource_that_an_earlier_step_may_cause_to_be_updated() {
     project.wasmcmd("apply --plan plan.json").ok();
     assert_eq!(project.ran(), ["ran", "ran"]);
 }
+
+#[test]
+fn after_a_failed_delete_no_second_thing_takes_the_place_of_a_recorded_id() {
+    let yard = Yard::new(false);
+    let it = json!({"create": "mktemp -d data/XXXX", "update": "true", "delete": format!("{ENDING}; rm -r \"$PULUMI_COMMAND_STDOUT\"")});
+    yard.begin_with(json!({"it": it}));
+    yard.write("data/end", "exit 1");
+    yard.wasmcmd("destroy").fails("status 1");
+    yard.wasmcmd("apply").fails("`create` was not run");
+    yard.deploy(json!({"it": with(&it, json!({"read": "[ -d \"$PULUMI_COMMAND_STDOUT\" ] || exit $WASMCMD_GONE"}))}))
+        .ok();
+    assert!(matches!(&yard.things()[..], [only] if only.ends_with('+')));
+}

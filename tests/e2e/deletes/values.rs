@@ -206,3 +206,45 @@ fn a_path_that_has_gone_with_tmpdir_is_pointed_out() {
     Project::default().apply(&json!({"create": "mktemp"})).ok().says("a path in its TMPDIR");
     Project::default().apply(&json!({"create": "mktemp -p ."})).ok().never_says("a path in its TMPDIR");
 }
+
+#[test]
+fn a_script_of_the_project_is_read_however_it_is_started() {
+    for delete in
+        ["cd s && ./drop", "timeout 9 s/drop.sh", "bash -euo pipefail s/drop.sh", "x=$(./s/drop)", "\"$PWD/s/drop\""]
+    {
+        let yard = Yard::new(false);
+        yard.write("s/drop.sh", format!("#!/bin/sh\nrm -rf {}/data/${{PULUMI_COMMAND_STDOUT:-}}", yard.dir.display()));
+        yard.sh("chmod +x s/drop.sh; cp s/drop.sh s/drop").ok();
+        yard.begin_with(json!({"a": {"create": "mkdir data/a; echo a", "delete": delete}, "b": {"create": "mkdir data/b", "delete": delete}}));
+        yard.wasmcmd("destroy --target b").fails("it names PULUMI_COMMAND_STDOUT");
+        yard.wasmcmd("destroy --target a").ok();
+        assert_eq!(yard.things(), ["b+"], "{delete}");
+    }
+}
+
+#[test]
+fn neither_a_complaint_nor_a_later_update_takes_the_place_of_an_id() {
+    let yard = Yard::new(false);
+    let write = |json: &str| format!("echo '{json}' > $WASMCMD_OUTPUT");
+    let it =
+        json!({"create": write(r#"{"error": "quota"}"#) + "; exit 22", "delete": format!("rm -rf data/{RECORDED_ID}")});
+    yard.begin_with(json!({"other": folder("a")}));
+    yard.deploy(json!({"it": it, "other": folder("a")})).fails("status 22");
+    let it = with(&it, json!({"create": write(r#"{"id": 7}"#) + "; mkdir data/7", "update": write(r#"{"size": 2}"#)}));
+    for stdin in ["one", "two"] {
+        yard.deploy(json!({"it": with(&it, json!({"stdin": stdin})), "other": folder("a")})).ok();
+    }
+    yard.deploy(json!({"other": folder("a")})).ok();
+    assert_eq!(yard.things(), ["a+"]);
+}
+
+#[test]
+fn an_output_that_was_cut_is_not_passed_on() {
+    for (limit, is_passed) in [(1024, false), (8192, true)] {
+        let project = Project::default();
+        let user = json!({"create": "true", "stdin": {"$output": "source.stdout"}});
+        project.declare(&json!({"source": {"create": "seq 1000", "maxOutput": limit}, "user": user}));
+        let run = project.wasmcmd("apply");
+        _ = if is_passed { run.ok() } else { run.fails("can't be passed on") };
+    }
+}

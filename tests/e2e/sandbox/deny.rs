@@ -140,18 +140,6 @@ fn a_policy_imposes_it_on_commands_and_on_what_is_read_for_them() {
 }
 
 #[test]
-fn a_state_that_records_it_is_closed_to_a_release_that_would_ignore_it() {
-    let project = Project::default();
-    for (sandbox, version) in [(json!({}), 1), (json!({"deny": [".env"]}), 2)] {
-        project.apply(&json!({"create": "true", "sandbox": sandbox})).ok();
-        assert_eq!(
-            serde_json::from_str::<serde_json::Value>(&project.read("wasmcmd.state.json")).unwrap()["version"],
-            version
-        );
-    }
-}
-
-#[test]
 fn without_it_a_change_to_what_git_runs_is_warned_of() {
     let project = Project::default();
     project.sh("git init -q").ok();

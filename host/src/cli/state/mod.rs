@@ -60,6 +60,8 @@ pub struct State {
     pub unrecorded: Vec<String>,
     pending: Vec<Pending>,
     serial: u64,
+    /// Above the number of every entry that has been stored or removed since it was read.
+    unused_id: usize,
     stored: Stored,
 }
 
@@ -137,6 +139,7 @@ impl State {
             unrecorded: Vec::new(),
             pending: Vec::new(),
             serial: 0,
+            unused_id: 0,
             stored: Stored::default(),
         };
         state.read()?;
@@ -228,6 +231,7 @@ impl State {
 
     fn apply(&mut self, edits: Edits) {
         for (id, entry) in edits {
+            self.unused_id = self.unused_id.max(id + 1);
             _ = if let Some(entry) = entry { self.entries.insert(id, entry) } else { self.entries.remove(&id) };
         }
     }
@@ -246,9 +250,9 @@ impl State {
         }
     }
 
-    /// A number that no entry has.
+    /// A number that no entry has, or has had.
     pub fn next_id(&self) -> usize {
-        self.entries.last_key_value().map_or(0, |(id, _)| id + 1)
+        self.entries.last_key_value().map_or(0, |(id, _)| id + 1).max(self.unused_id)
     }
 
     /// Notes a step before it runs.

@@ -1,12 +1,14 @@
 //! What a command's scripts take from its record: what `delete` goes by, and the values that can't be given to them.
 
+use std::path::{Component, Path, PathBuf};
+
 use super::inputs::Scripts;
 use crate::error::{Result, bail};
 use crate::inputs::{Naming, Running, Shell, Streams};
 use crate::lifecycle::identify::target_of_script;
 use crate::lifecycle::missing::{self, MissingInput, MissingValue, names_in_state_file};
 use crate::lifecycle::run::{CommandInputs, NAME_VARIABLE, PREVIOUS_STREAMS};
-use crate::lifecycle::{DeleteTarget, Record, Scope, ScriptText};
+use crate::lifecycle::{DeleteTarget, Record, Scope, ScriptText, Unsettled};
 use crate::schema::Marked;
 use crate::value::Value;
 
@@ -32,22 +34,28 @@ pub fn delete_target(scope: &Scope<'_>, record: &Record) -> DeleteTarget {
         from_file.map(|(key, value)| (key, value.clone())).collect(),
     ];
     DeleteTarget {
-        sort: Value::List(vec![inputs[Scripts::DELETE].clone(), plain_dir(&inputs[Shell::DIR])]),
+        sort: Value::List(vec![inputs[Scripts::DELETE].clone(), plain_dir(scope, &inputs[Shell::DIR])]),
         details: Value::List(details.into()),
+        printed: if text.is_complete || record.unsettled.is_some() {
+            Value::Null
+        } else {
+            record.outputs[Streams::STDOUT].clone()
+        },
         how_to_differ: "have `delete` name a variable that tells the two apart, such as $WASMCMD_NAME with `autoName`",
         ..target
     }
 }
 
-/// One spelling for `dir`, `./dir` and `dir/`.
-fn plain_dir(dir: &Value) -> Value {
-    let parts = std::path::Path::new(dir.as_str().unwrap_or_default()).components();
-    let path: std::path::PathBuf = parts.filter(|part| *part != std::path::Component::CurDir).collect();
+/// One spelling for `dir`, `./dir` and `dir/`, and on this machine for its whole path too.
+fn plain_dir(scope: &Scope<'_>, dir: &Value) -> Value {
+    let given = Path::new(dir.as_str().unwrap_or_default());
+    let given = given.strip_prefix(&scope.services.project).ok().filter(|_| !scope.is_remote()).unwrap_or(given);
+    let path: PathBuf = given.components().filter(|part| *part != Component::CurDir).collect();
     if dir.is_unknown() { Value::Unknown } else { path.to_string_lossy().as_ref().into() }
 }
 
 /// Whether a script takes the output `key`, from its variable or from the file `WASMCMD_STATE`.
-fn names_output(text: &ScriptText<'_>, key: &str) -> bool {
+fn names_output(text: &ScriptText, key: &str) -> bool {
     PREVIOUS_STREAMS.iter().any(|(stream, variable)| *stream == key && text.names(variable))
         || names_in_state_file(text, key)
 }
@@ -59,7 +67,7 @@ pub fn delete_names(scope: &Scope<'_>, inputs: &Value, key: &str) -> bool {
 }
 
 /// The outputs that a script takes. Of `result`, that is the keys which it names, or else all of it.
-fn named_outputs(text: &ScriptText<'_>, record: &Record) -> Value {
+fn named_outputs(text: &ScriptText, record: &Record) -> Value {
     let is_to_come = record.outputs.entries().next().is_none();
     let named = |key: &'static str| {
         let (whole, is_unwritten) =
@@ -69,11 +77,35 @@ fn named_outputs(text: &ScriptText<'_>, record: &Record) -> Value {
         match whole {
             _ if is_to_come || (is_unwritten && record.unsettled.is_some()) => Some((key, Value::Unknown)),
             _ if part.entries().next().is_some() => Some((key, part)),
+            // What a create wrote before it failed may as well be a server's complaint.
+            _ if record.unsettled.as_ref().is_some_and(Unsettled::is_create) => Some((key, Value::Unknown)),
             whole => (!whole.is_null() && whole.as_str() != Some("")).then(|| (key, whole.clone())),
         }
     };
     let all: Value = OUTPUTS.into_iter().filter(|key| names_output(text, key)).filter_map(named).collect();
     if all.entries().next().is_some() { all } else { Value::Null }
+}
+
+/// After an update, puts back each output that `delete` goes by and that the update hasn't given anew.
+pub fn keep_named_outputs(scope: &Scope<'_>, old: &Record, record: &mut Record) {
+    if is_blank(&record.outputs[Streams::STDOUT]) && delete_names(scope, &record.inputs, Streams::STDOUT) {
+        record.outputs.set(Streams::STDOUT, old.outputs[Streams::STDOUT].clone());
+        MissingValue::mark(&mut record.outputs, Streams::STDOUT, MissingValue::at(&old.outputs, Streams::STDOUT));
+    }
+    if record.outputs[Streams::RESULT].as_map().is_some() && delete_names(scope, &record.inputs, Streams::RESULT) {
+        let Scripts { delete, .. } = scope.read(&record.inputs);
+        let (text, mut result) = (ScriptText::of(scope, &record.inputs, &delete), record.outputs.take(Streams::RESULT));
+        for (key, _) in old.outputs[Streams::RESULT].entries().filter(|(key, _)| text.names(key)) {
+            if result[key].is_null() || is_blank(&result[key]) {
+                result.set(key, old.outputs[Streams::RESULT].child(key));
+            }
+        }
+        record.outputs.set(Streams::RESULT, result);
+    }
+}
+
+fn is_blank(value: &Value) -> bool {
+    value.as_str().is_some_and(|text| text.trim().is_empty())
 }
 
 /// Fails if the `script` called `label`, run with `inputs`, names a value of the `old` record that can't be given to it.
@@ -94,8 +126,17 @@ pub fn refuse_missing(
             scope.forget_command()
         );
     }
-    let mut all = MissingInput::of(&old.outputs, Streams::RESULT, None, None);
+    let is_delete = label == Scripts::DELETE;
+    let if_absent = (is_delete && text().names(Streams::RESULT)).then_some(MissingValue::NeverGiven);
+    let mut all = MissingInput::of(&old.outputs, Streams::RESULT, None, if_absent);
     for (key, variable) in PREVIOUS_STREAMS {
+        if is_delete && is_blank(&old.outputs[key]) && text().has_in_a_path(variable) {
+            all.push(MissingInput {
+                variable: Some(variable.into()),
+                key: key.into(),
+                reason: MissingValue::NeverGiven,
+            });
+        }
         let variable = given.running.add_previous_output_in_env.then(|| variable.into());
         all.extend(MissingInput::of(&old.outputs, key, variable, Some(MissingValue::NotStored)));
     }

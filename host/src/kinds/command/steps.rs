@@ -8,7 +8,7 @@ use crate::error::{Cause, Error, Mistake, Result, bail};
 use crate::inputs::{Observations, Streams};
 use crate::lifecycle::missing::{MISSING_KEY, MissingValue};
 use crate::lifecycle::run::{Invocation, Operation, WrittenId, check_total_len, execute};
-use crate::lifecycle::{DeleteTarget, Kind, LifeStage, Pass, Record, Scope, async_trait, observation};
+use crate::lifecycle::{DeleteTarget, Kind, LifeStage, Pass, Record, Scope, ScriptText, async_trait, observation};
 use crate::schema::{Declared, Marked, Schema};
 use crate::value::Value;
 
@@ -41,8 +41,9 @@ impl Kind for Commands {
         }
         record.outputs = empty_streams();
         if scripts.create.is_given() {
-            let id =
-                if delete_names(scope, &record.inputs, Streams::RESULT) { WrittenId::Whole } else { WrittenId::None };
+            let goes_by_result = delete_names(scope, &record.inputs, Streams::RESULT);
+            let text = goes_by_result.then(|| ScriptText::of(scope, &record.inputs, &scripts.delete));
+            let id = text.as_ref().map_or(WrittenId::None, WrittenId::NamedBy);
             let invocation = Invocation { id, ..Invocation::new(Operation::Create, &scripts.create, &record.inputs) };
             run_and_record(scope, invocation, &mut record.outputs).await?;
         }
@@ -81,12 +82,7 @@ impl Kind for Commands {
             let ran = run_and_record(scope, invocation, &mut record.outputs).await.map_err(warn_of_repeats);
             ran.map_err(|error| if position > 0 { error.partway() } else { error })?;
         }
-        // An update that prints nothing must not take away the id that `delete` goes by.
-        if record.outputs[Streams::STDOUT].as_str() == Some("") && delete_names(scope, &record.inputs, Streams::STDOUT)
-        {
-            record.outputs.set(Streams::STDOUT, old.outputs[Streams::STDOUT].clone());
-            MissingValue::mark(&mut record.outputs, Streams::STDOUT, MissingValue::at(&old.outputs, Streams::STDOUT));
-        }
+        recorded::keep_named_outputs(scope, old, record);
         observe(scope, &scripts, record).await;
         Ok(())
     }
@@ -118,7 +114,9 @@ impl Kind for Commands {
     }
 
     fn take_written(&self, _: &Scope<'_>, written: &Value, record: &mut Record) {
-        record.outputs.set(Streams::RESULT, written.clone());
+        let given = written.entries().filter(|(_, value)| !value.is_null() && value.as_str() != Some(""));
+        let given: Value = given.map(|(key, value)| (key, value.clone())).collect();
+        record.outputs.set(Streams::RESULT, given.secret_if(written.is_secret()));
         MissingValue::mark(&mut record.outputs, Streams::RESULT, None);
     }
 

@@ -64,8 +64,8 @@ impl<Item> IdentityIndex<Item> {
         compared.filter(|(sameness, ..)| *sameness != Sameness::Different).collect()
     }
 
-    fn exact_bucket(&self, Identity { machine, sort, place, names, outputs, details, .. }: &Identity) -> u64 {
-        self.hasher.hash_one((&machine.address, sort, place, names, outputs, details))
+    fn exact_bucket(&self, Identity { machine, sort, place, names, outputs, printed, details, .. }: &Identity) -> u64 {
+        self.hasher.hash_one((&machine.address, sort, place, names, outputs, printed, details))
     }
 
     fn buckets_of(&self, identity: &Identity) -> Vec<u64> {

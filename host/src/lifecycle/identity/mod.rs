@@ -44,6 +44,8 @@ pub struct DeleteTarget {
     pub hints: Vec<Value>,
     /// The outputs that name the thing: null if none do, and unknown until it has been created.
     pub outputs: Value,
+    /// The outputs that a `delete` which couldn't be read may go by, once there are any. A difference proves nothing.
+    pub printed: Value,
     /// All else that `delete` may go by. A difference proves nothing.
     pub details: Value,
     /// Whether the thing's own name, given or generated, is among the `names`.
@@ -113,6 +115,7 @@ pub struct Identity {
     /// Each value that its `delete` goes by, whatever that is called.
     marks: BTreeSet<Part>,
     outputs: Part,
+    printed: Part,
     details: Part,
     /// Whether it is a copy, whose delete spares each path of a live copy by itself.
     pub is_copy: bool,
@@ -136,6 +139,7 @@ impl Identity {
             place: Part::of(&target.place),
             names: target.names.iter().map(|(name, value)| (name.clone(), Part::of(value))).collect(),
             outputs: Part::of(&target.outputs),
+            printed: Part::of(&target.printed),
             details: Part::of(&target.details),
             is_copy: target.paths.is_some(),
             goes_by_name: target.goes_by_name,
@@ -155,10 +159,12 @@ impl Identity {
         } else if machines == Sameness::Different {
             return Sameness::Different;
         }
+        let has_other_outputs =
+            self.outputs != other.outputs && ![&self.outputs, &other.outputs].contains(&&Part::Pending);
         let is_one_sort = self.sort.is_known() && self.sort == other.sort;
         let has_other_name =
             |(name, part): (&String, &Part)| other.names.get(name).is_some_and(|its| part.differs_from(its));
-        if is_one_sort && (self.names.iter().any(has_other_name) || self.outputs.differs_from(&other.outputs)) {
+        if is_one_sort && (self.names.iter().any(has_other_name) || has_other_outputs) {
             return Sameness::Different;
         }
         if !is_one_sort || !self.names.keys().eq(other.names.keys()) {
@@ -176,7 +182,7 @@ impl Identity {
             (Part::Pending, Part::Pending | Part::Digest(_)) | (Part::Digest(_), Part::Pending) => {
                 Sameness::UntilOutputs
             }
-            _ if self.details.is_surely(&other.details) => Sameness::Same,
+            _ if self.details.is_surely(&other.details) && !self.printed.differs_from(&other.printed) => Sameness::Same,
             _ => Sameness::Unknown,
         }
     }
@@ -189,6 +195,16 @@ impl Identity {
     /// Whether some values name the thing, and both have the same ones.
     pub fn has_names_of(&self, other: &Identity) -> bool {
         !self.marks.is_empty() && self.marks.iter().all(Part::is_known) && self.marks == other.marks
+    }
+
+    /// Whether no value names either thing.
+    pub fn is_nameless_like(&self, other: &Identity) -> bool {
+        self.marks.is_empty() && other.marks.is_empty()
+    }
+
+    /// Whether it goes by one of the values of `other`, and didn't when it was `earlier`.
+    pub fn takes_a_value_of(&self, other: &Identity, earlier: Option<&Identity>) -> bool {
+        self.marks.intersection(&other.marks).any(|mark| !earlier.is_some_and(|earlier| earlier.marks.contains(mark)))
     }
 
     /// Whether a `read` of either would look in the same spot: the same address, place and names.

@@ -4,6 +4,7 @@ use crate::decide::Verdict;
 use crate::error::{Result, bail};
 use crate::inputs::{Naming, RemoteAccess, Running, Shell, Terminal};
 use crate::lifecycle::record::Record;
+use crate::lifecycle::script_text::ScriptText;
 use crate::schema::{Declared, Marked};
 use crate::value::Value;
 
@@ -71,14 +72,14 @@ pub struct Invocation<'a> {
 }
 
 /// Where in `WASMCMD_OUTPUT` a create says which thing it has made.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub enum WrittenId<'a> {
     /// Nowhere.
     None,
     /// Under this key, which holds no secret.
     At(&'a str),
-    /// Anywhere.
-    Whole,
+    /// Under a key that this `delete` names.
+    NamedBy(&'a ScriptText),
 }
 
 impl WrittenId<'_> {
@@ -87,7 +88,7 @@ impl WrittenId<'_> {
         match self {
             WrittenId::None => false,
             WrittenId::At(key) => !written[key].is_null(),
-            WrittenId::Whole => true,
+            WrittenId::NamedBy(delete) => written.entries().any(|(key, value)| delete.names(key) && !value.is_null()),
         }
     }
 }
