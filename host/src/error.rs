@@ -25,6 +25,13 @@ pub enum Cause {
         /// How often it was tried, and what happened.
         account: String,
     },
+    /// A host shows another key than the one that the resource has pinned or recorded. It was sent no credential.
+    HostChanged {
+        /// Which host, and its new key.
+        account: String,
+        /// The fingerprint of that key.
+        shown: Option<String>,
+    },
     /// A decider's verdict is `refuse`.
     Refused {
         /// Each plan, with its reason.
@@ -89,6 +96,7 @@ impl Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Cause::Unreachable { account: text }
+            | Cause::HostChanged { account: text, .. }
             | Cause::Refused { explanation: text }
             | Cause::ValueMissing { explanation: text }
             | Cause::CommandFailed { report: text, .. }

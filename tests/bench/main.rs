@@ -98,6 +98,8 @@ async fn main() {
         engine: start_engine(),
         project: Project::default(),
     };
+    // A repository has more paths to keep read-only, and most projects are one.
+    bench.project.sh("git init -q").ok();
     start_table("wasmcmd", if bench.is_wasmcmd(PEER) { "The other build" } else { "pulumi-command" });
     bench.local().await;
     bench.remote().await;

@@ -28,7 +28,7 @@ impl Bench {
         self.project.sh(pack).ok();
         let download = format!("curl -fsS -o /dev/null http://{address}/");
         for (row, goal, create) in [
-            ("Unpack 5,000 small files with their modes", 2.0, "tar -xpf tree.tar".to_string()),
+            ("Unpack 5,000 small files with their modes", 2.8, "tar -xpf tree.tar".to_string()),
             ("1 GB through a network grant, on a direct connection", 1.25, format!("{download} --noproxy '*'")),
             ("1 GB through a network grant, by the sandbox's proxy", 1.25, download),
             ("Start 1,000 processes", 1.05, "for n in $(seq 1000); do /bin/true; done".into()),

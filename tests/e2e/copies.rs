@@ -60,7 +60,7 @@ fn modes_links_edits_drift_pruning_and_a_new_host() {
         .ok();
     let inputs = with(&copy(&sshd, json!("site/"), "to"), json!({"prune": true, "deleteOnDestroy": true}));
     project.apply(&inputs).ok().says("sent 4 of 4");
-    assert_eq!(listing(&sshd), "to/key 600 to/link 777 /etc/hostname to/run 755 to/sub/old 664");
+    assert_eq!(listing(&sshd), "to/key 600 to/link 777 /etc/hostname to/run 755 to/sub/old 644");
     project.apply(&inputs).ok().says("No changes.");
     project.sh("echo A > site/run; rm -r site/sub").ok();
     sshd.files.sh("touch work/to/theirs; chmod 644 work/to/theirs").ok();

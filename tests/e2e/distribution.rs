@@ -141,6 +141,21 @@ fn each_kind_of_token_in_dockers_configuration_logs_in() {
     }
 }
 
+#[test]
+fn a_server_that_a_registry_redirects_to_is_not_given_its_login() {
+    let tokens = Scripted::start(|_| Scripted::response("200 OK", r#"{"token": "granted"}"#));
+    let challenge = format!("401 No\r\nWWW-Authenticate: Bearer realm=\"http://{}/\"", tokens.address());
+    let other = Scripted::start(move |_| Scripted::response(&challenge, ""));
+    let redirect = format!("302 Moved\r\nLocation: http://{}/", other.address());
+    let (registry, mut project) = (Scripted::start(move |_| Scripted::response(&redirect, "")), Project::default());
+    project.set("WASMCMD_CACHE", project.outside("cache"));
+    project
+        .write("../home/.docker/config.json", json!({"auths": {registry.address(): {"auth": "bWU6cHc="}}}).to_string());
+    let source = format!("oci://{}/team:1", registry.address());
+    project.apply(&json!({"diff": [{"plugin": source, "sha256": "0".repeat(64)}]})).fails("401");
+    assert_eq!((other.count(), tokens.count()), (1, 0));
+}
+
 fn copy_of(sshd: &Sshd, server: &Scripted, path: &str) -> Value {
     json!({
         "type": "remote:CopyToRemote",

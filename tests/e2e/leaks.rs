@@ -221,3 +221,98 @@ fn no_text_from_a_file_a_plugin_or_a_command_steers_a_runner_or_a_terminal() {
     assert_inert(project.apply(&json!({"diff": [{"script": "printf %s \"$PLAN\""}], "environment": {"PLAN": reason}})));
     assert_inert(project.wasmcmd("forget ::add-mask::x\x1b[2A"));
 }
+
+#[test]
+fn a_secret_is_masked_as_tools_really_print_it() {
+    let server = Http::on("127.0.0.1:0");
+    let url = format!("http://127.0.0.1:{}/", server.port);
+    let python = |code: &str| {
+        format!("python3 -c 'import base64, json, os, shlex, urllib.parse as u; s = os.environ[\"PW\"]; print({code})'")
+    };
+    let printing = [
+        format!("curl -sv -u \"me:$PW\" {url} 2>&1 | grep -i authorization"),
+        format!("curl -sv -u \"you:$PW\" {url} 2>&1 | grep -i authorization"),
+        format!("curl -sv -u \"them:$PW\" {url} 2>&1 | grep -i authorization"),
+        format!("curl -sv -G --data-urlencode \"key=$PW\" {url} 2>&1 | grep GET"),
+        "echo \"$PW\" | base64".into(),
+        "sh -xc ': \"$PW\"' 2>&1".into(),
+        "bash -xc ': \"$PW\"' 2>&1".into(),
+        "LC_ALL=C bash -c 'printf %q \"$PW\"'".into(),
+        "jq -rn 'env.PW | @uri, @sh, @json, @base64'".into(),
+        "node -e 'console.log(encodeURIComponent(process.env.PW), [process.env.PW])'".into(),
+        python("json.dumps(s)"),
+        python("u.quote(s), u.quote_plus(s), shlex.quote(s), repr(s), s.encode()"),
+        python("base64.urlsafe_b64encode(s.encode()).decode()"),
+    ];
+    // Its start shows in each quoting, and the others are its base64 at each offset.
+    let traces = [MARK, "aHVudGVy", "h1bnRlcj", "odW50ZXI"];
+    for (inputs, ending) in [
+        (json!({"environment": {"PW": secret_env("A_TOKEN")}}), "true"),
+        (json!({"credentials": {"PW": secret_env("A_TOKEN")}}), "false"),
+        (json!({"sandbox": {"env": ["A_TOKEN"]}}), "true"),
+    ] {
+        let mut project = Project::default();
+        project.set("A_TOKEN", r#"hunter2 it's "a/b+c&d" \n 100%41 é?>~"#);
+        let create = format!("export PW=\"${{PW:-$A_TOKEN}}\"\n{}\n{ending}", printing.join("\necho\n"));
+        let run = project.apply(&with(&inputs, json!({"create": create, "sandbox": {"network": ["localhost:*"]}})));
+        let left = format!("{}{}", run.text, project.read("wasmcmd.state.json"));
+        assert!(left.matches("[secret]").count() >= printing.len(), "{left}");
+        assert!(!traces.iter().any(|trace| left.contains(trace)), "{left}");
+    }
+}
+
+#[test]
+fn an_output_that_holds_a_passed_credential_comes_back_from_the_state() {
+    let mut project = Project::default();
+    project.set("GIT_TOKEN", MARK);
+    let steps = json!({"create": "echo id-$GIT_TOKEN", "delete": "echo $PULUMI_COMMAND_STDOUT > got"});
+    project.apply(&with(&steps, json!({"sandbox": {"env": ["GIT_TOKEN"]}}))).ok().never_says(MARK);
+    assert!(!project.read("wasmcmd.state.json").contains(MARK));
+    project.wasmcmd("destroy").ok();
+    assert_eq!(project.read("got"), "id-hunter2\n");
+}
+
+#[test]
+fn a_secret_output_is_masked_whether_its_command_succeeds_or_fails() {
+    let make = "pw=hunter$((1 + 1)); echo made $pw >&2";
+    let hand_back = r#"echo "{\"pw\": \"$pw\"}" > "$WASMCMD_OUTPUT""#;
+    for (paths, script, shown) in [
+        ("result.pw", format!("{make}; {hand_back}"), "made [secret]"),
+        ("result.pw", format!("{make}; {hand_back}; false"), "made [secret]"),
+        ("result.pw", format!("{make}; false"), "Its output is not shown"),
+        ("stdout", format!("{make}; false"), "Its output is not shown"),
+        ("stdout", format!("{make}; echo first; echo $pw"), "made [secret]"),
+        ("stdout", format!("{make}; echo first; echo $pw; false"), "made [secret]"),
+    ] {
+        let mut project = Project::default();
+        project.set("WASMCMD_STATE_KEY", "0123456789abcdef0123456789abcdef");
+        let resource = json!({"create": script, "secretOutputs": [paths]});
+        project.apply(&resource).says(shown).never_says(MARK);
+        assert!(!project.read("wasmcmd.state.json").contains(MARK), "{script}");
+        if shown.starts_with("Its") {
+            project.set("WASMCMD_SHOW_HELD_OUTPUT", "1");
+            project.apply(&resource).fails(MARK);
+        }
+    }
+}
+
+#[test]
+fn with_a_key_a_written_credential_and_the_hash_of_a_fetched_file_are_encrypted() {
+    let (sshd, mut project) = (Sshd::start(""), Project::default());
+    project.set("WASMCMD_STATE_KEY", "0123456789abcdef0123456789abcdef");
+    sshd.files.write("work/token", "short");
+    let fetch = json!({"type": "remote:CopyFromRemote", "connection": sshd.connection(), "remotePath": sshd.work("token"), "localPath": "token"});
+    let local = json!({"credentials": {"PW": MARK}, "create": "true", "delete": "printenv PW > got"});
+    project.declare(&json!({"local": local, "fetch": fetch}));
+    project.wasmcmd("apply").ok();
+    let state = project.read("wasmcmd.state.json");
+    assert!(
+        [MARK, "PRIVATE KEY", &wasmcmd::digest::sha256("short")].iter().all(|text| !state.contains(text)),
+        "{state}"
+    );
+    project.wasmcmd("plan --detailed-exitcode").ok();
+    project.sh("WASMCMD_STATE_KEY= wasmcmd plan").fails("WASMCMD_STATE_KEY is not set");
+    project.sh("WASMCMD_STATE_KEY= wasmcmd plan --without-secrets").ok().never_says("replace").never_says("update");
+    project.sh("rm wasmcmd.yaml; wasmcmd destroy --yes").ok();
+    assert_eq!(project.read("got"), "hunter2\n");
+}

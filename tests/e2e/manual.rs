@@ -230,7 +230,7 @@ fn plugins() {
 
 #[test]
 fn the_sandbox() {
-    let (mut project, [grants, trial, policy]) = (Project::default(), examples("docs/sandbox.md"));
+    let (mut project, [grants, trial, opening, policy]) = (Project::default(), examples("docs/sandbox.md"));
     project.write("../home/.kube/config", "cluster\n");
     project.set("AWS_REGION", "eu");
     let site = project.outside("");
@@ -239,6 +239,9 @@ fn the_sandbox() {
     project.write("wasmcmd.yaml", resource_with(&format!("{create}\n{grants}")));
     project.wasmcmd("apply").ok();
     assert_eq!(project.read("../outside/page"), "cluster\neu\n");
+
+    project.write("wasmcmd.yaml", resource_with(&format!("create: git config user.name me\n{opening}")));
+    project.sh("git init -q; wasmcmd apply").ok();
 
     // The stand-in proxy answers for the host, so nothing leaves this machine.
     project.set("HTTP_PROXY", format!("http://127.0.0.1:{}", Http::on("127.0.0.1:0").port));

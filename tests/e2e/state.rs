@@ -53,7 +53,7 @@ fn no_tidying_by_a_command_frees_the_lock_or_loses_a_step() {
 fn a_link_in_place_of_the_states_folder_is_not_followed() {
     let project = Project::default();
     project.sh("mkdir kept").ok();
-    project.declare(&json!({"it": {"create": "rm -r kept; ln -s ../outside kept"}}));
+    project.declare(&json!({"it": {"create": "rm -r kept; ln -s ../outside kept", "sandbox": {"enabled": false}}}));
     project.wasmcmd("apply --state kept/state").fails("a command removed or changed").says("can't write");
     assert_eq!(project.sh("ls -A ../outside").stdout, "");
 }

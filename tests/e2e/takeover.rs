@@ -119,3 +119,43 @@ fn live_peer_hands_over_and_takes_back() {
     }
     stack.deploy("destroy").ok();
 }
+
+/// What is on a host after `provider` has copied over files that are links, have other names or modes, or lie in a
+/// read-only folder.
+fn left_by_copies(provider: &Path) -> String {
+    let (sshd, stack) = (Sshd::start(""), as_command(Stack::default(), provider));
+    let own = wasmcmd_tests::sshd::USER.uid;
+    sshd.files
+        .sh(&format!(
+            "cd work; umask 022; mkdir closed; for file in target first private closed/file; do echo older > $file; done
+             ln -s target link; ln -s made dangling; ln first second; chmod 600 private; chown -Rh {own} .; chmod 555 closed"
+        ))
+        .ok();
+    stack.sh("echo new > file; chmod 750 file").ok();
+    let copy = |path: &str| {
+        let connection = with(&sshd.connection(), json!({"hostKey": null}));
+        let properties =
+            json!({"connection": connection, "source": {"fn::fileAsset": "file"}, "remotePath": sshd.work(path)});
+        (path.replace('/', "-"), json!({"type": "command:remote:CopyToRemote", "properties": properties}))
+    };
+    let paths = ["link", "dangling", "second", "private", "closed/file", "fresh"];
+    stack.program(json!({"resources": paths.into_iter().map(copy).collect::<Value>()}));
+    stack.up().ok();
+    let listing =
+        "cd work; for file in $(find * ! -type d | sort); do echo $file $(stat -c '%a %h' $file) $(cat $file); done";
+    sshd.files.sh(&format!("{listing}; chmod 755 closed")).ok().stdout
+}
+
+#[test]
+fn under_the_name_command_a_copy_writes_in_place() {
+    let expected = "closed/file 644 1 new\ndangling 777 1 new\nfirst 644 2 new\nfresh 644 1 new\nlink 777 1 new\n\
+                    made 644 1 new\nprivate 600 1 new\nsecond 644 2 new\ntarget 644 1 new\n";
+    // The server's umask may let the user's own group write what is new.
+    assert_eq!(left_by_copies(&ours()).replace(" 664 ", " 644 "), expected);
+}
+
+#[test]
+#[ignore = "needs pulumi-command's binary: make test-peer PEER=..."]
+fn live_peer_copies_as_we_do() {
+    assert_eq!(left_by_copies(&ours()), left_by_copies(std::env::var("PEER").unwrap().as_ref()));
+}

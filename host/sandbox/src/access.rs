@@ -3,6 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use crate::git::Repository;
 use crate::grants::{Ceiling, Confinement};
 use crate::paths::{self, Resolved};
 
@@ -80,7 +81,7 @@ impl Access {
                 refuse_above(ceiling, &one, project.as_deref())?;
             }
             let granted = match one.usage {
-                Use::Write if !confinement.read_only => {
+                Use::Write if !confinement.writes_nothing => {
                     refuse_protected(confinement, &one)?;
                     &mut access.write
                 }
@@ -91,6 +92,12 @@ impl Access {
                 granted.push(one.path.real);
             }
         }
+        // Without its folder git finds no repository, which many a script takes for an answer.
+        let is_own = confinement.package.is_none() && confinement.ceilings.is_empty();
+        let repository = project.filter(|_| is_own).and_then(|project| Repository::around(&project).next());
+        let git_folder = repository.as_ref().and_then(Repository::data_folder);
+        let unread = git_folder.filter(|folder| !paths::is_within(folder, &access.read));
+        access.read.extend(unread.map(PathBuf::from));
         Ok(access)
     }
 
@@ -336,9 +343,9 @@ mod tests {
     }
 
     #[test]
-    fn read_only_turns_writes_into_reads() {
+    fn a_command_that_writes_nothing_reads_its_write_grants() {
         let folders = Folders::new();
-        let access = allowed(Confinement { read_only: true, ..folders.asking(folders.writing("shared")) });
+        let access = allowed(Confinement { writes_nothing: true, ..folders.asking(folders.writing("shared")) });
         assert_eq!(access.read, [folders.at("project"), folders.at("shared")]);
         assert!(access.write.is_empty());
     }

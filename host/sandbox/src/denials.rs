@@ -53,7 +53,8 @@ impl Denials {
         self.insert(Denial { action, grant: grant.into(), value, guessed: false });
     }
 
-    fn insert(&self, denial: Denial) {
+    /// Notes `denial`.
+    pub fn insert(&self, denial: Denial) {
         let mut denials = lock(&self.noted);
         if denials.len() < if self.is_learning { MAX_NEEDS } else { MAX_DENIALS } {
             denials.insert(denial);

@@ -23,6 +23,9 @@ pub struct Grants {
     /// Paths that no grant opens. A relative one starts at the project, in a policy too.
     #[serde(with = "crate::any_path")]
     pub deny: Vec<PathBuf>,
+    /// Paths that no grant lets it change. A relative one starts as in `deny`.
+    #[serde(with = "crate::any_path")]
+    pub read_only: Vec<PathBuf>,
     /// How much each of its processes may use.
     pub limits: ProcessLimits,
 }
@@ -73,13 +76,20 @@ pub struct Confinement {
     /// What the command asks for.
     pub grants: Grants,
     /// Whether write grants count only as read grants, as they do for a decider's script.
-    pub read_only: bool,
+    pub writes_nothing: bool,
     /// Whether the command is refused nothing, so that the grants which it needs can be learnt.
     pub is_learning: bool,
     /// The ceiling of each policy in force. A grant must fit under all of them.
     pub ceilings: Vec<Ceiling>,
     /// The paths that no write grant may cover.
     pub protected: Vec<Protected>,
+    /// The state's files, which stay read-only whatever is granted.
+    #[serde(with = "crate::any_path")]
+    pub own_files: Vec<PathBuf>,
+    /// The files that say what to run and that only the host knows of, such as the plugins in use. They are read-only
+    /// unless `write` names them.
+    #[serde(with = "crate::any_path")]
+    pub control_files: Vec<PathBuf>,
     /// The newest Landlock version to use, to show what an older kernel enforces.
     pub max_abi: Option<u32>,
 }

@@ -8,6 +8,7 @@ use crate::denials::Denials;
 use crate::network::{Destination, Host};
 use crate::paths;
 use crate::protocol::{Denial, LearntGrant};
+use crate::read_only::{ReadOnlyPaths, ReadOnlyReason};
 
 /// A folder is granted whole when more than this many of its entries would be.
 const MOST_ENTRIES: usize = 8;
@@ -48,6 +49,8 @@ pub struct Usage {
     pub programs: BTreeSet<PathBuf>,
     /// The files and folders that it changed.
     pub written: BTreeSet<PathBuf>,
+    /// What it made, removed or renamed.
+    pub entries: BTreeSet<PathBuf>,
     /// What it made or removed directly in the home, which can't be granted whole.
     pub made_in_home: BTreeSet<PathBuf>,
     /// The Unix sockets that it connected to.
@@ -63,6 +66,7 @@ impl Usage {
         for Denial { action, grant, value, .. } in recorded {
             // A terminal has another number at the next run.
             let path = PathBuf::from(if value.starts_with("/dev/pts/") { "/dev/pts" } else { &value });
+            usage.entries.extend((action == ENTRY).then(|| path.clone()));
             match (grant.as_str(), path.parent()) {
                 ("network", _) => usage.network.extend(value.parse().map(as_localhost)),
                 ("sockets", _) => _ = usage.sockets.insert(path),
@@ -83,8 +87,14 @@ impl Usage {
     }
 
     /// The path and network grants that allow it, less what a command in `cwd` may read by default. `scratch` is its
-    /// private folder.
-    pub fn grants(&self, project: Option<&Path>, cwd: Option<&Path>, scratch: &Path) -> Vec<LearntGrant> {
+    /// private folder. What it changed of the `read_only` paths is granted by name.
+    pub fn grants(
+        &self,
+        project: Option<&Path>,
+        cwd: Option<&Path>,
+        scratch: &Path,
+        read_only: &ReadOnlyPaths,
+    ) -> Vec<LearntGrant> {
         let devices = |devices: &[&str]| devices.iter().map(PathBuf::from).collect::<Vec<_>>();
         let private = [devices(defaults::WRITE_DEVICES), devices(&["/proc"]), vec![scratch.into()]].concat();
         let own: Vec<PathBuf> = cwd.filter(|cwd| !paths::holds_home(cwd)).map(PathBuf::from).into_iter().collect();
@@ -94,6 +104,11 @@ impl Usage {
         if write.iter().any(|path| paths::is_within(path, &own)) {
             write = fewest(write.iter().chain(&own), &[]);
         }
+        let held = self.written.iter().chain(&self.entries).filter_map(|path| read_only.holding(path));
+        let opened: BTreeSet<PathBuf> =
+            held.filter(|held| held.reason == ReadOnlyReason::SaysWhatToRun).map(|held| held.grant().into()).collect();
+        write.retain(|path| !opened.contains(path));
+        write.extend(opened.iter().cloned());
         let project_folder = project.filter(|project| !paths::holds_home(project)).map(PathBuf::from);
         let untrusted: Vec<PathBuf> = write.iter().chain(&own).cloned().chain(project_folder).collect();
         let by_default = DefaultPaths::look_up().readable(&untrusted);
@@ -103,6 +118,8 @@ impl Usage {
         let of_path = |key, path: &PathBuf| {
             let remark = if paths::holds_home(path) {
                 Some("this opens your whole home")
+            } else if opened.contains(path) {
+                Some("this says what to run, with no sandbox")
             } else if path == Path::new("/dev/pts") {
                 Some("this opens your other terminals")
             } else {
@@ -176,7 +193,8 @@ mod tests {
         uses.iter().for_each(|(usage, path)| note_file(&needs, *usage, path.as_ref()));
         network.iter().for_each(|wanted| needs.record(String::new(), "network", wanted.to_string()));
         let project = Some(Path::new("/srv/project"));
-        let grants = Usage::of(needs.take()).grants(project, project, "/srv/scratch".as_ref());
+        let grants =
+            Usage::of(needs.take()).grants(project, project, "/srv/scratch".as_ref(), &ReadOnlyPaths::default());
         grants.into_iter().map(|grant| format!("{} {}", grant.key, grant.value)).collect()
     }
 

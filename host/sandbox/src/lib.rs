@@ -20,12 +20,13 @@ pub mod network_rules;
 pub mod paths;
 pub mod protocol;
 pub mod proxy;
+pub mod read_only;
 pub mod resolver_files;
 pub mod unavailable;
 
 mod control;
 mod environment;
-mod git_watch;
+mod git;
 mod launch;
 mod learnt_variables;
 mod lock;

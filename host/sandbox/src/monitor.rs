@@ -68,6 +68,12 @@ impl<'a> Monitor<'a> {
         while !self.is_settled() {
             self.handle_events()?;
         }
+        if self.command.ends_leftovers && !self.is_empty() {
+            self.stop();
+            while !self.is_settled() {
+                self.handle_events()?;
+            }
+        }
         let reusable = self.is_empty();
         let outcome = self.outcome(reusable);
         let run_lock = self.orphaned_lock.as_ref().or(self.control.as_ref().map(|control| &control.run_lock));

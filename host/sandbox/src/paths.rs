@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -58,18 +60,7 @@ pub fn resolve(path: &Path) -> Resolved {
 /// Like [`resolve`], unless a folder on the way is this user's own and can't be searched, as a command can arrange.
 /// The error is that folder.
 pub fn resolve_surely(path: &Path) -> Result<Resolved, PathBuf> {
-    use std::os::unix::fs::MetadataExt;
-    let closed = std::cell::OnceCell::new();
-    let resolved = resolve_from("/".into(), path, &|link| {
-        let target = std::fs::read_link(link);
-        let is_own =
-            |folder: &&Path| folder.metadata().is_ok_and(|found| found.uid() == rustix::process::geteuid().as_raw());
-        if target.as_ref().is_err_and(|cause| cause.kind() == std::io::ErrorKind::PermissionDenied) {
-            link.parent().filter(is_own).into_iter().for_each(|folder| _ = closed.set(folder.to_path_buf()));
-        }
-        target.ok()
-    });
-    closed.into_inner().map_or(Ok(resolved), Err)
+    LinkCache::default().resolve_surely(path)
 }
 
 /// Where `name` in the user's home leads.
@@ -79,15 +70,35 @@ pub fn real_in_home(name: &str) -> Option<PathBuf> {
 
 /// Resolves many paths that share their folders, and asks the kernel about each name only once.
 #[derive(Default)]
-pub struct LinkCache(RefCell<HashMap<OsString, Option<PathBuf>>>);
+pub struct LinkCache(RefCell<HashMap<OsString, Result<PathBuf, ErrorKind>>>);
 
 impl LinkCache {
+    fn read_link(&self, link: &Path) -> Result<PathBuf, ErrorKind> {
+        let mut known = self.0.borrow_mut();
+        if let Some(target) = known.get(link.as_os_str()) {
+            return target.clone();
+        }
+        known.entry(link.into()).or_insert(std::fs::read_link(link).map_err(|cause| cause.kind())).clone()
+    }
+
     /// Like [`resolve`], by the links as they were when each was first met.
     pub fn resolve(&self, path: &Path) -> Resolved {
-        let read_link = |link: &Path| {
-            self.0.borrow_mut().entry(link.into()).or_insert_with(|| std::fs::read_link(link).ok()).clone()
-        };
-        resolve_from("/".into(), path, &read_link)
+        resolve_from("/".into(), path, &|link| self.read_link(link).ok())
+    }
+
+    /// Like [`resolve_surely`], in the same way.
+    pub fn resolve_surely(&self, path: &Path) -> Result<Resolved, PathBuf> {
+        let closed = std::cell::OnceCell::new();
+        let is_own =
+            |folder: &&Path| folder.metadata().is_ok_and(|found| found.uid() == rustix::process::geteuid().as_raw());
+        let resolved = resolve_from("/".into(), path, &|link| {
+            let target = self.read_link(link);
+            if target == Err(ErrorKind::PermissionDenied) {
+                link.parent().filter(is_own).into_iter().for_each(|folder| _ = closed.set(folder.to_path_buf()));
+            }
+            target.ok()
+        });
+        closed.into_inner().map_or(Ok(resolved), Err)
     }
 
     /// Like [`real`], in the same way.

@@ -35,6 +35,8 @@ pub struct Request {
     /// The key in `WASMCMD_OUTPUT` under which a create writes its thing's id. The supervisor also notes that in the
     /// run's lock file, where the next run finds it if the host is killed.
     pub id_key: Option<String>,
+    /// Whether the processes that the command leaves behind end with it.
+    pub ends_leftovers: bool,
     /// The command's sandbox. `None` runs it unconfined.
     pub confinement: Option<Confinement>,
 }
@@ -66,6 +68,15 @@ pub struct Denial {
 impl Denial {
     /// The `grant` of a denial that no grant would allow, because `value` is listed under this key.
     pub const HELD_BACK: &str = "deny";
+    /// The same, for a change to a path that is listed as read-only.
+    pub const READ_ONLY: &str = "readOnly";
+    /// The same, for a change to the state.
+    pub const OWN_FILE: &str = "state";
+
+    /// Whether a grant would allow it.
+    pub fn can_be_granted(&self) -> bool {
+        ![Denial::HELD_BACK, Denial::READ_ONLY, Denial::OWN_FILE].contains(&self.grant.as_str())
+    }
 }
 
 /// One item of a learnt `sandbox`.
@@ -84,8 +95,6 @@ pub struct LearntGrant {
 /// What a supervisor saw of a confined command, other than its denials.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Findings {
-    /// What it was allowed, and the user should know of all the same.
-    pub warnings: Vec<String>,
     /// Whether it may have been refused something that a grant would allow.
     pub may_lack_grant: bool,
     /// The grants that it needs, if they were being learnt.

@@ -77,11 +77,9 @@ pub fn serve(
     denials: &Denials,
     dial_own: impl Fn(SocketAddr) -> Option<io::Result<TcpStream>>,
 ) -> io::Result<()> {
-    let answer = |client: &mut TcpStream, status: &str, text: String| {
-        let text = format!("wasmcmd: {text}\n");
-        write!(client, "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{text}", text.len())
-    };
-    let request = match parse_request(&read_head(&mut client)?) {
+    let head = read_head(&mut client)?;
+    let answer = |client: &mut TcpStream, status: &str, text: String| refuse(client, &head, status, &text);
+    let request = match parse_request(&head) {
         Ok(request) => request,
         Err(reason) => return answer(&mut client, "400 Bad Request", reason),
     };
@@ -108,6 +106,22 @@ pub fn serve(
         None => client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")?,
     }
     join(&client, &server)
+}
+
+/// Answers the request `head` so that it fails in every client.
+///
+/// A client takes an answer to `CONNECT` as the proxy's, and any other as the server's: it would save our words as the
+/// page that it asked for. So that answer has a length which no client may accept. To `HEAD` even that would pass.
+fn refuse(client: &mut TcpStream, head: &[u8], status: &str, text: &str) -> io::Result<()> {
+    let text = text.replace(char::is_control, " ");
+    match head {
+        _ if head.starts_with(b"HEAD ") => Ok(()),
+        _ if head.starts_with(b"CONNECT ") => {
+            let body = format!("wasmcmd: {text}\n");
+            write!(client, "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len())
+        }
+        _ => write!(client, "HTTP/1.1 {status} (wasmcmd: {text})\r\nConnection: close\r\nContent-Length: 1, 2\r\n\r\n"),
+    }
 }
 
 /// Serves a command's plain connection to a granted `host`, which only the caller's own proxy can reach.

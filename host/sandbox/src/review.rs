@@ -1,13 +1,13 @@
-//! What is made of a confined command once it has ended: its denials, warnings about it, or the grants that it needs.
+//! What is made of a confined command once it has ended: its denials, or the grants that it needs.
 
 use std::path::{Path, PathBuf};
 
 use crate::access::Access;
 use crate::denials::{self, Denials};
-use crate::git_watch::GitWatch;
 use crate::learning::Usage;
 use crate::learnt_variables;
 use crate::protocol::{Denial, Findings, Status};
+use crate::read_only::ReadOnlyPaths;
 
 /// What has to be kept from a command's start, to judge it by at its end.
 pub enum Review {
@@ -19,8 +19,6 @@ pub enum Review {
         access: Access,
         /// Its working directory.
         cwd: PathBuf,
-        /// The repositories that it can write.
-        git: GitWatch,
     },
     /// Its grants are being learnt.
     Learning {
@@ -32,32 +30,29 @@ pub enum Review {
         argv: Vec<String>,
         /// The variables that it has only because it is unconfined.
         withheld: Vec<(String, String)>,
+        /// What a grant of the folder around it wouldn't open.
+        read_only: ReadOnlyPaths,
     },
 }
 
 impl Review {
-    /// The review of a command that is confined to `access`.
-    pub fn confined(access: Access, project: Option<&Path>, cwd: &Path) -> Review {
-        Review::Confined { git: GitWatch::start(project.into_iter().chain([cwd]), &access), access, cwd: cwd.into() }
-    }
-
     /// Judges the command by what was `noted` while it ran, the end of its `stderr`, and how it ended.
     pub fn conclude(&self, noted: &Denials, stderr: &str, status: &Status, scratch: &Path) -> (Vec<Denial>, Findings) {
         match self {
             Review::Unconfined => (Vec::new(), Findings::default()),
-            Review::Confined { access, cwd, git } => {
+            Review::Confined { access, cwd } => {
                 noted.guess_from(stderr, access, cwd, status);
                 let denials = noted.take();
                 let may_lack_grant = match &denials[..] {
                     [] => denials::complains_of_refusal(stderr),
-                    some => some.iter().any(|denial| denial.grant != Denial::HELD_BACK),
+                    some => some.iter().any(Denial::can_be_granted),
                 };
                 let private_folder = scratch.to_str().map(String::from);
-                (denials, Findings { warnings: git.warnings(), may_lack_grant, learnt: None, private_folder })
+                (denials, Findings { may_lack_grant, learnt: None, private_folder })
             }
-            Review::Learning { project, dir, argv, withheld } => {
+            Review::Learning { project, dir, argv, withheld, read_only } => {
                 let usage = Usage::of(noted.take());
-                let mut learnt = usage.grants(project.as_deref(), dir.as_deref(), scratch);
+                let mut learnt = usage.grants(project.as_deref(), dir.as_deref(), scratch, read_only);
                 // `sandbox.env` passes this machine's variables, not a remote host's.
                 learnt
                     .extend(project.iter().flat_map(|project| learnt_variables::used(withheld, argv, &usage, project)));

@@ -18,6 +18,7 @@ use crate::network_rules::NetworkRules;
 use crate::paths;
 use crate::platform::{self, Confiner, Guard};
 use crate::protocol::Request;
+use crate::read_only::ReadOnlyPaths;
 use crate::review::Review;
 use crate::scratch::Scratch;
 
@@ -40,6 +41,8 @@ pub struct RunningCommand {
     /// Whether it is a resource's command. Others are likely to follow one, so its private folder is worth
     /// keeping.
     pub is_step: bool,
+    /// Its request's [`Request::ends_leftovers`].
+    pub ends_leftovers: bool,
     /// Its request's [`Request::id_key`].
     pub id_key: Option<String>,
 }
@@ -90,6 +93,7 @@ impl RunningCommand {
             denials,
             scratch,
             is_step,
+            ends_leftovers: request.ends_leftovers,
             id_key: request.id_key,
         })
     }
@@ -105,12 +109,13 @@ fn prepare(request: &Request, cwd: &Path, scratch: &Path) -> Result<(Environment
         let (environment, mut withheld) = environment::learning(scratch);
         withheld.retain(|(name, _)| !request.env.iter().any(|(given, _)| given == name));
         let dir = (project.is_some() || request.dir.is_some()).then(|| paths::real(cwd));
-        let review = Review::Learning { project: project.map(paths::real), dir, argv: request.argv.clone(), withheld };
+        let (argv, read_only) = (request.argv.clone(), ReadOnlyPaths::find(confinement, cwd, &["/".into()]));
+        let review = Review::Learning { project: project.map(paths::real), dir, argv, withheld, read_only };
         return Ok((environment, review));
     }
     let access = Access::resolve(confinement, request.dir.as_deref()).map_err(|refusal| refusal.to_string())?;
     let environment = environment::confined(&access, scratch, NetworkRules::of(confinement).is_open());
-    Ok((environment, Review::confined(access, project, cwd)))
+    Ok((environment, Review::Confined { access, cwd: cwd.into() }))
 }
 
 /// Finds the folder to run in: `dir`, or else the project, or else the home.

@@ -2,12 +2,11 @@
 
 use std::path::PathBuf;
 
+pub use crate::lifecycle::DEFAULT_STATE;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 /// The file of resources, unless `--file` gives another.
 pub const DEFAULT_FILE: &str = "wasmcmd.yaml";
-/// The state's name, unless `--state` gives another.
-pub const DEFAULT_STATE: &str = "wasmcmd.state.json";
 
 /// Shell and SSH commands as infrastructure: a plugin decides what a change means, and the
 /// matching command runs in a sandbox.
@@ -273,6 +272,12 @@ pub struct Trial {
     /// A path to hold back from every grant
     #[arg(long, value_name = "PATH")]
     pub deny: Vec<String>,
+    /// A path to keep from being changed
+    #[arg(long, value_name = "PATH")]
+    pub read_only: Vec<String>,
+    /// Let the processes that it leaves behind go on
+    #[arg(long)]
+    pub leave_running: bool,
     /// A variable to pass, or a glob
     #[arg(long, value_name = "NAME")]
     pub env: Vec<String>,
@@ -286,7 +291,7 @@ pub struct Trial {
     #[arg(long, value_name = "SIZE")]
     pub file_size: Option<String>,
     /// Run it unconfined, and print the grants that it needs
-    #[arg(long, conflicts_with_all = ["read", "write", "network", "sockets", "deny", "memory", "cpu_seconds", "file_size"])]
+    #[arg(long, conflicts_with_all = ["read", "write", "network", "sockets", "deny", "read_only", "memory", "cpu_seconds", "file_size"])]
     pub learn: bool,
     /// The working directory
     #[arg(long)]

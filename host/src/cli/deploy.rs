@@ -19,7 +19,7 @@ use super::safeguards::Safeguards;
 use super::sealing::StateKey;
 use super::session::{Session, check_key};
 use super::state::{Location, State, StateOwner, holds_a_state};
-use super::{learn, markdown};
+use super::{learn, markdown, withheld};
 use crate::error::{Result, bail};
 use crate::lifecycle::{Services, Setup, Terms, credentials_in};
 use crate::policy::Policy;
@@ -71,7 +71,9 @@ async fn deploy(options: &Deployment, goal: Goal<'_>, report: Option<&mut Json>)
         (!is_state_alone).then(|| StateOwner::of(&project, &path.file_name().unwrap_or_default().to_string_lossy()));
     let mut services = Services::new(project, audit)?;
     services.case_folder = options.save_cases.clone().or(services.case_folder.take());
-    services.own_files = own_files;
+    services.own_files.extend(own_files);
+    services.store_keys = withheld::key_files();
+    services.control_files.in_use = Some(path.clone());
     services.own_files.extend(goal.plan_file().map(std::path::absolute).transpose()?.as_deref().map(paths::real));
     if matches!(goal, Goal::Apply(ApplyFlags { learn: true, .. })) {
         learn::start(&mut services, &policies)?;

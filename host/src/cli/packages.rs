@@ -225,7 +225,7 @@ impl Kinds {
         let (Configured { key, package, config }, _) = &self.packages[label];
         let stored = StoredPackage {
             key: key.clone(),
-            config: codec.encode_value(config),
+            config: codec.encode_config(config),
             definition: package.definition.clone(),
         };
         Ok(serde_json::value::to_raw_value(&stored)?)

@@ -10,13 +10,13 @@ use super::gaps::{self, GAP};
 use super::sealing::StateKey;
 use super::secret_env::SECRET_KEY;
 use crate::digest::sha256;
-use crate::inputs::Observations;
+use crate::inputs::{Observations, Running, Sandbox};
 use crate::lifecycle::missing::{MISSING_KEY, MissingValue};
 use crate::lifecycle::observation::{fingerprint, fingerprint_key};
 use crate::lifecycle::{Record, Registered};
 use crate::policy::Policy;
 use crate::report::mask::Secrets;
-use crate::schema::{Field, Object, Schema};
+use crate::schema::{DEFAULTS_KEY, Declared, Field, Object, Schema};
 use crate::value::{Asset, Secrecy, Secret, Value};
 
 /// The outputs that are kept as a keyed hash when they hold a secret, each with the key that it is stored under.
@@ -24,6 +24,8 @@ const HASHED_OUTPUTS: [(&str, &str); 2] =
     [(Observations::OBSERVED, "observedHash"), (Observations::DRIFT, "driftHash")];
 /// The key of a map that holds an encrypted secret.
 const SEALED_KEY: &str = "$sealed";
+/// Stands for the variable of a secret that was written in the file, and is stored encrypted.
+const WRITTEN: &str = "WASMCMD_STATE_KEY";
 /// The key of a map that holds an output with gaps.
 const GAPPED_KEY: &str = "$gapped";
 /// Before a gap's `NAME`, says that it stands for only the last part of a secret path, which is what a copy is named.
@@ -91,7 +93,8 @@ impl<'a> RecordCodec<'a> {
             kept.outputs.set(stored_key, if is_hash { text.into() } else { fingerprint(&self.salt, text) });
         }
         let mut gapped = serde_json::Map::new();
-        let secret_keys = kept.outputs.entries().filter(|(_, value)| !is_public && value.has_secret());
+        let secret_keys =
+            kept.outputs.entries().filter(|(_, value)| (!is_public || self.key.is_some()) && value.has_secret());
         for key in secret_keys.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
             let mut output = kept.outputs.take(&key);
             if let Some(unfilled) = unfilled_gaps(&output) {
@@ -109,12 +112,55 @@ impl<'a> RecordCodec<'a> {
                 MissingValue::mark(&mut kept.outputs, &key, Some(MissingValue::NotStored));
             }
         }
+        let mut config = kind.kind.frame().map(|frame| frame.config().clone()).unwrap_or_default();
+        let has_written =
+            self.mark_written(Some(&kind.schema.inputs), &mut kept.inputs) | self.mark_written(None, &mut config);
         let mut stored = kept.into_stored();
         edit_names(&kind.schema, &mut stored, |name| Some(self.name_with_gaps(name)));
-        let is_sealed = stored.any(&|each| matches!(each, Value::Secret(secret) if secret.is_from_output()));
+        let is_sealed =
+            has_written || stored.any(&|each| matches!(each, Value::Secret(secret) if secret.is_from_output()));
         let mut json = self.encode_value(&stored);
         gapped.into_iter().for_each(|(key, output)| json[key] = json!({GAPPED_KEY: output}));
         Encoded { json, is_sealed }
+    }
+
+    /// Encodes the configuration of a package.
+    pub fn encode_config(&self, config: &Value) -> Json {
+        let mut config = config.clone();
+        self.mark_written(None, &mut config);
+        self.encode_value(&config)
+    }
+
+    /// Marks for encryption, if there is a key, each secret among `values` that no variable holds. Of a secret object
+    /// that is `declared`, such as a connection, only the secret fields count. Returns whether there were any.
+    fn mark_written(&self, declared: Option<&Object>, values: &mut Value) -> bool {
+        fn mark(value: &mut Value, is_secret: bool) -> bool {
+            match value {
+                Value::Secret(secret) => secret.variable.is_none() && mark(&mut secret.value, true),
+                Value::List(items) => items.iter_mut().fold(false, |any, item| mark(item, is_secret) | any),
+                Value::Map(map) => {
+                    let own = map.iter_mut().filter(|(key, _)| *key != DEFAULTS_KEY);
+                    own.fold(false, |any, (_, item)| mark(item, is_secret) | any)
+                }
+                Value::Text(_) | Value::Number(_) if is_secret => {
+                    *value = Secret::from_source(std::mem::take(value), WRITTEN).into();
+                    true
+                }
+                _ => false,
+            }
+        }
+        let (Some(_), Value::Map(map)) = (&self.key, values.plain_mut()) else { return false };
+        map.iter_mut().fold(false, |any, (key, value)| {
+            any | match declared.map(|object| object.field(key)) {
+                None => mark(value, false),
+                Some(Some(field)) if field.is.foreign && !field.is.bookkeeping => mark(value, field.is.secret),
+                Some(Some(field)) if field.ty.as_object().is_some() => {
+                    !matches!(value, Value::Secret(secret) if secret.variable.is_some())
+                        && self.mark_written(field.ty.as_object(), value)
+                }
+                Some(field) => field.is_some_and(|field| field.is.secret) && mark(value, true),
+            }
+        })
     }
 
     /// The output `key` with gaps, if it is secret only for holding the values of variables, spelt as those have them.
@@ -129,6 +175,12 @@ impl<'a> RecordCodec<'a> {
         {
             return None;
         }
+        let mut secrets = Secrets::default();
+        let settings = kind.kind.frame().map_or_else(|| record.inputs.clone(), |frame| frame.settings(&record.inputs));
+        for (name, text) in Sandbox::from_value(&settings[Running::SANDBOX]).passed_credentials() {
+            secrets.learn_credential(&text.as_str().into());
+            self.variables.borrow_mut().entry(self.hash(&text)).or_insert((name, text));
+        }
         let (variables, mut gapped) = (self.variables.borrow(), output.plain().clone());
         let mut longest_first: Vec<_> = variables.iter().filter(|(_, (_, text))| !text.trim().is_empty()).collect();
         longest_first.sort_by_key(|(_, (_, text))| std::cmp::Reverse(text.len()));
@@ -139,7 +191,6 @@ impl<'a> RecordCodec<'a> {
                     .for_each(|(hash, (name, secret))| *text = gaps::cut(text, secret.trim(), name, hash));
             }
         });
-        let mut secrets = Secrets::default();
         secrets.learn(&record.inputs);
         kind.kind.frame().inspect(|frame| secrets.learn(frame.config()));
         let shows_secret = |each: &Value| match each {
@@ -188,10 +239,10 @@ impl<'a> RecordCodec<'a> {
     }
 
     /// Encodes any value.
-    pub fn encode_value(&self, value: &Value) -> Json {
+    fn encode_value(&self, value: &Value) -> Json {
         match value {
             Value::Secret(secret) => match &secret.variable {
-                Some(source) if secret.is_from_output() => {
+                Some(source) if secret.is_from_output() || source == WRITTEN => {
                     let seal = |key: &StateKey| key.seal(&secret.value.to_json(Secrecy::Reveal).to_string());
                     let sealed = secret.forgotten_hash().map(String::from).or_else(|| seal(self.key.as_ref()?));
                     json!({SEALED_KEY: sealed, "from": source})
@@ -255,7 +306,10 @@ impl<'a> RecordCodec<'a> {
     fn decode_value(&self, stored: &Json, field: Option<&Field>, is_credential: bool) -> Value {
         match stored {
             Json::Array(items) => items.iter().map(|item| self.decode_value(item, None, false)).collect(),
-            Json::Object(map) if map.contains_key(SEALED_KEY) => Value::Secret(Box::new(self.unseal(stored))),
+            Json::Object(map) if map.contains_key(SEALED_KEY) => match self.unseal(stored) {
+                written if stored["from"] == WRITTEN && written.forgotten_hash().is_none() => written.value,
+                secret => secret.into(),
+            },
             Json::Object(map) if map.contains_key(GAPPED_KEY) => self.fill_output(&stored[GAPPED_KEY]),
             Json::Object(map) => match (stored[SECRET_KEY].as_str(), map.get("$secret"), stored["$asset"].as_str()) {
                 (Some(name), ..) => {

@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, Read};
 use std::process::ExitCode;
 
-use wasmcmd_sandbox::protocol::{Denial, Outcome, Status};
+use wasmcmd_sandbox::protocol::{Outcome, Status};
 
 use super::arguments::Trial;
 use super::console;
@@ -36,6 +36,7 @@ impl Sink for Passthrough {
 pub async fn run(trial: Trial) -> Result<ExitCode> {
     let inputs = inputs_from_flags(&trial);
     let mut services = Services::new(std::env::current_dir()?, trial.oversight.audit)?;
+    services.leaves_running = trial.leave_running;
     let setup = Setup { policies: Policy::load_all(&trial.oversight.policy)?, ..Setup::default() };
     if trial.learn {
         learn::start(&mut services, &setup.policies)?;
@@ -48,10 +49,9 @@ pub async fn run(trial: Trial) -> Result<ExitCode> {
         let grant = suggested_grant(denial, &inputs, false);
         let flag = |value: &str| format!(" --{} {}", denial.grant, quote(value));
         let flags: String = grant.iter().filter_map(Value::as_str).map(flag).collect();
-        let as_flags = if denial.grant == Denial::HELD_BACK { String::new() } else { format!("\nor here,{flags}") };
+        let as_flags = if denial.can_be_granted() { format!("\nor here,{flags}") } else { String::new() };
         console::warn(format!("{}{as_flags}", describe_denial(denial, &grant)));
     }
-    outcome.findings.warnings.iter().for_each(console::warn);
     if outcome.findings.may_lack_grant && outcome.status != Status::Exited(0) && setup.policies.is_empty() {
         console::warn("to see every grant that it needs, run it with `wasmcmd run --learn`");
     }
@@ -80,6 +80,7 @@ fn inputs_from_flags(trial: &Trial) -> Value {
         (Sandbox::NETWORK, list(&trial.network)),
         (Sandbox::SOCKETS, list(&trial.sockets)),
         (Sandbox::DENY, list(&trial.deny)),
+        (Sandbox::READ_ONLY, list(&trial.read_only)),
         (Sandbox::ENV, list(&trial.env)),
         (Sandbox::LIMITS, limits),
     ]);

@@ -1,4 +1,4 @@
-//! Encrypts the secret outputs in a state, under `WASMCMD_STATE_KEY`.
+//! Encrypts the secrets in a state that no variable holds, under `WASMCMD_STATE_KEY`.
 //!
 //! The cipher is AES-SIV (RFC 5297). It gives one secret the same text each time, so an unchanged resource
 //! isn't stored again. All that this tells a reader is which secrets of one state are equal, and their lengths.

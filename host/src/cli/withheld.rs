@@ -8,7 +8,7 @@ use std::ffi::OsStr;
 use std::io::Write;
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use crate::error::{Context, Result};
@@ -18,7 +18,8 @@ use crate::value::Value;
 /// The variable that holds the key for the secrets in a state.
 pub const STATE_KEY: &str = "WASMCMD_STATE_KEY";
 /// A variable of a store's cloud is a credential if its name has one of these words. A region isn't.
-const CREDENTIAL_WORDS: [&str; 6] = ["KEY", "TOKEN", "SECRET", "CREDENTIAL", "ACCOUNT", "IDENTITY"];
+const CREDENTIAL_WORDS: [&str; 9] =
+    ["KEY", "TOKEN", "SECRET", "CREDENTIAL", "ACCOUNT", "IDENTITY", "CONNECTION", "SAS", "PASSWORD"];
 
 /// What this process was handed.
 static VARIABLES: OnceLock<BTreeMap<String, String>> = OnceLock::new();
@@ -61,6 +62,12 @@ pub fn receive(pipe: &Path) -> Result<()> {
 /// Each variable that is withheld, with its value.
 pub fn variables() -> impl Iterator<Item = (&'static String, &'static String)> {
     VARIABLES.get().into_iter().flatten()
+}
+
+/// The real path of each file that a withheld variable names.
+pub fn key_files() -> Vec<PathBuf> {
+    let named = variables().filter(|(name, _)| *name != STATE_KEY).map(|(_, value)| Path::new(value));
+    named.filter(|path| path.is_file()).filter_map(|path| path.canonicalize().ok()).collect()
 }
 
 /// The value of one of wasmcmd's own variables, withheld or not. An empty one, as CI passes a missing secret, is unset.

@@ -91,8 +91,7 @@ impl Capture {
         }
         let lines: Vec<u8> = stream.unfinished_line.drain(..end).collect();
         let text = String::from_utf8_lossy(lines.strip_suffix(b"\n").unwrap_or(&lines)).into_owned();
-        let last: Vec<&str> = text.lines().rev().take(TAIL_LINES).collect();
-        self.tail.extend(last.iter().rev().map(|line| line.chars().take(TAIL_LINE_LEN).collect::<String>()));
+        self.tail.extend(last_lines(&text));
         self.tail.drain(..self.tail.len().saturating_sub(TAIL_LINES));
         self.log.output(stream.level, text).await;
     }
@@ -124,4 +123,10 @@ impl Capture {
         });
         (captured, tail.into())
     }
+}
+
+/// The end of `text`, as a failure's message quotes it.
+pub fn last_lines(text: &str) -> impl Iterator<Item = String> {
+    let last: Vec<&str> = text.lines().rev().take(TAIL_LINES).collect();
+    last.into_iter().rev().map(|line| line.chars().take(TAIL_LINE_LEN).collect())
 }

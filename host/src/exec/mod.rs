@@ -8,7 +8,7 @@ mod luggage;
 pub mod ssh;
 mod supervised;
 
-pub use self::capture::{Capture, Captured, Shown};
+pub use self::capture::{Capture, Captured, Shown, last_lines};
 pub use self::executor::{Executor, Place};
 pub use self::job::{Job, Sink, Stdin};
 pub use self::local::SUPERVISE_ARGUMENT;

@@ -29,6 +29,10 @@ pub struct Sandbox {
     /// are imposed on every command.
     #[field(ty = Type::List(denied_path_type().into()))]
     pub deny: Vec<String>,
+    /// Paths that can be read and run, and that no grant lets it change. They start as in `deny`, and a policy imposes
+    /// them in the same way.
+    #[field(ty = Type::List(denied_path_type().into()))]
+    pub read_only: Vec<String>,
     /// Names or globs of variables passed from the caller's environment, read afresh at each run.
     pub env: Globs,
     /// Limits for each of its processes.
@@ -49,7 +53,45 @@ pub struct CommandLimits {
     pub file_size: Option<ByteSize>,
 }
 
+/// How a word ends, in the name of a variable that holds a credential.
+const CREDENTIAL_ENDINGS: [&str; 8] =
+    ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "CREDENTIALS", "APIKEY"];
+/// The words that say so only on their own.
+const CREDENTIAL_WORDS: [&str; 5] = ["KEY", "PASS", "PWD", "PAT", "AUTH"];
+/// The last words by which a name only tells of a credential, as `TOKEN_FILE` does.
+const ABOUT_CREDENTIALS: [&str; 11] =
+    ["FILE", "PATH", "DIR", "SOCK", "URL", "NAME", "ID", "ARN", "TYPE", "USER", "METHOD"];
+/// A shorter value is a switch, such as `false`.
+const MIN_CREDENTIAL_LEN: usize = 6;
+
+/// Whether a variable's name says that it is a credential, and its value could be one.
+fn is_credential(name: &str, value: &str) -> bool {
+    let name = name.to_uppercase();
+    let says_so =
+        |word: &str| CREDENTIAL_WORDS.contains(&word) || CREDENTIAL_ENDINGS.iter().any(|end| word.ends_with(end));
+    let is_path = value.starts_with('/') && std::path::Path::new(value).exists();
+    name.split('_').any(says_so)
+        && !name.rsplit('_').next().is_some_and(|last| ABOUT_CREDENTIALS.contains(&last))
+        && value.len() >= MIN_CREDENTIAL_LEN
+        && !is_path
+}
+
 impl Sandbox {
+    /// The variables that `env` passes, as they are now.
+    pub fn passed_variables(&self) -> Vec<(String, String)> {
+        if self.env.0.is_empty() {
+            return Vec::new();
+        }
+        let variables =
+            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        variables.filter(|(name, _)| self.env.matches(name)).collect()
+    }
+
+    /// Those of them whose names say that they are credentials.
+    pub fn passed_credentials(&self) -> impl Iterator<Item = (String, String)> + use<> {
+        self.passed_variables().into_iter().filter(|(name, value)| is_credential(name, value))
+    }
+
     /// The grants in the sandbox crate's terms, with each path passed through `locate`.
     pub fn grants(&self, locate: impl Fn(&str) -> PathBuf) -> Grants {
         let located = |paths: &Vec<String>| paths.iter().map(|path| locate(path)).collect();
@@ -59,6 +101,7 @@ impl Sandbox {
             network: self.network.clone(),
             sockets: located(&self.sockets),
             deny: self.deny.iter().map(PathBuf::from).collect(),
+            read_only: self.read_only.iter().map(PathBuf::from).collect(),
             limits: ProcessLimits {
                 memory: self.limits.memory.map(|size| size.0),
                 cpu_seconds: self.limits.cpu_seconds.map(u64::from),
@@ -81,7 +124,7 @@ impl Input for Destination {
 /// One path to hold back. A glob would be taken as a name, and hold nothing back.
 fn denied_path_type() -> Type {
     String::ty().checked(|value: &Value| match value.as_str() {
-        Some("") => Err("an empty path would deny the whole project. Name a file or a folder".into()),
+        Some("") => Err("an empty path would hold back the whole project. Name a file or a folder".into()),
         Some(path) if path.contains(['*', '?']) => Err(format!("`{path}` is a glob. List each file or folder")),
         _ => Ok(()),
     })
@@ -95,4 +138,22 @@ pub(super) fn memory_type() -> Type {
         }
         _ => Ok(()),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_says_whether_its_variable_is_a_credential() {
+        for name in ["GIT_TOKEN", "PGPASSWORD", "AWS_SECRET_ACCESS_KEY", "npm_config__auth", "MYSQL_PWD"] {
+            assert!(
+                is_credential(name, "hunter2") && !is_credential(name, "true") && !is_credential(name, "/dev/null"),
+                "{name}"
+            );
+        }
+        for name in ["AWS_REGION", "KMS_KEY_ID", "TOKEN_FILE", "SSH_AUTH_SOCK", "TOKENIZERS_PARALLELISM", "KEYBOARD"] {
+            assert!(!is_credential(name, "hunter2"), "{name}");
+        }
+    }
 }

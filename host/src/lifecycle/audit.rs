@@ -40,6 +40,7 @@ pub fn command(scope: &Scope<'_>, operation: &str, label: &str, place: &Place, r
                 "network": network,
                 "sockets": grants.sockets,
                 "deny": grants.deny,
+                "readOnly": grants.read_only,
                 "limits": grants.limits,
             })
         });

@@ -3,7 +3,7 @@
 
 use super::record::Record;
 use super::scope::Scope;
-use crate::inputs::{Login, RemoteAccess, Running};
+use crate::inputs::{ConnectionInput, Login, RemoteAccess, Running};
 use crate::schema::{DEFAULTS_KEY, Declared, filled_keys};
 use crate::value::Value;
 
@@ -40,14 +40,36 @@ pub fn freshen(scope: &Scope<'_>, record: &mut Record, current: &Value, checked:
         let was_default = |key: &str| filled_keys(&checked[RemoteAccess::CONNECTION]).any(|filled| filled == key);
         freshen_login(&mut connection, &defaults[RemoteAccess::CONNECTION], was_default);
         freshen_login(&mut connection, &current[RemoteAccess::CONNECTION], |_| true);
+        // In a replace, a new key means a new machine, on which the old `delete` has no business.
+        if !scope.services.host_keys.is_replaced(&scope.address) {
+            freshen_pin(&mut connection, &current[RemoteAccess::CONNECTION]);
+        }
         record.inputs.set(RemoteAccess::CONNECTION, connection);
     }
 }
 
+/// Whether `newer` is the login of another host or user than `connection`.
+fn is_other_login(connection: &Value, newer: &Value) -> bool {
+    let differs = |key: &&str| !newer[key].is_null() && newer[key].plain() != connection[key].plain();
+    [Login::HOST, Login::PORT, Login::USER].iter().any(differs)
+}
+
+/// Takes the keys that `newer` pins for the same host, and for the same bastion.
+fn freshen_pin(connection: &mut Value, newer: &Value) {
+    if connection.as_map().is_none() || newer.is_null() || is_other_login(connection, newer) {
+        return;
+    }
+    if newer[Login::HOST_KEY].as_str().is_some_and(|key| !key.is_empty()) {
+        connection.set(Login::HOST_KEY, newer[Login::HOST_KEY].clone());
+    }
+    let mut bastion = connection.take(ConnectionInput::PROXY);
+    freshen_pin(&mut bastion, &newer[ConnectionInput::PROXY]);
+    connection.set(ConnectionInput::PROXY, bastion);
+}
+
 /// Takes the `wanted` secrets of `newer`, unless that is the login of another host or user.
 fn freshen_login(connection: &mut Value, newer: &Value, wanted: impl Fn(&str) -> bool) {
-    let differs = |key: &&str| !newer[key].is_null() && newer[key].plain() != connection[key].plain();
-    if [Login::HOST, Login::PORT, Login::USER].iter().any(differs) {
+    if is_other_login(connection, newer) {
         return;
     }
     for field in Login::object().fields.iter().filter(|field| field.is.secret && wanted(&field.name)) {

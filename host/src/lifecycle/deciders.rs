@@ -108,6 +108,9 @@ async fn plugin(
     {
         return Err(refusal.clone());
     }
+    if let Source::File { path, .. } = &source {
+        scope.services.control_files.add_plugin(path);
+    }
     let is_download = source.is_download();
     let approve = |digest: &str| ceilings.iter().try_for_each(|policy| policy.check_digest(digest, is_download));
     let digest = given.sha256.as_ref().map(|digest| digest.0.as_str());

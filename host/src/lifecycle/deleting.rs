@@ -5,8 +5,8 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::attempt::within_limits;
-use super::identify::{identity, learn_host_key};
-use super::identity::{Identity, Sameness};
+use super::identify::{identity, learn_host_key, machine};
+use super::identity::{Identity, Machine, Sameness};
 use super::live::LiveResource;
 use super::record::Record;
 use super::registry::Registered;
@@ -15,7 +15,7 @@ use super::settle::{self, Deleted, Existence};
 use super::unsettled::Unsettled;
 use super::{grants, secrets};
 use crate::decide::Subject;
-use crate::error::{Cause, Result, bail};
+use crate::error::{Cause, Error, Result, bail};
 use crate::inputs::{RemoteAccess, Running};
 use crate::value::Value;
 
@@ -39,7 +39,29 @@ impl Resource<'_> {
             }
             Box::pin(self.delete_unless_live(&record, kinds)).await
         };
-        self.step("delete", &[&record.inputs, &record.outputs], deleting).await
+        match self.step("delete", &[&record.inputs, &record.outputs], deleting).await {
+            Err(error) if self.is_on_new_machine(&error, &record, successor) => {
+                self.scope.log.warn(
+                    "the old `delete` was not run: the host shows another key now, so it is taken for a new machine. \
+                     If it is the same one, remove the old thing by hand",
+                );
+                Ok(Deleted::NotNeeded)
+            }
+            deleted => deleted,
+        }
+    }
+
+    /// Whether the delete of `record` ended in `error` because its host has been rebuilt for its replacement. A
+    /// replacement that pins another key than the one which was shown says that it hasn't.
+    fn is_on_new_machine(&self, error: &Error, record: &Record, successor: Option<&Value>) -> bool {
+        let (scope, Cause::HostChanged { shown, .. }) = (&self.scope, error.cause()) else { return false };
+        let successor = successor
+            .map(|inputs| machine(scope, inputs))
+            .or_else(|| scope.services.host_keys.successor_of(&scope.address));
+        let accepts = |new: Machine| {
+            !new.has_address_of(&machine(scope, &record.inputs)) || new.pin.is_none() || new.pin == *shown
+        };
+        !scope.setup.terms.deletes_blindly && successor.is_some_and(accepts)
     }
 
     /// Fails if `delete` couldn't run as it was recorded, so that a run can stop before its first step.

@@ -22,6 +22,12 @@ pub trait Framing: Send + Sync {
     /// Where to get the package's own plugin with this path, if it has one.
     fn plugin(&self, path: &str) -> Option<Source>;
 
+    /// Whether any of its outputs is declared secret, or holds a field that is.
+    fn has_secret_outputs(&self) -> bool;
+
+    /// `printed`, an object that one of its scripts gave, with those marked.
+    fn with_secrets_marked(&self, printed: Value) -> Value;
+
     /// What the front end calls this package, with this configuration.
     fn label(&self) -> &str;
 }

@@ -8,8 +8,10 @@ use std::time::Duration;
 use wasmcmd_sandbox::access::Access;
 use wasmcmd_sandbox::grants::{Ceiling, Confinement, Grants, Protected};
 use wasmcmd_sandbox::paths;
+use wasmcmd_sandbox::read_only::ReadOnlyPaths;
 
 use super::scope::Scope;
+use super::services::Services;
 use super::unconfined::max_abi;
 use crate::error::{Error, Mistake, Result};
 use crate::exec::Place;
@@ -54,7 +56,11 @@ pub(super) async fn check(scope: &Scope<'_>, inputs: &Value) -> Result<(), Mista
     match confinement(scope, &sandbox)? {
         // A remote command's paths can be resolved only on its host.
         Some(confinement) if has_known_paths && !scope.is_remote() => {
-            Ok(Access::resolve(&confinement, dir.known().map(Path::new)).map(drop)?)
+            let access = Access::resolve(&confinement, dir.known().map(Path::new))?;
+            if confinement.grants.write.is_some() {
+                ReadOnlyPaths::of(&confinement, &access, &scope.services.project)?;
+            }
+            Ok(())
         }
         _ => Ok(()),
     }
@@ -77,16 +83,30 @@ pub fn confinement(scope: &Scope<'_>, given: &Marked<Sandbox>) -> Result<Option<
     if !sandbox.enabled || (!given.is_given() && is_optional) {
         return Ok(None);
     }
+    let services = Some(scope.services).filter(|_| !is_remote);
+    grants.deny.extend(services.iter().flat_map(|services| store_keys_within(services, &grants)).collect::<Vec<_>>());
     Ok(Some(Confinement {
-        project: (!is_remote).then(|| scope.services.project.clone()),
+        project: services.map(|services| services.project.clone()),
         package: None,
         grants,
-        read_only: false,
+        own_files: services.map(|services| services.own_files.clone()).unwrap_or_default(),
+        control_files: services.map(|services| services.control_files.all(&services.project)).unwrap_or_default(),
+        writes_nothing: false,
         is_learning: false,
         ceilings: binding.iter().map(|policy| policy.ceiling.clone()).collect(),
         protected: if is_remote { Vec::new() } else { protected(scope) },
         max_abi: max_abi(),
     }))
+}
+
+/// The files that hold the credentials of the state's store, as far as the project or `grants` would open them. Denying
+/// the others too would only slow the command down.
+fn store_keys_within(services: &Services, grants: &Grants) -> Vec<PathBuf> {
+    let is_open = |file: &&PathBuf| {
+        let named = grants.read.iter().chain(grants.write.iter().flatten()).chain([&services.project]);
+        named.map(|path| paths::real(&paths::absolute(&services.project, path))).any(|root| file.starts_with(root))
+    };
+    services.store_keys.iter().filter(is_open).cloned().collect()
 }
 
 /// The local files that this process trusts, and that no write grant may therefore cover.
@@ -103,16 +123,6 @@ fn protected(scope: &Scope<'_>) -> Vec<Protected> {
     }
     protected.extend(scope.policies().iter().flat_map(Policy::protected));
     protected
-}
-
-/// The variables that `sandbox.env` passes, as they are now.
-pub(super) fn passed_variables(sandbox: &Sandbox) -> Vec<(String, String)> {
-    if sandbox.env.0.is_empty() {
-        return Vec::new();
-    }
-    let variables =
-        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    variables.filter(|(name, _)| sandbox.env.matches(name)).collect()
 }
 
 /// `sandbox.write` as it stands in `inputs`, or the default that giving it would replace.
@@ -135,7 +145,10 @@ pub(super) fn add_grants(recorded: &mut Value, successor: &Value, is_remote: boo
         return;
     }
     let lists = [Sandbox::READ, Sandbox::WRITE, Sandbox::NETWORK, Sandbox::SOCKETS, Sandbox::ENV];
-    for key in lists.into_iter().filter(|key| !added[key].is_null()) {
+    // What the successor holds back from its grants comes with them.
+    let is_widened = lists.iter().any(|key| !added[key].is_null());
+    let held_back = [Sandbox::DENY, Sandbox::READ_ONLY].into_iter().filter(|_| is_widened);
+    for key in lists.into_iter().chain(held_back).filter(|key| !added[key].is_null()) {
         let own = if key == Sandbox::WRITE { &writes } else { widened[key].items() };
         widened.set(key, Value::List([own, added[key].items()].concat()));
     }
@@ -202,6 +215,18 @@ pub fn writable(scope: &Scope<'_>, path: &Path) -> Result<PathBuf> {
     }
 }
 
+/// What no command of the project may change by default, and what the policies keep read-only.
+pub fn control_files(scope: &Scope<'_>) -> ReadOnlyPaths {
+    let project = &scope.services.project;
+    let confinement = Confinement {
+        project: Some(project.clone()),
+        control_files: scope.services.control_files.all(project),
+        ceilings: ceilings(scope.policies()),
+        ..Confinement::default()
+    };
+    ReadOnlyPaths::find(&confinement, project, &["/".into()])
+}
+
 /// The ceilings of the policies that bind on this machine.
 fn ceilings(policies: &[Policy]) -> Vec<Ceiling> {
     policies.iter().filter(|policy| policy.confines(false)).map(|policy| policy.ceiling.clone()).collect()
@@ -235,7 +260,12 @@ pub async fn connection(scope: &Scope<'_>, remote: &RemoteAccess) -> Result<Conn
         let applied = scope.stop.run_until_cancelled(applying).await.unwrap_or_else(|| Err("it was cancelled".into()));
         applied.map_err(|reason| Mistake::at("connection.sshConfig", reason))?;
     }
-    connection.hops.iter_mut().for_each(|hop| hop.hides_user = scope.setup.terms.hides_ssh_users);
+    for hop in &mut connection.hops {
+        hop.hides_user = scope.setup.terms.hides_ssh_users;
+        hop.repeats_password |= scope.setup.terms.repeats_passwords;
+    }
+    let others = Some(&scope.services.host_keys).filter(|known| !known.is_replaced(&scope.address));
+    scope.host_keys.bind(&mut connection, others);
     scope.policies().iter().try_for_each(|policy| policy.bound_connection(&mut connection))?;
     Ok(connection)
 }
@@ -265,6 +295,12 @@ mod tests {
         let successor = json!({"sandbox": {"read": ["b"], "write": ["out"]}});
         let expected = json!({"dir": "app", "sandbox": {"read": ["a", "b"], "write": ["app", "out"]}});
         assert_eq!(widened(json!({"dir": "app", "sandbox": {"read": ["a"]}}), successor), expected.into());
+    }
+
+    #[test]
+    fn a_successors_grant_comes_with_what_it_holds_back() {
+        let sandbox = json!({"sandbox": {"read": ["x"], "deny": ["x/key"], "readOnly": ["y"]}});
+        assert_eq!(widened(json!({"sandbox": {}}), sandbox.clone()), sandbox.into());
     }
 
     #[test]

@@ -34,6 +34,7 @@ pub fn machine(scope: &Scope<'_>, inputs: &Value) -> Machine {
 
 /// Logs in to the host of `record` once, so that its identity has the host's key. A failure leaves the key unknown.
 pub async fn learn_host_key(scope: &Scope<'_>, record: &Record) {
+    scope.host_keys.adopt(&record.outputs);
     let probing = async {
         let mut connection = grants::connection(scope, &scope.read(&record.inputs)).await?;
         connection.hops.iter_mut().for_each(|hop| (hop.retries, hop.total_timeout) = (0, None));

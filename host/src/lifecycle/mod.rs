@@ -7,6 +7,7 @@
 pub mod attempt;
 mod audit;
 mod check;
+mod control_files;
 mod credentials;
 mod deciders;
 mod decision;
@@ -16,6 +17,7 @@ mod diff;
 mod frame;
 pub mod grants;
 mod guards;
+mod host_keys;
 pub mod identify;
 mod identity;
 mod kind;
@@ -48,6 +50,7 @@ mod unsettled;
 
 pub use async_trait::async_trait;
 
+pub use self::control_files::MANIFEST;
 pub use self::credentials::credentials_in;
 pub use self::decision::Decision;
 pub use self::frame::Framing;
@@ -63,7 +66,7 @@ pub use self::replacing::Predecessor;
 pub use self::resource::Resource;
 pub use self::scope::Scope;
 pub use self::script_text::ScriptText;
-pub use self::services::Services;
+pub use self::services::{DEFAULT_STATE, STATE_SUFFIXES, Services};
 pub use self::settle::Deleted;
 pub use self::setup::{Setup, Terms};
 pub use self::unsettled::Unsettled;

@@ -78,11 +78,11 @@ impl Resource<'_> {
             (old.map(|old| self.powers(old)).unwrap_or_default(), self.powers(new));
         let is_new =
             |power: &&String| !had.contains(*power) && (!had.contains(UNCONFINED) || *power == RemoteAccess::SUDO);
-        let opened = were_denied.difference(&denied).map(|path| format!("{path}, no longer denied"));
+        let opened = were_denied.difference(&denied).cloned();
         has.iter().filter(is_new).cloned().chain(opened).collect()
     }
 
-    /// All that commands with these `inputs` are granted, and the paths that they are denied.
+    /// All that commands with these `inputs` are granted, and each path that is held back from them, worded as its opening.
     fn powers(&self, inputs: &Value) -> (BTreeSet<String>, BTreeSet<String>) {
         let (scope, inputs) = (&self.scope, grants::in_force(&self.scope, inputs));
         let (settings, Running { sandbox, .. }) = (scope.settings(&inputs), scope.read(&inputs));
@@ -104,7 +104,11 @@ impl Resource<'_> {
             let items = given[key].items().iter().chain(unknown.then_some(&Value::Unknown));
             powers.extend(items.map(|item| format!("{key} {}", word(item))));
         }
-        (powers, given[Sandbox::DENY].items().iter().map(word).collect())
+        let held = [(Sandbox::DENY, "denied"), (Sandbox::READ_ONLY, "read-only")].into_iter();
+        let lifted = held.flat_map(|(key, how)| {
+            given[key].items().iter().map(move |path| format!("{}, no longer {how}", word(path)))
+        });
+        (powers, lifted.collect())
     }
 }
 

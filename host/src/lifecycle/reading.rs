@@ -35,6 +35,7 @@ impl Resource<'_> {
         let Some(mut fresh) = self.step("read", &[&record.inputs, &record.outputs], reading).await? else {
             return Ok(None);
         };
+        self.scope.record_host_keys(&mut fresh.outputs);
         if self.scope.frame.is_some() {
             secrets::mark_derived(&self.scope, &mut fresh);
         }
@@ -121,6 +122,7 @@ impl Resource<'_> {
             Err(error) if matches!(error.cause(), Cause::Gone) => return Ok(None),
             found => found?,
         }
+        self.scope.record_host_keys(&mut record.outputs);
         secrets::mark_derived(&self.scope, &mut record);
         let own = record.inputs.entries().filter(|(key, _)| access.clone().all(|access| access != *key));
         Ok(Some((own.map(|(key, value)| (key, value.clone())).collect(), record)))

@@ -6,7 +6,8 @@ use tokio::time::Instant;
 use wasmcmd_sandbox::protocol::Outcome;
 
 use super::decision::Decision;
-use super::identify::{Arrival, identity, note_live};
+use super::host_keys::HOST_KEYS;
+use super::identify::{Arrival, identity, machine, note_live};
 use super::kind::{Kind, Pass};
 use super::live::Tense;
 use super::naming::{NameSource, generated_name};
@@ -46,6 +47,8 @@ impl<'a> Resource<'a> {
             key: subject.name.clone(),
             subject,
             log,
+            host_keys: Default::default(),
+            held_output: Default::default(),
             stop,
             deadline: None,
             files_may_come: false,
@@ -120,6 +123,13 @@ impl<'a> Resource<'a> {
     fn note_decision(&self, old: &Record, inputs: &Value, decision: &Decision) -> Result<()> {
         let (scope, action) = (&self.scope, decision.verdict.action);
         scope.services.live.forget(&scope.address)?;
+        if scope.is_remote() {
+            scope.services.host_keys.note_decision(
+                &scope.address,
+                &old.outputs,
+                action.replaces().then(|| machine(scope, inputs)),
+            );
+        }
         if action.replaces() && !inputs.has_unknown() {
             return Ok(());
         }
@@ -174,6 +184,7 @@ impl<'a> Resource<'a> {
         scope.services.live.set(&scope.address, Tense::Planned, None)?;
         created?;
         record.existed = existed == Some(true);
+        scope.record_host_keys(&mut record.outputs);
         secrets::mark_derived(scope, &mut record);
         if is_thing {
             self.note_finished(&record, Arrival::Created(existed));
@@ -238,7 +249,8 @@ impl<'a> Resource<'a> {
 
     /// The record of what a create with `inputs` may have left when it ended in `error`, if it may have left anything.
     pub fn left_by_create(&self, inputs: &Value, error: &Error) -> Option<Record> {
-        let attempt = self.doubt_of_create(inputs);
+        let mut attempt = self.doubt_of_create(inputs);
+        self.scope.record_host_keys(&mut attempt.outputs);
         if let Cause::CommandFailed { written: Some(written), .. } = error.cause()
             && let Some(identified) = self.with_written_id(&attempt, written)
         {
@@ -358,6 +370,8 @@ impl<'a> Resource<'a> {
         } else if old.is_imported && pass == Pass::Real {
             record = self.confirm_import(record).await?;
         }
+        record.outputs.set(HOST_KEYS, old.outputs[HOST_KEYS].clone());
+        self.scope.record_host_keys(&mut record.outputs);
         secrets::mark_derived(&self.scope, &mut record);
         Ok(record)
     }
@@ -422,14 +436,17 @@ impl<'a> Resource<'a> {
         self.step("run", &[&inputs], run::run_program(&self.scope, &inputs, argv, stdin, sink)).await
     }
 
-    /// Runs `work` with the secrets of `values` masked in its log and in its error.
+    /// Runs `work` with the secrets of `values` masked in its log and in its error, and their host keys binding.
     pub(super) async fn step<T>(
         &self,
         name: &str,
         values: &[&Value],
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        values.iter().for_each(|values| secrets::hide(&self.scope, values));
+        for values in values {
+            secrets::hide(&self.scope, values);
+            self.scope.host_keys.adopt(values);
+        }
         tracing::debug!(resource = self.scope.subject.name, "{name}");
         work.await.map_err(|error| self.mask(error))
     }

@@ -1,19 +1,21 @@
 //! What a kind may use while it works on one resource.
 
 use std::borrow::Cow;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::frame::Framing;
+use super::host_keys::OwnKeys;
 use super::services::Services;
 use super::setup::Setup;
 use crate::decide::Subject;
 use crate::error::Result;
 use crate::inputs::RemoteAccess;
 use crate::policy::Policy;
-use crate::report::Log;
+use crate::report::{Log, lock};
 use crate::schema::{Declared, Schema};
 use crate::value::Value;
 
@@ -36,6 +38,10 @@ pub struct Scope<'a> {
     pub key: String,
     /// Its messages, which are masked on the way in.
     pub log: Log,
+    /// The keys by which its hosts are recognised.
+    pub(super) host_keys: Arc<OwnKeys>,
+    /// What a package's scripts have printed, while its `read` may still bring a secret that is in there.
+    pub(super) held_output: Arc<Mutex<Vec<String>>>,
     /// Fires when the deployment is cancelled.
     pub(super) stop: CancellationToken,
     /// The engine's `customTimeouts`: when it ends, and how long it was.
@@ -51,6 +57,16 @@ impl Scope<'_> {
     /// The same call, for a `read` that is expected to find nothing, and whose complaints would only confuse.
     pub(super) fn with_quiet_log(&self) -> Self {
         Scope { log: self.log.quiet(), ..self.clone() }
+    }
+
+    /// Records among `outputs` the keys that its hosts have shown.
+    pub(super) fn record_host_keys(&self, outputs: &mut Value) {
+        self.host_keys.record(outputs, &self.services.executor.ssh);
+    }
+
+    /// Logs what its scripts have printed, now that its secret outputs are known.
+    pub fn show_held_output(&self) {
+        std::mem::take(&mut *lock(&self.held_output)).into_iter().for_each(|text| self.log.info(text));
     }
 
     /// Reads a group of inputs from the [settings](Scope::settings).

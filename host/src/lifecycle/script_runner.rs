@@ -50,7 +50,7 @@ impl ScriptRunner for DeciderScripts<'_> {
         given.terminal.pty = false;
         given.running.attempts.timeout.get_or_insert(SCRIPT_TIMEOUT);
         if let Some(confinement) = &mut target.confinement {
-            confinement.read_only = true;
+            confinement.writes_nothing = true;
         }
         let script = script.to_string().into();
         let invocation =

@@ -3,6 +3,7 @@
 use super::record::Record;
 use super::scope::Scope;
 use super::secret_outputs;
+use crate::inputs::Sandbox;
 use crate::report::mask::Secrets;
 use crate::schema::Object;
 use crate::value::{Asset, Content, Value};
@@ -24,6 +25,13 @@ pub fn hide(scope: &Scope<'_>, values: &Value) {
             }
         }
     });
+}
+
+/// Masks from now on the credentials that `sandbox.env` passes.
+pub fn hide_passed(scope: &Scope<'_>, sandbox: &Sandbox) {
+    for (_, value) in sandbox.passed_credentials() {
+        scope.log.hide(|secrets| secrets.learn_credential(&value.as_str().into()));
+    }
 }
 
 /// Learns the fields that `object` declares secret, at any depth, and no others.

@@ -46,6 +46,7 @@ pub async fn look(scope: &Scope<'_>, kind: &dyn Kind, record: &Record) -> Result
         return Ok(Existence::Unknown(None));
     }
     let mut fresh = record.clone();
+    scope.host_keys.adopt(&record.outputs);
     match kind.read(scope, &mut fresh).await {
         Ok(()) => Ok(Existence::Present(Box::new(fresh))),
         Err(error) => match error.cause() {

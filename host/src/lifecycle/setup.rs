@@ -27,6 +27,10 @@ pub struct Terms {
     pub lets_secrets_empty: bool,
     /// A connection comes marked secret as a whole, so it can't be told whether its user is one.
     pub hides_ssh_users: bool,
+    /// A password that a host has refused is offered again at each attempt, as pulumi-command does.
+    pub repeats_passwords: bool,
+    /// A copy writes into the files that are there, through any link, and sets no mode, as pulumi-command does.
+    pub copies_in_place: bool,
     /// A delete runs whatever else stands for its thing, and whatever value it lacks, as pulumi-command's does.
     pub deletes_blindly: bool,
     /// An engine orders the steps, and shows each call only one resource.

@@ -66,6 +66,8 @@ fn a_local_kind_with_no_sandbox_input_runs_scripts_confined() {
         log,
         stop,
         deadline: None,
+        host_keys: Default::default(),
+        held_output: Default::default(),
         files_may_come: false,
         must_replace: false,
     };

@@ -13,12 +13,11 @@ use crate::exec::CarriedFile;
 use crate::folder::{Folder, MAX_FOLDER_DEPTH};
 use crate::inputs::DeciderInput;
 use crate::kinds::FileFilter;
+pub use crate::lifecycle::MANIFEST;
 use crate::schema::{Completeness, Declared, Input, conform};
 use crate::value::{self, Value};
 use crate::yaml::Document;
 
-/// The name of a package's manifest.
-pub const MANIFEST: &str = "wasmcmd.package.yaml";
 /// The most that a package's files may hold together, without its plugins. They are stored with every stack.
 pub const MAX_FILES_LEN: usize = 256 << 10;
 /// What tools make, and what belongs to a project that lies in the same folder. None of it is a package's.

@@ -9,6 +9,7 @@ use super::config::Settings;
 use super::fields::fill_defaults;
 use super::manifest::{CommonManifest, ResourceManifest};
 use super::origin::Origin;
+use super::printed;
 use super::template::{Slot, Template};
 use super::types::{DEFAULTED, PackageType, slot_of};
 use super::variables::{is_passable, variables};
@@ -216,6 +217,14 @@ impl Framing for PackageFrame {
         let (shared, wanted, digest) = (self.shared.clone(), path.clone(), digest.clone());
         let fetch = Arc::new(move |ceilings: &[_]| shared.origin.plugin(&shared.project, &wanted, &digest, ceilings));
         Some(Source::Packaged { written: path.clone(), is_download: self.shared.origin.is_download(), fetch })
+    }
+
+    fn has_secret_outputs(&self) -> bool {
+        self.ty.outputs.iter().any(printed::holds_secret)
+    }
+
+    fn with_secrets_marked(&self, printed: Value) -> Value {
+        printed::with_secrets_marked(&self.ty.outputs, printed)
     }
 
     fn label(&self) -> &str {

@@ -60,6 +60,21 @@ fn mark_secrets(field: &TypedField, value: &mut Value) {
     *value = std::mem::take(value).secret_if(field.field.is.secret);
 }
 
+/// Whether `field` is secret, or has a field inside it that is.
+pub fn holds_secret(field: &TypedField) -> bool {
+    field.field.is.secret || field.inner.iter().any(holds_secret)
+}
+
+/// What `printed` has of the `outputs`, with the secret ones marked. They need not fit their types.
+pub fn with_secrets_marked(outputs: &[TypedField], mut printed: Value) -> Value {
+    let marked = |field: &TypedField| {
+        let mut value = Some(printed.take(&field.field.name)).filter(|value| !value.is_null())?;
+        mark_secrets(field, &mut value);
+        Some((field.field.name.clone(), value))
+    };
+    outputs.iter().filter_map(marked).collect()
+}
+
 /// Sets each of the `outputs` that `printed` has. Returns what is wrong with those that don't fit, which are left out.
 pub fn take_outputs(outputs: &[TypedField], printed: &Value, recorded: &mut Value) -> Vec<Error> {
     let mut misfits = Vec::new();

@@ -118,8 +118,10 @@ impl PackageResource {
                     scope.log.warn(format!("{error}, just after it was made"))
                 }
                 Err(error) => scope.log.warn(format!("the step is recorded, but {error}")),
-                Ok(_) => {}
+                Ok(_) => scope.show_held_output(),
             }
+        } else {
+            scope.show_held_output();
         }
         let is_due = |each: &&TypedField| each.field.is.required && Some(&each.field.name) != self.declared.id.as_ref();
         for missing in self.outputs().iter().filter(is_due).filter(|each| record.outputs[&each.field.name].is_null()) {

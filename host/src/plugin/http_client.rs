@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ureq::config::{Config, ConfigBuilder};
-use ureq::http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, LOCATION};
+use ureq::http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, LOCATION, WWW_AUTHENTICATE};
 use ureq::http::uri::Scheme;
 use ureq::http::{Method, Request, Response, Uri};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
@@ -41,12 +41,13 @@ impl<'a> HttpClient<'a> {
         HttpClient { agent: Agent::with_parts(config.build(), DefaultConnector::new(), resolver), ceilings }
     }
 
-    /// Sends a GET, and follows redirects. Only the first server is given the `authorization`.
+    /// Sends a GET, and follows redirects. Only the first server is given the `authorization`, and only it can ask for
+    /// a login.
     ///
     /// ureq could follow them, but has no hook between reading a redirect and looking its name up, and the look-up
     /// alone would carry data out.
     pub fn get(&self, url: &str, accept: &str, mut authorization: Option<&str>) -> Result<Response<Body>> {
-        let mut url = url.to_string();
+        let (first, mut url) = (Url::parse(url)?.origin(), url.to_string());
         for _ in 0..=MAX_REDIRECTS {
             let uri: Uri = url.parse()?;
             self.ceilings.iter().try_for_each(|ceiling| ceiling.check(&server_of(&uri)?))?;
@@ -54,7 +55,10 @@ impl<'a> HttpClient<'a> {
             if let Some(authorization) = authorization.take() {
                 request = request.header(AUTHORIZATION, authorization);
             }
-            let response = request.call()?;
+            let mut response = request.call()?;
+            if Url::parse(&url)?.origin() != first {
+                response.headers_mut().remove(WWW_AUTHENTICATE);
+            }
             let Some(location) = response.headers().get(LOCATION).filter(|_| response.status().is_redirection()) else {
                 return Ok(response);
             };

@@ -73,6 +73,8 @@ impl Dialect {
             ignores_shebangs: is_upstream,
             lets_secrets_empty: is_upstream,
             hides_ssh_users: true,
+            repeats_passwords: is_upstream,
+            copies_in_place: is_upstream,
             deletes_blindly: is_upstream,
             sees_part_of_deployment: !is_upstream,
             forget_command: "pulumi state delete, with the URN of NAME",

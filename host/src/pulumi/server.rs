@@ -35,8 +35,6 @@ pub async fn main() -> Result<ExitCode> {
     let is_attached = engine.is_none();
 
     let mut services = Services::new(std::env::current_dir()?, None)?;
-    // Where `pulumi login file://.` keeps the stack.
-    services.own_files.push(services.project.join(".pulumi"));
     if let Some(file) = wasmcmd_sandbox::paths::from_variable("WASMCMD_LEARN") {
         services.learning = Some(Lessons::in_file(&file)?);
         services.own_files.push(wasmcmd_sandbox::paths::real(&services.project.join(file)));

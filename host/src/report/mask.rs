@@ -1,4 +1,4 @@
-//! Masks secrets in text, however they are split across lines or reads.
+//! Masks secrets in text, however they are split across lines or reads, and in each [spelling].
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -8,7 +8,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use memchr::memmem;
 use serde_json::Value as Json;
 
-use super::inert::control_sequence_len;
+use super::spelling::{self, Reading, visible};
 use crate::value::{Asset, Content, Value};
 
 /// From this many secrets, one search for them all is quicker than a search for each.
@@ -18,6 +18,9 @@ const MASK: &[u8] = b"[secret]";
 const MIN_MASKED_LEN: usize = 4;
 /// A line of a longer secret is masked on its own from this length: `fi` and `}` give nothing away.
 const MIN_MASKED_LINE_LEN: usize = 12;
+
+/// A longer secret is looked for only as it is. Its lines are secrets too.
+const MAX_SPELLED_LEN: usize = 16 << 10;
 
 /// The texts that must not be shown.
 #[derive(Clone, Default)]
@@ -35,21 +38,6 @@ pub struct Secrets {
 enum SecretSearch {
     Together(AhoCorasick),
     OneByOne(Vec<memmem::Finder<'static>>),
-}
-
-/// The bytes of `text` that a reader sees, and where each stands in it. Neither a line break nor a
-/// colour in the middle of a secret hides it.
-fn visible(text: &[u8]) -> (Vec<u8>, Vec<usize>) {
-    let (mut bytes, mut positions, mut at) = (Vec::with_capacity(text.len()), Vec::with_capacity(text.len()), 0);
-    while let Some(&byte) = text.get(at) {
-        let skipped = if byte == 0x1b { control_sequence_len(&text[at..]) } else { None };
-        if skipped.is_none() && byte != b'\n' && byte != b'\r' {
-            bytes.push(byte);
-            positions.push(at);
-        }
-        at += skipped.unwrap_or(1);
-    }
-    (bytes, positions)
 }
 
 impl Secrets {
@@ -72,6 +60,11 @@ impl Secrets {
     pub fn learn_words(&mut self, script: &str) {
         let words = script.split(|each: char| each.is_whitespace() || "\"'`;|&<>()=".contains(each));
         words.filter(|word| word.len() >= MIN_MASKED_LEN).for_each(|word| self.add(word));
+    }
+
+    /// Learns each line of `text` that is long enough to mask at all.
+    pub fn learn_lines(&mut self, text: &str) {
+        text.lines().filter(|line| line.trim().len() >= MIN_MASKED_LEN).for_each(|line| self.add_spelled(line));
     }
 
     /// Learns the texts that are marked secret in `value` and are long enough to mask.
@@ -105,14 +98,14 @@ impl Secrets {
 
     /// Learns `text` in each form in which we would pass it on.
     fn learn_text(&mut self, text: &str, by_line: bool) {
-        self.add(text);
+        self.add_spelled(text);
         // As it stands in the state file, or in any JSON that a command prints.
         let quoted = Json::from(text).to_string();
         self.add(&quoted[1..quoted.len() - 1]);
         if !by_line {
             return;
         }
-        text.lines().filter(|line| line.trim().len() >= MIN_MASKED_LINE_LEN).for_each(|line| self.add(line));
+        text.lines().filter(|line| line.trim().len() >= MIN_MASKED_LINE_LEN).for_each(|line| self.add_spelled(line));
         if !text.contains(char::is_whitespace) && text.contains(['/', '.', ':']) {
             // As a path once it is absolute, and as a host's name once it is parsed.
             let path = text.trim_start_matches(['.', '/', '~']).trim_end_matches('/');
@@ -134,8 +127,19 @@ impl Secrets {
         }
     }
 
+    fn add_spelled(&mut self, secret: &str) {
+        self.add(secret);
+        if (MIN_MASKED_LEN..=MAX_SPELLED_LEN).contains(&secret.trim().len()) {
+            let count = self.masked.len();
+            self.masked.extend(spelling::of(secret.trim()).into_iter().filter(|each| each.len() >= MIN_MASKED_LEN));
+            if self.masked.len() > count {
+                self.index.take();
+            }
+        }
+    }
+
     fn add(&mut self, secret: &str) {
-        let (flat, _) = visible(secret.trim().as_bytes());
+        let flat = visible(secret.trim().as_bytes()).bytes;
         match flat.len() {
             0 => {}
             1..MIN_MASKED_LEN => _ = self.short.insert(secret.trim().into()),
@@ -178,17 +182,23 @@ impl Secrets {
         if self.masked.is_empty() {
             return (Vec::new(), text.len());
         }
-        let (flat, positions) = visible(text);
-        let in_text = |found: Range<usize>| positions[found.start]..positions[found.end - 1] + 1;
-        let mut ranges: Vec<Range<usize>> = self.occurrences(&flat).into_iter().map(in_text).collect();
+        let (mut ranges, mut undecided) = (Vec::new(), text.len());
+        let unquoted = spelling::has_quoting(text).then(|| spelling::unquoted(text));
+        for Reading { bytes, spans, settled } in [visible(text)].into_iter().chain(unquoted) {
+            let end_of = |(start, len): (usize, u8)| start + usize::from(len);
+            let in_text = |found: Range<usize>| spans[found.start].0..end_of(spans[found.end - 1]);
+            ranges.extend(self.occurrences(&bytes).into_iter().map(in_text));
+            let sure = &bytes[..spans.partition_point(|(start, _)| *start < settled)];
+            let begun = self.masked.iter().filter(|_| has_more).filter_map(|secret| start_at_end(sure, secret)).min();
+            undecided = undecided.min(begun.map_or(settled, |at| spans[at].0));
+        }
         ranges.sort_by_key(|range| range.start);
         ranges.dedup_by(|next, kept| {
             let overlaps = next.start < kept.end;
             kept.end = if overlaps { kept.end.max(next.end) } else { kept.end };
             overlaps
         });
-        let begun = self.masked.iter().filter(|_| has_more).filter_map(|secret| start_at_end(&flat, secret)).min();
-        (ranges, begun.map_or(text.len(), |at| positions[at]))
+        (ranges, undecided)
     }
 
     fn occurrences(&self, flat: &[u8]) -> Vec<Range<usize>> {
@@ -268,6 +278,31 @@ mod tests {
 
     proptest! {
         #![proptest_config(seeded())]
+
+        #[test]
+        fn a_secret_is_masked_in_each_spelling_however_that_is_split(rest in r#"[a-c4né😀'"\\% +/&\t]{0,8}"#, before in "[x-z]{0,3}", chunk in 1..9usize) {
+            use base64::Engine;
+            let secret = format!("Q{rest}WWWWWWW");
+            let mut secrets = Secrets::default();
+            secrets.learn(&Value::from(secret.as_str()).into_secret());
+            let in_base64 = format!("{before}{secret}{before}");
+            for spelled in [
+                url::form_urlencoded::byte_serialize(secret.as_bytes()).collect(),
+                secret.bytes().map(|byte| format!("%{byte:02x}")).collect(),
+                secret.encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect(),
+                Json::from(secret.as_str()).to_string().replace('/', "\\/"),
+                secret.replace('\'', r"'\''"),
+                secret.as_bytes().escape_ascii().to_string(),
+                base64::prelude::BASE64_STANDARD.encode(&in_base64),
+                base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(&in_base64),
+            ] {
+                let mut mask = StreamMask::new(secrets.clone());
+                let mut shown: Vec<u8> = format!("<{spelled}>").as_bytes().chunks(chunk).flat_map(|data| mask.push(data, false)).collect();
+                shown.extend(mask.push(&[], true));
+                let shown = String::from_utf8(shown).unwrap();
+                prop_assert!(shown.contains("[secret]") && shown.len() <= 24, "{spelled} is shown as {shown}");
+            }
+        }
 
         #[test]
         fn a_secret_is_masked_however_it_is_split(secret in "[a-c]{4,8}", around in "[a-c \n]{0,9}", newline in 0..8usize, split in "\n|\x1b\\[1;31m", others in 0..2 * INDEXED_FROM, chunk in 1..9usize) {

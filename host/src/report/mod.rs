@@ -9,6 +9,7 @@ mod inert;
 pub mod learnt;
 mod log;
 pub mod mask;
+mod spelling;
 
 pub use self::inert::inert_name;
 pub use self::log::{Level, Log, Message};

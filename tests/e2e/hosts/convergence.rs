@@ -40,7 +40,7 @@ fn rounds(count: usize) -> impl Strategy<Value = Vec<Round>> {
         5 => (select(vec![0, 7, 7, 30_000]), 0..3u8).prop_map(|(len, byte)| Edit::File(len, byte)),
         2 => Just(Edit::Folder),
         2 => any::<bool>().prop_map(Edit::Link),
-        2 => select(vec![0o700, 0o750, 0o755, 0o777]).prop_map(Edit::Mode),
+        2 => select(vec![0o700, 0o750, 0o755, 0o711]).prop_map(Edit::Mode),
         2 => Just(Edit::Remove),
     ];
     let path = vec(select(NAMES.to_vec()), 1..4);

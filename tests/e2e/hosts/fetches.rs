@@ -177,7 +177,7 @@ fn no_link_that_a_server_sends_is_written_through() {
         let (before, outside) = (snapshot(project.outside("")), project.outside(""));
         for (round, change) in [
             format!("mkdir from; cd from; ln -s {outside} folder; ln -s {outside}/file file; ln -s ../../outside up"),
-            "cd from; rm folder file up; mkdir folder up; echo theirs | tee file folder/file > up/new; chmod 777 folder file".into(),
+            "cd from; rm folder file up; mkdir folder up; echo theirs | tee file folder/file > up/new; chmod 711 folder file".into(),
             format!("cd from; rm -r folder; ln -s {outside} folder"),
         ]
         .iter()

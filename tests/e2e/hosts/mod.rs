@@ -4,8 +4,10 @@ mod config;
 mod convergence;
 mod cuts;
 mod fetches;
+mod first_use;
 mod logins;
 mod matrix;
+mod modes;
 mod ownership;
 
 use std::collections::BTreeMap;

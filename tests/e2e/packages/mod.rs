@@ -6,6 +6,7 @@ mod examples;
 mod lifecycle;
 mod publishing;
 mod sdks;
+mod secrets;
 mod versions;
 
 use serde_json::{Value, json};

@@ -5,12 +5,12 @@ use wasmcmd_tests::Project;
 
 use super::python;
 
-const DENY: &str = "--deny .env --deny .git --deny app/keys --deny absent/file";
-const SNAPSHOT: &str = "ls -lAR --full-time .env .git app/keys; cat .env; ls absent/file || true";
+const DENY: &str = "--deny .env --deny .aws --deny app/keys --deny absent/file";
+const SNAPSHOT: &str = "ls -lAR --full-time .env .aws app/keys; cat .env; ls absent/file || true";
 
 fn with_secrets() -> Project {
     let project = Project::default();
-    for file in [".env", ".git/config", ".git/hooks/pre-commit", "app/keys/key"] {
+    for file in [".env", ".aws/config", ".aws/cli/cache", "app/keys/key"] {
         project.write(file, "private");
     }
     project.write("app/code", "public");
@@ -22,28 +22,28 @@ fn with_secrets() -> Project {
 #[test]
 fn a_denied_path_is_closed_by_every_route() {
     let reopened = python("print(open(\"/proc/self/fd/%d\" % os.open(\".env\", os.O_PATH)).read())");
-    let from_inside = python("print(os.read(os.open(\"config\", 0, dir_fd=os.open(\".git\", os.O_PATH)), 9))");
+    let from_inside = python("print(os.read(os.open(\"config\", 0, dir_fd=os.open(\".aws\", os.O_PATH)), 9))");
     for script in [
         "cat .env",
-        "cat .git/config",
-        "ls .git",
+        "cat .aws/config",
+        "ls .aws",
         "cat app/../app/keys/key",
         "cat planted",
-        "cd .git; cat config",
+        "cd .aws; cat config",
         "cat /proc/self/cwd/.env",
         "ln -s ../.env old/link; cat old/link",
         "ln .env hard",
-        "ln .git/config old/hard",
+        "ln .aws/config old/hard",
         "mv .env moved",
-        "mv .git old",
+        "mv .aws old",
         "mv app moved",
         "echo x > new; mv new .env",
         "echo x >> .env",
         ": > planted",
         "rm .env",
         "rm -r app",
-        "touch .git/hooks/post-commit",
-        "chmod +x .git/hooks/pre-commit",
+        "touch .aws/cli/other",
+        "chmod +x .aws/cli/cache",
         "mkdir absent; echo x > absent/file",
         "echo x > old/file; mv old absent",
         "ln -s old absent",
@@ -86,13 +86,13 @@ fn all_beside_it_works_and_so_does_what_is_new() {
         for n in $(seq 50); do mkdir d$n; echo $n > d$n/f; echo $n > f$n; done; cat d50/f f50; tar -cf $TMPDIR/t.tar d*; rm -r d* f*";
     let ran = project.confined(DENY, script).ok().never_says("sandbox");
     ran.says("newer\nmore").says("build 750\nnew 640").says("piped\nout\n50\n50");
-    assert_eq!(project.sh("ls -A . ../tmp | xargs").stdout, ".: .env .git app new old pipe planted tool ../tmp:\n");
+    assert_eq!(project.sh("ls -A . ../tmp | xargs").stdout, ".: .env .aws app new old pipe planted tool ../tmp:\n");
 }
 
 #[test]
 fn it_goes_before_every_grant_and_widens_none() {
     let project = with_secrets();
-    project.confined("--deny .git --read .git/config --write .git", "cat .git/config").fails("Permission denied");
+    project.confined("--deny .aws --read .aws/config --write .aws", "cat .aws/config").fails("Permission denied");
     project.confined("--deny /etc/passwd", "cat /etc/group; cat /etc/passwd").fails("passwd: Permission denied");
     project.confined("--deny planted", "cat .env").fails("Permission denied");
     project
@@ -129,23 +129,14 @@ fn a_policy_imposes_it_on_commands_and_on_what_is_read_for_them() {
     assert_eq!((keys(&project, "assets"), keys(&project, "files")), (3, 2));
     project.sh("rm wasmcmd.state.json*").ok();
 
-    project.write("../policy.yaml", "sandbox: {deny: [.env, .git]}");
+    project.write("../policy.yaml", "sandbox: {deny: [.env, .aws]}");
     project.set("WASMCMD_POLICY", "../policy.yaml");
     project.apply(&json!({"create": "cat .env", "sandbox": {"deny": []}})).fails("holds back").never_says("private");
-    project.apply(&json!({"watch": [".git/*"]})).fails("held back by a policy");
+    project.apply(&json!({"watch": [".aws/*"]})).fails("held back by a policy");
     project.apply(&returning).ok();
     assert_eq!((keys(&project, "assets"), keys(&project, "files")), (1, 1));
     project.write("wasmcmd.yaml", "packages: {all: {source: .}}\nresources: {}");
     project.wasmcmd("plan").fails("held back by a policy");
-}
-
-#[test]
-fn without_it_a_change_to_what_git_runs_is_warned_of() {
-    let project = Project::default();
-    project.sh("git init -q").ok();
-    project.confined("", "git -c user.name=t -c user.email=t@t commit --allow-empty -m one").ok().never_says("warning");
-    project.confined("", "echo true > .git/hooks/pre-push").ok().says(".git/hooks changed").says("deny: [.git]");
-    project.apply(&json!({"create": "git config core.pager less"})).ok().says(".git/config changed");
 }
 
 #[test]

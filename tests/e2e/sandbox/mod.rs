@@ -8,6 +8,7 @@ mod learn;
 mod linked_tools;
 mod names;
 mod own;
+mod read_only;
 mod successive;
 mod suggestions;
 mod tools;
@@ -158,9 +159,41 @@ fn a_network_grant_opens_that_address_and_port_alone() {
             .fails(&format!("network: [\"127.0.0.2:{}\"]", granted.port));
     }
     let curl = format!("curl -fsS http://localhost:{}", other_port.port);
-    project.confined(&grant, &curl).fails("403");
+    project.confined(&grant, &curl).fails("The sandbox refused");
     assert_eq!((other_host.count(), other_port.count()), (0, 0));
     needs(&project, "--network *", &curl, "The sandbox refused");
+}
+
+#[test]
+fn a_refused_request_fails_in_every_client() {
+    let (project, server) = (Project::default(), Http::on("127.0.0.1:0"));
+    for client in [
+        "curl -s URL > out",
+        "curl -sI URL > out",
+        "curl -s -d a=b URL > out",
+        "curl -sp URL > out",
+        "wget -q -t 1 --content-on-error -O out URL",
+        "python3 -c 'from pip._vendor import requests; print(requests.get(\"URL\").text)' > out",
+        "python3 -c 'import urllib.request as r; print(r.urlopen(\"URL\").read())' > out",
+        "NODE_USE_ENV_PROXY=1 node -e 'fetch(\"URL\").then(a => a.text()).then(console.log)' > out",
+    ] {
+        let script = client.replace("URL", &format!("http://127.0.0.1:{}/x", server.port));
+        project.confined("", &script).fails("The sandbox refused");
+        assert_eq!(project.read("out"), "", "{client}");
+        project.confined(&format!("--network localhost:{}", server.port), &script).ok();
+        assert_ne!(project.read("out"), "", "{client}");
+    }
+}
+
+#[test]
+fn what_a_run_leaves_behind_ends_with_it_unless_it_is_asked_to_stay() {
+    let project = Project::default();
+    let script = "setsid sh -c 'echo $$ > id; exec sleep 600' < /dev/null > /dev/null 2>&1 & until [ -s id ]; do sleep 0.02; done";
+    project.confined("", script).ok();
+    project.sh("kill -0 $(cat id)").fails("No such process");
+    project.sh("rm id").ok();
+    project.confined("--leave-running", script).ok();
+    project.sh("kill $(cat id)").ok();
 }
 
 #[test]

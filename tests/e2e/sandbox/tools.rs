@@ -21,6 +21,9 @@ const JOBS: &[(&str, &str, &str)] = &[
     ("expect", "expect -c 'spawn sh -c {read word < /dev/tty; echo got $word}; send done\\r; expect eof'", "got done"),
     ("gcc, make", "echo 'int puts(const char *); int main() { puts(\"done\"); }' > app.c; make -s app; ./app", "done"),
     ("git", "git init -q a; git -C a -c user.name=t -c user.email=t@t commit -q --allow-empty -m done; git clone -q a b; git -C b log", "done"),
+    ("git config, git remote", "git config core.pager less; git remote add other ../other; git config --local -l", "remote.other.url"),
+    ("git push -u", "git init -q --bare far; git remote get-url origin; git push -u origin HEAD", "set up to track"),
+    ("git submodule", "git clone -q . lib; git -c protocol.file.allow=always submodule -q add \"$PWD/lib\" vendor; git submodule -q deinit -f vendor; git submodule -q update --init; git submodule", "vendor"),
     ("git over SSH", "$SSH $LOGIN git init -q --bare $FAR_FOLDER/r; GIT_SSH_COMMAND=$SSH git clone $LOGIN:$FAR_FOLDER/r", "empty repository"),
     ("go", "go mod init app; echo 'package main; func main() { println(\"done\") }' > app.go; go run .", "done"),
     ("gpg", "export GNUPGHOME=$PWD/keys; mkdir -m 700 keys; trap 'gpgconf --kill all' EXIT
@@ -80,6 +83,7 @@ fn prepared(job: &str, sshd: &Sshd) -> Project {
     project.write("../home/.ssh/deploy", sshd.files.read("user"));
     project.write("known", format!("git.corp.test {}", sshd.files.read("host.pub")));
     project.sh("chmod 600 ~/.ssh/deploy").ok();
+    project.sh("git init -q; git -c user.name=t -c user.email=t@t commit -q --allow-empty -m first; git remote add origin far").ok();
     let ssh = "ssh -F none -i $HOME/.ssh/deploy -o IdentitiesOnly=yes -o UserKnownHostsFile=$PWD/known";
     let settings = format!("SSH=\"{ssh}\" LOGIN={}@git.corp.test FAR_FOLDER={}", USER.name, sshd.work(""));
     project.write("job.sh", format!("{settings}; export AWS_EC2_METADATA_DISABLED=true\n{job}"));

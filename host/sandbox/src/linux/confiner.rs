@@ -24,6 +24,7 @@ use crate::grants::Confinement;
 use crate::launch::Launch;
 use crate::names::Names;
 use crate::network_rules::NetworkRules;
+use crate::read_only::ReadOnlyPaths;
 use crate::{paths, unavailable};
 
 /// Starts confined commands. It keeps the seccomp filter and the Landlock ruleset from one to the next, since
@@ -65,14 +66,29 @@ impl Confiner {
         let holes = Holes(access.denied.clone());
         let spares =
             access.write.iter().find(|root| holes.splits(root)).map(|root| Spares::make(root)).unwrap_or_default();
+        let read_only = ReadOnlyPaths::of(confinement, access, &launch.cwd).map_err(|refusal| refusal.to_string())?;
         let (read, write) = (access.read.clone(), access.write.clone());
-        let spec = RulesetSpec { abi, open_network, read, write, untrusted, holes: holes.clone() };
+        let spec = RulesetSpec {
+            abi,
+            open_network,
+            read,
+            write,
+            untrusted,
+            holes: holes.clone(),
+            read_only: read_only.clone(),
+        };
         let rules = (!is_learning).then(|| self.rulesets.provide(spec, scratch, &spares, &self.terminals)).transpose();
         let (ruleset, split) = rules
             .map_err(|error| format!("can't build the sandbox ({error}), so the command was not run. {OPT_OUT}"))?
             .unzip();
 
-        let filter = FilterSpec { abi, open_network, has_holes: !holes.is_empty(), is_learning };
+        let filter = FilterSpec {
+            abi,
+            open_network,
+            has_holes: !holes.is_empty(),
+            has_read_only: !read_only.is_empty(),
+            is_learning,
+        };
         let launcher = self.launcher.take().filter(|launcher| launcher.filters_for(filter));
         let launcher = self.launcher.insert(launcher.map_or_else(|| Launcher::start(filter), Ok)?);
         if is_learning {
@@ -88,6 +104,8 @@ impl Confiner {
             // Not the private folder: the command could link or move another process's socket there.
             sockets: access.sockets.clone(),
             holes,
+            read_only,
+            max_file_len: confinement.grants.limits.file_size,
             split: split.unwrap_or_default(),
             spares: Mutex::new(spares),
             kernel_moves: abi >= 2,

@@ -5,6 +5,7 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use rustix::fs::{FileType, Stat};
 use rustix::io::Errno;
 
 use super::holes::Holes;
@@ -19,6 +20,7 @@ use crate::lock::lock;
 use crate::names::Names;
 use crate::network_rules::NetworkRules;
 use crate::protocol::Denial;
+use crate::read_only::{ReadOnlyPath, ReadOnlyPaths};
 
 /// The most threads that the supervisor keeps busy for one command: one for each connection that is in the making or
 /// that it serves.
@@ -36,7 +38,11 @@ pub struct TrapContext {
     pub sockets: Vec<PathBuf>,
     /// What is held back from its grants.
     pub holes: Holes,
-    /// The grants that are split around those, the default ones included.
+    /// What it may read in its write grants, and not change.
+    pub read_only: ReadOnlyPaths,
+    /// Its limit on the size of a file.
+    pub max_file_len: Option<u64>,
+    /// The grants that are split around denied or read-only paths, the default ones included.
     pub split: Vec<PathBuf>,
     /// Files and folders that it can be given in a split grant.
     pub spares: Mutex<Spares>,
@@ -66,6 +72,20 @@ impl TrapContext {
     pub fn refuse_denied(&self, location: &Path, hole: &Path) -> io::Error {
         self.denials.record(format!("use {}", location.display()), Denial::HELD_BACK, hole.display().to_string());
         Errno::ACCESS.into()
+    }
+
+    /// The same for a change, because of the read-only path `held`.
+    pub fn refuse_change(&self, location: &Path, held: &ReadOnlyPath) -> io::Error {
+        self.denials.insert(self.read_only.denial(location, held));
+        Errno::ACCESS.into()
+    }
+
+    /// Refuses to change `file`, which is at `location`, if it is read-only under that name or under another.
+    pub fn require_changeable(&self, file: &Stat, location: &Path) -> io::Result<()> {
+        let has_other_names = file.st_nlink > 1 && !FileType::from_raw_mode(file.st_mode).is_dir();
+        let by_other_name = || has_other_names.then(|| self.read_only.sharing(file.st_dev, file.st_ino)).flatten();
+        let held = self.read_only.holding(location).or_else(by_other_name);
+        held.map_or(Ok(()), |held| Err(self.refuse_change(location, &held)))
     }
 
     /// Gives up what the supervisor holds for a command that has ended. A thread may keep the rest for a while.

@@ -47,6 +47,13 @@ pub const OTHERS: &[c_long] = &[
     libc::SYS_rmdir,
 ];
 
+/// Those of them that take the flags of `open`, each with the index of that argument.
+pub const OPENING: &[(c_long, u32)] = &[
+    (libc::SYS_openat, 2),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_open, 1),
+];
+
 /// The calls that run one.
 pub const EXECUTING: &[c_long] = &[libc::SYS_execve, libc::SYS_execveat];
 

@@ -48,6 +48,8 @@ pub struct FilterSpec {
     pub open_network: bool,
     /// Whether any path is denied.
     pub has_holes: bool,
+    /// Whether a write grant holds a read-only path.
+    pub has_read_only: bool,
     /// Whether nothing is to be refused, and only what a grant could be needed for is trapped.
     pub is_learning: bool,
 }
@@ -124,6 +126,24 @@ fn trap_files(table: &mut SyscallTable, spec: FilterSpec) {
     if spec.abi < 2 {
         table.set(file_call::MOVING, Trap);
     }
+    if spec.has_read_only {
+        trap_changes(table);
+    }
+}
+
+/// Traps every call that creates, writes, moves or removes a file. Opening one to read it stays as it is.
+fn trap_changes(table: &mut SyscallTable) {
+    let mut opens = Vec::new();
+    for &(number, flags) in file_call::OPENING {
+        let changing = [libc::O_WRONLY, libc::O_RDWR, libc::O_CREAT, libc::O_TRUNC];
+        let cases = changing.map(|flag| (vec![masked(flags, flag, flag)], Trap));
+        let own = table.0.remove(&(number as u32)).into_iter().flat_map(|rule| rule.cases);
+        opens.push((number as u32, SyscallRule { cases: cases.into_iter().chain(own).collect(), otherwise: Allow }));
+    }
+    table.set(file_call::MOVING, Trap);
+    table.set(file_call::OTHERS, Trap);
+    table.set(&[libc::SYS_openat2], Fail(ENOSYS));
+    table.0.extend(opens);
 }
 
 /// Allows only the kinds of socket that can be checked, and traps the calls that give one an address.
@@ -214,14 +234,11 @@ fn restrict_other_processes(table: &mut SyscallTable, abi: u32) {
 fn restrict_truncation(table: &mut SyscallTable) {
     table.set(&[libc::SYS_truncate], Fail(EACCES));
     table.set(&[libc::SYS_openat2], Fail(ENOSYS));
-    let mut refuse_first = |number: c_long, flags| {
+    for &(number, flags) in file_call::OPENING {
         let without_write = [libc::O_RDONLY, libc::O_ACCMODE]
             .map(|mode| (vec![masked(flags, libc::O_TRUNC | libc::O_ACCMODE, libc::O_TRUNC | mode)], Fail(EACCES)));
         table.0.entry(number as u32).and_modify(|rule| drop(rule.cases.splice(..0, without_write)));
-    };
-    refuse_first(libc::SYS_openat, 2);
-    #[cfg(target_arch = "x86_64")]
-    refuse_first(libc::SYS_open, 1);
+    }
 }
 
 /// The rule for `ioctl`: it allows those for terminals, sockets and cloning a file. The rest are refused

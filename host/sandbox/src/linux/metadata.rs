@@ -73,9 +73,13 @@ pub fn apply(call: &Call, context: &TrapContext) -> io::Result<CallResponse> {
     if !is_allowed {
         return Err(Errno::PERM.into());
     }
-    let path = file.handle();
+    let (path, found) = (file.handle(), rustix::fs::fstat(&file.0)?);
+    // `chmod -R u+w .` passes over the read-only files too.
+    if !matches!(change, MetadataChange::Mode(mode) if mode & 0o7777 == found.st_mode & 0o7777) {
+        context.require_changeable(&found, &location)?;
+    }
     match change {
-        MetadataChange::Mode(mode) => match FileType::from_raw_mode(rustix::fs::fstat(&file.0)?.st_mode) {
+        MetadataChange::Mode(mode) => match FileType::from_raw_mode(found.st_mode) {
             FileType::Symlink => Err(Errno::OPNOTSUPP),
             // A set-id program would carry the caller's authority out of the sandbox.
             kind if kind != FileType::Directory && mode & 0o6000 != 0 => Err(Errno::PERM),

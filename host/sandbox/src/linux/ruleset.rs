@@ -18,6 +18,8 @@ use super::own_terminals::SpareTerminals;
 use super::spares::Spares;
 use super::stamps::PathStamps;
 use crate::defaults::{self, DefaultPaths};
+use crate::paths;
+use crate::read_only::ReadOnlyPaths;
 
 /// The newest ABI whose rights are used, so that a newer kernel or crate can't change the sandbox.
 /// What later ones add, Unix sockets and UDP, the seccomp filter covers on every kernel.
@@ -41,6 +43,16 @@ pub fn enforce(ruleset: &OwnedFd) -> io::Result<()> {
     checked(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) }).map(drop)
 }
 
+/// A ruleset under which a socket's file can be made only beneath `folder`.
+pub fn for_socket_in(folder: impl AsFd) -> io::Result<OwnedFd> {
+    let build = || {
+        let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+        ruleset.handle_access(AccessFs::MakeSock)?.create()?.add_rule(PathBeneath::new(folder, AccessFs::MakeSock))
+    };
+    Option::<OwnedFd>::from(build().map_err(io::Error::other)?)
+        .ok_or_else(|| io::Error::other("the kernel made no ruleset"))
+}
+
 /// Everything that a ruleset is built from, but for the command's private folder.
 #[derive(PartialEq)]
 pub struct RulesetSpec {
@@ -56,6 +68,8 @@ pub struct RulesetSpec {
     pub untrusted: Vec<PathBuf>,
     /// What is held back from every grant.
     pub holes: Holes,
+    /// What no write grant lets it change.
+    pub read_only: ReadOnlyPaths,
 }
 
 /// The last command's ruleset and the default paths, kept because both are slow to make.
@@ -138,9 +152,11 @@ impl BuiltRuleset {
         let read = [defaults.readable(&spec.untrusted), with_devices(&spec.read, defaults::READ_DEVICES)].concat();
         let write = with_devices(&spec.write, defaults::WRITE_DEVICES);
         let granted = PathStamps::of_files(spec.read.iter().chain(&spec.write).cloned());
-        let split = read.iter().chain(&write).filter(|root| spec.holes.splits(root)).cloned().collect();
-        let [read, write] =
+        let split = read.iter().chain(&write).filter(|root| spec.holes.splits(root));
+        let split = split.chain(spec.write.iter().filter(|root| spec.read_only.splits(root))).cloned().collect();
+        let [mut read, mut write] =
             [read, write].map(|roots| roots.iter().flat_map(|root| spec.holes.around(root)).collect::<Vec<_>>());
+        read.extend(write.extract_if(.., |root| paths::is_within(root, &spec.write) && spec.read_only.splits(root)));
         let mut rules = BuiltRuleset { spec, granted, scratches: Vec::new(), split, level, ruleset, handle };
         read.iter().try_for_each(|path| rules.allow(path, AccessFs::from_read(level)))?;
         write.iter().try_for_each(|path| rules.allow(path, rules.writing()))?;

@@ -13,15 +13,16 @@ use wasmcmd_sandbox::paths;
 
 use crate::error::{Context, Result};
 use crate::folder::Folder;
+use crate::lifecycle::STATE_SUFFIXES;
 
 /// What each file adds to the state's name.
-pub const SNAPSHOT: &str = "";
+pub const SNAPSHOT: &str = STATE_SUFFIXES[0];
 /// The steps since the snapshot.
-pub const JOURNAL: &str = ".journal";
+pub const JOURNAL: &str = STATE_SUFFIXES[1];
 /// The file that is locked.
-pub const LOCK: &str = ".lock";
+pub const LOCK: &str = STATE_SUFFIXES[2];
 /// The next snapshot, until it is whole.
-const NEW: &str = ".new";
+const NEW: &str = STATE_SUFFIXES[3];
 
 /// What shows that a file is still the one that we left: its inode, its size and its time.
 type Stamp = Option<String>;
@@ -38,7 +39,7 @@ pub struct StateFiles {
 /// The real path of each file that the state at `path` may have.
 pub fn paths_of(path: &Path) -> [PathBuf; 4] {
     let real = paths::real(path.parent().unwrap_or(path)).join(path.file_name().unwrap_or_default());
-    [SNAPSHOT, JOURNAL, LOCK, NEW].map(|suffix| OsString::from_iter([real.as_os_str(), suffix.as_ref()]).into())
+    STATE_SUFFIXES.map(|suffix| OsString::from_iter([real.as_os_str(), suffix.as_ref()]).into())
 }
 
 impl StateFiles {

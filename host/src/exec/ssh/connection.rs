@@ -50,6 +50,16 @@ impl Connection {
         self.hops.iter().map(|hop| format!("{}@{}:{} ", hop.user, hop.host, hop.port)).collect()
     }
 
+    /// For each hop, a digest of the way to it. A record keeps the hop's key under that, since a host's name may be secret.
+    pub fn places(&self) -> Vec<String> {
+        let mut way = String::new();
+        let place = |hop: &Hop| {
+            way += &format!("{}:{} ", hop.host.to_lowercase(), hop.port);
+            crate::digest::sha256(&way)[..16].to_string()
+        };
+        self.hops.iter().map(place).collect()
+    }
+
     /// Reads the files that `input` names.
     pub fn resolve(input: &Marked<ConnectionInput>, locate: Locate<'_>) -> Result<Connection, Mistake> {
         if !input.is_given() {
@@ -137,6 +147,7 @@ fn hop(at: &str, login: &Login, locate: Locate<'_>) -> Result<Hop, Mistake> {
         retries: login.dial_error_limit,
         attempt_timeout: non_zero(login.per_dial_timeout).unwrap_or_else(|| Login::default().per_dial_timeout),
         total_timeout: login.dial_timeout,
+        repeats_password: login.dial_timeout.is_some() || login.dial_error_limit != Login::default().dial_error_limit,
         ..Hop::default()
     })
 }

@@ -30,6 +30,10 @@ pub struct Hop {
     pub host_key: Option<String>,
     /// The text of a `known_hosts` that must vouch for it.
     pub known_hosts: Option<String>,
+    /// The key that it showed when the resource was recorded.
+    pub recorded_key: Option<String>,
+    /// Whether a password that it has refused is offered again.
+    pub repeats_password: bool,
     /// What the ssh config says about its identity, if that was applied.
     pub trust: Option<ConfiguredTrust>,
     /// The algorithms that the ssh config allows.
@@ -100,7 +104,7 @@ pub struct ConfiguredTrust {
 pub enum Strictness {
     /// It is refused.
     Yes,
-    /// `ssh` would ask about a new one. Nobody is there to answer, so it gets a warning. A changed one is refused.
+    /// `ssh` would ask about a new one. Nobody is there to answer, so it is trusted on first use.
     #[default]
     Ask,
     /// A new one is added to the list, and a changed one refused.
@@ -124,6 +128,12 @@ impl Hop {
             trust.strictness == Strictness::Yes || keys.iter().any(|(marker, _)| *marker != Some(Marker::Revoked))
         };
         self.host_key.is_some() || self.known_hosts.is_some() || self.trust.as_ref().is_some_and(is_listed)
+    }
+
+    /// The [recorded key](Hop::recorded_key), unless something else says who it must be, or that any key will do.
+    pub fn binding_key(&self) -> Option<&str> {
+        let is_open = |trust: &ConfiguredTrust| trust.strictness == Strictness::Ask && !trust.exempts_loopback;
+        self.recorded_key.as_deref().filter(|_| !self.checks_host() && self.trust.as_ref().is_none_or(is_open))
     }
 
     /// Overrules whatever in the ssh config would let an unlisted key pass.

@@ -1,4 +1,5 @@
-//! Decides whether a host is who it should be, by a pinned key or by `known_hosts`.
+//! Decides whether a host is who it should be, by a pinned key, by `known_hosts`, or by the key that it
+//! showed before.
 
 use std::net::IpAddr;
 
@@ -9,6 +10,9 @@ use russh::keys::{Algorithm, Certificate, HashAlg, PublicKey, PublicKeyOrCertifi
 
 use super::hop::{ConfiguredTrust, Hop, Strictness};
 use super::known_hosts;
+
+/// How a message names a key that was trusted on first use.
+pub const RECORDED: &str = "the one that was recorded at its first login";
 
 /// Reads the public key in `hostKey`, spelled as in `authorized_keys`, a `.pub` file or the output of
 /// `ssh-keyscan`.
@@ -22,11 +26,6 @@ pub fn parse_pinned(text: &str) -> Result<KeyData, String> {
 /// The fingerprint of the key in `hostKey`, if that holds one.
 pub fn pinned_fingerprint(text: &str) -> Option<String> {
     parse_pinned(text).ok().map(|key| key.fingerprint(HashAlg::Sha256).to_string())
-}
-
-/// The fingerprint of the key that a host has offered.
-pub fn offered_fingerprint(offered: &PublicKeyOrCertificate) -> String {
-    key_of(offered).fingerprint(HashAlg::Sha256).to_string()
 }
 
 /// The keys by which one host is recognised.
@@ -46,6 +45,8 @@ pub struct ExpectedKeys {
     trust: ConfiguredTrust,
     /// Whether any key will do.
     is_exempt: bool,
+    /// Whether one key is expected, which the resource itself holds. Another one then means another machine.
+    pub is_one_key: bool,
 }
 
 /// Why a key that is accepted deserves a warning.
@@ -70,7 +71,9 @@ impl ExpectedKeys {
         let pinned = hop.host_key.as_deref().and_then(|text| parse_pinned(text).ok()).map(|key| vec![(None, key)]);
         let given = hop.known_hosts.as_deref().map(|text| known_hosts::keys_for(text, &listed_name));
         let mut source = "the ssh config's `known_hosts`";
-        for (input, own) in [("`knownHosts`", given), ("`hostKey`", pinned)] {
+        let recorded = hop.binding_key().and_then(|text| parse_pinned(text).ok()).map(|key| vec![(None, key)]);
+        let is_one_key = pinned.is_some() || recorded.is_some();
+        for (input, own) in [(RECORDED, recorded), ("`knownHosts`", given), ("`hostKey`", pinned)] {
             let Some(own) = own else { continue };
             keys.retain(|(marker, _)| *marker == Some(Marker::Revoked));
             keys.extend(own);
@@ -91,6 +94,7 @@ impl ExpectedKeys {
                 && hop.alias().is_none()
                 && address.is_some_and(|address| address.is_loopback()),
             listed_name,
+            is_one_key,
             keys,
             source,
             trust,
@@ -146,10 +150,7 @@ impl ExpectedKeys {
                 ),
                 true,
             ),
-            _ => Err(format!(
-                "its host key does not match {source}, so no credential was sent. If the host is new or was rebuilt, \
-                 check and pin its key: {spelled}"
-            )),
+            _ => Err(mismatch(source, &spelled)),
         }
     }
 
@@ -180,8 +181,16 @@ impl ExpectedKeys {
     }
 }
 
+/// Why a host that has shown the key `spelled` is refused. `source` is what expected another.
+fn mismatch(source: &str, spelled: &str) -> String {
+    format!(
+        "its host key does not match {source}, so no credential was sent. If the host is new or was rebuilt, \
+         check and pin its key: {spelled}"
+    )
+}
+
 /// The offered key, or the key in the offered certificate, as the user would write it in `hostKey`.
-fn spell(offered: &PublicKeyOrCertificate) -> String {
+pub fn spell(offered: &PublicKeyOrCertificate) -> String {
     PublicKey::from(key_of(offered).clone()).to_openssh().unwrap_or_default()
 }
 

@@ -14,7 +14,7 @@ use super::algorithms;
 use super::authentication::{Credentials, Reception};
 use super::connection::Connection;
 use super::hop::Hop;
-use super::host_key::{Doubt, ExpectedKeys, offered_fingerprint};
+use super::host_key::{Doubt, ExpectedKeys, spell};
 use super::proxy_command::ProxyCommand;
 use super::transport::{ByteStream, Wire};
 use crate::report::lock;
@@ -34,6 +34,8 @@ pub enum Obstacle {
     LoginRefused,
     /// Something that waiting won't mend, such as a wrong host key or a key that can't be read.
     Final,
+    /// The host itself showed another key than the one that the resource holds for it.
+    OtherKey,
 }
 
 /// A failed login: its kind, and the message for the user.
@@ -72,7 +74,7 @@ pub struct HostKeyChecker {
 /// The key that a host has shown.
 #[derive(Default)]
 struct AcceptedKey {
-    fingerprint: String,
+    spelled: String,
     /// What there is to say of it, if it is accepted without being known.
     doubt: Option<Doubt>,
 }
@@ -81,8 +83,12 @@ impl client::Handler for HostKeyChecker {
     type Error = DialError;
 
     async fn check_server_key(&mut self, offered: &PublicKeyOrCertificate) -> Result<bool, DialError> {
-        let doubt = self.expected.verify(offered).map_err(|reason| DialError(Obstacle::Final, reason))?;
-        *lock(&self.accepted) = AcceptedKey { fingerprint: offered_fingerprint(offered), doubt };
+        let spelled = spell(offered);
+        let is_other = |reason: &str| self.expected.is_one_key && reason.ends_with(&spelled);
+        let refusal =
+            |reason: String| DialError(if is_other(&reason) { Obstacle::OtherKey } else { Obstacle::Final }, reason);
+        let doubt = self.expected.verify(offered).map_err(refusal)?;
+        *lock(&self.accepted) = AcceptedKey { spelled, doubt };
         Ok(true)
     }
 }
@@ -95,8 +101,8 @@ pub struct Route {
     pub warnings: Vec<String>,
     /// Whether the host showed another key than was expected, so that it must get no password.
     pub may_be_impostor: bool,
-    /// The fingerprint of the host's key.
-    pub host_key: String,
+    /// The key that each hop showed.
+    pub keys: Vec<String>,
     _way: Way,
 }
 
@@ -108,19 +114,21 @@ struct Way {
     warnings: Vec<String>,
     /// Of the last host that was reached.
     may_be_impostor: bool,
-    /// The same.
-    host_key: String,
+    keys: Vec<String>,
 }
 
-/// Logs in to each hop of `connection` in turn, each through the one before.
-pub async fn dial(connection: &Connection) -> Result<Route, DialError> {
+/// Logs in to each hop of `connection` in turn, each through the one before. `has_refused` says of each hop whether it
+/// has refused its password, which it then isn't offered again.
+pub async fn dial(connection: &Connection, has_refused: &mut [bool]) -> Result<Route, DialError> {
     let mut way = Way::default();
-    for hop in &connection.hops {
+    for (hop, has_refused) in connection.hops.iter().zip(has_refused) {
         let has_answered = Arc::new(AtomicBool::new(false));
-        match way.log_in(hop, connection, &has_answered).await {
+        match way.log_in(hop, connection, &has_answered, has_refused).await {
             Ok(handle) => way.bastions.push(handle),
             Err(DialError(mut obstacle, mut cause)) => {
-                if obstacle == Obstacle::Unreachable && has_answered.load(Relaxed) {
+                if obstacle == Obstacle::OtherKey && way.bastions.len() + 1 < connection.hops.len() {
+                    obstacle = Obstacle::Final;
+                } else if obstacle == Obstacle::Unreachable && has_answered.load(Relaxed) {
                     obstacle = Obstacle::LoginRefused;
                 } else if let Some(proxy) =
                     way.proxy.take_if(|_| obstacle == Obstacle::Unreachable && way.bastions.is_empty())
@@ -134,8 +142,8 @@ pub async fn dial(connection: &Connection) -> Result<Route, DialError> {
         }
     }
     let handle = way.bastions.pop().ok_or(russh::Error::Disconnect)?;
-    let (warnings, host_key) = (std::mem::take(&mut way.warnings), std::mem::take(&mut way.host_key));
-    Ok(Route { handle, warnings, host_key, may_be_impostor: way.may_be_impostor, _way: way })
+    let (warnings, keys) = (std::mem::take(&mut way.warnings), std::mem::take(&mut way.keys));
+    Ok(Route { handle, warnings, keys, may_be_impostor: way.may_be_impostor, _way: way })
 }
 
 impl Way {
@@ -145,15 +153,18 @@ impl Way {
         hop: &Hop,
         connection: &Connection,
         has_answered: &Arc<AtomicBool>,
+        has_refused: &mut bool,
     ) -> Result<Handle<HostKeyChecker>, DialError> {
         let mut credentials = Credentials::of(hop);
+        has_refused.then(|| credentials.withhold_password());
         for _ in 0..MAX_CONNECTIONS {
             let attempt = async {
                 let (carrier, address) = self.reach(hop, connection).await?;
                 let transport = Wire { carrier, has_answered: has_answered.clone() };
-                let (mut handle, AcceptedKey { fingerprint, doubt }) =
+                let (mut handle, AcceptedKey { spelled, doubt }) =
                     start_ssh(transport, hop, address, connection).await?;
-                self.host_key = fingerprint;
+                self.keys.truncate(self.bastions.len());
+                self.keys.push(spelled);
                 self.may_be_impostor = doubt.as_ref().is_some_and(|doubt| doubt.may_be_impostor);
                 if let Some(Doubt { warning, may_be_impostor }) = doubt {
                     self.warnings.push(warning);
@@ -167,10 +178,16 @@ impl Way {
             match tokio::time::timeout(hop.attempt_timeout, attempt).await.unwrap_or_else(|late| Err(too_slow(late)))? {
                 (handle, Reception::Accepted) => return Ok(handle),
                 (_, Reception::HungUp) if credentials.are_left() => {}
-                _ => break,
+                (_, reception) => {
+                    *has_refused |= reception == Reception::Refused && hop.password.is_some() && !hop.repeats_password;
+                    break;
+                }
             }
         }
-        Err(DialError(Obstacle::LoginRefused, format!("the login was refused. Tried {}", credentials.account())))
+        // A host that is still booting may get its keys later. Repeating a wrong password would lock the account.
+        let has_keys = !hop.keys.is_empty() || hop.agent.as_ref().is_some_and(|agent| agent.was_named);
+        let obstacle = if *has_refused && !has_keys { Obstacle::Final } else { Obstacle::LoginRefused };
+        Err(DialError(obstacle, format!("the login was refused. Tried {}", credentials.account())))
     }
 
     /// Opens a stream to the next hop. Returns its address too, if it is reached directly.

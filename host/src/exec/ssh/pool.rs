@@ -13,6 +13,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::connection::Connection;
 use super::helper::Helper;
+use super::hop::Hop;
+use super::host_key::{RECORDED, pinned_fingerprint};
 use super::login::{self, DialError, Obstacle, Route};
 use crate::error::{Cause, Error, Result};
 use crate::opaque::Opaque;
@@ -54,7 +56,7 @@ pub struct Pool {
     startups: Mutex<HashMap<(String, u16), Arc<Semaphore>>>,
     /// The warnings that have been logged, so that each is logged once.
     warned: Mutex<HashSet<String>>,
-    /// The fingerprint of the key that the host at each address has shown.
+    /// The key that the host at each address has shown, and that of each hop by its [place](Connection::places).
     shown_keys: Mutex<HashMap<String, String>>,
 }
 
@@ -90,6 +92,7 @@ impl Pool {
     ) -> Result<SessionChannel> {
         self.reach(connection, stop, log).boxed().await.map_err(|DialError(obstacle, account)| match obstacle {
             Obstacle::Unreachable => Cause::Unreachable { account }.into(),
+            Obstacle::OtherKey => Cause::HostChanged { shown: pinned_fingerprint(&account), account }.into(),
             Obstacle::LoginRefused | Obstacle::Final => Error::other(account),
         })
     }
@@ -99,9 +102,10 @@ impl Pool {
         self.session(connection, stop, log).await.map(drop)
     }
 
-    /// The fingerprint of the key that the host at this [address](Connection::address) has shown, if it has had a login.
-    pub fn shown_key(&self, address: &str) -> Option<String> {
-        lock(&self.shown_keys).get(address).cloned()
+    /// The key that the host at this [address](Connection::address) or [place](Connection::places) has shown, if it has
+    /// had a login.
+    pub fn shown_key(&self, at: &str) -> Option<String> {
+        lock(&self.shown_keys).get(at).cloned()
     }
 
     /// Whether any host has had a login.
@@ -119,20 +123,21 @@ impl Pool {
         let (target, started) = (connection.target(), Instant::now());
         let trying = async {
             let (mut pause, mut attempts, mut has_answered) = (FIRST_PAUSE, 0, false);
+            let mut has_refused = vec![false; connection.hops.len()];
             loop {
-                let DialError(obstacle, cause) = match self.attempt(connection, log).await {
+                let DialError(obstacle, cause) = match self.attempt(connection, &mut has_refused, log).await {
                     Ok(session) => return Ok(session),
                     Err(failure) => failure,
                 };
                 attempts += 1;
                 // A host that has answered once is there, even if it then shuts us out.
                 has_answered |= obstacle == Obstacle::LoginRefused;
-                let obstacle =
-                    if has_answered && obstacle != Obstacle::Final { Obstacle::LoginRefused } else { obstacle };
+                let is_final = matches!(obstacle, Obstacle::Final | Obstacle::OtherKey);
+                let obstacle = if has_answered && !is_final { Obstacle::LoginRefused } else { obstacle };
                 let time_left = target.total_timeout.map(|limit| limit.saturating_sub(started.elapsed()));
                 // A time limit takes the place of the count, and a negative count never runs out.
                 let is_spent = time_left.map_or((0..attempts).contains(&target.retries), |left| left.is_zero());
-                if obstacle == Obstacle::Final || is_spent {
+                if is_final || is_spent {
                     let count = if attempts > 1 { format!(" after {attempts} attempts") } else { String::new() };
                     return Err(DialError(obstacle, format!("can't log in{count}: {cause}")));
                 }
@@ -147,15 +152,23 @@ impl Pool {
     }
 
     /// Opens a session on a login that has room, or else on one new login.
-    async fn attempt(&self, connection: &Connection, log: &Log) -> Result<SessionChannel, DialError> {
+    async fn attempt(
+        &self,
+        connection: &Connection,
+        has_refused: &mut [bool],
+        log: &Log,
+    ) -> Result<SessionChannel, DialError> {
         let host = if connection.reuse {
-            lock(&self.hosts).entry(connection.clone()).or_default().clone()
+            // Resources share a login whether or not they have recorded its key.
+            let mut shared = connection.clone();
+            shared.hops.iter_mut().for_each(|hop| hop.recorded_key = None);
+            lock(&self.hosts).entry(shared).or_default().clone()
         } else {
             Arc::default()
         };
         let asked = Instant::now();
         loop {
-            if let Some((shared, slot)) = host.free_slot() {
+            if let Some((shared, slot)) = host.free_slot(connection) {
                 match open(&shared, connection).await {
                     Ok(channel) => return Ok(SessionChannel::new(channel, shared, slot)),
                     // The server allows fewer sessions than we thought.
@@ -165,12 +178,14 @@ impl Pool {
                 continue;
             }
             let mut last_failure = host.last_failure.lock().await;
-            if let Some((_, failure)) = last_failure.as_ref().filter(|(at, _)| *at > asked) {
+            if let Some((_, failure)) =
+                last_failure.as_ref().filter(|(at, failure)| *at > asked && !failure.1.contains(RECORDED))
+            {
                 return Err(failure.clone());
             }
-            if host.free_slot().is_none() {
+            if host.free_slot(connection).is_none() {
                 let session = self
-                    .log_in(connection, log)
+                    .log_in(connection, has_refused, log)
                     .await
                     .inspect_err(|failure| *last_failure = Some((Instant::now(), failure.clone())))?;
                 lock(&host.routes).push(Arc::clone(&session.shared));
@@ -180,7 +195,12 @@ impl Pool {
     }
 
     /// Makes a new login, and opens its first session.
-    async fn log_in(&self, connection: &Connection, log: &Log) -> Result<SessionChannel, DialError> {
+    async fn log_in(
+        &self,
+        connection: &Connection,
+        has_refused: &mut [bool],
+        log: &Log,
+    ) -> Result<SessionChannel, DialError> {
         let first = &connection.hops[0];
         let startups = lock(&self.startups)
             .entry((first.host.clone(), first.port))
@@ -188,8 +208,9 @@ impl Pool {
             .clone();
         let _turn = startups.acquire().await;
         tracing::debug!(to = %connection, hops = connection.hops.len(), "logging in");
-        let route = Box::pin(login::dial(connection)).await?;
-        lock(&self.shown_keys).insert(connection.address.clone(), route.host_key.clone());
+        let route = Box::pin(login::dial(connection, has_refused)).await?;
+        let own = route.keys.last().map(|key| (connection.address.clone(), key.clone()));
+        lock(&self.shown_keys).extend(connection.places().into_iter().zip(route.keys.clone()).chain(own));
         for warning in &route.warnings {
             if lock(&self.warned).insert(warning.clone()) {
                 log.warn(warning);
@@ -207,11 +228,15 @@ impl Pool {
 }
 
 impl HostRoutes {
-    /// Finds a live login with room for a session, and takes that room.
-    fn free_slot(&self) -> Option<(Arc<SharedRoute>, OwnedSemaphorePermit)> {
+    /// Finds a live login with room for a session, on which each hop showed the key that `connection` has recorded, and
+    /// takes that room.
+    fn free_slot(&self, connection: &Connection) -> Option<(Arc<SharedRoute>, OwnedSemaphorePermit)> {
         let mut routes = lock(&self.routes);
         routes.retain(|shared| !shared.route.handle.is_closed());
-        routes.iter().find_map(|shared| Some((shared.clone(), shared.sessions.clone().try_acquire_owned().ok()?)))
+        let is_recorded = |(hop, shown): (&Hop, &String)| hop.binding_key().is_none_or(|recorded| recorded == shown);
+        let mut trusted =
+            routes.iter().filter(|shared| connection.hops.iter().zip(&shared.route.keys).all(is_recorded));
+        trusted.find_map(|shared| Some((shared.clone(), shared.sessions.clone().try_acquire_owned().ok()?)))
     }
 }
 

@@ -57,12 +57,15 @@ pub fn expected(record: &Record) -> HashMap<String, Held> {
     current.map(|(path, (_, held))| (path, held)).collect()
 }
 
-/// A line for each of the `expected` paths that is otherwise among `files`.
-pub async fn differences(files: &dyn Files, expected: &HashMap<String, Held>) -> Result<Vec<String>> {
+/// A line for each of the [`expected`] paths that is otherwise among `files`. A mode counts only if `mode` gives it.
+pub async fn differences(files: &dyn Files, record: &Record) -> Result<Vec<String>> {
+    let (expected, has_mode) = (expected(record), Upkeep::from_value(&record.inputs).mode.is_some());
     let paths: Vec<String> = expected.keys().cloned().collect();
     let listing = files.look(&paths, false).await?;
     let now = survey::contents(files, &listing).await?;
-    let drifted = expected.iter().filter(|(path, held)| now.get(*path) != Some(held));
+    let is_same =
+        |now: &Held, held: &Held| if has_mode && !held.is_folder() { now == held } else { now.has_content_of(held) };
+    let drifted = expected.iter().filter(|(path, held)| !now.get(*path).is_some_and(|now| is_same(now, held)));
     let line =
         |path: &String| format!("{path} {}", if listing.contains_key(path) { "was changed" } else { "is missing" });
     Ok(drifted.map(|(path, _)| line(path)).collect())

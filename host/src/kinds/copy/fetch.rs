@@ -13,6 +13,7 @@ use super::manifest::{self, Manifest};
 use super::remote_tree::RemoteTree;
 use super::transfer::{self, Transfer};
 use super::tree::join;
+use super::work_list::Modes;
 use crate::decide::{Action, Considered, Verdict, Weight};
 use crate::error::{Context, Mistake, Result, bail, error};
 use crate::exec::ssh::Remote;
@@ -238,10 +239,20 @@ async fn write(
             path.display()
         );
     }
+    let control_files = grants::control_files(scope);
+    let is_unasked =
+        |path: &&PathBuf| control_files.holding(path).is_some_and(|held| !target.path.starts_with(held.path));
+    if let Some(path) = landed.iter().find(is_unasked) {
+        bail!(
+            "localPath: the host has a file that would become {}, which says what to run. Fetch to a folder of its own, \
+             or name that very path",
+            path.display()
+        );
+    }
     std::fs::create_dir_all(target.parent()).context(|| format!("can't make {}", target.parent().display()))?;
     let local = LocalFiles::at(&target.path)?;
     let mut tree = source.fetch(remote, &local, &top).await?;
-    tree.set_modes(upkeep.mode.map(|mode| mode.0));
+    tree.prepare_modes(upkeep.mode.map(|mode| mode.0));
     let destination = &target.destination(&local);
     let transfer = Transfer {
         remote,
@@ -253,6 +264,7 @@ async fn write(
         landing: Landing::Mirror,
         owner: None,
         prune: upkeep.prune,
+        modes: if upkeep.mode.is_some() { Modes::Given } else { Modes::Inherited },
         known_hash: None,
     };
     transfer.run(tree, previous).await
@@ -273,13 +285,13 @@ async fn differences(scope: &Scope<'_>, remote: Remote<'_>, record: &Record) -> 
     let mode = Upkeep::from_value(&record.inputs).mode.map(|mode| mode.0);
     let (now, then, top) =
         (source.contents_at(&target.top(&source), mode).await?, common::expected(record), target.top(&source));
-    let changed = now.iter().filter(|(path, held)| then.get(*path) != Some(held)).map(|(path, _)| {
-        format!("{path} {} on the host", if then.contains_key(path) { "was changed" } else { "is new" })
-    });
+    let changed = now.iter().filter(|(path, held)| !then.get(*path).is_some_and(|then| then.has_source_of(held))).map(
+        |(path, _)| format!("{path} {} on the host", if then.contains_key(path) { "was changed" } else { "is new" }),
+    );
     let gone = then.keys().filter(|path| path.starts_with(&top) && !now.contains_key(*path));
     let mut lines: Vec<String> = changed.chain(gone.map(|path| format!("{path} is missing on the host"))).collect();
     match target.open_if_there()? {
-        Some(local) => lines.extend(common::differences(&local, &then).await?),
+        Some(local) => lines.extend(common::differences(&local, record).await?),
         None => lines.push(format!("{top} is missing")),
     }
     Ok(lines)

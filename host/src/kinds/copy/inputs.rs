@@ -61,7 +61,8 @@ pub struct FetchOutputs {
 /// How a copy's files are kept, in either direction.
 #[derive(Declared)]
 pub struct Upkeep {
-    /// The files' mode in octal, as text: `"0640"`. By default each keeps its own.
+    /// The files' mode in octal, as text: `"0640"`. By default a new file gets its source's, less the right of group and
+    /// others to write.
     pub mode: Option<FileMode>,
     /// Remove files that this resource copied earlier and that have left the source.
     #[field(default = false)]

@@ -148,7 +148,7 @@ impl Intent {
                 len == Some(*meant) && hash.as_ref().is_none_or(|hash| hash == sha256)
             }
             (Intent::Link(meant), Held::Link(target)) => meant == target,
-            (Intent::Folder, Held::Folder) => true,
+            (Intent::Folder, Held::Folder(_)) => true,
             _ => false,
         }
     }

@@ -2,25 +2,40 @@
 
 use std::collections::BTreeMap;
 
-use super::tree::folders_above;
+use super::tree::{SHARED_WRITING, folders_above};
 use crate::value::Value;
 
 /// What a path holds.
 #[derive(Clone, PartialEq)]
 pub enum Held {
-    /// A file, with its permission bits and its hash.
+    /// A file, with its permission bits and its hash. In a record the bits are those that its source gave it.
     File { mode: u32, sha256: String },
     /// A symbolic link to this target.
     Link(String),
-    /// A folder.
-    Folder,
+    /// A folder, with the permission bits that its source gave it.
+    Folder(u32),
 }
 
+/// The mode of most folders, which a record leaves unsaid.
+pub const USUAL_FOLDER: u32 = 0o755;
+
 impl Held {
-    /// Whether the two are the same, but for a file's mode.
+    /// Whether it is a folder.
+    pub fn is_folder(&self) -> bool {
+        matches!(self, Held::Folder(_))
+    }
+
+    /// Whether the two are the same, but for the bits of a mode that aren't copied.
+    pub fn has_source_of(&self, other: &Held) -> bool {
+        let copied = |held: &Held| if let Held::File { mode, .. } = held { mode & !SHARED_WRITING } else { 0 };
+        self.has_content_of(other) && copied(self) == copied(other)
+    }
+
+    /// Whether the two are the same, but for their modes.
     pub fn has_content_of(&self, other: &Held) -> bool {
         match (self, other) {
             (Held::File { sha256, .. }, Held::File { sha256: others, .. }) => sha256 == others,
+            (Held::Folder(_), Held::Folder(_)) => true,
             _ => self == other,
         }
     }
@@ -47,7 +62,8 @@ pub fn to_value(manifest: &Manifest) -> Value {
     let line = |(standing, held): &(Standing, Held)| match (STANDINGS[*standing as usize].0, held) {
         (standing, Held::File { mode, sha256 }) => format!("{standing} file {mode:04o} {sha256}"),
         (standing, Held::Link(target)) => format!("{standing} link {target}"),
-        (standing, Held::Folder) => format!("{standing} folder"),
+        (standing, Held::Folder(USUAL_FOLDER)) => format!("{standing} folder"),
+        (standing, Held::Folder(mode)) => format!("{standing} folder {mode:04o}"),
     };
     manifest.iter().map(|(path, entry)| (path, line(entry).into())).collect()
 }
@@ -57,7 +73,8 @@ pub fn parse(copied: &BTreeMap<String, String>) -> Manifest {
     let entry = |line: &str| {
         let (standing, rest) = line.split_once(' ')?;
         let held = match rest.split_once(' ') {
-            None => Held::Folder,
+            None => Held::Folder(USUAL_FOLDER),
+            Some(("folder", mode)) => Held::Folder(u32::from_str_radix(mode, 8).ok()?),
             Some(("link", target)) => Held::Link(target.into()),
             Some((_, file)) => file.split_once(' ').and_then(|(mode, sha256)| {
                 Some(Held::File { mode: u32::from_str_radix(mode, 8).ok()?, sha256: sha256.into() })
@@ -75,12 +92,12 @@ pub fn is_own(manifest: &Manifest, path: &str) -> bool {
 
 /// Whether it did, and as a file or a link.
 pub fn is_own_file(manifest: &Manifest, path: &str) -> bool {
-    is_own(manifest, path) && manifest[path].1 != Held::Folder
+    is_own(manifest, path) && !manifest[path].1.is_folder()
 }
 
 /// What `previous` put there and `current` no longer has. A path whose folder has become a file or a link is gone.
 pub fn left_behind(previous: &Manifest, current: &Manifest) -> Manifest {
-    let is_no_folder = |above: &str| current.get(above).is_some_and(|(_, held)| *held != Held::Folder);
+    let is_no_folder = |above: &str| current.get(above).is_some_and(|(_, held)| !held.is_folder());
     let left = previous.iter().filter(|(path, (standing, _))| {
         *standing != Standing::Found && !current.contains_key(*path) && !folders_above(path).any(is_no_folder)
     });

@@ -30,7 +30,7 @@ pub async fn remove(files: &dyn Files, mut entries: Manifest, destination: &str,
     let (mut unchanged, mut folders) = (Vec::new(), Vec::new());
     for (path, (_, held)) in entries.into_iter().rev().filter(|(path, _)| listing.contains_key(path)) {
         match now.get(&path).filter(|now| now.has_content_of(&held)) {
-            Some(Held::Folder) => folders.push(path),
+            Some(Held::Folder(_)) => folders.push(path),
             Some(_) => unchanged.push(path),
             None => log.warn(format!("{path} was changed since it was copied, so it is left there")),
         }

@@ -6,9 +6,10 @@ use super::files::{self, look_up_owner};
 use super::gather::{check_asset, gather, gather_local, is_missing};
 use super::inputs::{AssetSource, CopyOutputs, FileSource, Placement, Upkeep, asset_schema, file_schema};
 use super::landing::Landing;
-use super::manifest::{self, Manifest};
+use super::manifest::{self, Manifest, Standing};
 use super::transfer::{self, Transfer};
 use super::tree::Item;
+use super::work_list::Modes;
 use crate::background::blocking;
 use crate::decide::Verdict;
 use crate::digest::sha256;
@@ -96,7 +97,7 @@ impl Kind for Copies {
         if expected.is_empty() {
             return Ok(());
         }
-        let look = async |remote: Remote<'_>| common::differences(&*files::of_host(remote).await?, &expected).await;
+        let look = async |remote: Remote<'_>| common::differences(&*files::of_host(remote).await?, record).await;
         let (lines, is_secret) =
             (on_host(scope, record, "read", look).await?, record.outputs[CopyOutputs::COPIED].is_secret());
         common::set_drift(record, lines, is_secret);
@@ -155,7 +156,14 @@ impl Copies {
     async fn copy(self, scope: &Scope<'_>, record: &mut Record, old: Option<&Record>, pass: Pass) -> Result<()> {
         record.outputs.take(CopyOutputs::DRIFT);
         if pass == Pass::Preview {
-            record.outputs.set(CopyOutputs::COPIED, Value::Unknown);
+            // A repair of drift puts back just what is recorded, so what depends on that doesn't change.
+            let is_local = self.source(&record.inputs).is_some_and(|asset| !matches!(asset.content, Content::Uri(_)));
+            let is_repair = |old: &&Record| {
+                let is_all_put = recorded_manifest(old).values().all(|(standing, _)| *standing != Standing::Found);
+                is_local && is_all_put && old.has_drifted() && old.unsettled.is_none() && old.inputs == record.inputs
+            };
+            let copied = old.filter(is_repair).map_or(Value::Unknown, |old| old.outputs[CopyOutputs::COPIED].clone());
+            record.outputs.set(CopyOutputs::COPIED, copied);
             return Ok(());
         }
         let once = || on_host(scope, record, "copy", async |remote| self.transfer(scope, remote, record, old).await);
@@ -192,7 +200,7 @@ impl Copies {
         let is_secret_text =
             record.inputs[AssetSource::SOURCE].is_secret() && matches!(asset.content, Content::Text(_));
         let private = (is_secret_text && scope.schema.declares(Upkeep::MODE)).then_some(PRIVATE_MODE);
-        tree.set_modes(upkeep.mode.map(|mode| mode.0).or(private));
+        tree.prepare_modes(upkeep.mode.map(|mode| mode.0).or(private));
         let is_hashed_file = scope.setup.terms.assets_are_hashed
             && !asset.is_archive
             && matches!(tree.top(), Some(Item::File { .. }))
@@ -207,6 +215,11 @@ impl Copies {
             landing: if self == Copies::OneFile { Landing::Exact } else { Landing::LikeCp },
             owner,
             prune: upkeep.prune,
+            modes: match upkeep.mode {
+                _ if scope.setup.terms.copies_in_place => Modes::InPlace,
+                Some(_) => Modes::Given,
+                None => Modes::Inherited,
+            },
             known_hash: Some(asset.hash.as_str()).filter(|hash| is_hashed_file && !hash.is_empty()),
         };
         transfer.run(tree, old.map(recorded_manifest).unwrap_or_default()).await

@@ -35,7 +35,7 @@ pub async fn contents(files: &dyn Files, listing: &Listing) -> Result<HashMap<St
     let mut held = HashMap::new();
     for (path, found) in listing {
         let now = match found.kind {
-            FileKind::Folder => Some(Held::Folder),
+            FileKind::Folder => Some(Held::Folder(found.mode)),
             FileKind::Link => targets.remove(path).map(Held::Link),
             FileKind::File => hashes.remove(path).map(|sha256| Held::File { mode: found.mode, sha256 }),
             FileKind::Other => None,

@@ -6,11 +6,11 @@ use super::claims::Claims;
 use super::files::{Batch, Files};
 use super::journal::Journal;
 use super::landing::{self, Landing};
-use super::manifest::{self, Held, Manifest, Standing, is_own};
+use super::manifest::{self, Held, Manifest, Standing, USUAL_FOLDER, is_own};
 use super::progress::Progress;
 use super::removal;
 use super::tree::{Item, Tree, folders_up_from, is_beneath, join};
-use super::work_list::{Wanted, WorkList, hash_files};
+use super::work_list::{Modes, Wanted, WorkList, hash_files};
 use crate::error::{Error, Result};
 use crate::exec::ssh::{FileOwner, Remote};
 use crate::report::Log;
@@ -36,6 +36,8 @@ pub struct Transfer<'a> {
     pub owner: Option<FileOwner>,
     /// Whether what has left the source is removed.
     pub prune: bool,
+    /// Who says what mode a file has.
+    pub modes: Modes,
     /// The SHA-256 of a source that is one file. It is recorded, but never a reason to send nothing.
     pub known_hash: Option<&'a str>,
 }
@@ -69,7 +71,14 @@ impl Transfer<'_> {
         let surroundings = &journals[0].surroundings.clone();
         let items = landing::place(source, (self.destination, self.landing), surroundings, &previous)?;
         self.claims.add(items.keys())?;
-        let goal = Wanted { items: &items, surroundings, previous: &previous, owner: self.owner, prune: self.prune };
+        let goal = Wanted {
+            items: &items,
+            surroundings,
+            previous: &previous,
+            owner: self.owner,
+            prune: self.prune,
+            modes: self.modes,
+        };
         // A link that leads nowhere looks missing here. A file replaces it, and making a folder there fails.
         let is_all_new = folders_up_from(self.destination).next().is_some_and(|own| !surroundings.contains_key(own));
         let work = WorkList::of(self.files, &goal, is_all_new).await?;
@@ -96,7 +105,7 @@ impl Transfer<'_> {
         let (was, is) = tokio::try_join!(self.files.real_path(old), self.files.real_path(new))?;
         if was.is_some() && was == is {
             let is_moved = |path: &String, (_, held): &mut (Standing, Held)| {
-                is_beneath(path, old) || (path == old && *held != Held::Folder)
+                is_beneath(path, old) || (path == old && !held.is_folder())
             };
             let moved: Manifest = previous.extract_if(.., is_moved).collect();
             let renamed = |path: String| join(new, path[old.len()..].trim_start_matches('/'));
@@ -125,7 +134,14 @@ impl Transfer<'_> {
         let verb = if self.landing == Landing::Mirror { "fetched" } else { "sent" };
         let progress = &Progress::new(self.remote, verb, len);
         let putting = async {
-            let batch = Batch { tag: &tag, items: work.to_put, owner: self.owner, progress };
+            let batch = Batch {
+                tag: &tag,
+                items: work.to_put,
+                owner: self.owner,
+                kept_owners: work.kept_owners,
+                is_in_place: self.modes == Modes::InPlace,
+                progress,
+            };
             if count > 0 { files.put(batch).await } else { Ok(()) }
         };
         let written = tokio::try_join!(files.set_access(&work.access_to_set, self.owner), putting);
@@ -140,7 +156,7 @@ impl Transfer<'_> {
         hashes.extend(work.hashes);
         let entry = |(path, item): (&String, &Item)| {
             let held = match item {
-                Item::Folder(_) => Held::Folder,
+                Item::Folder(mode) => Held::Folder(mode.unwrap_or(USUAL_FOLDER)),
                 Item::Link(target) => Held::Link(target.clone()),
                 Item::File { mode, .. } => {
                     let sha256 = hashes.remove(path).unwrap_or_else(|| self.known_hash.unwrap_or_default().into());
@@ -157,7 +173,7 @@ impl Transfer<'_> {
     /// anything was pruned.
     async fn deal_with_the_rest(&self, mut manifest: Manifest, previous: &Manifest) -> Result<(Manifest, bool)> {
         for folder in folders_up_from(self.destination).filter(|folder| is_own(previous, folder)) {
-            manifest.entry(folder.into()).or_insert((Standing::Put, Held::Folder));
+            manifest.entry(folder.into()).or_insert((Standing::Put, Held::Folder(USUAL_FOLDER)));
         }
         let mut left = manifest::left_behind(previous, &manifest);
         self.claims.spare(self.files, &mut left).await?;
@@ -189,7 +205,7 @@ pub async fn undo(
     claims.spare(files, &mut known).await?;
     // The journal may lie in one of the folders, so it goes after the files and before those.
     let folders =
-        known.iter().filter(|(_, (_, held))| *held == Held::Folder).map(|(path, entry)| (path.clone(), entry.clone()));
+        known.iter().filter(|(_, (_, held))| held.is_folder()).map(|(path, entry)| (path.clone(), entry.clone()));
     let folders: Manifest = folders.filter(|(path, _)| journal.lies_in(path)).collect();
     removal::remove(files, known, destination, log).await?;
     journal.discard().await?;

@@ -10,6 +10,9 @@ use crate::digest::{sha256, sha256_of};
 use crate::error::Result;
 use crate::folder::Folder;
 
+/// The bits of a mode that let group and others write.
+pub const SHARED_WRITING: u32 = 0o022;
+
 /// Where a file's bytes are.
 #[derive(Clone)]
 pub enum FileData {
@@ -86,6 +89,17 @@ impl Tree {
                 *mode = given.unwrap_or(*mode);
             }
         }
+    }
+
+    /// Takes the right to write from group and others, and then gives every file the `given` mode, if there is one. A
+    /// checkout that was made under `umask 0` has that right on everything.
+    pub fn prepare_modes(&mut self, given: Option<u32>) {
+        for item in self.items.values_mut() {
+            if let Item::File { mode, .. } | Item::Folder(Some(mode)) = item {
+                *mode &= !SHARED_WRITING;
+            }
+        }
+        self.set_modes(given);
     }
 
     /// A hash of all but the files' content: the names, kinds, modes and links.

@@ -6,13 +6,24 @@ use super::files::{Files, Listing};
 use super::journal::Intent;
 use super::manifest::{Held, Manifest, Standing, is_own, is_own_file};
 use super::survey;
-use super::tree::{FileData, Item, folders_above, folders_up_from, join};
+use super::tree::{FileData, Item, SHARED_WRITING, folders_above, folders_up_from, join};
 use crate::background::blocking;
 use crate::error::{Result, bail};
 use crate::exec::ssh::{FileInfo, FileKind, FileOwner};
 
 /// The bit by which a folder hands its group down. New folders inherit it, whatever their source has.
 const SET_GROUP: u32 = 0o2000;
+
+/// Who says what mode a file has at the destination.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Modes {
+    /// The input `mode`, at every copy.
+    Given,
+    /// The source, when a file is made and when its own mode changes. Otherwise the destination.
+    Inherited,
+    /// The destination alone. A file is written where it is, through any link, and so keeps all but its content.
+    InPlace,
+}
 
 /// What a destination is to hold, and what the copy may do to get there.
 pub struct Wanted<'a> {
@@ -26,6 +37,24 @@ pub struct Wanted<'a> {
     pub owner: Option<FileOwner>,
     /// Whether files that have left the source may be removed.
     pub prune: bool,
+    /// Who says what mode a file has.
+    pub modes: Modes,
+}
+
+impl Wanted<'_> {
+    /// The mode for the file that is `found` at `path`, if that is not to stay. `mode` is its source's.
+    fn new_mode(&self, path: &str, mode: u32, found: &FileInfo) -> Option<u32> {
+        match (self.modes, self.previous.get(path)) {
+            (Modes::InPlace, _) => None,
+            (Modes::Given, _) => Some(mode),
+            (_, Some((_, Held::File { mode: last, .. }))) => (last & !SHARED_WRITING != mode).then_some(mode),
+            // What is closed to group or others must not open to them by taking another file's place.
+            _ => {
+                let closed: u32 = [0o070, 0o007].into_iter().filter(|class| mode & class == 0).sum();
+                Some(found.mode & !closed & (mode | 0o777))
+            }
+        }
+    }
 }
 
 /// The steps, in the order in which they are taken.
@@ -41,6 +70,8 @@ pub struct WorkList {
     pub access_to_set: Vec<(String, Option<u32>)>,
     /// The files and links to write.
     pub to_put: Vec<(String, Item)>,
+    /// The owner of each of those that takes a file's place, and is to keep that owner.
+    pub kept_owners: HashMap<String, FileOwner>,
     /// The SHA-256 of each source file that had to be compared.
     pub hashes: HashMap<String, String>,
 }
@@ -49,7 +80,7 @@ impl WorkList {
     /// Compares `goal` with what is there.
     pub async fn of(files: &dyn Files, goal: &Wanted<'_>, is_all_new: bool) -> Result<WorkList> {
         let paths: Vec<String> = goal.items.keys().filter(|_| !is_all_new).cloned().collect();
-        let seen = files.look(&paths, false).await?;
+        let seen = files.look(&paths, goal.modes == Modes::InPlace).await?;
         // What is seen through a link isn't in the destination.
         let is_detour = |above: &str| seen.get(above).is_some_and(|found| !found.is_folder());
         let present = seen.iter().filter(|(path, _)| !folders_above(path).any(is_detour));
@@ -75,7 +106,7 @@ impl WorkList {
                     Box::pin(work.clear_folder(files, goal, path)).await?;
                     work.to_put.push((path.clone(), item.clone()));
                 }
-                (_, found) => work.add_file(goal, path, item, found.zip(now.get(path))),
+                (_, found) => work.add_file(goal, path, item, found, now.get(path)),
             }
         }
         Ok(work)
@@ -86,16 +117,18 @@ impl WorkList {
         &mut self,
         goal: &Wanted<'_>,
         path: &str,
-        mode: Option<u32>,
+        own_mode: Option<u32>,
         present: &Listing,
         own_file: Option<&Held>,
     ) -> Result<()> {
         // It must stay open to its owner, or nothing could be put in it.
-        let mode = mode.map(|mode| mode | 0o700);
+        let mode = own_mode.map(|mode| mode | 0o700).filter(|_| goal.modes != Modes::InPlace);
         match present.get(path) {
             Some(found) if found.is_folder() => {
-                let mode = mode.map(|mode| mode | (found.mode & SET_GROUP));
-                self.add_access(goal, path, mode.filter(|_| is_own(goal.previous, path)), found);
+                let has_changed =
+                    |mode: &u32| goal.previous.get(path).is_some_and(|(_, last)| *last != Held::Folder(*mode));
+                let changed = own_mode.filter(|mode| is_own(goal.previous, path) && has_changed(mode));
+                self.add_access(goal, path, changed.and(mode).map(|mode| mode | (found.mode & SET_GROUP)), found);
                 return Ok(());
             }
             Some(_) if own_file.is_some_and(|now| now.has_content_of(&goal.previous[path].1)) => {
@@ -117,17 +150,24 @@ impl WorkList {
         Ok(())
     }
 
-    /// `now` is what is there, if that may be the same.
-    fn add_file(&mut self, goal: &Wanted<'_>, path: &str, item: &Item, now: Option<(&FileInfo, &Held)>) {
-        match (item, now) {
-            (Item::Link(target), Some((_, Held::Link(now)))) if now == target => {}
-            (Item::File { mode, .. }, Some((found, Held::File { sha256, .. })))
+    /// `found` is what is there, and `now` what that holds, if it may be the same.
+    fn add_file(&mut self, goal: &Wanted<'_>, path: &str, item: &Item, found: Option<&FileInfo>, now: Option<&Held>) {
+        let mut item = item.clone();
+        match (&mut item, found.filter(|found| found.kind == FileKind::File), now) {
+            (Item::Link(target), _, Some(Held::Link(now))) if now == target => return,
+            (Item::File { mode, .. }, Some(found), Some(Held::File { sha256, .. }))
                 if self.hashes.get(path) == Some(sha256) =>
             {
-                self.add_access(goal, path, Some(*mode), found);
+                return self.add_access(goal, path, goal.new_mode(path, *mode, found), found);
             }
-            _ => self.to_put.push((path.into(), item.clone())),
+            (Item::File { mode, .. }, Some(found), _) => {
+                // As under a plain write, new content loses a set-id bit, unless its source has that too.
+                *mode = goal.new_mode(path, *mode, found).unwrap_or(found.mode & (*mode | 0o777));
+                self.kept_owners.extend(found.owner.filter(|_| goal.owner.is_none()).map(|owner| (path.into(), owner)));
+            }
+            _ => {}
         }
+        self.to_put.push((path.into(), item));
     }
 
     /// Adds a change of mode or owner, if one is needed. A folder that was there before keeps its owner.
@@ -156,7 +196,7 @@ impl WorkList {
         for path in paths.into_iter().rev() {
             let put = goal.previous.get(path).filter(|(standing, _)| *standing != Standing::Found);
             match now.get(path).filter(|now| put.is_some_and(|(_, held)| now.has_content_of(held))) {
-                Some(Held::Folder) => self.folders_to_remove.push(path.clone()),
+                Some(Held::Folder(_)) => self.folders_to_remove.push(path.clone()),
                 Some(_) => self.files_to_remove.push(path.clone()),
                 None => {
                     bail!("{refusal}. It holds {path}, which this copy didn't put there or which was edited. Move that")

@@ -19,6 +19,8 @@ pub struct Machine {
     sudo: bool,
     /// The key that is pinned for it, or that it has shown to this process.
     pub(super) host_key: Option<String>,
+    /// The first of those.
+    pub pin: Option<String>,
     is_unknown: bool,
 }
 
@@ -31,8 +33,10 @@ impl Machine {
         let is_unknown = |login: &Value| {
             login.is_unknown() || [Login::HOST, Login::PORT, Login::USER].iter().any(|key| login[key].is_unknown())
         };
+        let pin = ssh::pinned_fingerprint(&given.login.host_key);
         Machine {
-            host_key: ssh::pinned_fingerprint(&given.login.host_key).or_else(|| logins.shown_key(&address)),
+            host_key: pin.clone().or_else(|| ssh::pinned_fingerprint(&logins.shown_key(&address)?)),
+            pin,
             address: sha256(address),
             user: sha256(given.login.user.expose()),
             sudo: *access.sudo.expose(),

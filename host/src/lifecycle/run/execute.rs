@@ -11,15 +11,17 @@ use super::invocation::{CommandInputs, Invocation, Operation};
 use super::request::{GONE, job};
 use crate::error::{Cause, Context, Error, Result, error};
 use crate::exec::ssh::Remote;
-use crate::exec::{Capture, Captured, Job, Luggage, Place, Shown, Sink, Stdin};
+use crate::exec::{Capture, Captured, Job, Luggage, Place, Shown, Sink, Stdin, last_lines};
 use crate::inputs::{Sandbox, Streams};
 use crate::lifecycle::attempt::{Stopped, retrying, within_limits};
 use crate::lifecycle::missing::MissingValue;
 use crate::lifecycle::scope::Scope;
+use crate::lifecycle::secret_outputs::ExpectedSecrets;
 use crate::lifecycle::{audit, grants, secret_outputs, secrets, unconfined};
 use crate::plugin::cache_folder;
+use crate::report::lock;
 use crate::report::mask::Secrets;
-use crate::value::{Path, Secrecy, Secret, Value};
+use crate::value::{Secrecy, Secret, Value};
 
 /// What a command that succeeded left. Each part is marked secret if it holds one.
 pub struct Ran {
@@ -117,8 +119,12 @@ pub async fn attempt(
         .extend(target.package.iter().map(|folder| ("WASMCMD_PACKAGE".into(), folder.display().to_string())));
     audit::command(scope, operation.name(), label, &target.place, &job.request)?;
 
-    // A shell quotes pieces of its script on stderr, in ways that no mask can foresee.
+    secrets::hide_passed(scope, given.running.sandbox.expose());
     let mut secrets = scope.log.secrets().clone();
+    if let Some(old) = invocation.old {
+        secret_outputs::learn_streams(&mut secrets, &secret_outputs::paths(scope, &old.inputs), &old.outputs);
+    }
+    // A shell quotes pieces of its script on stderr, in ways that no mask can foresee.
     let is_secret = invocation.script.is_secret();
     if is_secret {
         secrets.learn_words(invocation.script.expose());
@@ -126,10 +132,11 @@ pub async fn attempt(
     // What `read` and a decider's script print is their answer, not progress.
     let is_answer = matches!(operation, Operation::Read | Operation::Diff);
     let shown = Shown { stdout: logging.shows_stdout() && !is_answer, stderr: logging.shows_stderr() && !is_secret };
-    // A new secret can be masked only once the command has handed it back, so its output waits until then.
-    let mut new_secrets = secret_outputs::paths(scope, invocation.inputs);
-    new_secrets.retain(|_| matches!(operation, Operation::Create | Operation::Update));
-    let at_once = if new_secrets.is_empty() { Shown { ..shown } } else { Shown { stdout: false, stderr: false } };
+    let changes = matches!(operation, Operation::Create | Operation::Update);
+    let is_first = matches!(operation, Operation::Create | Operation::Run);
+    let expected = ExpectedSecrets::of(scope, invocation.inputs, changes, is_first)
+        .filter(|_| !matches!(operation, Operation::Delete | Operation::Diff));
+    let at_once = if expected.is_none() { shown } else { Shown { stdout: false, stderr: false } };
     let mut capture = Capture::new(at_once, given.running.max_output.0, &secrets, &scope.log);
     let (outcome, stopped) = supervise(scope, label, given, &target.place, job, &secrets, &mut capture).await;
     let ([stdout, stderr], tail) = capture.finish().await;
@@ -140,12 +147,15 @@ pub async fn attempt(
     let result = written.and_then(|written| read_result(scope, invocation, written).transpose());
     let is_gone = operation == Operation::Read && outcome.status == Status::Exited(GONE);
     if !is_gone && outcome.status != Status::Exited(0) {
-        if !new_secrets.is_empty() {
-            let printed =
-                Ran { stdout: stdout.text.into(), stderr: stderr.text.into(), result: None, missing: Vec::new() };
-            show_without_secrets(scope, printed, &new_secrets, shown);
+        let result = result.and_then(Result::ok);
+        let mut tail = tail;
+        if let Some(expected) = &expected {
+            let (stdout, stderr) = (stdout.text.into(), stderr.text.into());
+            let printed = Ran { stdout, stderr, result: result.clone(), missing: Vec::new() };
+            let lines = show_without_secrets(scope, printed, expected, shown, false).1;
+            tail = lines.unwrap_or_else(|| vec![withheld_notice()]);
         }
-        return Err(failure(scope, invocation, &given.shell, &outcome, stopped, &tail, result.and_then(Result::ok)));
+        return Err(failure(scope, invocation, &given.shell, &outcome, stopped, &tail, result));
     }
     for denial in outcome.denials.iter().filter(|denial| !denial.guessed) {
         scope.log.warn(explain_denial(scope, invocation, denial));
@@ -176,7 +186,10 @@ pub async fn attempt(
     // The next command is given this output, and may print it in a spelling in which its secret is no longer found.
     let outputs = [&ran.stdout, &ran.stderr].into_iter().filter(|output| output.is_secret());
     outputs.for_each(|output| scope.log.hide(|secrets| secrets.learn_printed(output)));
-    Ok(if new_secrets.is_empty() { ran } else { show_without_secrets(scope, ran, &new_secrets, shown) })
+    Ok(match &expected {
+        Some(expected) => show_without_secrets(scope, ran, expected, shown, true).0,
+        None => ran,
+    })
 }
 
 /// Marks an output that holds a secret. That of a secret script may repeat it in any spelling, so all of it is secret.
@@ -199,23 +212,40 @@ fn warn_of_temporary_path(scope: &Scope<'_>, label: &str, ran: &Ran, folder: &st
     }
 }
 
-/// Marks what a command left at the `paths` as secret, and logs the rest of the streams that are to be `shown`.
-fn show_without_secrets(scope: &Scope<'_>, ran: Ran, paths: &[Path], shown: Shown) -> Ran {
+/// Marks the `expected` secrets in what a command left, and logs the rest of the streams that are to be `shown`. Also
+/// returns the last lines of that, or `None` if it has printed something that can't be shown.
+fn show_without_secrets(
+    scope: &Scope<'_>,
+    ran: Ran,
+    expected: &ExpectedSecrets<'_>,
+    shown: Shown,
+    has_succeeded: bool,
+) -> (Ran, Option<Vec<String>>) {
     let (mut outputs, has_result, missing) = (Value::empty_map(), ran.result.is_some(), ran.missing.clone());
     ran.record_in(&mut outputs);
-    for missed in secret_outputs::mark(paths, &mut outputs) {
-        if has_result && missed.top() == Streams::RESULT {
-            scope.log.warn(format!("`secretOutputs` names `{missed}`, and there is nothing there. Check its spelling"));
-        }
-    }
-    secrets::hide(scope, &outputs);
+    let secrets = expected.take_from(&mut outputs, has_succeeded);
     let [stdout, stderr, result] = [Streams::STDOUT, Streams::STDERR, Streams::RESULT].map(|key| outputs.take(key));
-    for (stream, is_shown) in [(&stdout, shown.stdout), (&stderr, shown.stderr)] {
-        if let Some(text) = stream.as_str().filter(|text| is_shown && !stream.is_secret() && !text.is_empty()) {
-            scope.log.info(text);
+    let streams = [(&stdout, shown.stdout), (&stderr, shown.stderr)].into_iter();
+    let texts =
+        streams.filter(|(stream, is_shown)| *is_shown && !stream.is_secret()).filter_map(|(stream, _)| stream.as_str());
+    let masked: Option<Vec<String>> =
+        texts.filter(|text| !text.is_empty()).map(|text| Some(secrets.as_ref()?.mask(text))).collect();
+    for text in masked.iter().flatten() {
+        match has_succeeded && expected.awaits_read() {
+            true => lock(&scope.held_output).push(text.clone()),
+            false => scope.log.info(text),
         }
     }
-    Ran { stdout, stderr, result: has_result.then_some(result), missing }
+    let tail = masked.map(|texts| texts.last().map(|text| last_lines(text).collect()).unwrap_or_default());
+    (Ran { stdout, stderr, result: has_result.then_some(result), missing }, tail)
+}
+
+/// What stands in the place of output that can't be masked.
+fn withheld_notice() -> String {
+    format!(
+        "Its output is not shown: it may hold a secret output that was not handed back. To see it, set {}=1",
+        secret_outputs::SHOW_VARIABLE
+    )
 }
 
 /// Runs a program with the grants of `inputs`, and passes its streams through untouched.
@@ -228,9 +258,9 @@ pub async fn run_program(
 ) -> Result<Outcome> {
     let (given, label): (CommandInputs, _) = (scope.read(inputs), Operation::Run.name());
     let Target { place, confinement, .. } = Target::of(scope, &given).await?;
-    let (dir, env) =
-        (given.shell.working_dir().map(Into::into), grants::passed_variables(given.running.sandbox.expose()));
-    let request = Request { argv, dir, env, confinement, ..Request::default() };
+    let (dir, env) = (given.shell.working_dir().map(Into::into), given.running.sandbox.expose().passed_variables());
+    let ends_leftovers = !scope.services.leaves_running;
+    let request = Request { argv, dir, env, confinement, ends_leftovers, ..Request::default() };
     audit::command(scope, label, label, &place, &request)?;
     supervise(scope, label, &given, &place, Job { request, stdin, as_typed: None }, &Secrets::default(), sink).await.0
 }
@@ -264,9 +294,8 @@ async fn supervise(
     (outcome, stopped)
 }
 
-/// Passes on the supervisor's warnings, and the grants that it has learnt, masked with `secrets`.
+/// Passes on the grants that the supervisor has learnt, masked with `secrets`.
 fn report_findings(scope: &Scope<'_>, given: &CommandInputs, outcome: &mut Outcome, secrets: &Secrets) {
-    outcome.findings.warnings.iter().for_each(|warning| scope.log.warn(secrets.mask(warning)));
     let (Some(lessons), Some(mut learnt)) = (&scope.services.learning, outcome.findings.learnt.take()) else { return };
     learnt.iter_mut().for_each(|grant| grant.value = secrets.mask(&grant.value));
     // Whether these were read can't be seen, so they stay.

@@ -43,8 +43,10 @@ pub fn suggested_grant(denial: &Denial, inputs: &Value, is_remote: bool) -> Vec<
 /// What was refused, and the setting that would allow it. `grant` is the [`suggested_grant`].
 pub fn describe_denial(denial: &Denial, grant: &[Value]) -> String {
     let Denial { action, grant: key, guessed, value } = denial;
-    if key == Denial::HELD_BACK {
-        return format!("The sandbox refused: {action}, since `sandbox.deny` holds back {value}");
+    match key.as_str() {
+        Denial::OWN_FILE => return format!("The sandbox refused: {action}, since no command may change the state"),
+        _ if denial.can_be_granted() => {}
+        _ => return format!("The sandbox refused: {action}, since `sandbox.{key}` holds back {value}"),
     }
     let verdict = if *guessed { "probably refused (a guess from its stderr)" } else { "refused" };
     let list: Vec<String> = grant.iter().map(|each| each.to_json(Secrecy::Hide).to_string()).collect();

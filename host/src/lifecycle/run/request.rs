@@ -10,7 +10,6 @@ use crate::decide::Verdict;
 use crate::error::Mistake;
 use crate::exec::{Job, Stdin};
 use crate::inputs::{RemoteAccess, Running, Streams};
-use crate::lifecycle::grants;
 use crate::lifecycle::missing::MissingValue;
 use crate::lifecycle::record::Record;
 use crate::lifecycle::scope::Scope;
@@ -74,6 +73,7 @@ pub fn job(
         pty: given.terminal.pty,
         state: Some(state.to_string()),
         id_key: if let WrittenId::At(key) = invocation.id { Some(key.into()) } else { None },
+        ends_leftovers: false,
         confinement,
     };
     Job { request, stdin: stdin.map_or(Stdin::None, Stdin::Text), as_typed }
@@ -81,7 +81,7 @@ pub fn job(
 
 /// Of two variables with one name the later wins, so ours can't be overridden.
 fn environment(scope: &Scope<'_>, invocation: Invocation<'_>, given: &CommandInputs) -> Vec<(String, String)> {
-    let mut variables = grants::passed_variables(given.running.sandbox.expose());
+    let mut variables = given.running.sandbox.expose().passed_variables();
     variables.extend(given.running.environment.expose().clone());
     variables.extend(given.running.credentials.expose().clone());
 

@@ -9,6 +9,7 @@ use std::io;
 use std::sync::Arc;
 
 pub use self::lessons::note_program;
+pub use self::on_behalf::make_socket_file;
 use super::context::TrapContext;
 use super::file_call::FileCall;
 use super::listener::{Call, CallResponse};

@@ -13,21 +13,34 @@ use rustix::io::Errno;
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketAddrUnix, SocketFlags, SocketType, netlink};
 
 use crate::platform::context::TrapContext;
+use crate::platform::file_call::PathArgument;
+use crate::platform::files::make_socket_file;
 use crate::platform::listener::Call;
 use crate::platform::pinned::Pinned;
 use crate::platform::proc_fields::ProcFields;
 use crate::platform::ruleset;
 
-/// Binds `socket` to `path` from a thread under the command's own Landlock rules, so the kernel judges the path.
+/// Binds `socket` to `path`. In a split grant the supervisor judges the path. Elsewhere the kernel does, since it is
+/// bound from a thread under the command's own Landlock rules.
 pub fn create(call: &Call, socket: &OwnedFd, path: &Path, context: &TrapContext) -> io::Result<()> {
+    let cwd = call.pin(libc::AT_FDCWD, "".as_ref(), true)?;
+    let at = PathArgument { base: libc::AT_FDCWD, path: path.into() };
+    // The socket keeps its path as it was given, and its owner reads that back. So it is bound by that path, under rules
+    // that let it land only in the folder that was checked.
+    let in_folder = |folder: &Pinned| bind_under(Some(&ruleset::for_socket_in(&folder.0)?), call, &cwd, socket, path);
+    make_socket_file(call, context, &at, in_folder)
+        .unwrap_or_else(|| bind_under(context.ruleset.as_deref(), call, &cwd, socket, path))
+}
+
+/// Binds `socket` from a thread under `ruleset`, from the caller's folder `cwd` and with its umask. Both belong to the
+/// whole supervisor, whose other threads use no relative path and make no file meanwhile.
+fn bind_under(ruleset: Option<&OwnedFd>, call: &Call, cwd: &Pinned, socket: &OwnedFd, path: &Path) -> io::Result<()> {
     let bind = || {
-        context.ruleset.as_deref().map_or(Ok(()), ruleset::enforce)?;
+        ruleset.map_or(Ok(()), ruleset::enforce)?;
         Ok(rustix::net::bind(socket, &SocketAddrUnix::new(path)?)?)
     };
-    // A socket keeps its path as it was given, so that is used as it is, from the caller's folder and with its umask.
-    // Both belong to the whole supervisor, whose other threads use no relative path and make no file meanwhile.
     let own_folder = rustix::fs::open("/proc/self/cwd", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-    rustix::process::fchdir(call.pin(libc::AT_FDCWD, "".as_ref(), true)?.0)?;
+    rustix::process::fchdir(&cwd.0)?;
     let umask = rustix::process::umask(call.umask());
     let bound = std::thread::scope(|threads| {
         std::thread::Builder::new().spawn_scoped(threads, bind)?.join().map_err(|_| Errno::ACCESS)?

@@ -29,6 +29,8 @@ pub enum Opening {
     Write = 0x2,
     /// To write a new, private one. This fails if anything has that name, even a link.
     Create = 0x2 | 0x8 | 0x20,
+    /// To write one from its start, through any link. A new one has the server's default mode.
+    Overwrite = 0x2 | 0x8 | 0x10,
 }
 
 /// An SFTP session with a host.

@@ -28,6 +28,10 @@ pub struct Batch<'a> {
     pub items: Vec<(String, Item)>,
     /// Whose the files are to be.
     pub owner: Option<FileOwner>,
+    /// The owner to give some of them, as far as this user may.
+    pub kept_owners: HashMap<String, FileOwner>,
+    /// Whether a file is written right at its path, where SFTP allows that, and gets no mode.
+    pub is_in_place: bool,
     /// Is told of each chunk, and its error ends the transfer.
     pub progress: &'a Progress<'a>,
 }

@@ -84,7 +84,7 @@ impl<'a> SftpFiles<'a> {
         Ok(())
     }
 
-    /// Writes a new file. A server takes the requests for one file in order, so none of them waits for an answer.
+    /// Writes the file for `path`. A server takes the requests for one file in order, so none of them waits for an answer.
     /// `room` has a permit for each byte that may be on its way.
     async fn write_file(
         &self,
@@ -95,7 +95,10 @@ impl<'a> SftpFiles<'a> {
     ) -> Result<()> {
         let open = self.open_files.acquire().await?;
         batch.progress.advance(0)?;
-        let handle = self.sftp.open(path, Opening::Create).await?;
+        let handle = match batch.is_in_place {
+            true => self.sftp.open(path, Opening::Overwrite).await?,
+            false => self.sftp.open(&temporary(batch.tag, path), Opening::Create).await?,
+        };
         let (mut offset, mut writes, mut content) = (0, stream::FuturesUnordered::new(), None);
         let mut buffer = vec![0; len.min(self.sftp.chunk_len as u64) as usize];
         while offset < len {
@@ -115,7 +118,10 @@ impl<'a> SftpFiles<'a> {
                 }
             }
         }
-        let (set, closed) = (self.sftp.set_access((&handle, true), Some(mode), batch.owner), self.sftp.close(&handle));
+        let (mode, kept_owner) = (!batch.is_in_place).then(|| (mode, batch.kept_owners.get(path).copied())).unzip();
+        // Only root may give a file away, so this may fail.
+        drop(self.sftp.set_access((&handle, true), None, kept_owner.flatten()));
+        let (set, closed) = (self.sftp.set_access((&handle, true), mode, batch.owner), self.sftp.close(&handle));
         drop((open, content, buffer));
         writes.try_collect::<()>().await?;
         set.await.context(|| "its mode or owner can't be set")?;
@@ -138,7 +144,12 @@ impl<'a> SftpFiles<'a> {
     async fn put_one(&self, path: &str, item: &Item, batch: &Batch<'_>, room: &Semaphore) -> Result<()> {
         let new = temporary(batch.tag, path);
         match item {
-            Item::File { data, len, mode } => self.write_file(&new, (data, *len, *mode), batch, room).await?,
+            Item::File { data, len, mode } => {
+                self.write_file(path, (data, *len, *mode), batch, room).await?;
+                if batch.is_in_place {
+                    return Ok(());
+                }
+            }
             Item::Link(target) => match self.takes_target_first(batch.tag, path).await? {
                 true => self.sftp.make_link(target, &new).await?,
                 false => self.sftp.make_link(&new, target).await?,

@@ -88,12 +88,16 @@ impl<'a> ShellFiles<'a> {
         let base = common_folder(batch.items.iter().map(|(path, _)| split(path).0)).to_string();
         let (mut members, mut by_folder) = (Vec::new(), BTreeMap::<String, Vec<String>>::new());
         let (mut links, mut set_ids) = (String::new(), String::new());
+        let mut kept_owners = BTreeMap::<String, Vec<String>>::new();
         for (path, item) in batch.items {
             let (folder, name) = split(path[base.len()..].trim_start_matches('/'));
             let staged = join(&stage(batch.tag, folder), name);
             by_folder.entry(folder.into()).or_default().push(staged.clone());
             match item {
                 Item::File { data, len, mode } => {
+                    if let Some(owner) = batch.kept_owners.get(&path) {
+                        kept_owners.entry(chown(*owner)).or_default().push(staged.clone());
+                    }
                     if mode & 0o7000 != 0 {
                         set_ids += &format!("chmod {mode:o} {} {OR_FAIL}\n", word(&staged));
                     }
@@ -104,7 +108,9 @@ impl<'a> ShellFiles<'a> {
             }
         }
         let owning = |owner| for_all(&chown(owner), members.iter().map(|member| &member.name), OR_FAIL);
-        let owning = batch.owner.map(owning).unwrap_or_default();
+        // Only root may give a file away, so these may fail.
+        let keeping = || kept_owners.iter().map(|(chown, staged)| for_all(chown, staged, "2>/dev/null")).collect();
+        let owning = batch.owner.map_or_else(keeping, owning);
         let stages: Vec<String> = by_folder.keys().map(|folder| stage(batch.tag, folder)).collect();
         let last = join(stages.first().map_or("", String::as_str), &self.mark);
         let renames = by_folder

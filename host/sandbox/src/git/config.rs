@@ -1,0 +1,120 @@
+//! Reads the few settings of git that say where its hooks and its other settings are.
+//!
+//! git itself isn't asked: it may be missing, and starting it would cost more than the command.
+
+use std::path::{Path, PathBuf};
+
+use crate::paths;
+
+/// git's own bound on files that include one another.
+const MAX_DEPTH: usize = 10;
+/// A larger file is no configuration that a person or git wrote.
+const MAX_FILE_LEN: u64 = 4 << 20;
+
+/// What some configuration files say. Every value counts, not only the last, and every include whatever its condition.
+#[derive(Default)]
+pub struct GitConfig {
+    /// The files that were read or looked for, the included ones too.
+    pub files: Vec<PathBuf>,
+    /// Each `core.hooksPath`.
+    pub hook_folders: Vec<PathBuf>,
+    /// Each `core.worktree`.
+    pub work_trees: Vec<PathBuf>,
+}
+
+impl GitConfig {
+    /// Reads `files`, which need not exist.
+    pub fn read(files: impl IntoIterator<Item = PathBuf>) -> GitConfig {
+        let mut config = GitConfig::default();
+        files.into_iter().for_each(|file| config.add(file, 0));
+        config
+    }
+
+    fn add(&mut self, file: PathBuf, depth: usize) {
+        if depth > MAX_DEPTH || self.files.contains(&file) {
+            return;
+        }
+        self.files.push(file.clone());
+        for GitSetting { section, key, value, .. } in settings(&text_of(&file).unwrap_or_default()) {
+            match (section.as_str(), key.as_str()) {
+                _ if value.is_empty() => {}
+                ("core", "hookspath") => self.hook_folders.push(value.into()),
+                ("core", "worktree") => self.work_trees.push(value.into()),
+                ("include" | "includeif", "path") => {
+                    self.add(paths::absolute(file.parent().unwrap_or(&file), value.as_ref()), depth + 1);
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+/// The text of one of git's small files. Anything else, such as a FIFO, has none.
+pub fn text_of(file: &Path) -> Option<String> {
+    file.metadata().ok().filter(|found| found.is_file() && found.len() <= MAX_FILE_LEN)?;
+    Some(String::from_utf8_lossy(&std::fs::read(file).ok()?).into_owned())
+}
+
+/// The name and the path of each submodule in the text of a `.gitmodules`.
+pub fn submodules(text: &str) -> Vec<(String, String)> {
+    let paths = settings(text).into_iter().filter(|each| each.section == "submodule" && each.key == "path");
+    paths.map(|each| (each.name, each.value)).collect()
+}
+
+/// One line such as `path = lib`, under a header such as `[submodule "name"]`. The section and the key are in lower case.
+struct GitSetting {
+    section: String,
+    name: String,
+    key: String,
+    value: String,
+}
+
+fn settings(text: &str) -> Vec<GitSetting> {
+    let (mut section, mut name, mut found) = (String::new(), String::new(), Vec::new());
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace("\\\n", "");
+    for mut line in text.lines().map(str::trim) {
+        if let Some(header) = line.strip_prefix('[') {
+            let (header, rest) = header.split_once("\"]").or(header.split_once(']')).unwrap_or((header, ""));
+            let (kind, quoted) = header.split_once([' ', '\t']).unwrap_or((header, ""));
+            (section, name, line) = (kind.to_lowercase(), unquoted(quoted), rest);
+        }
+        if let Some((key, value)) = line.split_once('=') {
+            let (section, name) = (section.clone(), name.clone());
+            found.push(GitSetting { section, name, key: key.trim().to_lowercase(), value: unquoted(value) });
+        }
+    }
+    found
+}
+
+/// A value without its quotes, its escapes and the comment after it.
+fn unquoted(value: &str) -> String {
+    let (mut plain, mut is_quoted, mut rest) = (String::new(), false, value.trim().chars());
+    while let Some(next) = rest.next() {
+        match next {
+            '"' => is_quoted = !is_quoted,
+            '\\' => plain.extend(rest.next()),
+            '#' | ';' if !is_quoted => return plain.trim_end().into(),
+            other => plain.push(other),
+        }
+    }
+    plain
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_setting_is_found_however_git_lets_it_be_written() {
+        for text in [
+            "[core]\n\thooksPath = my hooks\n",
+            "\u{feff}[CORE]\r\nhookspath=\"my hooks\" ; shared\r\n",
+            "[core] hooksPath = my \\\nhooks # shared",
+            "[user]\nhooksPath = other\n[core]\n# hooksPath = old\nhooksPath = \"my\" hooks",
+        ] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, text).unwrap();
+            assert_eq!(GitConfig::read([file.path().into()]).hook_folders, [Path::new("my hooks")], "{text}");
+        }
+    }
+}
