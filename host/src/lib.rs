@@ -7,29 +7,23 @@
 
 #![warn(missing_docs, clippy::missing_docs_in_private_items)]
 
-mod background;
-pub mod cli;
+pub mod config;
 pub mod decide;
-pub mod digest;
-pub mod error;
-pub mod exec;
-mod folder;
+mod engine;
+mod exec;
+mod fetch;
+pub mod frontends;
 pub mod inputs;
 pub mod kinds;
 #[cfg(test)]
 mod layout_tests;
-pub mod lifecycle;
-mod opaque;
-pub mod package;
-pub mod plugin;
-pub mod policy;
-pub mod pulumi;
-pub mod report;
-pub mod schema;
+pub mod model;
+pub mod output;
+mod plugin;
+pub mod provider;
+mod support;
 #[cfg(test)]
 mod testing;
-pub mod value;
-pub mod yaml;
 
 use std::process::ExitCode;
 
@@ -47,16 +41,16 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// The program `wasmcmd`.
 pub fn command_line() -> ExitCode {
-    run(cli::main)
+    run(frontends::cli::main)
 }
 
 /// The program `pulumi-resource-wasmcmd`.
 pub fn provider() -> ExitCode {
-    run(pulumi::main)
+    run(frontends::pulumi::main)
 }
 
 /// Runs a front end, unless this process was started to supervise commands.
-fn run(front_end: impl AsyncFnOnce() -> error::Result<ExitCode> + Send + 'static) -> ExitCode {
+fn run(front_end: impl AsyncFnOnce() -> model::error::Result<ExitCode> + Send + 'static) -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == exec::SUPERVISE_ARGUMENT) {
         return wasmcmd_sandbox::supervise();
     }
@@ -71,17 +65,17 @@ fn run(front_end: impl AsyncFnOnce() -> error::Result<ExitCode> + Send + 'static
 
     // One thread: the work is in other processes, and this starts and answers soonest.
     let serve = || {
-        report::diagnostics::start()?;
+        output::diagnostics::start()?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let outcome = runtime.block_on(front_end());
         runtime.shutdown_background();
-        outcome.and_then(|code| report::door::check_stdout().map(|()| code))
+        outcome.and_then(|code| output::print::check_stdout().map(|()| code))
     };
     let serving = std::thread::Builder::new().stack_size(STACK_LEN).spawn(serve).map_err(Into::into);
     let outcome = serving.and_then(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
     outcome.unwrap_or_else(|cause| {
         let style = anstyle::AnsiColor::Red.on_default().bold();
-        report::door::print(report::door::Outlet::Stderr, &format!("{style}error:{style:#} {cause}\n"));
+        output::print::print(output::print::Outlet::Stderr, &format!("{style}error:{style:#} {cause}\n"));
         ExitCode::FAILURE
     })
 }

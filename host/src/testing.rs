@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::value::Value;
+use crate::model::value::Value;
 
 /// The same cases on every run. `PROPTEST_CASES` asks for more.
 pub fn seeded() -> ProptestConfig {
@@ -26,7 +26,7 @@ pub fn values() -> impl Strategy<Value = Value> {
 
 /// A value written as JSON, in which `{"$secret": X}` and `{"$unknown": true}` are what they say.
 macro_rules! value {
-    ($($json:tt)+) => { $crate::value::Value::from(serde_json::json!($($json)+)).read_markers() };
+    ($($json:tt)+) => { $crate::model::value::Value::from(serde_json::json!($($json)+)).read_markers() };
 }
 
 pub(crate) use value;

@@ -1,7 +1,7 @@
 //! A package's resource beside the same script as a plain command, and what a large package adds to a start.
 
 use serde_json::{Value, json};
-use wasmcmd::package::{Definition, Origin};
+use wasmcmd::kinds::package::{Definition, Origin};
 use wasmcmd_tests::rpc::Provider;
 
 use crate::{Bench, LOCAL, OURS, median, start_table, timed};

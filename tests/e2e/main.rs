@@ -1,43 +1,20 @@
 //! End-to-end tests, in one binary so that wasmtime is linked once.
 
-mod changes;
-mod chaos;
 mod ci;
-mod copies;
-mod credentials;
-mod deciding;
 mod deletes;
 mod diagnostics;
-mod distribution;
-mod endurance;
-mod files;
+mod docs_examples;
 mod hosts;
-mod languages;
-mod leaks;
-mod learning;
+mod inputs;
 mod lifecycle;
-mod limits;
-mod manual;
-mod model;
 mod packages;
 mod plugins;
 mod policy;
-mod processes;
-mod properties;
-mod provider;
-mod released;
-mod released_format_2;
-mod removals;
+mod pulumi;
+mod recovery;
 mod sandbox;
-mod scripts;
-mod sdks;
-mod spellings;
-mod ssh;
+mod secrets;
 mod state;
-mod story;
-mod surroundings;
-mod takeover;
-mod unsettled;
 
 use serde_json::{Value, json};
 

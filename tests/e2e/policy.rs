@@ -20,7 +20,7 @@ fn asking_for_more_fails_until_the_policy_allows_it() {
     let remote =
         |connection: Value| json!({"type": "remote:Command", "connection": with(&sshd.connection(), connection)});
     let plugin = |extra: Value| json!({"diff": [with(&puppet(json!({})), extra)]});
-    let digest = wasmcmd::digest::sha256(std::fs::read(guest("test/puppet")).unwrap());
+    let digest = wasmcmd::model::digest::sha256(std::fs::read(guest("test/puppet")).unwrap());
     let any_host = json!({"ssh": {"hosts": ["127.0.0.0/8:*"]}});
     for (inputs, strict, allowance, key) in [
         (json!({"sandbox": {"enabled": false}}), json!({}), json!({"sandbox": {"enabled": false}}), "sandbox.enabled"),
@@ -94,7 +94,7 @@ fn nothing_is_told_of_a_file_outside_the_policys_reach() {
     let project = under(&json!({"plugins": {"sha256": []}}));
     project.write("../outside/key", "private");
     let run = project.apply(&json!({"diff": [{"plugin": "../outside/key", "sha256": "0".repeat(64)}]}));
-    run.fails("`sandbox.read`").never_says(&wasmcmd::digest::sha256("private"));
+    run.fails("`sandbox.read`").never_says(&wasmcmd::model::digest::sha256("private"));
 }
 
 #[test]

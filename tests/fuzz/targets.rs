@@ -4,17 +4,17 @@
 use futures_util::FutureExt;
 use prost::Message;
 use serde_json::json;
+use wasmcmd::config::policy::PolicyFile;
+use wasmcmd::config::yaml::Document;
 use wasmcmd::decide::{self, Action, Considered, Decider, Method, Owner, ScriptRunner, Situation, Subject, Weight};
+use wasmcmd::frontends::pulumi::{proto, wire};
 use wasmcmd::kinds;
-use wasmcmd::lifecycle::async_trait;
-use wasmcmd::policy::PolicyFile;
-use wasmcmd::pulumi::{proto, wire};
-use wasmcmd::report::Log;
-use wasmcmd::schema::{Completeness, Declared, Type, conform, units};
-use wasmcmd::value::{self, Path, SIGNATURE_KEY, Secrecy, UNKNOWN_SENTINELS, Value};
-use wasmcmd::yaml::Document;
-use wasmcmd_sandbox::network::{Destination, Host};
-use wasmcmd_sandbox::{dns, proxy};
+use wasmcmd::model::schema::{Completeness, Declared, Type, conform, units};
+use wasmcmd::model::value::{self, Path, SIGNATURE_KEY, Secrecy, UNKNOWN_SENTINELS, Value};
+use wasmcmd::output::Log;
+use wasmcmd::provider::async_trait;
+use wasmcmd_sandbox::grants::network::{Destination, Host};
+use wasmcmd_sandbox::net::{dns, proxy};
 
 pub struct Target {
     pub name: &'static str,
@@ -118,7 +118,12 @@ struct Printing(String);
 
 #[async_trait]
 impl ScriptRunner for Printing {
-    async fn run(&self, _: &str, _: Option<&std::path::Path>, _: String) -> wasmcmd::error::Result<Option<String>> {
+    async fn run(
+        &self,
+        _: &str,
+        _: Option<&std::path::Path>,
+        _: String,
+    ) -> wasmcmd::model::error::Result<Option<String>> {
         Ok(Some(self.0.clone()))
     }
 }
@@ -135,7 +140,7 @@ fn plans(input: &[u8]) {
         old_inputs: &old,
         old_outputs: &Value::Null,
         new_inputs: &new,
-        updates: &wasmcmd::schema::Declared::from_value(&new),
+        updates: &wasmcmd::model::schema::Declared::from_value(&new),
         changes: &changes,
     };
     let method = Method::Script { text: String::new(), policy_folder: None };

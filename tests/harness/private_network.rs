@@ -4,7 +4,7 @@ use std::net::UdpSocket;
 use std::sync::{Arc, Mutex};
 
 use rustix::thread::UnshareFlags;
-use wasmcmd_sandbox::dns::{self, Lookup};
+use wasmcmd_sandbox::net::dns::{self, Lookup};
 
 use crate::Project;
 

@@ -8,10 +8,10 @@ use serde_json::Value;
 use tonic::transport::server::{Server, TcpIncoming};
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Response, Status};
-use wasmcmd::pulumi::proto::engine_server::{Engine, EngineServer};
-use wasmcmd::pulumi::proto::resource_provider_client::ResourceProviderClient;
-use wasmcmd::pulumi::proto::*;
-use wasmcmd::pulumi::wire;
+use wasmcmd::frontends::pulumi::proto::engine_server::{Engine, EngineServer};
+use wasmcmd::frontends::pulumi::proto::resource_provider_client::ResourceProviderClient;
+use wasmcmd::frontends::pulumi::proto::*;
+use wasmcmd::frontends::pulumi::wire;
 
 use crate::{Project, Started, bin_folder};
 

@@ -26,7 +26,7 @@ const UNUSED_UID: u32 = 61000;
 pub static USER: LazyLock<Account> = LazyLock::new(|| {
     let caller = rustix::process::geteuid();
     if caller.is_root() {
-        Account { name: "wasmcmd-test".into(), uid: UNUSED_UID, password: Some(wasmcmd::digest::random_hex(16)) }
+        Account { name: "wasmcmd-test".into(), uid: UNUSED_UID, password: Some(wasmcmd::model::digest::random_hex(16)) }
     } else {
         let name = Run::of(Command::new("id").arg("-un")).ok().stdout.trim().into();
         Account { name, uid: caller.as_raw(), password: None }

@@ -1,5 +1,5 @@
 //! `#[derive(Declared)]`, which makes one struct both the declaration of some inputs and the type
-//! that code reads them as. `wasmcmd::schema::Declared` describes the attributes.
+//! that code reads them as. `wasmcmd::model::schema::Declared` describes the attributes.
 
 #![warn(missing_docs)]
 
@@ -47,34 +47,34 @@ fn expand(item: &DeriveInput) -> syn::Result<TokenStream> {
             }
         }
 
-        impl crate::schema::Declared for #name {
-            fn object() -> &'static std::sync::Arc<crate::schema::Object> {
-                static OBJECT: std::sync::OnceLock<std::sync::Arc<crate::schema::Object>> = std::sync::OnceLock::new();
+        impl crate::model::schema::Declared for #name {
+            fn object() -> &'static std::sync::Arc<crate::model::schema::Object> {
+                static OBJECT: std::sync::OnceLock<std::sync::Arc<crate::model::schema::Object>> = std::sync::OnceLock::new();
                 OBJECT.get_or_init(|| {
                     let mut fields = Vec::new();
                     #(#declare)*
-                    crate::schema::Object::new(#token, #doc, fields).into()
+                    crate::model::schema::Object::new(#token, #doc, fields).into()
                 })
             }
 
-            fn read_fields(given: crate::schema::Given<'_>) -> Self {
+            fn read_fields(given: crate::model::schema::Given<'_>) -> Self {
                 #name { #(#read),* }
             }
         }
 
-        impl crate::schema::Input for #name {
-            fn ty() -> crate::schema::Type {
-                crate::schema::Type::Object(<Self as crate::schema::Declared>::object().clone()) #check
+        impl crate::model::schema::Input for #name {
+            fn ty() -> crate::model::schema::Type {
+                crate::model::schema::Type::Object(<Self as crate::model::schema::Declared>::object().clone()) #check
             }
 
-            fn read(given: crate::schema::Given<'_>) -> Option<Self> {
-                given.known().map(|_| <Self as crate::schema::Declared>::read_fields(given))
+            fn read(given: crate::model::schema::Given<'_>) -> Option<Self> {
+                given.known().map(|_| <Self as crate::model::schema::Declared>::read_fields(given))
             }
         }
 
         impl Default for #name {
             fn default() -> Self {
-                <Self as crate::schema::Declared>::from_value(&crate::value::Value::Null)
+                <Self as crate::model::schema::Declared>::from_value(&crate::model::value::Value::Null)
             }
         }
     })
@@ -85,8 +85,8 @@ fn expand_field(field: &syn::Field) -> syn::Result<Expanded> {
     let (ty, options) = (&field.ty, options(&field.attrs, "field")?);
     if options.iter().any(|(option, _)| option == "flatten") {
         return Ok(Expanded {
-            declare: quote!(fields.extend(<#ty as crate::schema::Declared>::fields());),
-            read: quote!(#name: crate::schema::Declared::read_fields(given)),
+            declare: quote!(fields.extend(<#ty as crate::model::schema::Declared>::fields());),
+            read: quote!(#name: crate::model::schema::Declared::read_fields(given)),
             key: TokenStream::new(),
         });
     }
@@ -99,12 +99,12 @@ fn expand_field(field: &syn::Field) -> syn::Result<Expanded> {
     let constant_doc = format!("The key `{key}`.");
     let calls = options.iter().map(|(option, value)| quote!(.#option(#value)));
     let default = match value_of(&options, "default").or(value_of(&options, "filled")) {
-        Some(default) => quote!(Some(crate::value::Value::from(#default))),
+        Some(default) => quote!(Some(crate::model::value::Value::from(#default))),
         None => quote!(None),
     };
     Ok(Expanded {
         declare: quote! {
-            fields.push(crate::schema::Field::new(#key, <#ty as crate::schema::Input>::ty(), #doc) #(#calls)*);
+            fields.push(crate::model::schema::Field::new(#key, <#ty as crate::model::schema::Input>::ty(), #doc) #(#calls)*);
         },
         read: quote!(#name: given.field(#key, #default)),
         key: quote! {

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::grants::Confinement;
+pub use crate::grants::denials::Denial;
 
 /// The supervisor's name in a process list, by which the host also recognises one.
 pub const SUPERVISOR_NAME: &str = "wasmcmd-guard";
@@ -22,7 +23,7 @@ pub struct Request {
     /// The program and its arguments.
     pub argv: Vec<String>,
     /// The working directory. By default it is the project, or else the home.
-    #[serde(with = "crate::any_path")]
+    #[serde(with = "crate::paths::any_path")]
     pub dir: Option<PathBuf>,
     /// Variables to set on top of those that the command inherits.
     pub env: Vec<(String, String)>,
@@ -50,33 +51,6 @@ pub enum Status {
     Signalled(i32),
     /// It never ran, for this reason.
     NotStarted(String),
-}
-
-/// Something that the sandbox refused, and the grant that would allow it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Denial {
-    /// What the command tried, such as `connect to example.com:443`.
-    pub action: String,
-    /// The key under `sandbox` that would allow it.
-    pub grant: String,
-    /// What to list under that key.
-    pub value: String,
-    /// Whether it was inferred from the command's stderr, since the kernel doesn't report file denials.
-    pub guessed: bool,
-}
-
-impl Denial {
-    /// The `grant` of a denial that no grant would allow, because `value` is listed under this key.
-    pub const HELD_BACK: &str = "deny";
-    /// The same, for a change to a path that is listed as read-only.
-    pub const READ_ONLY: &str = "readOnly";
-    /// The same, for a change to the state.
-    pub const OWN_FILE: &str = "state";
-
-    /// Whether a grant would allow it.
-    pub fn can_be_granted(&self) -> bool {
-        ![Denial::HELD_BACK, Denial::READ_ONLY, Denial::OWN_FILE].contains(&self.grant.as_str())
-    }
 }
 
 /// One item of a learnt `sandbox`.

@@ -6,12 +6,12 @@ use futures_util::FutureExt;
 
 use super::plan::Plan;
 use super::situation::Situation;
-use crate::error::Result;
 use crate::inputs::Action;
-use crate::opaque::Opaque;
+use crate::model::error::Result;
+use crate::model::value::{Secrecy, Value};
+use crate::output::Log;
 use crate::plugin::{Allowed, CallLimits, Plugin, Question, wit};
-use crate::report::Log;
-use crate::value::{Secrecy, Value};
+use crate::support::opaque::Opaque;
 
 /// In the order of [`Action::ALL`].
 const WIT_ACTIONS: [wit::Action; 7] = [

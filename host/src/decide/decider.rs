@@ -10,9 +10,9 @@ use super::plan::Plan;
 use super::rules::Rules;
 use super::script;
 use super::situation::Situation;
-use crate::error::{Cause, Result};
 use crate::inputs::Action;
-use crate::report::Log;
+use crate::model::error::{Cause, Result};
+use crate::output::Log;
 
 /// One item of a `diff` list, ready to be asked.
 pub struct Decider {

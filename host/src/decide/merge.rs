@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::plan::Plan;
 use super::situation::{Considered, Weight};
-use crate::error::{Cause, Result, bail};
 use crate::inputs::Action;
-use crate::value::{Path, PathIndex};
+use crate::model::error::{Cause, Result, bail};
+use crate::model::value::{Path, PathIndex};
 
 /// The label on a plan that no decider made.
 pub const DEFAULT_DECIDER: &str = "default";

@@ -2,7 +2,7 @@
 
 mod component;
 mod decider;
-mod merge;
+pub mod merge;
 mod plan;
 mod rules;
 pub mod script;

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use super::situation::Situation;
-use crate::error::{Error, Result, bail, suggest};
 use crate::inputs::{Action, NamedUpdates};
-use crate::value::Path;
+use crate::model::error::{Error, Result, bail, suggest};
+use crate::model::value::Path;
 
 /// How many paths a reason lists.
 const MAX_PATHS_NAMED: usize = 5;

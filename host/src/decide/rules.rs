@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::plan::Plan;
 use super::situation::Considered;
-use crate::error::{Error, Result};
 use crate::inputs::Action;
-use crate::value::{Path, PathIndex};
+use crate::model::error::{Error, Result};
+use crate::model::value::{Path, PathIndex};
 
 /// Path patterns, each with the action for the changes that it matches.
 pub struct Rules(PathIndex<Action>);

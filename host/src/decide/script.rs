@@ -5,9 +5,9 @@ use serde_json::{Value as Json, json};
 
 use super::plan::Plan;
 use super::situation::Situation;
-use crate::error::{Error, Result, error};
 use crate::inputs::Action;
-use crate::value::{Change, Secrecy, Value};
+use crate::model::error::{Error, Result, error};
+use crate::model::value::{Change, Secrecy, Value};
 
 /// What the script gets on its standard input. Secrets are hidden.
 pub fn question(situation: &Situation<'_>, proposed: Option<Action>) -> String {

@@ -1,7 +1,7 @@
 //! What deciders are asked about.
 
 use crate::inputs::{Action, NamedUpdates};
-use crate::value::{Change, PathIndex, Value};
+use crate::model::value::{Change, PathIndex, Value};
 
 /// Which resource it is.
 #[derive(Clone, Debug)]

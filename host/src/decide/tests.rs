@@ -3,8 +3,8 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::model::value::{Path, Segment, Value, changes, restore};
 use crate::testing::{seeded, value, values};
-use crate::value::{Path, Segment, Value, changes, restore};
 
 fn plans() -> impl Strategy<Value = Vec<Plan>> {
     let paths = prop::collection::vec(r"[abc*](\.[ab*]|\[[01]\]){0,2}".prop_map(|text| text.parse().unwrap()), 0..3);

@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 
 use super::job::Sink;
-use crate::report::mask::{Secrets, StreamMask};
-use crate::report::{Level, Log};
-use crate::schema::units::show_size;
+use crate::model::schema::units::show_size;
+use crate::output::mask::{Secrets, StreamMask};
+use crate::output::{Level, Log};
 
 /// The longest line that is logged whole. A longer one goes in pieces, so that one without an end can't fill
 /// memory.

@@ -7,10 +7,10 @@ use tokio_util::sync::CancellationToken;
 use wasmcmd_sandbox::protocol::Outcome;
 
 use super::job::{Job, Sink, Stdin};
-use super::luggage::Unpacked;
+use super::package_files::Unpacked;
 use super::{local, ssh};
-use crate::error::Result;
-use crate::report::Log;
+use crate::model::error::Result;
+use crate::output::Log;
 
 /// Where a command runs.
 pub enum Place {

@@ -2,7 +2,7 @@
 
 use wasmcmd_sandbox::protocol::Request;
 
-use crate::report::Level;
+use crate::output::Level;
 
 /// One run of one command.
 pub struct Job {

@@ -16,8 +16,8 @@ use wasmcmd_sandbox::protocol::Outcome;
 
 use super::job::{Job, Sink};
 use super::supervised;
-use crate::error::{Cause, Context, Loss, Result, error};
-use crate::report::lock;
+use crate::model::error::{Cause, Context, Loss, Result, error};
+use crate::support::background::lock;
 
 /// The first argument that makes this program a supervisor.
 pub const SUPERVISE_ARGUMENT: &str = "__supervise";

@@ -4,7 +4,7 @@ mod capture;
 mod executor;
 mod job;
 mod local;
-mod luggage;
+mod package_files;
 pub mod ssh;
 mod supervised;
 
@@ -12,4 +12,4 @@ pub use self::capture::{Capture, Captured, Shown, last_lines};
 pub use self::executor::{Executor, Place};
 pub use self::job::{Job, Sink, Stdin};
 pub use self::local::SUPERVISE_ARGUMENT;
-pub use self::luggage::{CarriedFile, Luggage};
+pub use self::package_files::{CarriedFile, Luggage};

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use wasmcmd_sandbox::protocol::{Frame, HEADER_LEN, Outcome};
 
 use super::job::{Job, Sink, Stdin};
-use crate::report::Level;
+use crate::output::Level;
 
 /// Sends `job` and its input to a supervisor, and passes the output to `sink` until the outcome arrives. When
 /// `stop` fires, it asks the supervisor to end the command.

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::error::suggest;
-use crate::schema::{Given, Input, Type};
+use crate::model::error::suggest;
+use crate::model::schema::{Given, Input, Type};
 
 /// What to do about a change, mildest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::schema::{Declared, Type};
+use crate::model::schema::{Declared, Type};
 
 /// The inputs that bound a step.
 #[derive(Clone, Declared)]

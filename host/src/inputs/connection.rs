@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::schema::{Declared, Marked, SecretText, Type};
+use crate::model::schema::{Declared, Marked, SecretText, Type};
 
 /// The inputs of a kind that works on another machine.
 #[derive(Clone, Declared)]

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::action::Action;
 use super::sandbox::memory_type;
-use crate::schema::{ByteSize, Declared, Given, Input, Marked, Type, filled_keys, note_filled};
-use crate::value::{Path, Value};
+use crate::model::schema::{ByteSize, Declared, Given, Input, Marked, Type, filled_keys, note_filled};
+use crate::model::value::{Path, Value};
 
 /// The inputs of a kind whose changes the user can judge.
 #[derive(Declared)]

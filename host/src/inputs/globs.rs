@@ -1,7 +1,7 @@
 //! Lists of glob patterns, for files and for the names of variables.
 
-use crate::schema::{Given, Input, Type};
-use crate::value::Value;
+use crate::model::schema::{Given, Input, Type};
+use crate::model::value::Value;
 
 /// The characters that make a word a pattern.
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];

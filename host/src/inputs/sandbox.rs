@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
+use wasmcmd_sandbox::grants::network::Destination;
 use wasmcmd_sandbox::grants::{Grants, ProcessLimits};
-use wasmcmd_sandbox::network::Destination;
 
 use super::globs::Globs;
-use crate::schema::{ByteSize, Declared, Given, Input, Type, units};
-use crate::value::Value;
+use crate::model::schema::{ByteSize, Declared, Given, Input, Type, units};
+use crate::model::value::Value;
 
 /// What a command may touch.
 #[derive(Clone, Declared)]

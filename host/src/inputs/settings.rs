@@ -6,8 +6,8 @@ use super::attempts::Attempts;
 use super::connection::RemoteAccess;
 use super::deciding::Deciding;
 use super::running::{Running, Shell};
-use crate::schema::{Declared, Field, Object, Type};
-use crate::value::Value;
+use crate::model::schema::{Declared, Field, Object, Type};
+use crate::model::value::Value;
 
 /// The inputs that can be given once for all resources.
 const DEFAULTABLE: [&str; 9] = [

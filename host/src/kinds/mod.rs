@@ -5,9 +5,10 @@
 
 mod command;
 mod copy;
+pub mod package;
 
 pub use self::command::{FileFilter, Watching, hash_watched};
-use crate::lifecycle::{Kind, Registry};
+use crate::provider::{Kind, Registry};
 
 /// The function of a folder that makes its kinds.
 type MakeKinds = fn() -> Vec<Box<dyn Kind>>;

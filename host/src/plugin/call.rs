@@ -9,9 +9,9 @@ use super::compiling::{Compilation, MachineCode};
 use super::guest::{Guest, MAX_LOG_LEN};
 use super::question::{Allowed, CallLimits, Question};
 use super::runtime::Compiler;
-use crate::error::{Error, Result};
-use crate::report::Log;
-use crate::schema::units::{show_duration, show_size};
+use crate::model::error::{Error, Result};
+use crate::model::schema::units::{show_duration, show_size};
+use crate::output::Log;
 
 /// The most that a guest can hand to the host at once, its plan included.
 const MAX_TRANSFER_LEN: usize = 16 << 20;

@@ -6,15 +6,15 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::bindings::PluginPre;
-use super::cache;
-use super::download_terms::DownloadTerms;
 use super::guest::Guest;
 use super::runtime::{Compiler, Runtime};
-use super::source::Source;
-use crate::background::blocking;
-use crate::error::{Result, error};
-use crate::report::Log;
-use crate::schema::units::show_duration;
+use crate::fetch::cache;
+use crate::fetch::limits::DownloadTerms;
+use crate::fetch::source::Source;
+use crate::model::error::{Result, error};
+use crate::model::schema::units::show_duration;
+use crate::output::Log;
+use crate::support::background::blocking;
 
 /// How long a compile may take before the user is told what they are waiting for.
 const QUIET_COMPILE: Duration = Duration::from_millis(700);

@@ -1,9 +1,9 @@
 //! Examines a plugin without calling it, for `wasmcmd plugin inspect`.
 
-use super::cache;
 use super::runtime::{Compiler, Runtime};
-use crate::digest::sha256;
-use crate::error::Result;
+use crate::fetch::cache;
+use crate::model::digest::sha256;
+use crate::model::error::Result;
 
 /// What a file asks for as a plugin, and whether it can be one.
 pub struct Description {

@@ -12,7 +12,7 @@ use wasmtime_wasi_http::{self as wasi_http, WasiBody, WasiHttpCtx, WasiHttpCtxVi
 
 use super::bindings::wasmcmd::plugin::{context, types};
 use super::question::{Allowed, Question};
-use crate::error::{Result, error};
+use crate::model::error::{Result, error};
 
 /// The most bytes that a plugin may pass to `log`, and also the most on stdout and stderr together.
 pub const MAX_LOG_LEN: usize = 256 << 10;

@@ -6,14 +6,15 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-use super::cache::{self, FileIdentity};
 use super::call::Plugin;
 use super::compiling::{Compilation, Runtimes, read};
-use super::download_terms::DownloadTerms;
-use super::source::{self, Source, normal_digest};
-use crate::background::blocking;
-use crate::error::{Result, bail};
-use crate::report::{Log, lock};
+use crate::fetch::cache::{self, FileIdentity};
+use crate::fetch::limits::DownloadTerms;
+use crate::fetch::source::{self, Source, normal_digest};
+use crate::model::error::{Result, bail};
+use crate::output::Log;
+use crate::support::background::blocking;
+use crate::support::background::lock;
 
 /// The plugins that this process has loaded. Each distinct one is compiled once, however many resources ask at
 /// once.
@@ -52,7 +53,7 @@ impl Plugins {
             (_, Some(expected)) => expected.clone(),
             (_, None) => {
                 approve("")?;
-                let digest = crate::digest::sha256(read(source, None, terms, asked_at).await?);
+                let digest = crate::model::digest::sha256(read(source, None, terms, asked_at).await?);
                 bail!("a downloaded plugin needs its digest. If you trust what it holds now, add\n  sha256: {digest}")
             }
         };
@@ -83,7 +84,8 @@ impl Plugins {
         }
         let source = source.clone();
         let digest =
-            blocking(move || cache::remember_digest(identity, || Ok(crate::digest::sha256(source.read(&[])?)))).await?;
+            blocking(move || cache::remember_digest(identity, || Ok(crate::model::digest::sha256(source.read(&[])?))))
+                .await?;
         lock(&self.digests).extend(identity.map(|identity| (identity, digest.clone())));
         Ok(digest)
     }

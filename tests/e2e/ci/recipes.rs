@@ -1,9 +1,9 @@
 //! Runs the shell steps of the two recipes as they stand, each job on a fresh runner.
 
 use serde_json::{Value, json};
-use wasmcmd::schema::Type;
-use wasmcmd::value::Secrecy;
-use wasmcmd::yaml::Document;
+use wasmcmd::config::yaml::Document;
+use wasmcmd::model::schema::Type;
+use wasmcmd::model::value::Secrecy;
 use wasmcmd_tests::s3::S3;
 use wasmcmd_tests::{Project, Run, bin_folder, repo};
 

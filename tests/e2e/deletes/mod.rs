@@ -5,6 +5,7 @@ mod consent;
 mod copies;
 mod histories;
 mod identity;
+mod removals;
 mod unfinished;
 mod values;
 

@@ -2,6 +2,7 @@
 
 mod config;
 mod convergence;
+mod copies;
 mod cuts;
 mod fetches;
 mod first_use;
@@ -9,6 +10,7 @@ mod logins;
 mod matrix;
 mod modes;
 mod ownership;
+mod ssh;
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
@@ -51,7 +53,7 @@ fn snapshot(top: impl AsRef<Path>) -> BTreeMap<String, String> {
                 folders.push(path.clone());
                 format!("folder {mode:o}")
             } else {
-                format!("file {mode:o} {}", &wasmcmd::digest::sha256(std::fs::read(&path).unwrap())[..12])
+                format!("file {mode:o} {}", &wasmcmd::model::digest::sha256(std::fs::read(&path).unwrap())[..12])
             };
             found.insert(path.strip_prefix(top).unwrap().to_str().unwrap().into(), held);
         }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use wasmcmd_tests::{Project, repo};
 
 use super::{Site, shop, shop_with};
-use crate::spellings::refused_by_json_schema;
+use crate::inputs::input_formats::refused_by_json_schema;
 use crate::with;
 
 #[test]
@@ -106,11 +106,11 @@ fn the_json_schemas_take_every_manifest_and_file_here_and_no_misspelt_one() {
     let project = Project::default();
     project.wasmcmd("package new notes").ok();
     let as_json = |path: std::path::PathBuf| {
-        wasmcmd::yaml::Document::read(&path)
+        wasmcmd::config::yaml::Document::read(&path)
             .unwrap()
             .root
-            .to_value(&wasmcmd::schema::Type::Any)
-            .to_json(wasmcmd::value::Secrecy::Reveal)
+            .to_value(&wasmcmd::model::schema::Type::Any)
+            .to_json(wasmcmd::model::value::Secrecy::Reveal)
     };
     let folders =
         [project.dir.join("notes"), repo("guest-examples/packages/postgres"), repo("guest-examples/packages/linux")];

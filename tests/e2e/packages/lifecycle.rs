@@ -301,11 +301,11 @@ fn an_import_reads_by_id_alone_and_writes_code_that_changes_nothing() {
         import("it's old").ok();
         assert_eq!(site.read("store/read.env"), "CONFIG_FOLDER=store\nCONFIG_RETRIES=3\n");
 
-        let code = wasmcmd::yaml::Document::read(&site.dir.join("code.yaml"))
+        let code = wasmcmd::config::yaml::Document::read(&site.dir.join("code.yaml"))
             .unwrap()
             .root
-            .to_value(&wasmcmd::schema::Type::Any);
-        let resources = code["resources"].to_json(wasmcmd::value::Secrecy::Reveal);
+            .to_value(&wasmcmd::model::schema::Type::Any);
+        let resources = code["resources"].to_json(wasmcmd::model::value::Secrecy::Reveal);
         assert_eq!(
             (&resources["it"]["properties"]["name"], &resources["it"]["properties"]["size"]),
             (&json!("it's old"), &json!(4))

@@ -51,7 +51,7 @@ fn a_pushed_package_serves_by_digest_on_a_machine_with_an_empty_cache() {
     let policy = registry.files.outside("policy.yaml");
     std::fs::write(&policy, "sandbox: {}").unwrap();
     plan(format!("{reference}@sha256:{digest}"), &format!("--policy {policy}")).fails("plugins.sources");
-    let plugin = wasmcmd::digest::sha256(std::fs::read(guest("test/puppet")).unwrap());
+    let plugin = wasmcmd::model::digest::sha256(std::fs::read(guest("test/puppet")).unwrap());
     std::fs::write(
         &policy,
         json!({"plugins": {"sources": [format!("127.0.0.1:{}", registry.port)], "sha256": [plugin]}}).to_string(),

@@ -2,10 +2,10 @@
 
 use tokio_util::sync::CancellationToken;
 
-use super::connection::Connection;
-use super::pool::Pool;
-use crate::error::{Cause, Error, Loss};
-use crate::report::Log;
+use super::config::connection::Connection;
+use super::connect::pool::Pool;
+use crate::model::error::{Cause, Error, Loss};
+use crate::output::Log;
 
 /// A host to work on, with all that the work needs.
 #[derive(Clone, Copy)]

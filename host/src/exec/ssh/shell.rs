@@ -7,9 +7,9 @@ use bytes::Bytes;
 use russh::client::Msg;
 use russh::{ChannelMsg, ChannelWriteHalf, Pty};
 
-use super::pool::SessionChannel;
+use super::connect::pool::SessionChannel;
 use super::remote::Remote;
-use crate::error::{Result, bail, error};
+use crate::model::error::{Result, bail, error};
 
 /// What a new shell prints, with its process id, once it can take a script.
 const READY: &str = "wasmcmd-ready";

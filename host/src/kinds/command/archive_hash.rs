@@ -4,7 +4,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 
-use crate::digest::Sha256;
+use crate::model::digest::Sha256;
 
 const BLOCK: usize = 512;
 const NAME_LEN: usize = 100;

@@ -10,15 +10,16 @@ use wasmcmd_sandbox::paths;
 use super::archive_hash;
 use super::filter::FileFilter;
 use super::inputs::{ArtifactPaths, Artifacts};
-use crate::background::blocking;
-use crate::digest::sha256_of;
-use crate::error::{Context, Result, error};
-use crate::folder::{Folder, MAX_FOLDER_DEPTH};
 use crate::inputs::{Globs, Running, Shell};
-use crate::lifecycle::{Scope, grants};
-use crate::report::Log;
-use crate::schema::Marked;
-use crate::value::{Asset, Content, Value};
+use crate::model::digest::sha256_of;
+use crate::model::error::{Context, Result, error};
+use crate::model::schema::Marked;
+use crate::model::value::{Asset, Content, Value};
+use crate::output::Log;
+use crate::provider::Scope;
+use crate::provider::scope::grants;
+use crate::support::background::blocking;
+use crate::support::folder::{Folder, MAX_FOLDER_DEPTH};
 
 /// The hash of each file that `filter` includes, by its path. `prefix` is the folder's own part of that path.
 fn hash_matching(

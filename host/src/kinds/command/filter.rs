@@ -4,8 +4,8 @@ use std::path::Path;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
-use crate::error::Result;
 use crate::inputs::Globs;
+use crate::model::error::Result;
 
 /// Globs of which the last to match decides, and `!` excludes.
 pub struct FileFilter(Vec<FilterRule>);

@@ -6,9 +6,9 @@ use crate::inputs::{
     Deciding, Globs, NamedUpdates, Naming, Observations, RemoteAccess, Running, SecretOutputs, Shell, Stability,
     Streams, Terminal,
 };
-use crate::lifecycle::missing::MissingValue;
-use crate::schema::{Declared, Field, Marked, Schema, Type};
-use crate::value::Asset;
+use crate::model::schema::{Declared, Field, Marked, Schema, Type};
+use crate::model::value::Asset;
+use crate::provider::script::missing::MissingValue;
 
 /// The token of the resource that runs on this machine.
 pub const LOCAL: &str = "local:Command";

@@ -11,7 +11,7 @@ pub use self::files::hash_watched;
 pub use self::filter::FileFilter;
 pub use self::inputs::{LOCAL, RUN, Watching};
 use self::steps::{Commands, RunFunction};
-use crate::lifecycle::Kind;
+use crate::provider::Kind;
 
 /// This folder's kinds.
 pub fn kinds() -> Vec<Box<dyn Kind>> {

@@ -3,14 +3,14 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::inputs::Scripts;
-use crate::error::{Result, bail};
 use crate::inputs::{Naming, Running, Shell, Streams};
-use crate::lifecycle::identify::target_of_script;
-use crate::lifecycle::missing::{self, MissingInput, MissingValue, names_in_state_file};
-use crate::lifecycle::run::{CommandInputs, NAME_VARIABLE, PREVIOUS_STREAMS};
-use crate::lifecycle::{DeleteTarget, Record, Scope, ScriptText, Unsettled};
-use crate::schema::Marked;
-use crate::value::Value;
+use crate::model::error::{Result, bail};
+use crate::model::schema::Marked;
+use crate::model::value::Value;
+use crate::provider::identify::target_of_script;
+use crate::provider::script::missing::{self, MissingInput, MissingValue, names_in_state_file};
+use crate::provider::script::{CommandInputs, NAME_VARIABLE, PREVIOUS_STREAMS};
+use crate::provider::{DeleteTarget, Record, Scope, ScriptText, Unsettled};
 
 /// The outputs that a script can take.
 pub const OUTPUTS: [&str; 3] = [Streams::STDOUT, Streams::STDERR, Streams::RESULT];

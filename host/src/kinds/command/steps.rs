@@ -4,13 +4,14 @@ use super::files::{ArtifactFolder, hash_watched};
 use super::inputs::{ArtifactPaths, Artifacts, FunctionScript, Scripts, Watching, function_schema};
 use super::recorded::{self, delete_names, refuse_missing};
 use crate::decide::Verdict;
-use crate::error::{Cause, Error, Mistake, Result, bail};
 use crate::inputs::{Observations, Streams};
-use crate::lifecycle::missing::{MISSING_KEY, MissingValue};
-use crate::lifecycle::run::{Invocation, Operation, WrittenId, check_total_len, execute};
-use crate::lifecycle::{DeleteTarget, Kind, LifeStage, Pass, Record, Scope, ScriptText, async_trait, observation};
-use crate::schema::{Declared, Marked, Schema};
-use crate::value::Value;
+use crate::model::error::{Cause, Error, Mistake, Result, bail};
+use crate::model::schema::{Declared, Marked, Schema};
+use crate::model::value::Value;
+use crate::provider::record::observation;
+use crate::provider::script::missing::{MISSING_KEY, MissingValue};
+use crate::provider::script::{Invocation, Operation, WrittenId, check_total_len, execute};
+use crate::provider::{DeleteTarget, Kind, LifeStage, Pass, Record, Scope, ScriptText, async_trait};
 
 /// The local or the remote resource. They differ only in their schema.
 pub struct Commands(pub fn() -> Schema);

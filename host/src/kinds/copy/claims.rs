@@ -10,10 +10,10 @@ use super::common::on_host;
 use super::files::{self, Files};
 use super::manifest::Manifest;
 use super::tree::{folders_above, join, split};
-use crate::error::Result;
 use crate::exec::ssh::Remote;
-use crate::lifecycle::identify::note_writing;
-use crate::lifecycle::{LiveResource, Machine, Record, Sameness, Scope};
+use crate::model::error::Result;
+use crate::provider::identify::note_writing;
+use crate::provider::{LiveResource, Machine, Record, Sameness, Scope};
 
 /// How one copy's step stands to the others.
 pub struct Claims<'a> {

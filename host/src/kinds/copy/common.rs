@@ -10,15 +10,16 @@ use super::inputs::{CopyOutputs, FetchPaths, Placement, Upkeep};
 use super::manifest::{self, Held, Manifest, Standing};
 use super::survey;
 use super::tree::{folders_up_from, split};
+use crate::config::policy::Policy;
 use crate::decide::Subject;
-use crate::error::{Context, Error, Mistake, Result, error};
 use crate::exec::ssh::Remote;
 use crate::inputs::{Attempts, RemoteAccess};
-use crate::lifecycle::attempt::within_limits;
-use crate::lifecycle::{Record, Scope, Unsettled, grants};
-use crate::policy::Policy;
-use crate::schema::Declared;
-use crate::value::Value;
+use crate::model::error::{Context, Error, Mistake, Result, error};
+use crate::model::schema::Declared;
+use crate::model::value::Value;
+use crate::provider::scope::attempt::within_limits;
+use crate::provider::scope::grants;
+use crate::provider::{Record, Scope, Unsettled};
 
 /// How many drifted paths a refresh lists.
 const MAX_DRIFTED_NAMED: usize = 20;

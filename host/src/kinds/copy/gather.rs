@@ -9,14 +9,15 @@ use cap_std::fs::MetadataExt;
 use tempfile::NamedTempFile;
 
 use super::tree::{FileData, Item, Tree, folders_above, join};
-use crate::background::blocking;
-use crate::digest::sha256;
-use crate::error::{Context, Result, bail, error};
-use crate::folder::{Folder, MAX_FOLDER_DEPTH};
-use crate::lifecycle::{Scope, grants};
-use crate::plugin::fetch_file;
-use crate::policy::Policy;
-use crate::value::{Asset, Content};
+use crate::config::policy::Policy;
+use crate::fetch::fetch_file;
+use crate::model::digest::sha256;
+use crate::model::error::{Context, Result, bail, error};
+use crate::model::value::{Asset, Content};
+use crate::provider::Scope;
+use crate::provider::scope::grants;
+use crate::support::background::blocking;
+use crate::support::folder::{Folder, MAX_FOLDER_DEPTH};
 
 /// The mode of text and of downloads, which have none of their own.
 const DEFAULT_MODE: u32 = 0o644;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::inputs::{Attempts, Deciding, RemoteAccess};
-use crate::schema::{Declared, Field, Given, Input, Marked, Schema, Type};
-use crate::value::{Asset, Value};
+use crate::model::schema::{Declared, Field, Given, Input, Marked, Schema, Type};
+use crate::model::value::{Asset, Value};
 
 /// What `CopyToRemote` sends.
 #[derive(Declared)]

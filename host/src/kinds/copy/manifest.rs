@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::tree::{SHARED_WRITING, folders_above};
-use crate::value::Value;
+use crate::model::value::Value;
 
 /// What a path holds.
 #[derive(Clone, PartialEq)]

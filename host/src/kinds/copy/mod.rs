@@ -9,22 +9,18 @@ mod fetch;
 mod files;
 mod gather;
 mod inputs;
-mod journal;
-mod landing;
 mod manifest;
 mod progress;
 mod remote_tree;
-mod removal;
 mod spool;
 mod steps;
 mod survey;
-mod transfer;
+mod sync;
 mod tree;
-mod work_list;
 
 use self::fetch::Fetches;
 use self::steps::Copies;
-use crate::lifecycle::Kind;
+use crate::provider::Kind;
 
 /// This folder's kinds.
 pub fn kinds() -> Vec<Box<dyn Kind>> {

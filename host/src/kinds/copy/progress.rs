@@ -3,10 +3,10 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use crate::error::{Result, bail};
 use crate::exec::ssh::Remote;
-use crate::report::lock;
-use crate::schema::units::show_size;
+use crate::model::error::{Result, bail};
+use crate::model::schema::units::show_size;
+use crate::support::background::lock;
 
 const INTERVAL: Duration = Duration::from_secs(2);
 

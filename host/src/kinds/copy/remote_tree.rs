@@ -8,9 +8,9 @@ use super::progress::Progress;
 use super::spool::Spool;
 use super::survey::{self, of_kind};
 use super::tree::{FileData, Item, Tree, folders_above, folders_up_from, join, split};
-use crate::error::{Context, Result, bail, error};
 use crate::exec::ssh::{FileInfo, FileKind, Remote};
-use crate::schema::units::show_size;
+use crate::model::error::{Context, Result, bail, error};
+use crate::model::schema::units::show_size;
 
 /// The longest file that becomes the output `content`.
 const MAX_CONTENT_LEN: usize = 1 << 20;

@@ -5,21 +5,21 @@ use super::common::{self, check_allowed, from_home, identity, on_host, recorded_
 use super::files::{self, look_up_owner};
 use super::gather::{check_asset, gather, gather_local, is_missing};
 use super::inputs::{AssetSource, CopyOutputs, FileSource, Placement, Upkeep, asset_schema, file_schema};
-use super::landing::Landing;
 use super::manifest::{self, Manifest, Standing};
-use super::transfer::{self, Transfer};
+use super::sync::landing::Landing;
+use super::sync::transfer::{self, Transfer};
+use super::sync::work_list::Modes;
 use super::tree::Item;
-use super::work_list::Modes;
-use crate::background::blocking;
 use crate::decide::Verdict;
-use crate::digest::sha256;
-use crate::error::{Mistake, Result, bail, error};
 use crate::exec::ssh::Remote;
-use crate::lifecycle::attempt::retrying;
-use crate::lifecycle::identify::machine;
-use crate::lifecycle::{DeleteTarget, Kind, Pass, Record, Scope, async_trait};
-use crate::schema::{Declared, Schema};
-use crate::value::{Asset, Content, Value};
+use crate::model::digest::sha256;
+use crate::model::error::{Mistake, Result, bail, error};
+use crate::model::schema::{Declared, Schema};
+use crate::model::value::{Asset, Content, Value};
+use crate::provider::identify::machine;
+use crate::provider::scope::attempt::retrying;
+use crate::provider::{DeleteTarget, Kind, Pass, Record, Scope, async_trait};
+use crate::support::background::blocking;
 
 /// The mode of secret text, which has none of its own and must not be readable by all.
 const PRIVATE_MODE: u32 = 0o600;

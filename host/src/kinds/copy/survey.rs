@@ -9,11 +9,11 @@ use super::manifest::Held;
 use super::progress::Progress;
 use super::spool::Spool;
 use super::tree::{FileData, join};
-use crate::background::blocking;
-use crate::digest::Sha256;
-use crate::error::{Context, Error, Result, bail, error};
 use crate::exec::ssh::{FileInfo, FileKind, MAX_PATH_LEN};
-use crate::folder::MAX_FOLDER_DEPTH;
+use crate::model::digest::Sha256;
+use crate::model::error::{Context, Error, Result, bail, error};
+use crate::support::background::blocking;
+use crate::support::folder::MAX_FOLDER_DEPTH;
 
 /// How many pieces may wait between those who read, count and store them.
 const PIECES_AHEAD: usize = 64;

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::spool::Spooled;
-use crate::digest::{sha256, sha256_of};
-use crate::error::Result;
-use crate::folder::Folder;
+use crate::model::digest::{sha256, sha256_of};
+use crate::model::error::Result;
+use crate::support::folder::Folder;
 
 /// The bits of a mode that let group and others write.
 pub const SHARED_WRITING: u32 = 0o022;

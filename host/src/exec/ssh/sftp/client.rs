@@ -8,9 +8,9 @@ use super::exchange::Exchange;
 use super::file_info::{FileInfo, FileOwner};
 use super::packet::Argument::{self, Access, Number, Offset};
 use super::packet::{END, MISSING, OK, SftpReply, Verb};
-use crate::error::{Error, Result, error};
 use crate::exec::ssh::remote::Remote;
 use crate::exec::ssh::shell::GO;
+use crate::model::error::{Error, Result, error};
 
 /// The bytes in one read or write. Every server takes the first; one that announces `limits@openssh.com` takes the
 /// second. OpenSSH would take four times that, but more slowly.

@@ -10,9 +10,9 @@ use tokio::sync::{Notify, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::packet::{Argument, SftpReply, Verb, read_reply, write_request};
-use crate::error::{Result, error};
-use crate::exec::ssh::pool::SessionChannel;
-use crate::report::lock;
+use crate::exec::ssh::connect::pool::SessionChannel;
+use crate::model::error::{Result, error};
+use crate::support::background::lock;
 
 /// The protocol's version. The greeting has it in place of an id, so ids start there.
 const VERSION: u32 = 3;

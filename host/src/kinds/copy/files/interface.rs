@@ -6,11 +6,11 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tokio::sync::mpsc;
 
-use crate::digest::sha256;
-use crate::error::Result;
 use crate::exec::ssh::{FileInfo, FileOwner};
 use crate::kinds::copy::progress::Progress;
 use crate::kinds::copy::tree::{Item, join, split};
+use crate::model::digest::sha256;
+use crate::model::error::Result;
 
 /// What is at each of some paths. One that is missing is left out.
 pub type Listing = HashMap<String, FileInfo>;

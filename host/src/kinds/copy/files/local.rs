@@ -13,12 +13,12 @@ use cap_std::fs::{DirBuilder, DirBuilderExt, MetadataExt, OpenOptions, OpenOptio
 
 use super::interface::{Batch, Files, Listing, Pieces, temporary};
 use super::nameless;
-use crate::background::blocking;
-use crate::digest::sha256_of;
-use crate::error::{Context, Result, bail, error};
 use crate::exec::ssh::{FileInfo, FileKind, FileOwner};
-use crate::folder::Folder;
 use crate::kinds::copy::tree::{FileData, Item, folders_up_from};
+use crate::model::digest::sha256_of;
+use crate::model::error::{Context, Result, bail, error};
+use crate::support::background::blocking;
+use crate::support::folder::Folder;
 
 /// A local path, and the folder that holds it.
 struct Spot {

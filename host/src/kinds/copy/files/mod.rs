@@ -12,8 +12,8 @@ mod tar_stream;
 pub use self::interface::{Batch, Files, Listing, MAX_ENTRIES};
 pub use self::local::LocalFiles;
 pub use self::scripts::look_up_owner;
-use crate::error::Result;
 use crate::exec::ssh::Remote;
+use crate::model::error::Result;
 
 /// The files of a host, over SFTP if it has that.
 pub async fn of_host<'a>(remote: Remote<'a>) -> Result<Box<dyn Files + 'a>> {

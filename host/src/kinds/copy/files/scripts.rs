@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::error::{Result, bail};
 use crate::exec::ssh::{FileOwner, Remote, quote};
+use crate::model::error::{Result, bail};
 
 /// How many paths one program is given. Even the longest stay within any system's limit for arguments.
 pub const PATHS_AT_ONCE: usize = 200;

@@ -10,9 +10,9 @@ use tokio::sync::{OnceCell, Semaphore};
 use super::interface::{Batch, Files, Listing, MAX_ENTRIES, Pieces, temporary};
 use super::pace::Pace;
 use super::scripts;
-use crate::error::{Context, Result, bail};
 use crate::exec::ssh::{FileInfo, FileOwner, Opening, Remote, Sftp};
 use crate::kinds::copy::tree::{FileData, Item};
+use crate::model::error::{Context, Result, bail};
 
 /// The most files that are open at once: below the 256 that the strictest systems give a server.
 const MAX_OPEN_FILES: usize = 224;

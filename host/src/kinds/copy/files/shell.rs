@@ -9,10 +9,10 @@ use tokio::sync::Mutex;
 use super::interface::{Batch, Files, Listing, Pieces};
 use super::scripts::{self, anchored, for_all, word};
 use super::tar_stream::{self, TarMember};
-use crate::digest::random_hex;
-use crate::error::{Context, Error, Result, bail};
 use crate::exec::ssh::{FileInfo, FileKind, FileOwner, GO, Remote, RemoteShell, printf, quote};
 use crate::kinds::copy::tree::{FileData, Item, join, split};
+use crate::model::digest::random_hex;
+use crate::model::error::{Context, Error, Result, bail};
 
 /// What the shell is needed for, in the error for a host that has none.
 const PURPOSE: &str = "a copy without SFTP";

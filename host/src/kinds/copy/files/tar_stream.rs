@@ -5,9 +5,9 @@ use std::time::SystemTime;
 
 use tokio::sync::mpsc;
 
-use crate::background::blocking;
-use crate::error::{Context, Result, bail};
 use crate::kinds::copy::tree::FileData;
+use crate::model::error::{Context, Result, bail};
+use crate::support::background::blocking;
 
 const CHUNK_LEN: usize = 128 << 10;
 /// How many chunks may wait to be sent.

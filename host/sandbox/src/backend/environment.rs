@@ -1,0 +1,87 @@
+//! The environment that a confined command starts with.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+use crate::grants::access::Access;
+use crate::net::proxy;
+use crate::paths;
+
+/// Environment variables, by name.
+pub type Environment = BTreeMap<OsString, OsString>;
+
+/// The caller's variables that a confined command inherits, besides `LC_*`. None holds a credential.
+const PASSED: &[&str] = &[
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "LANG",
+    "LANGUAGE",
+    "TZ",
+    "TERM",
+    "PYENV_ROOT",
+    "PYENV_VERSION",
+    "RUSTUP_HOME",
+    "RUSTUP_TOOLCHAIN",
+];
+
+/// The variable that names git's global config.
+const GIT_SETTINGS: &str = "GIT_CONFIG_GLOBAL";
+
+/// Builds the environment of a command whose grants are being learnt: all of the caller's, under the settings of a
+/// confined one. Also returns the variables that a confined one wouldn't get.
+pub fn learning(scratch: &Path) -> (Environment, Vec<(String, String)>) {
+    let mut confined = confined(&Access::default(), scratch, false);
+    // Hiding the user's git config would be a refusal.
+    confined.remove(OsStr::new(GIT_SETTINGS));
+    let withheld = std::env::vars_os().filter(|(name, _)| !confined.contains_key(name));
+    let withheld = withheld.filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let withheld = withheld.collect();
+    (std::env::vars_os().chain(confined).collect(), withheld)
+}
+
+/// Builds a confined command's environment: the harmless variables of the caller, and settings that point tools
+/// at the private folder `scratch` and, unless the whole network is open, at the proxy.
+pub fn confined(access: &Access, scratch: &Path, open_network: bool) -> Environment {
+    let passed = |name: &OsString| name.to_str().is_some_and(|name| PASSED.contains(&name) || name.starts_with("LC_"));
+    let mut environment: Environment = std::env::vars_os().filter(|(name, _)| passed(name)).collect();
+    let mut set = |name: &str, value: OsString| environment.insert(name.into(), value);
+
+    set("TMPDIR", scratch.into());
+    // The home is closed, and these tools fail rather than do without it.
+    set("XDG_CACHE_HOME", scratch.join(".cache").into());
+    set("npm_config_cache", scratch.join(".npm").into());
+    if !paths::real_in_home(".gitconfig").is_some_and(|file| access.can_read(&file)) {
+        set(GIT_SETTINGS, "/dev/null".into());
+    }
+    // A grant of any part of a tool's folder shows that the user means it to be used.
+    let is_closed = |name: &str| {
+        let mut granted = access.read.iter().chain(&access.write);
+        !paths::real_in_home(name)
+            .is_some_and(|folder| granted.any(|path| path.starts_with(&folder) || folder.starts_with(path)))
+    };
+    if is_closed("go/pkg") {
+        set("GOMODCACHE", scratch.join(".go").into());
+    }
+    // The JVM heeds no `TMPDIR`. It splits its options at spaces, except within quotes.
+    if !access.can_write("/tmp".as_ref()) && !scratch.as_os_str().as_encoded_bytes().contains(&b'"') {
+        let scratch = scratch.display();
+        let maven = if is_closed(".m2") { format!(" -Dmaven.repo.local=\"{scratch}/.m2\"") } else { String::new() };
+        set("JAVA_TOOL_OPTIONS", format!("-XX:-UsePerfData -Djava.io.tmpdir=\"{scratch}\"{maven}").into());
+    }
+    if rustix::process::geteuid().is_root() {
+        // Without capabilities, root could not touch files that tar gave to their old owners.
+        set("TAR_OPTIONS", "--no-same-owner".into());
+    }
+    for name in ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "NO_PROXY", "no_proxy"] {
+        match std::env::var_os(name) {
+            // A proxy URL with a password in it is a credential, which takes a grant.
+            Some(value) if open_network && !value.as_encoded_bytes().contains(&b'@') => _ = set(name, value),
+            _ if open_network || name.eq_ignore_ascii_case("no_proxy") => {}
+            _ => _ = set(name, format!("http://{}", proxy::ADDRESS).into()),
+        }
+    }
+    environment
+}

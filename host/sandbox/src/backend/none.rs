@@ -1,0 +1,53 @@
+//! Systems and processors that the sandbox is not written for: commands run unconfined, or not at all.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use rustix::process::Pid;
+
+use super::launch::Launch;
+use crate::grants::Confinement;
+use crate::grants::access::Access;
+use crate::grants::denials::Denials;
+
+/// Stands in for what answers trapped system calls on Linux. There is never one here.
+pub enum Guard {}
+
+/// The kernel's Landlock version, which is 0 here: there is no Landlock.
+pub fn landlock_abi() -> u32 {
+    0
+}
+
+/// Prepares this process to supervise, which takes nothing here.
+pub fn become_supervisor() -> io::Result<()> {
+    Ok(())
+}
+
+/// Fails: a local terminal is offered only on Linux.
+pub fn open_pty() -> io::Result<(OwnedFd, OwnedFd)> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// Stands in for what starts confined commands on Linux.
+#[derive(Default)]
+pub struct Confiner {}
+
+impl Confiner {
+    /// Refuses to start the command, and says how to run it unconfined.
+    pub fn spawn(
+        &mut self,
+        _: Launch,
+        _: &Confinement,
+        _: &Access,
+        _: &Path,
+        _: Denials,
+    ) -> Result<(Pid, Guard), String> {
+        let (system, processor) = (std::env::consts::OS, std::env::consts::ARCH);
+        Err(format!(
+            "the sandbox needs Linux on x86_64 or aarch64, and this is {system} on {processor}, so the command was not run. \
+             Set `sandbox: {{enabled: false}}` to run it unconfined. {}",
+            crate::backend::unavailable::ADVICE
+        ))
+    }
+}

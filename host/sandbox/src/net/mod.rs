@@ -1,0 +1,7 @@
+//! What a confined command reaches the network through: its DNS, its proxy, and the rules that both apply.
+
+pub mod dns;
+pub mod names;
+pub mod proxy;
+pub mod resolver_files;
+pub mod rules;

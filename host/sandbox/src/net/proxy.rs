@@ -1,0 +1,318 @@
+//! The HTTP proxy through which a confined command reaches hosts by name.
+//!
+//! It listens nowhere: the supervisor catches a `connect` to [`ADDRESS`] and makes it a private
+//! connection to itself.
+
+use std::io::{self, Read, Write};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, SocketAddrV4, TcpStream};
+use std::time::Duration;
+
+use base64::Engine;
+
+use super::rules::NetworkRules;
+use crate::grants::denials::Denials;
+use crate::grants::network::{Destination, Host};
+
+/// The proxy's address, as a confined command finds it in `HTTPS_PROXY` and the like.
+pub const ADDRESS: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::new(127, 77, 77, 77), 3128));
+/// How long the supervisor waits for a connection that it makes for a command.
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// The most that is read of a request's line and headers, which bounds the supervisor's memory.
+const MAX_HEAD_LEN: usize = 64 << 10;
+
+/// What a command asks of the proxy.
+#[derive(Debug, PartialEq)]
+pub struct ProxyRequest {
+    /// The host to connect to. It is never a wildcard.
+    pub host: Host,
+    /// The port to connect to.
+    pub port: u16,
+    /// For plain HTTP, the request as the server must get it. `None` for `CONNECT`.
+    pub forward: Option<Vec<u8>>,
+}
+
+/// Parses the line and headers of a `CONNECT`, or of a request for an `http://` URL. The error is the text to
+/// answer with.
+pub fn parse_request(head: &[u8]) -> Result<ProxyRequest, String> {
+    let mut headers = [httparse::EMPTY_HEADER; 128];
+    let mut request = httparse::Request::new(&mut headers);
+    let (Ok(httparse::Status::Complete(_)), Some(method), Some(target)) =
+        (request.parse(head), request.method, request.path)
+    else {
+        return Err("not an HTTP request".into());
+    };
+    let (authority, forward) = if method == "CONNECT" {
+        (target.to_string(), None)
+    } else {
+        let url = target.strip_prefix("http://").ok_or("only CONNECT and http:// URLs are proxied")?;
+        let (authority, path) = url.split_at(url.find(['/', '?']).unwrap_or(url.len()));
+        let slash = if path.starts_with('/') { "" } else { "/" };
+        let mut forward = format!("{method} {slash}{path} HTTP/1.1\r\nConnection: close\r\n").into_bytes();
+        let is_hop = |name: &str| {
+            ["connection", "proxy-connection", "proxy-authorization"].iter().any(|hop| name.eq_ignore_ascii_case(hop))
+        };
+        for header in request.headers.iter().filter(|header| !is_hop(header.name)) {
+            forward.extend([header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
+        }
+        forward.extend(b"\r\n");
+        (with_port(authority), Some(forward))
+    };
+    match authority.parse()? {
+        Destination::Endpoint { host, port: Some(port) } if !matches!(host, Host::Subdomains(_)) => {
+            Ok(ProxyRequest { host, port, forward })
+        }
+        _ => Err(format!("`{authority}` is not one host and port")),
+    }
+}
+
+/// Adds HTTP's port to a host that has none.
+fn with_port(authority: &str) -> String {
+    if authority.ends_with(']') || !authority.contains(':') { format!("{authority}:80") } else { authority.into() }
+}
+
+/// Serves one connection from a command. `dial_own` connects to an address if the command itself listens there.
+pub fn serve(
+    mut client: TcpStream,
+    rules: &NetworkRules,
+    denials: &Denials,
+    dial_own: impl Fn(SocketAddr) -> Option<io::Result<TcpStream>>,
+) -> io::Result<()> {
+    let head = read_head(&mut client)?;
+    let answer = |client: &mut TcpStream, status: &str, text: String| refuse(client, &head, status, &text);
+    let request = match parse_request(&head) {
+        Ok(request) => request,
+        Err(reason) => return answer(&mut client, "400 Bad Request", reason),
+    };
+    let wanted = request.host.at(request.port);
+    let literal: &[IpAddr] = match request.host {
+        Host::Localhost => &[Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
+        Host::Address(address) => &[address],
+        _ => &[],
+    };
+    let own = literal.iter().filter_map(|address| dial_own((*address, request.port).into())).reduce(Result::or);
+    if own.is_none() && denials.is_learning() {
+        denials.record(format!("connect to {wanted}"), "network", wanted.to_string());
+    }
+    let mut server = match own.map_or_else(|| dial(&request, &wanted, rules), |own| own.map(Some)) {
+        Ok(Some(server)) => server,
+        Ok(None) => {
+            denials.record(format!("connect to {wanted}"), "network", wanted.to_string());
+            return answer(&mut client, "403 Forbidden", format!("sandbox.network does not grant {wanted}"));
+        }
+        Err(error) => return answer(&mut client, "502 Bad Gateway", format!("can't reach {wanted}: {error}")),
+    };
+    match request.forward {
+        Some(head) => server.write_all(&head)?,
+        None => client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")?,
+    }
+    join(&client, &server)
+}
+
+/// Answers the request `head` so that it fails in every client.
+///
+/// A client takes an answer to `CONNECT` as the proxy's, and any other as the server's: it would save our words as the
+/// page that it asked for. So that answer has a length which no client may accept. To `HEAD` even that would pass.
+fn refuse(client: &mut TcpStream, head: &[u8], status: &str, text: &str) -> io::Result<()> {
+    let text = text.replace(char::is_control, " ");
+    match head {
+        _ if head.starts_with(b"HEAD ") => Ok(()),
+        _ if head.starts_with(b"CONNECT ") => {
+            let body = format!("wasmcmd: {text}\n");
+            write!(client, "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len())
+        }
+        _ => write!(client, "HTTP/1.1 {status} (wasmcmd: {text})\r\nConnection: close\r\nContent-Length: 1, 2\r\n\r\n"),
+    }
+}
+
+/// Serves a command's plain connection to a granted `host`, which only the caller's own proxy can reach.
+pub fn relay(client: &TcpStream, host: Host, port: u16, rules: &NetworkRules) -> io::Result<()> {
+    let wanted = host.at(port);
+    let server = dial(&ProxyRequest { host, port, forward: None }, &wanted, rules)?;
+    server.map_or(Ok(()), |server| join(client, &server))
+}
+
+/// Whether a plain connection to `host` has to go through the caller's own proxy.
+pub fn is_behind_upstream(host: &Host) -> bool {
+    upstream_for(host, "https_proxy").is_some()
+}
+
+/// Copies bytes both ways, until both sides have ended.
+fn join(client: &TcpStream, server: &TcpStream) -> io::Result<()> {
+    client.set_nodelay(true)?;
+    server.set_nodelay(true)?;
+    let pour = |from: &TcpStream, to: &TcpStream| {
+        _ = pass_on(from, to);
+        _ = to.shutdown(Shutdown::Write);
+    };
+    std::thread::scope(|scope| {
+        std::thread::Builder::new().spawn_scoped(scope, || pour(client, server))?;
+        pour(server, client);
+        Ok(())
+    })
+}
+
+/// Moves bytes from one socket to another through a pipe, so that the kernel never copies them.
+#[cfg(target_os = "linux")]
+fn pass_on(from: &TcpStream, to: &TcpStream) -> io::Result<()> {
+    use rustix::io::retry_on_intr;
+    use rustix::pipe::{SpliceFlags, fcntl_setpipe_size, splice};
+    const FULL_PIPE: usize = 64 << 10;
+    const LARGE_PIPE: usize = 1 << 20;
+    let ((reader, writer), mut has_grown) = (io::pipe()?, false);
+    loop {
+        let mut held = retry_on_intr(|| splice(from, None, &writer, None, LARGE_PIPE, SpliceFlags::empty()))?;
+        if held == 0 {
+            return Ok(());
+        }
+        // A user's pipes share a budget, so only a busy connection gets a large one.
+        if held >= FULL_PIPE && !std::mem::replace(&mut has_grown, true) {
+            _ = fcntl_setpipe_size(&writer, LARGE_PIPE);
+        }
+        while held > 0 {
+            held -= retry_on_intr(|| splice(&reader, None, to, None, held, SpliceFlags::empty()))?;
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn pass_on(mut from: &TcpStream, mut to: &TcpStream) -> io::Result<()> {
+    io::copy(&mut from, &mut to).map(drop)
+}
+
+/// Reads an HTTP message's first line and headers. It goes byte by byte, so that what follows stays in the
+/// socket.
+fn read_head(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    while !head.ends_with(b"\r\n\r\n") && !head.ends_with(b"\n\n") && head.len() < MAX_HEAD_LEN {
+        let mut byte = [0];
+        stream.read_exact(&mut byte)?;
+        head.push(byte[0]);
+    }
+    Ok(head)
+}
+
+/// Connects to `wanted`, or returns `None` if that isn't granted. A name is looked up only once it is granted,
+/// so DNS carries nothing out, and the address that was checked is the one dialled.
+fn dial(request: &ProxyRequest, wanted: &Destination, rules: &NetworkRules) -> io::Result<Option<TcpStream>> {
+    // The unspecified address leads to this machine, and its grant is only for listening.
+    let is_target = |address: IpAddr| !address.to_canonical().is_unspecified() || rules.is_open();
+    let Destination::Endpoint { port: Some(port), .. } = *wanted else { return Ok(None) };
+    if !rules.covers(wanted) || matches!(request.host, Host::Address(address) if !is_target(address)) {
+        return Ok(None);
+    }
+    let variable = if request.forward.is_some() { "http_proxy" } else { "https_proxy" };
+    if let Some(upstream) = upstream_for(&request.host, variable) {
+        return tunnel(&upstream, wanted).map(Some);
+    }
+    let mut outcome = Ok(None);
+    for address in
+        rules.resolve(&request.host)?.into_iter().filter(|address| is_target(*address) && rules.opens(wanted, *address))
+    {
+        outcome = TcpStream::connect_timeout(&(address, port).into(), CONNECT_TIMEOUT).map(Some);
+        if outcome.is_ok() {
+            break;
+        }
+    }
+    outcome
+}
+
+/// The caller's own proxy for `host`, if the variable `setting` names one.
+fn upstream_for(host: &Host, setting: &str) -> Option<String> {
+    let variable = |name: &str| {
+        [name.to_string(), name.to_uppercase()]
+            .iter()
+            .find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+    };
+    let name = host.to_string();
+    let is_exempt = |entry: &str| {
+        let domain = entry.trim().trim_start_matches(['*', '.']).to_lowercase();
+        entry.trim() == "*" || name == domain || name.ends_with(&format!(".{domain}"))
+    };
+    let is_local = *host == Host::Localhost
+        || name.ends_with(".localhost")
+        || matches!(host, Host::Address(address) if address.is_loopback());
+    if is_local || variable("no_proxy").is_some_and(|list| list.split(',').any(is_exempt)) {
+        return None;
+    }
+    variable(setting)
+}
+
+/// Connects to `wanted` through the caller's own proxy. It uses `CONNECT` for plain HTTP too: on a bare
+/// connection to that proxy, the command could ask it for any host.
+fn tunnel(proxy_url: &str, wanted: &Destination) -> io::Result<TcpStream> {
+    let authority = proxy_url.strip_prefix("http://").unwrap_or(proxy_url).trim_end_matches('/');
+    if authority.contains("://") {
+        return Err(io::Error::other("the caller's proxy must be an http:// URL"));
+    }
+    let (login, address) = match authority.rsplit_once('@') {
+        Some((login, address)) => {
+            let login: Vec<u8> = percent_encoding::percent_decode_str(login).collect();
+            (format!("Proxy-Authorization: Basic {}\r\n", base64::prelude::BASE64_STANDARD.encode(login)), address)
+        }
+        None => (String::new(), authority),
+    };
+    let mut proxy = TcpStream::connect(with_port(address))?;
+    proxy.set_read_timeout(Some(CONNECT_TIMEOUT))?;
+    proxy.write_all(format!("CONNECT {wanted} HTTP/1.1\r\nHost: {wanted}\r\n{login}\r\n").as_bytes())?;
+    let head = read_head(&mut proxy)?;
+    let status = String::from_utf8_lossy(&head).split_whitespace().nth(1).unwrap_or_default().to_string();
+    if !status.starts_with('2') {
+        return Err(io::Error::other(format!("the caller's proxy answered {status}")));
+    }
+    proxy.set_read_timeout(None)?;
+    Ok(proxy)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(line: &str) -> Result<ProxyRequest, String> {
+        parse_request(format!("{line} HTTP/1.1\r\n\r\n").as_bytes())
+    }
+
+    #[test]
+    fn connect_names_a_host_and_forwards_nothing() {
+        let expected = ProxyRequest { host: Host::Name("example.com".into()), port: 443, forward: None };
+        assert_eq!(parse("CONNECT Example.COM:443"), Ok(expected));
+    }
+
+    #[test]
+    fn a_url_is_split_into_where_to_connect_and_what_to_ask() {
+        for (url, host, port, target) in [
+            ("http://example.com", "example.com", 80, "/"),
+            ("http://example.com?a=b/c", "example.com", 80, "/?a=b/c"),
+            ("http://example.com:8080/a:b", "example.com", 8080, "/a:b"),
+            ("http://[2001:db8::1]/a", "[2001:db8::1]", 80, "/a"),
+            ("http://[2001:db8::1]:81/", "[2001:db8::1]", 81, "/"),
+        ] {
+            let forward = format!("GET {target} HTTP/1.1\r\nConnection: close\r\n\r\n").into_bytes();
+            let expected = ProxyRequest { host: host.parse().unwrap(), port, forward: Some(forward) };
+            assert_eq!(parse(&format!("GET {url}")), Ok(expected), "{url}");
+        }
+    }
+
+    #[test]
+    fn headers_meant_for_the_proxy_are_not_forwarded() {
+        let head = "POST http://example.com/ HTTP/1.1\r\nHost: example.com\r\nPROXY-Authorization: Basic eA==\r\n\
+                    Proxy-Connection: keep-alive\r\nconnection: keep-alive\r\nContent-Length: 2\r\n\r\n";
+        let forward = parse_request(head.as_bytes()).unwrap().forward.unwrap();
+        assert_eq!(forward, b"POST / HTTP/1.1\r\nConnection: close\r\nHost: example.com\r\nContent-Length: 2\r\n\r\n");
+    }
+
+    #[test]
+    fn anything_but_one_host_and_port_is_refused() {
+        for (line, reason) in [
+            ("CONNECT example.com", "has no port"),
+            ("CONNECT example.com:*", "not one host and port"),
+            ("CONNECT *.example.com:443", "not one host and port"),
+            ("CONNECT *", "not one host and port"),
+            ("GET http://user@example.com/", "not a host name"),
+            ("GET https://example.com/", "only CONNECT and http://"),
+            ("GET /", "only CONNECT and http://"),
+        ] {
+            assert!(parse(line).unwrap_err().contains(reason), "{line}");
+        }
+        assert_eq!(parse_request(b"CONNECT example.com:443 HTTP/1.1\r\n"), Err("not an HTTP request".into()));
+    }
+}

@@ -1,0 +1,161 @@
+//! Builds nodes from the parser's events, within bounds, with aliases and `<<` resolved.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use saphyr_parser::{Event, Parser, ScalarStyle};
+
+use super::{Node, Shape, is_null};
+use crate::model::value::MAX_DEPTH;
+
+/// How many bytes the aliases of the smallest file may expand to. Nested aliases grow exponentially, so without a
+/// bound a few lines could fill the memory.
+const BASE_EXPANDED_LEN: usize = 16 << 20;
+/// How many more they may expand to for each byte of the file, since a long file has more places that use an anchor.
+const EXPANDED_LEN_PER_BYTE: usize = 1024;
+/// How many they may expand to in any file.
+const MAX_EXPANDED_LEN: usize = 512 << 20;
+/// How many bytes a value counts as, besides its text.
+const VALUE_LEN: usize = 32;
+
+/// The error is a line, and what is wrong there.
+type Syntax<T> = Result<T, (usize, String)>;
+
+/// Parses the one document of a file.
+pub fn read(text: &str) -> Syntax<Node> {
+    let max_expanded = BASE_EXPANDED_LEN.saturating_add(text.len().saturating_mul(EXPANDED_LEN_PER_BYTE));
+    let max_expanded = max_expanded.min(MAX_EXPANDED_LEN);
+    NodeReader { parser: Parser::new_from_str(text), anchors: HashMap::new(), expanded: 0, max_expanded }.document()
+}
+
+struct NodeReader<'a> {
+    parser: Parser<'a, saphyr_parser::StrInput<'a>>,
+    anchors: HashMap<usize, Node>,
+    /// The bytes that the aliases so far stand for.
+    expanded: usize,
+    max_expanded: usize,
+}
+
+impl<'a> NodeReader<'a> {
+    fn next(&mut self) -> Syntax<(Event<'a>, usize)> {
+        match self.parser.next_event() {
+            Some(Ok((event, span))) => Ok((event, span.start.line())),
+            Some(Err(error)) => {
+                let hint = "Check the indentation (spaces, not tabs), and quote a value that holds `: ` or starts \
+                    with a symbol";
+                Err((error.marker().line(), format!("not valid YAML: {}. {hint}", error.info())))
+            }
+            None => Ok((Event::StreamEnd, 1)),
+        }
+    }
+
+    fn document(&mut self) -> Syntax<Node> {
+        let mut root: Option<Node> = None;
+        loop {
+            match self.next()? {
+                (Event::StreamEnd, _) => return Ok(root.unwrap_or(Node { line: 1, shape: Shape::Plain("".into()) })),
+                (Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd, _) => {}
+                (Event::Scalar(text, ScalarStyle::Plain, ..), _) if is_null(&text) => {}
+                (_, line) if root.is_some() => {
+                    return Err((line, "a second document starts here. Keep one in each file".into()));
+                }
+                (event, line) => root = Some(self.node(event, line, 0)?),
+            }
+        }
+    }
+
+    fn node(&mut self, event: Event<'a>, line: usize, depth: usize) -> Syntax<Node> {
+        let too_deep = || Err((line, format!("values are nested more than {MAX_DEPTH} deep")));
+        let (shape, anchor) = match event {
+            _ if depth >= MAX_DEPTH => return too_deep(),
+            Event::Alias(anchor) => {
+                let node =
+                    self.anchors.get(&anchor).ok_or((line, "an alias can't stand inside its own anchor".into()))?;
+                self.expanded += node.size();
+                if self.expanded > self.max_expanded {
+                    let (most, fix) = (self.max_expanded >> 20, "Use fewer of them inside anchors, or split the file");
+                    return Err((line, format!("aliases expand to over {most} MiB. {fix}")));
+                }
+                return if depth + node.depth() > MAX_DEPTH { too_deep() } else { Ok(node.clone()) };
+            }
+            Event::Scalar(.., Some(tag)) | Event::SequenceStart(_, Some(tag)) | Event::MappingStart(_, Some(tag))
+                if !tag.is_yaml_core_schema() =>
+            {
+                return Err((line, "YAML reads a value that starts with `!` as a tag. Quote it".into()));
+            }
+            Event::Scalar(text, ScalarStyle::Plain, anchor, tag)
+                if tag.as_ref().is_none_or(|tag| tag.suffix != "str") =>
+            {
+                (Shape::Plain(text.into()), anchor)
+            }
+            Event::Scalar(text, _, anchor, _) => (Shape::Quoted(text.into()), anchor),
+            Event::SequenceStart(anchor, _) => (self.list(depth + 1)?, anchor),
+            Event::MappingStart(anchor, _) => (self.map(depth + 1)?, anchor),
+            _ => return Err((line, "a value is missing here".into())),
+        };
+        let node = Node { line, shape };
+        if anchor != 0 {
+            self.anchors.insert(anchor, node.clone());
+        }
+        Ok(node)
+    }
+
+    fn list(&mut self, depth: usize) -> Syntax<Shape> {
+        let mut items = Vec::new();
+        loop {
+            match self.next()? {
+                (Event::SequenceEnd, _) => return Ok(Shape::List(items.into())),
+                (event, line) => items.push(self.node(event, line, depth)?),
+            }
+        }
+    }
+
+    fn map(&mut self, depth: usize) -> Syntax<Shape> {
+        let (mut entries, mut merged, mut keys) = (Vec::new(), Vec::new(), HashSet::new());
+        loop {
+            let (key, line) = match self.next()? {
+                (Event::MappingEnd, _) => break,
+                (Event::Scalar(key, ..), line) => (Arc::<str>::from(key), line),
+                (_, line) => {
+                    return Err((line, "a key must be text. Quote a value that starts with `{` or `[`".into()));
+                }
+            };
+            let (event, value_line) = self.next()?;
+            let node = Node { line, ..self.node(event, value_line, depth)? };
+            if &*key == "<<" {
+                for source in node.items().unwrap_or(std::slice::from_ref(&node)) {
+                    let Shape::Map(inherited) = &source.shape else {
+                        return Err((line, "`<<` takes a map, or a list of maps".into()));
+                    };
+                    merged.extend(inherited.iter().cloned());
+                }
+            } else if keys.insert(key.clone()) {
+                entries.push((key, node));
+            } else {
+                return Err((line, format!("`{key}` is given twice. Remove one")));
+            }
+        }
+        entries.extend(merged.into_iter().filter(|(key, _)| keys.insert(key.clone())));
+        Ok(Shape::Map(entries.into()))
+    }
+}
+
+impl Node {
+    /// The bytes that it counts as, with its aliases expanded.
+    fn size(&self) -> usize {
+        VALUE_LEN
+            + match &self.shape {
+                Shape::Plain(text) | Shape::Quoted(text) => text.len(),
+                Shape::List(items) => items.iter().map(Node::size).sum(),
+                Shape::Map(entries) => entries.iter().map(|(key, node)| key.len() + node.size()).sum(),
+            }
+    }
+
+    fn depth(&self) -> usize {
+        1 + match &self.shape {
+            Shape::Plain(_) | Shape::Quoted(_) => 0,
+            Shape::List(items) => items.iter().map(Node::depth).max().unwrap_or(0),
+            Shape::Map(entries) => entries.iter().map(|(_, node)| node.depth()).max().unwrap_or(0),
+        }
+    }
+}

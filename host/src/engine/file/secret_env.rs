@@ -1,0 +1,82 @@
+//! `{ $secretEnv: NAME }`, with which a file takes a secret from the environment.
+
+use std::collections::BTreeSet;
+
+use crate::config::policy::Policy;
+use crate::config::yaml::Document;
+use crate::engine::withheld;
+use crate::model::error::{Result, bail, error};
+use crate::model::value::{Path, Secret, Value};
+use crate::output::print;
+
+/// The key of a map that stands for the secret in a variable.
+pub const SECRET_KEY: &str = "$secretEnv";
+
+/// Reads the secrets of one file, as far as the policies allow.
+pub struct SecretReader<'a> {
+    /// The file.
+    pub document: &'a Document,
+    /// These bound which variables are read.
+    pub policies: &'a [Policy],
+    /// Takes the name of each variable that is read.
+    pub names: &'a mut BTreeSet<String>,
+    /// Whether a variable that is unset or empty gives an unknown secret, and no error.
+    pub may_be_unset: bool,
+}
+
+impl SecretReader<'_> {
+    /// Replaces each `$secretEnv` in `value`, which is at `at`, by its secret.
+    pub fn read(&mut self, value: &mut Value, at: &Path) -> Result<()> {
+        if value.as_map().is_some_and(|map| map.contains_key(SECRET_KEY)) {
+            *value = self.secret(value).map_err(|error| self.document.blame(at, error))?;
+        }
+        match value {
+            Value::Map(map) => map.iter_mut().try_for_each(|(key, inner)| self.read(inner, &at.key(key))),
+            Value::List(items) => {
+                items.iter_mut().enumerate().try_for_each(|(index, inner)| self.read(inner, &at.index(index)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn secret(&mut self, reference: &Value) -> Result<Value> {
+        let name = reference[SECRET_KEY]
+            .as_str()
+            .filter(|name| reference.entries().count() == 1 && !name.is_empty() && !name.contains(['=', '\0']));
+        let name = name.ok_or_else(|| error!("write a secret as {{ $secretEnv: NAME }}"))?;
+        self.policies.iter().try_for_each(|policy| policy.check_secret_env(name))?;
+        if withheld::variables().any(|(own, _)| own == name) {
+            bail!(
+                "{name} opens the state, so no command may have it. Give the command a key of its own, in another variable"
+            );
+        }
+        let value = match std::env::var(name) {
+            Ok(text) if !(self.may_be_unset && text.is_empty()) => text.into(),
+            _ if self.may_be_unset => Value::Unknown,
+            _ => bail!("the variable {name} is not set. Export it before you run wasmcmd"),
+        };
+        self.names.insert(name.into());
+        let secret = Value::from(Secret::from_source(value, name));
+        print::hide(&secret);
+        Ok(secret)
+    }
+}
+
+/// Gives each secret in `new` whose value can't be had the one that is `recorded` in the same place, from the
+/// same source. It then counts as unchanged.
+pub fn keep_unset(new: &mut Value, recorded: &Value) {
+    match (&*new, recorded) {
+        (Value::Secret(unset), Value::Secret(old)) if unset.value.is_unknown() && unset.variable.is_some() => {
+            if unset.variable == old.variable {
+                *new = recorded.clone();
+            }
+        }
+        _ => match new.plain_mut() {
+            Value::Map(map) => map.iter_mut().for_each(|(key, inner)| keep_unset(inner, &recorded[key])),
+            Value::List(items) => {
+                items.iter_mut().zip(recorded.items()).for_each(|(inner, old)| keep_unset(inner, old))
+            }
+            _ => {}
+        },
+    }
+}

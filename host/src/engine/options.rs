@@ -1,0 +1,43 @@
+//! The flags that narrow a run, or force a step.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::error::{Result, bail, suggest};
+
+/// What one run is to look at, and how. A saved plan holds them too, so that it is applied as it was made.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Choices {
+    /// The resources to work on. Empty is all.
+    pub targets: BTreeSet<String>,
+    /// The resources to replace, whatever has changed.
+    pub replace: BTreeSet<String>,
+    /// Whether each `read` runs first.
+    pub refresh: bool,
+    /// Whether a secret that can't be had counts as unchanged.
+    #[serde(skip)]
+    pub without_secrets: bool,
+    /// Whether the user has agreed beforehand to every `delete` of the plan.
+    #[serde(skip)]
+    pub is_confirmed: bool,
+}
+
+impl Choices {
+    /// Whether the run works on this resource.
+    pub fn covers(&self, name: &str) -> bool {
+        self.targets.is_empty() || self.targets.contains(name) || self.replace.contains(name)
+    }
+
+    /// Refuses a name that is neither in the `file` nor in the `state`. Only what is in the file can be replaced.
+    pub fn check<'a>(&self, file: &[&'a str], state: impl Iterator<Item = &'a str>) -> Result<()> {
+        let known: BTreeSet<&str> = file.iter().copied().chain(state).collect();
+        if let Some(name) = self.targets.iter().find(|name| !known.contains(name.as_str())) {
+            bail!("--target: there is no `{name}`. {}", suggest(name, known));
+        }
+        if let Some(name) = self.replace.iter().find(|name| !file.contains(&name.as_str())) {
+            bail!("--replace: the file has no `{name}`. {}", suggest(name, file.iter().copied()));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,56 @@
+//! Takes a state to another place: at the user's wish, or because its bucket can't be written.
+
+use super::store::Store;
+use super::store::files::StateFiles;
+use super::store::location::Location;
+use super::{Entry, State};
+use crate::model::digest::random_hex;
+use crate::model::error::{Error, Result, error};
+
+impl State {
+    /// Whether `other` knows nothing that this state doesn't: it is empty, the same, or an earlier edition.
+    pub fn supersedes(&self, other: &State) -> bool {
+        let as_text = |state: &State| serde_json::to_string(&state.entries.values().collect::<Vec<&Entry>>()).ok();
+        other.entries.is_empty()
+            || (self.salt == other.salt && (other.serial < self.serial || as_text(self) == as_text(other)))
+    }
+
+    /// Stores all of `source` in place of what this state held. Nothing may follow.
+    pub fn take_over(&mut self, source: &State) -> Result<()> {
+        (self.owner, self.salt) = (source.owner.clone(), source.salt.clone());
+        (self.entries, self.packages) = (source.entries.clone(), source.packages.clone());
+        (self.serial, self.moved_to) = (self.serial.max(source.serial) + 1, None);
+        self.edit(Vec::new());
+        self.close(|_| 0)
+    }
+
+    /// Empties this state, and notes that it is now at `location`. Nothing may follow.
+    pub fn leave_for(&mut self, location: &Location) -> Result<()> {
+        self.entries.clear();
+        (self.serial, self.moved_to) = (self.serial + 1, Some(location.to_string()));
+        self.edit(Vec::new());
+        self.close(|_| 0)
+    }
+
+    /// Leaves the state in a new file in the working directory, since its bucket failed with `cause`. The error says
+    /// how to put it back.
+    pub(super) fn rescue(&self, cause: &Error) -> Error {
+        let (name, location) = (format!("wasmcmd.rescued-{}.json", random_hex(4)), &self.location);
+        let save =
+            || -> Result<()> { Ok(StateFiles::at(&std::path::absolute(&name)?)?.replace_snapshot(&self.snapshot()?)?) };
+        let advice = match (save(), &self.store) {
+            (Err(cause), _) => {
+                format!("Nor can {name} be written ({cause}). The next run takes the last step for interrupted")
+            }
+            (Ok(()), Store::Bucket(bucket)) if bucket.was_overtaken => format!(
+                "What this run knows is in {name}. Unless another run has changed the state since, put it back with:\n  \
+                 wasmcmd state move {name} {location}"
+            ),
+            (Ok(()), _) => format!(
+                "Every finished step is in {name}. Keep that file, and when the store works again, run:\n  \
+                 wasmcmd unlock --state {location} && wasmcmd state move {name} {location}"
+            ),
+        };
+        error!("can't write {location}, so the run has stopped: {cause}\n{advice}")
+    }
+}

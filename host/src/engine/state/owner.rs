@@ -1,0 +1,70 @@
+//! Which file and stack a state belongs to. To any other file, all of its resources would seem to have left.
+
+use std::fmt;
+use std::path::Path;
+
+use super::State;
+use crate::model::error::{Result, bail};
+
+/// The stack of every run.
+pub const DEFAULT_STACK: &str = "default";
+
+/// A file of resources, and a stack of it.
+#[derive(Clone, Default, PartialEq)]
+pub struct StateOwner {
+    /// The file's name. Empty if the state doesn't say.
+    pub file: String,
+    /// Its path from the root of its repository, if it is in one.
+    pub path: Option<String>,
+    /// The stack, if the state says.
+    pub stack: Option<String>,
+}
+
+impl StateOwner {
+    /// The file `name` in the real folder `project`.
+    pub fn of(project: &Path, name: &str) -> StateOwner {
+        let root = project.ancestors().find(|folder| folder.join(".git").exists());
+        let inside = root.and_then(|root| project.strip_prefix(root).ok());
+        let path = inside.map(|folder| folder.join(name).to_string_lossy().into_owned());
+        StateOwner { file: name.into(), path, stack: Some(DEFAULT_STACK.into()) }
+    }
+
+    /// Whether `other` is this one, by all that both say.
+    fn may_be(&self, other: &StateOwner) -> bool {
+        let agree = |own: &Option<String>, its: &Option<String>| own.is_none() || its.is_none() || own == its;
+        (self.file.is_empty() || self.file == other.file)
+            && agree(&self.path, &other.path)
+            && agree(&self.stack, &other.stack)
+    }
+}
+
+impl fmt::Display for StateOwner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.path.as_ref().unwrap_or(&self.file))?;
+        self.stack
+            .iter()
+            .filter(|stack| *stack != DEFAULT_STACK)
+            .try_for_each(|stack| write!(f, " in the stack {stack}"))
+    }
+}
+
+impl State {
+    /// Makes this the state of `owner`. One that holds another's resources is refused, unless the file `has_moved`.
+    pub fn claim(&mut self, mut owner: StateOwner, has_moved: bool) -> Result<()> {
+        let is_own = self.owner.may_be(&owner);
+        if !(is_own || has_moved || self.entries.is_empty()) {
+            let (state, other) = (&self.location, &self.owner);
+            bail!(
+                "{state} holds the resources of {other}, not of {owner}, so nothing was run. Name that file with --file, \
+                 or give this one its own state with --state. If the file was renamed or moved, add --adopt-state"
+            );
+        }
+        // A copy of the project without its repository must not make the state forget the path.
+        owner.path = owner.path.or(self.owner.path.clone().filter(|_| is_own));
+        if self.exists && owner != self.owner {
+            self.edit(Vec::new());
+        }
+        self.owner = owner;
+        Ok(())
+    }
+}

@@ -1,0 +1,105 @@
+//! What keeps a state's snapshot and journal, and its lock.
+
+pub mod bucket;
+pub mod files;
+pub mod location;
+pub mod lock;
+mod objects;
+mod transport;
+
+use std::io;
+
+use self::bucket::BucketState;
+use self::files::{JOURNAL, SNAPSHOT, StateFiles};
+use self::location::Location;
+use self::lock::Lock;
+use crate::frontends::cli::console;
+use crate::model::error::{Context, Result, bail};
+
+/// An open store.
+pub enum Store {
+    /// There is no such folder, and nothing will be written.
+    Absent,
+    /// Files on this machine. A run that won't write may do without the lock.
+    Files { files: StateFiles, lock: Option<Lock> },
+    /// Objects in a bucket. A run that won't write takes no lock.
+    Bucket(Box<BucketState>),
+}
+
+impl Store {
+    /// Opens and locks the store at `location`.
+    pub fn open(location: &Location, will_write: bool) -> Result<Store> {
+        let cant_lock = || format!("can't lock {location}");
+        let path = match location {
+            Location::File(path) => path,
+            Location::Bucket(url) => {
+                let mut bucket = Box::new(BucketState::open(url)?);
+                if will_write {
+                    bucket.lock()?;
+                } else if let Some(holder) = bucket.holder() {
+                    console::warn(format!("{url} is locked by {holder}, so it may be changing"));
+                }
+                return Ok(Store::Bucket(bucket));
+            }
+        };
+        let files = match StateFiles::at(path) {
+            Err(cause) if !will_write && cause.kind() == io::ErrorKind::NotFound => return Ok(Store::Absent),
+            opened => opened.context(cant_lock)?,
+        };
+        let lock = match Lock::take(&files) {
+            Ok(None) => bail!("another wasmcmd is using {location}. Wait for it to finish"),
+            taken if will_write => taken.context(cant_lock)?,
+            taken => taken.ok().flatten(),
+        };
+        Ok(Store::Files { files, lock })
+    }
+
+    /// The lock on its files, if it has any.
+    pub fn lock(&self) -> Option<&Lock> {
+        if let Store::Files { lock, .. } = self { lock.as_ref() } else { None }
+    }
+
+    /// The snapshot and the journal, if there is a state.
+    pub fn read(&mut self) -> Result<Option<(Vec<u8>, Vec<u8>)>> {
+        match self {
+            Store::Absent => Ok(None),
+            Store::Bucket(bucket) => bucket.read(),
+            Store::Files { files, .. } => {
+                let Some(snapshot) = files.read(SNAPSHOT)? else { return Ok(None) };
+                Ok(Some((snapshot, files.read(JOURNAL)?.unwrap_or_default())))
+            }
+        }
+    }
+
+    /// Whether steps lie in a journal.
+    pub fn has_journal(&self) -> bool {
+        match self {
+            Store::Absent => false,
+            Store::Files { files, .. } => files.has_journal(),
+            Store::Bucket(bucket) => bucket.has_journal(),
+        }
+    }
+
+    /// Whether a command has removed, moved or rewritten its files.
+    pub fn was_tampered_with(&self) -> bool {
+        matches!(self, Store::Files { files, .. } if files.were_tampered_with())
+    }
+
+    /// Adds a line to the journal, for good.
+    pub fn append(&mut self, line: &str) -> Result<()> {
+        match self {
+            Store::Absent => bail!("there is no such folder"),
+            Store::Files { files, .. } => Ok(files.append(line)?),
+            Store::Bucket(bucket) => bucket.append(line),
+        }
+    }
+
+    /// Replaces the snapshot atomically, and drops the journal.
+    pub fn replace_snapshot(&mut self, text: &str) -> Result<()> {
+        match self {
+            Store::Absent => bail!("there is no such folder"),
+            Store::Files { files, .. } => Ok(files.replace_snapshot(text)?),
+            Store::Bucket(bucket) => bucket.replace_snapshot(text),
+        }
+    }
+}

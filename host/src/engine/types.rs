@@ -1,0 +1,263 @@
+//! The kinds of one run: wasmcmd's own, those of the file's packages, and those of the packages in the state.
+//!
+//! An entry belongs to a package as it was stored, so it can be read and deleted when the folder, the type or
+//! the server has changed since.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+use serde_json::value::RawValue;
+
+use super::file::secret_env::keep_unset;
+use super::state::Entry;
+use super::state::codec::RecordCodec;
+use crate::kinds;
+use crate::kinds::package::{Definition, Package, is_left_out};
+use crate::model::digest::random_hex;
+use crate::model::error::{Context, Result, error, suggest};
+use crate::model::schema::Role;
+use crate::model::value::Value;
+use crate::provider::{Registered, Registry};
+
+/// The key of the file's packages.
+pub const PACKAGES: &str = "packages";
+
+/// A package with its configuration.
+#[derive(Clone)]
+pub struct Configured {
+    /// Its key under `packages`.
+    pub key: String,
+    /// The package.
+    pub package: Arc<Package>,
+    /// Its checked configuration.
+    pub config: Value,
+}
+
+/// A package as the state holds it.
+#[derive(Serialize, Deserialize)]
+struct StoredPackage {
+    key: String,
+    config: Json,
+    definition: Definition,
+}
+
+/// The packages in a state, each with its configuration still encoded.
+pub struct StoredPackages(BTreeMap<String, (String, Arc<Package>, Json)>);
+
+impl StoredPackages {
+    /// Loads them, by the labels that entries name.
+    pub fn load(stored: &BTreeMap<String, Box<RawValue>>) -> Result<StoredPackages> {
+        let load = |label: &String, text: &RawValue| {
+            let StoredPackage { key, config, definition } = serde_json::from_str(text.get())?;
+            Ok((label.clone(), (key, Arc::new(Package::load(definition)?), config)))
+        };
+        stored
+            .iter()
+            .map(|(label, text)| load(label, text))
+            .collect::<Result<_>>()
+            .map(StoredPackages)
+            .context(|| "a package in the state can't be read")
+    }
+
+    /// One that was stored under this key of the file.
+    pub fn under(&self, wanted: &str) -> Option<Arc<Package>> {
+        self.0.values().find(|(key, ..)| key == wanted).map(|(_, package, _)| package.clone())
+    }
+}
+
+/// Why a resource can't carry on the thing that its key had.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Displacement {
+    /// Its type has changed.
+    OtherType,
+    /// A key of its package's configuration that replaces has a new value.
+    OtherPlace,
+    /// Such a key has left the file.
+    LostPlace,
+}
+
+impl Displacement {
+    /// The reason, for a plan.
+    pub fn explain(self) -> &'static str {
+        if self == Displacement::OtherType {
+            "its type changed"
+        } else {
+            "its package's configuration names another place"
+        }
+    }
+}
+
+/// Every kind that this run may meet.
+pub struct Kinds {
+    /// wasmcmd's own.
+    pub built_in: Registry,
+    /// The file's packages and the state's, by label.
+    packages: BTreeMap<String, (Configured, Registry)>,
+    /// The label of each of the file's packages, by its key.
+    labels: BTreeMap<String, String>,
+    /// The pairs of a stored label and one of the file's whose things are in the same place.
+    continuations: HashSet<(String, String)>,
+    /// The pairs whose things are in two places, because the file no longer gives a key of the configuration.
+    lost_places: HashSet<(String, String)>,
+    /// What is new about the file's packages, and whether that calls for a warning.
+    pub news: Vec<(String, bool)>,
+}
+
+impl Kinds {
+    /// Matches the `wanted` packages of the file with the `stored` ones.
+    pub fn new(
+        wanted: Vec<Configured>,
+        stored: StoredPackages,
+        codec: &RecordCodec<'_>,
+        project: &Path,
+    ) -> Result<Kinds> {
+        let decode = |(label, (key, package, config)): (String, (String, Arc<Package>, Json))| {
+            (label, Configured { key, config: codec.decode_config(&package.config, &config), package })
+        };
+        let recorded: BTreeMap<String, Configured> = stored.0.into_iter().map(decode).collect();
+        let (mut all, mut labels, mut continuations, mut news) =
+            (recorded.clone(), BTreeMap::new(), HashSet::new(), Vec::new());
+        let mut lost_places = HashSet::new();
+        for new in wanted {
+            news.extend(what_is_new(&new, recorded.values()));
+            let (mut continued, mut lost) = (Vec::new(), Vec::new());
+            for (label, old) in recorded.iter().filter(|(_, old)| old.package.name == new.package.name) {
+                let mut config = new.config.clone();
+                keep_unset(&mut config, &old.config);
+                match new.package.replacing_keys(&old.config, &config) {
+                    Err(error) if old.key == new.key => {
+                        return Err(error).context(|| format!("{PACKAGES}.{}", new.key));
+                    }
+                    Ok(keys) if keys.is_empty() => continued.push((label, old)),
+                    Ok(keys) if keys.iter().any(|key| is_left_out(&config, key)) => lost.push(label.clone()),
+                    _ => {}
+                }
+            }
+            let is_same = |old: &Configured| old.key == new.key && old.package.digest() == new.package.digest();
+            let own = continued
+                .iter()
+                .find(|(_, old)| is_same(old))
+                .map_or_else(|| random_hex(8), |(label, _)| (*label).clone());
+            for (label, old) in continued {
+                continuations.insert((label.clone(), own.clone()));
+                if old.key == new.key {
+                    all.insert(label.clone(), with_newest_config(old, &new));
+                }
+            }
+            lost_places.extend(lost.into_iter().map(|label| (label, own.clone())));
+            labels.insert(new.key.clone(), own.clone());
+            all.insert(own, new);
+        }
+        let open = |(label, each): (String, Configured)| {
+            let registry = each.package.registry(each.config.clone(), project, &label);
+            (label, (each, registry))
+        };
+        Ok(Kinds {
+            built_in: kinds::built_in(),
+            packages: all.into_iter().map(open).collect(),
+            labels,
+            continuations,
+            lost_places,
+            news,
+        })
+    }
+
+    /// The kind that a `type` in the file names.
+    pub fn named(&self, token: &str) -> Result<&Registered> {
+        let in_package = || {
+            let (key, name) = token.split_once(':')?;
+            let (Configured { package, .. }, registry) = &self.packages[self.labels.get(key)?];
+            registry.find(Role::Resource, &format!("{}:{}", package.name, name.trim_start_matches("index:")))
+        };
+        in_package().or_else(|| self.built_in.find(Role::Resource, token)).ok_or_else(|| {
+            let packaged = self.labels.iter().flat_map(|(key, label)| {
+                self.packages[label]
+                    .1
+                    .with_role(Role::Resource)
+                    .map(move |kind| format!("{key}:{}", kind.schema.inputs.name()))
+            });
+            let known: Vec<String> = self
+                .built_in
+                .with_role(Role::Resource)
+                .map(|kind| kind.schema.token().into())
+                .chain(packaged)
+                .collect();
+            error!("unknown type `{token}`. {}", suggest(token, known.iter().map(String::as_str)))
+        })
+    }
+
+    /// The kind with this `token`, in the package with this `label` or else among wasmcmd's own.
+    pub fn find(&self, label: Option<&str>, token: &str) -> Option<&Registered> {
+        label.map_or(Some(&self.built_in), |label| Some(&self.packages.get(label)?.1))?.find(Role::Resource, token)
+    }
+
+    /// The kind of an entry.
+    pub fn of(&self, entry: &Entry) -> Result<&Registered> {
+        let kind = self.find(entry.package.as_deref(), &entry.kind);
+        kind.ok_or_else(|| error!("the state gives {} the unknown type `{}`. Upgrade wasmcmd", entry.name, entry.kind))
+    }
+
+    /// The key in the file of the package that an entry belongs to.
+    pub fn package_key(&self, entry: &Entry) -> Option<&str> {
+        Some(&self.packages.get(entry.package.as_ref()?)?.0.key)
+    }
+
+    /// Why a resource of `kind` can't carry on the thing of `entry`, if it can't.
+    pub fn why_displaced(&self, entry: &Entry, kind: &Registered) -> Option<Displacement> {
+        match entry.package.clone().zip(label_of(kind)) {
+            _ if entry.kind != kind.schema.token() => Some(Displacement::OtherType),
+            Some(labels) if self.lost_places.contains(&labels) => Some(Displacement::LostPlace),
+            Some(labels) if !self.continuations.contains(&labels) => Some(Displacement::OtherPlace),
+            _ => None,
+        }
+    }
+
+    /// The digest of each of the file's packages, by its key.
+    pub fn digests(&self) -> impl Iterator<Item = (&String, String)> {
+        self.labels.iter().map(|(key, label)| (key, self.packages[label].0.package.digest().to_string()))
+    }
+
+    /// What the state is to hold for the package with this label.
+    pub fn encode(&self, label: &str, codec: &RecordCodec<'_>) -> Result<Box<RawValue>> {
+        let (Configured { key, package, config }, _) = &self.packages[label];
+        let stored = StoredPackage {
+            key: key.clone(),
+            config: codec.encode_config(config),
+            definition: package.definition.clone(),
+        };
+        Ok(serde_json::value::to_raw_value(&stored)?)
+    }
+}
+
+/// The label of the package that `kind` belongs to, if it belongs to one.
+pub fn label_of(kind: &Registered) -> Option<String> {
+    kind.kind.frame().map(|frame| frame.label().into())
+}
+
+/// An earlier version, with each key that the file still gives. A rotated password then serves its deletes.
+fn with_newest_config(old: &Configured, new: &Configured) -> Configured {
+    let mut config = old.config.clone();
+    for key in old.package.config.keys().filter(|key| new.package.config.field(key).is_some()) {
+        config.set(key, new.config[key].clone());
+    }
+    Configured { config, ..old.clone() }
+}
+
+/// What a plan says of a package that is new or has changed.
+fn what_is_new<'a>(new: &Configured, recorded: impl Iterator<Item = &'a Configured>) -> Vec<(String, bool)> {
+    let package = &new.package;
+    let earlier: Vec<&Package> = recorded.filter(|old| old.key == new.key).map(|old| &*old.package).collect();
+    let Some(old) = earlier.first() else {
+        return Vec::from_iter(package.describe_asks(None).map(|asks| (asks, false)));
+    };
+    if earlier.iter().any(|old| old.digest() == package.digest()) {
+        return Vec::new();
+    }
+    let change = if old.version == package.version { "has been edited".into() } else { format!("was {}", old.version) };
+    let granted: Vec<String> = earlier.iter().flat_map(|old| old.asks()).collect();
+    let note = format!("the package {} {} {change}. Nothing runs for that", package.name, package.version);
+    [(note, false)].into_iter().chain(package.describe_asks(Some(&granted)).map(|asks| (asks, true))).collect()
+}

@@ -1,0 +1,184 @@
+//! Sets up a run of `plan`, `apply`, `refresh`, `destroy` or `import`: its policies, its file and its state.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use serde_json::{Value as Json, json};
+use wasmcmd_sandbox::paths;
+
+use super::goal::Goal;
+use crate::config::policy::Policy;
+use crate::engine::file::FileHead;
+use crate::engine::file::safeguards::Safeguards;
+use crate::engine::options::Choices;
+use crate::engine::planner::saved_plan::SavedPlan;
+use crate::engine::run::{Session, check_key};
+use crate::engine::state::codec::RecordCodec;
+use crate::engine::state::codec::sealing::StateKey;
+use crate::engine::state::{Location, State, StateOwner, holds_a_state};
+use crate::engine::types::{Kinds, StoredPackages};
+use crate::engine::withheld;
+use crate::frontends::cli::arguments::{ApplyFlags, DEFAULT_FILE, DEFAULT_STATE, Deployment, PlanFlags};
+use crate::frontends::cli::console::Console;
+use crate::frontends::cli::interrupt::interruptible;
+use crate::frontends::cli::learn;
+use crate::frontends::cli::render::markdown;
+use crate::model::error::{Result, bail};
+use crate::output::print::{self, Outlet};
+use crate::provider::{Services, Setup, Terms, credentials_in};
+
+/// Runs one of them, and prints its JSON report if that was asked for.
+pub async fn run(options: &Deployment, goal: Goal<'_>) -> Result<ExitCode> {
+    let mut report = json!({"version": 1, "ok": true, "changes": false, "interrupted": [], "resources": []});
+    let outcome = deploy(options, goal, options.json.then_some(&mut report)).await;
+    if let Err(cause) = &outcome {
+        (report["ok"], report["error"]) = (false.into(), print::data(cause.to_string().into()));
+        if goal.prints_markdown() {
+            print::print_own(Outlet::Stdout, &markdown::failure(&cause.to_string()));
+        }
+    }
+    if options.json {
+        print::print_json(&report);
+    }
+    let is_detailed = matches!(
+        goal,
+        Goal::Plan(PlanFlags { detailed_exitcode: true, .. }) | Goal::Refresh { detailed_exitcode: true }
+    );
+    Ok(ExitCode::from(if outcome? && is_detailed { 2 } else { 0 }))
+}
+
+/// Loads the policies, the file and the state, and pursues the goal. Returns whether there are changes.
+async fn deploy(options: &Deployment, goal: Goal<'_>, report: Option<&mut Json>) -> Result<bool> {
+    let policies = Policy::load_all(&options.oversight.policy)?;
+    let (choices, review) = choices(options, goal)?;
+    let path = std::path::absolute(&options.file)?;
+    let project = paths::real(path.parent().unwrap_or(&path));
+    let default_location = Location::File(project.join(DEFAULT_STATE));
+    let location = options.state.as_deref().map_or_else(|| Ok(default_location.clone()), Location::of)?;
+    // These two work from the state alone, so a missing file doesn't stand in their way, and nor does a missing secret.
+    let needs_file = !(matches!(goal, Goal::Destroy { .. } | Goal::Refresh { .. }) && location.may_exist());
+    let has_file = path.symlink_metadata().is_ok();
+    let mut head = unless_spare(FileHead::read(&options.file, &policies, choices.without_secrets), needs_file)?;
+    let is_destroy = matches!(goal, Goal::Destroy { .. });
+    let safeguards = (is_destroy && has_file).then(|| Safeguards::read(&options.file, &policies)).transpose()?;
+
+    let own_files = [location.local_files(), default_location.local_files()].concat();
+    let audit = options.oversight.audit.clone().or_else(|| paths::from_variable("WASMCMD_AUDIT"));
+    let written = [("--out", goal.plan_file().filter(|_| review.is_none())), ("--audit", audit.as_deref())];
+    for (flag, target) in written.into_iter().filter_map(|(flag, target)| Some((flag, target?))) {
+        refuse_overwriting(flag, target, &[&own_files[..], &[paths::real(&path)]].concat())?;
+    }
+    let is_state_alone = !has_file && options.state.is_some() && options.file == Path::new(DEFAULT_FILE);
+    let owner =
+        (!is_state_alone).then(|| StateOwner::of(&project, &path.file_name().unwrap_or_default().to_string_lossy()));
+    let mut services = Services::new(project, audit)?;
+    services.case_folder = options.save_cases.clone().or(services.case_folder.take());
+    services.own_files.extend(own_files);
+    services.store_keys = withheld::key_files();
+    services.control_files.in_use = Some(path.clone());
+    services.own_files.extend(goal.plan_file().map(std::path::absolute).transpose()?.as_deref().map(paths::real));
+    if matches!(goal, Goal::Apply(ApplyFlags { learn: true, .. })) {
+        learn::start(&mut services, &policies)?;
+    }
+    services.delete_unreachable |= options.delete_unreachable;
+    let console = Console(if options.json || goal.prints_markdown() { Outlet::Stderr } else { Outlet::Stdout });
+    let work = async {
+        let mut state = State::open(location, !matches!(goal, Goal::Plan(_)))?;
+        if options.require_state {
+            state.require()?;
+        }
+        owner.map(|owner| state.claim(owner, options.adopt_state)).transpose()?;
+        state.lock_file()?.into_iter().for_each(|file| services.executor.share_lock(file));
+        // Lets a signal that came meanwhile be seen before any step starts.
+        tokio::task::yield_now().await;
+
+        let kinds = load_kinds(head.as_mut(), &state, &services.project, &policies, needs_file).await?;
+        let defaults = head.as_mut().map(|head| std::mem::take(&mut head.defaults)).unwrap_or_default();
+        let file =
+            head.map(|head| unless_spare(head.with_resources(&kinds, &policies), needs_file)).transpose()?.flatten();
+        let setup =
+            Setup { defaults, policies, terms: Terms { forget_command: "wasmcmd forget NAME", ..Terms::default() } };
+        let secret_names = file.as_ref().map(|file| file.secret_names.clone()).unwrap_or_default();
+        let codec =
+            RecordCodec::new(state.salt.clone(), StateKey::from_variable(&state.salt)?, &secret_names, &setup.policies);
+        if codec.key.is_some() || !choices.without_secrets {
+            check_key(&state, &codec)?;
+        }
+        let resources = file.iter().flat_map(|file| &file.resources);
+        let credentials =
+            resources.filter_map(|each| Some((each.name.clone(), credentials_in(&each.inputs)?))).collect();
+        let mut session = Session {
+            services: &services,
+            setup: &setup,
+            kinds: &kinds,
+            state,
+            codec,
+            credentials,
+            safeguards: safeguards.unwrap_or_default(),
+            choices,
+            review,
+            progress: None,
+            warned_of: Default::default(),
+            console,
+            report,
+        };
+        session.pursue(goal, file).await
+    };
+    // Signals are caught from before the lock is taken, so that none leaves a bucket locked.
+    let pursued = interruptible(|| services.cancel(), Box::pin(work)).await;
+    learn::show_resources(&services, console);
+    pursued
+}
+
+/// Fails if the file that `flag` would write is a state, or one of the `own` files of this run.
+fn refuse_overwriting(flag: &str, target: &Path, own: &[PathBuf]) -> Result<()> {
+    if own.contains(&paths::real(&std::path::absolute(target)?)) || holds_a_state(target) {
+        bail!(
+            "{flag}: {} is a state or the file of resources, and would be destroyed. Name another file",
+            target.display()
+        );
+    }
+    Ok(())
+}
+
+/// What the flags ask for, or the saved plan that they name and what it asked for.
+fn choices(options: &Deployment, goal: Goal<'_>) -> Result<(Choices, Option<SavedPlan>)> {
+    let mut choices = Choices { targets: options.target.iter().cloned().collect(), ..Choices::default() };
+    match goal {
+        Goal::Apply(ApplyFlags { plan: Some(path), .. }) => {
+            let review = SavedPlan::read(path)?;
+            return Ok((Choices { is_confirmed: true, ..review.choices.clone() }, Some(review)));
+        }
+        Goal::Plan(PlanFlags { deliberation, .. }) | Goal::Apply(ApplyFlags { deliberation, .. }) => {
+            (choices.refresh, choices.replace) = (deliberation.refresh, deliberation.replace.iter().cloned().collect());
+        }
+        Goal::Import(_) if !choices.targets.is_empty() => bail!("an import is about one resource. Leave --target out"),
+        _ => {}
+    }
+    choices.without_secrets = matches!(goal, Goal::Plan(PlanFlags { without_secrets: true, .. }));
+    choices.is_confirmed = matches!(goal, Goal::Apply(ApplyFlags { yes: true, .. }) | Goal::Destroy { yes: true });
+    Ok((choices, None))
+}
+
+/// What was read of the file, or `None` if that failed and the goal can do without.
+fn unless_spare<T>(read: Result<T>, is_needed: bool) -> Result<Option<T>> {
+    if is_needed { read.map(Some) } else { Ok(read.ok()) }
+}
+
+/// The kinds of the file's packages and the state's. A goal that can do without the file takes only
+/// configuration from it, and reads no source.
+async fn load_kinds(
+    head: Option<&mut FileHead>,
+    state: &State,
+    project: &Path,
+    policies: &[Policy],
+    needs_file: bool,
+) -> Result<Kinds> {
+    let (stored, mut wanted, mut secret_names) =
+        (StoredPackages::load(&state.packages)?, Vec::new(), Default::default());
+    if let Some(head) = head.filter(|_| needs_file || !state.packages.is_empty()) {
+        let configured = head.packages(project, policies, |key| stored.under(key).filter(|_| !needs_file)).await;
+        (wanted, secret_names) = (unless_spare(configured, needs_file)?.unwrap_or_default(), head.secret_names.clone());
+    }
+    Kinds::new(wanted, stored, &RecordCodec::new(state.salt.clone(), None, &secret_names, policies), project)
+}

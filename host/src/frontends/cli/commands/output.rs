@@ -1,0 +1,64 @@
+//! `wasmcmd output`: recorded outputs, for a job's next step.
+
+use std::collections::BTreeSet;
+use std::process::ExitCode;
+
+use crate::engine::file::references::{OutputName, outputs_of};
+use crate::engine::run::check_key;
+use crate::engine::state::codec::RecordCodec;
+use crate::engine::state::codec::sealing::StateKey;
+use crate::engine::state::{Location, State};
+use crate::engine::types::{Kinds, StoredPackages};
+use crate::frontends::cli::arguments::OutputRequest;
+use crate::model::error::{Result, bail, suggest};
+use crate::model::value::{Path, Secrecy, Value};
+use crate::output::print;
+
+/// Prints one output, those of one resource, or all.
+pub fn run(OutputRequest { name, state, json, show_secrets }: &OutputRequest) -> Result<ExitCode> {
+    let state = State::open(Location::of(state)?, false)?;
+    state.require()?;
+    let codec = RecordCodec::new(state.salt.clone(), StateKey::from_variable(&state.salt)?, &BTreeSet::new(), &[]);
+    if *show_secrets {
+        check_key(&state, &codec)?;
+    }
+    let kinds = Kinds::new(Vec::new(), StoredPackages::load(&state.packages)?, &codec, &std::env::current_dir()?)?;
+    let made = || {
+        state.entries.values().filter(|entry| !entry.replaced && !entry.doubt().is_some_and(|step| step.is_create()))
+    };
+    // A resource whose own name has a dot in it is found as it is typed.
+    let wanted = match name {
+        Some(name) if made().any(|entry| entry.name == *name) => {
+            Some(OutputName { resource: name.clone(), path: Path::default() })
+        }
+        name => name.as_deref().map(OutputName::parse).transpose()?,
+    };
+    let mut all = Value::empty_map();
+    for entry in made().filter(|entry| wanted.as_ref().is_none_or(|wanted| wanted.resource == entry.name)) {
+        let kind = kinds.of(entry)?;
+        all.set(
+            &entry.name,
+            outputs_of(kind, &codec.decode(&kind.schema, &serde_json::from_str(entry.outputs.get())?)),
+        );
+    }
+    let value = match &wanted {
+        None => all,
+        Some(OutputName { resource, .. }) if all[resource].is_null() => {
+            bail!("the state has no `{resource}`. {}", suggest(resource, made().map(|entry| entry.name.as_str())))
+        }
+        Some(OutputName { resource, path }) if path.is_root() => all.take(resource),
+        Some(wanted) => match wanted.find_in(&all[&wanted.resource]) {
+            Value::Null => bail!("`{wanted}` has no value. See what there is with: wasmcmd output {}", wanted.resource),
+            Value::Secret(_) if !show_secrets => bail!("`{wanted}` is secret. To print it, add --show-secrets"),
+            value if value.is_unknown() => bail!("`{wanted}` is a secret input, of which the state has only a hash"),
+            value => value,
+        },
+    };
+    match value.as_str().filter(|_| !json) {
+        Some(text) => print::print_exactly(&format!("{text}\n")),
+        None => {
+            print::print_json(&value.to_json(if *show_secrets { Secrecy::Reveal } else { Secrecy::Hide }));
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

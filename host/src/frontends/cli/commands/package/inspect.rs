@@ -1,0 +1,107 @@
+//! `package inspect`: checks a package, and prints what it offers and what it asks for.
+
+use serde_json::{Value as Json, json};
+
+use crate::frontends::cli::console::{BOLD, DIM, say};
+use crate::kinds::package::{Definition, Origin, Package, PackageType, TypedField};
+use crate::model::error::{Context, Result};
+use crate::model::schema::{Role, Type};
+use crate::model::value::Secrecy;
+use crate::output::print;
+use crate::plugin;
+
+/// Prints the report on the package at `source`.
+pub fn run(source: &str, as_json: bool) -> Result<()> {
+    let origin = Origin::new(source, None);
+    let (bundle, digest) = origin.inspect(&std::env::current_dir()?)?;
+    let package = Package::load(Definition::of(&bundle, origin))?;
+    for (name, file) in &bundle.plugins {
+        plugin::describe(&file.bytes).and_then(|found| found.loads).context(|| format!("the plugin {name}"))?;
+    }
+    if as_json {
+        let of_role =
+            |role| package.types.iter().filter(|ty| ty.schema.role == role).map(|ty| type_json(ty)).collect::<Json>();
+        print::print_json(&json!({
+            "name": package.name,
+            "version": package.version,
+            "description": package.description,
+            "sha256": digest,
+            "config": fields_json(&package.own_config),
+            "resources": of_role(Role::Resource),
+            "functions": of_role(Role::Function),
+            "asks": package.asks(),
+            "files": bundle.files.keys().collect::<Vec<_>>(),
+            "plugins": package.definition.plugins,
+        }));
+        return Ok(());
+    }
+    say!("{BOLD}{} {}{BOLD:#}  {}\nsha256: {digest}", package.name, package.version, package.description);
+    if !package.own_config.is_empty() {
+        say!("\n{BOLD}configuration{BOLD:#}{}", list("", &package.own_config, None));
+    }
+    for ty in &package.types {
+        let (inputs, outputs) = (list("", &ty.inputs, ty.id()), list("output ", &ty.outputs, ty.id()));
+        say!("\n{BOLD}{}{BOLD:#}  {}{inputs}{outputs}", ty.schema.token(), ty.schema.inputs.doc);
+    }
+    package.definition.plugins.iter().for_each(|(name, digest)| say!("\nplugin {name}, with the digest {digest}"));
+    say!("\n{}", package.describe_asks(None).unwrap_or_default());
+    Ok(())
+}
+
+/// A type in the manifest's own words.
+fn type_name(ty: &Type) -> String {
+    match ty.unchecked() {
+        Type::WholeNumber => "integer".into(),
+        Type::Number => "number".into(),
+        Type::Bool => "boolean".into(),
+        Type::Choice(_, choices) => choices.join(" | "),
+        Type::List(item) => format!("list of {}", type_name(item)),
+        Type::Map(item) => format!("map of {}", type_name(item)),
+        Type::Object(object) => format!(
+            "{{{}}}",
+            object
+                .fields
+                .iter()
+                .map(|field| format!("{}: {}", field.name, type_name(&field.ty)))
+                .collect::<Vec<_>>()
+                .join(", ")
+        ),
+        _ => "string".into(),
+    }
+}
+
+/// A line for each field. `id` is the one that names the thing.
+fn list(prefix: &str, fields: &[TypedField], id: Option<&str>) -> String {
+    let line = |TypedField { field, on_change, is_stable, .. }: &TypedField| {
+        let notes = [
+            Some(type_name(&field.ty)),
+            field.is.required.then(|| "required".into()),
+            field.is.secret.then(|| "secret".into()),
+            field.default.as_ref().map(|default| format!("by default {}", default.to_json(Secrecy::Hide))),
+            (id == Some(&field.name)).then(|| "the id".into()),
+            is_stable.then(|| "stable".into()),
+            on_change.map(|action| format!("on a change: {action}")),
+        ];
+        let notes: Vec<String> = notes.into_iter().flatten().collect();
+        format!("\n  {prefix}{}: {}  {DIM}{}{DIM:#}", field.name, notes.join(", "), field.doc)
+    };
+    fields.iter().map(line).collect()
+}
+
+fn fields_json(fields: &[TypedField]) -> Json {
+    let describe = |TypedField { field, on_change, is_stable, .. }: &TypedField| {
+        json!({
+            "type": type_name(&field.ty),
+            "required": field.is.required,
+            "secret": field.is.secret,
+            "default": field.default.as_ref().map(|default| default.to_json(Secrecy::Hide)),
+            "onChange": on_change.map(|action| action.name()),
+            "stable": is_stable,
+        })
+    };
+    fields.iter().map(|each| (&each.field.name, describe(each))).collect()
+}
+
+fn type_json(ty: &PackageType) -> (&str, Json) {
+    (ty.name(), json!({"inputs": fields_json(&ty.inputs), "outputs": fields_json(&ty.outputs), "id": ty.id()}))
+}

@@ -1,0 +1,45 @@
+//! `wasmcmd package`: the tools of a package's author.
+
+mod cases;
+mod inspect;
+mod new;
+mod test;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use crate::fetch::ArtifactType;
+use crate::frontends::cli::arguments::PackageCommand;
+use crate::frontends::cli::console::say;
+use crate::kinds::package::{Definition, Origin, Package};
+use crate::model::digest::sha256;
+use crate::model::error::Result;
+use crate::plugin;
+use crate::support::background::blocking;
+
+const PACKAGE: ArtifactType = ArtifactType {
+    config: "application/vnd.wasmcmd.package.config.v1+json",
+    layer: "application/vnd.wasmcmd.package.v1.tar+gzip",
+};
+
+/// Runs one of the `package` commands.
+pub async fn run(command: PackageCommand) -> Result<ExitCode> {
+    match command {
+        PackageCommand::New { dir } => new::create(&dir)?,
+        PackageCommand::Inspect { source, json } => blocking(move || inspect::run(&source, json)).await?,
+        PackageCommand::Push { dir, reference } => blocking(move || push(&dir, &reference)).await?,
+        PackageCommand::Test { dir, config } => {
+            return Ok(if test::run(&dir, &config).await? { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn push(dir: &Path, reference: &str) -> Result<()> {
+    let origin = Origin::new(&dir.to_string_lossy(), None);
+    let bundle = origin.read(&std::env::current_dir()?, &[])?;
+    let (package, archive) = (Package::load(Definition::of(&bundle, origin))?, bundle.pack()?);
+    plugin::push(reference, &PACKAGE, &archive)?;
+    say!("Pushed {} {}. Its source is\n  {reference}@sha256:{}", package.name, package.version, sha256(archive));
+    Ok(())
+}

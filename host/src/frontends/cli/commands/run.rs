@@ -1,0 +1,123 @@
+//! `wasmcmd run`: tries a command in the same sandbox that a resource would get.
+
+use std::io::{IsTerminal, Read};
+use std::process::ExitCode;
+
+use wasmcmd_sandbox::protocol::{Outcome, Status};
+
+use crate::config::policy::Policy;
+use crate::exec::ssh::quote;
+use crate::exec::{Sink, Stdin};
+use crate::frontends::cli::arguments::Trial;
+use crate::frontends::cli::console;
+use crate::frontends::cli::interrupt::interruptible;
+use crate::frontends::cli::learn;
+use crate::inputs::{CommandLimits, Running, Sandbox, Shell};
+use crate::kinds;
+use crate::model::error::{Error, Result, error, list_mistakes};
+use crate::model::schema::Role;
+use crate::model::value::Value;
+use crate::output::print::{self, Outlet};
+use crate::output::{Level, Log};
+use crate::provider::script::unconfined::fallback_warning;
+use crate::provider::script::{describe_denial, suggested_grant};
+use crate::provider::{NameSource, Resource, Services, Setup, Subject};
+
+/// Hands a command's streams to our own.
+struct Passthrough;
+
+impl Sink for Passthrough {
+    async fn write(&mut self, stream: Level, data: &[u8]) {
+        print::pass_through(if stream == Level::Stdout { Outlet::Stdout } else { Outlet::Stderr }, data);
+    }
+}
+
+/// Runs the command, says what it was refused, and exits as it did.
+pub async fn run(trial: Trial) -> Result<ExitCode> {
+    let inputs = inputs_from_flags(&trial);
+    let mut services = Services::new(std::env::current_dir()?, trial.oversight.audit)?;
+    services.leaves_running = trial.leave_running;
+    let setup = Setup { policies: Policy::load_all(&trial.oversight.policy)?, ..Setup::default() };
+    if trial.learn {
+        learn::start(&mut services, &setup.policies)?;
+    } else if let Some(warning) = fallback_warning(&setup.policies) {
+        console::warn(warning);
+    }
+    let outcome =
+        confined(&services, &setup, inputs.clone(), trial.command, forwarded_stdin(), &mut Passthrough).await?;
+    for denial in &outcome.denials {
+        let grant = suggested_grant(denial, &inputs, false);
+        let flag = |value: &str| format!(" --{} {}", denial.grant, quote(value));
+        let flags: String = grant.iter().filter_map(Value::as_str).map(flag).collect();
+        let as_flags = if denial.can_be_granted() { format!("\nor here,{flags}") } else { String::new() };
+        console::warn(format!("{}{as_flags}", describe_denial(denial, &grant)));
+    }
+    if outcome.findings.may_lack_grant && outcome.status != Status::Exited(0) && setup.policies.is_empty() {
+        console::warn("to see every grant that it needs, run it with `wasmcmd run --learn`");
+    }
+    learn::show_command(&services);
+    match outcome.status {
+        Status::Exited(code) => Ok(ExitCode::from(code as u8)),
+        Status::Signalled(signal) => Ok(ExitCode::from(128 + signal as u8)),
+        Status::NotStarted(cause) => Err(Error::other(cause)),
+    }
+}
+
+/// The `sandbox` and `dir` that a resource would write for these flags.
+fn inputs_from_flags(trial: &Trial) -> Value {
+    let list = |items: &[String]| {
+        if items.is_empty() { Value::Null } else { items.iter().map(|item| Value::from(item.as_str())).collect() }
+    };
+    let text = |text: &Option<String>| text.as_deref().map(Value::from).unwrap_or_default();
+    let limits = Value::from_iter([
+        (CommandLimits::MEMORY, text(&trial.memory)),
+        (CommandLimits::CPU_SECONDS, text(&trial.cpu_seconds)),
+        (CommandLimits::FILE_SIZE, text(&trial.file_size)),
+    ]);
+    let sandbox = Value::from_iter([
+        (Sandbox::READ, list(&trial.read)),
+        (Sandbox::WRITE, list(&trial.write)),
+        (Sandbox::NETWORK, list(&trial.network)),
+        (Sandbox::SOCKETS, list(&trial.sockets)),
+        (Sandbox::DENY, list(&trial.deny)),
+        (Sandbox::READ_ONLY, list(&trial.read_only)),
+        (Sandbox::ENV, list(&trial.env)),
+        (Sandbox::LIMITS, limits),
+    ]);
+    Value::from_iter([(Running::SANDBOX, sandbox), (Shell::DIR, text(&trial.dir))])
+}
+
+/// Runs a program as `local:run` would, with the `sandbox` and `dir` of `inputs`.
+pub async fn confined(
+    services: &Services,
+    setup: &Setup,
+    mut inputs: Value,
+    argv: Vec<String>,
+    stdin: Stdin,
+    sink: &mut impl Sink,
+) -> Result<Outcome> {
+    let registry = kinds::built_in();
+    let entry = registry.find(Role::Function, kinds::RUN).ok_or_else(|| error!("wasmcmd has no `{}`", kinds::RUN))?;
+    let subject = Subject { kind: kinds::RUN.into(), name: "run".into(), project: String::new(), stack: String::new() };
+    let function = Resource::new(services, setup, entry, subject, Log::open().0);
+    // `argv` takes the place of the script, which is the function's one required argument.
+    entry.schema.inputs.fields.iter().filter(|field| field.is.required).for_each(|field| inputs.set(&field.name, ""));
+    let checked = function.check(&registry, inputs, &NameSource::default()).await;
+    let inputs = checked.map_err(|mistakes| list_mistakes(&mistakes, ToString::to_string))?;
+    interruptible(|| services.cancel(), function.run_program(&inputs, argv, stdin, sink)).await
+}
+
+/// Our own standard input, if it is a pipe or a file. A resource's command never has the terminal.
+fn forwarded_stdin() -> Stdin {
+    if std::io::stdin().is_terminal() {
+        return Stdin::None;
+    }
+    let (sender, chunks) = tokio::sync::mpsc::channel(4);
+    std::thread::spawn(move || {
+        let mut buffer = vec![0; 1 << 16];
+        while let Ok(count @ 1..) = std::io::stdin().read(&mut buffer)
+            && sender.blocking_send(buffer[..count].to_vec()).is_ok()
+        {}
+    });
+    Stdin::Stream(chunks)
+}

@@ -1,0 +1,97 @@
+//! Shows a step's log as it comes, and how long the step has been running.
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+use tokio::time::Instant;
+
+use crate::output::print::{self, Outlet};
+use crate::output::{Level, Log, inert_name};
+
+/// For what is of less interest.
+pub const DIM: Style = Style::new().dimmed();
+/// For names and summaries.
+pub const BOLD: Style = Style::new().bold();
+/// For what is added, or has passed.
+pub const GREEN: Style = AnsiColor::Green.on_default();
+/// For what is changed, and for warnings.
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+/// For what is removed, or has failed.
+pub const RED: Style = AnsiColor::Red.on_default();
+/// For what is replaced.
+pub const MAGENTA: Style = AnsiColor::Magenta.on_default();
+
+/// How often a CI log, which can't be redrawn, is told that a quiet step is still running.
+const PLAIN_INTERVAL: Duration = Duration::from_secs(10);
+
+/// `println!`, through the [door](crate::output::print).
+macro_rules! say {
+    ($($text:tt)*) => {
+        $self::Console($crate::output::print::Outlet::Stdout).line(format!($($text)*))
+    };
+}
+
+pub(super) use say;
+
+/// Prints a warning, always on stderr.
+pub fn warn(text: impl std::fmt::Display) {
+    Console(Outlet::Stderr).line(format!("{YELLOW}warning:{YELLOW:#} {text}"));
+}
+
+/// Where text for a person goes: stderr, when stdout is for JSON.
+#[derive(Clone, Copy)]
+pub struct Console(pub Outlet);
+
+impl Console {
+    /// Prints a line.
+    pub fn line(self, text: impl AsRef<str>) {
+        print::print(self.0, &format!("{}\n", text.as_ref()));
+    }
+
+    fn redraws(self) -> bool {
+        let is_terminal =
+            if self.0 == Outlet::Stderr { std::io::stderr().is_terminal() } else { std::io::stdout().is_terminal() };
+        is_terminal && std::env::var_os("NO_COLOR").is_none() && std::env::var("TERM").is_ok_and(|term| term != "dumb")
+    }
+
+    /// Runs `work`, showing its log under `name`.
+    pub async fn follow<T>(self, name: &str, work: impl AsyncFnOnce(Log) -> T) -> T {
+        let ((log, mut messages), name) = (Log::open(), inert_name(name));
+        let show = async {
+            let (started, redraws) = (Instant::now(), self.redraws());
+            let mut has_timer = false;
+            loop {
+                let next = tokio::time::timeout(
+                    if redraws { Duration::from_secs(1) } else { PLAIN_INTERVAL },
+                    messages.recv(),
+                )
+                .await;
+                if std::mem::take(&mut has_timer) {
+                    print::print_own(self.0, "\r\x1b[2K");
+                }
+                match next {
+                    Ok(None) => return,
+                    Ok(Some(message)) if message.level == Level::Warning => warn(format!("{name}: {}", message.text)),
+                    Ok(Some(message)) => {
+                        // A secret may span lines, so it is masked before each gets the name.
+                        let named = |line| format!("  {DIM}{name} |{DIM:#} {line}\n");
+                        print::print(self.0, &print::text(&message.text).split('\n').map(named).collect::<String>());
+                    }
+                    Err(_) => {
+                        has_timer = redraws;
+                        print::print(
+                            self.0,
+                            &format!(
+                                "  {DIM}{name}: still running, {} s{DIM:#}{}",
+                                started.elapsed().as_secs(),
+                                if redraws { "" } else { "\n" }
+                            ),
+                        );
+                    }
+                }
+            }
+        };
+        tokio::join!(work(log), show).0
+    }
+}

@@ -1,0 +1,32 @@
+//! `--learn`: runs commands with nothing refused, and prints the grants that they need.
+
+use super::console::{self, Console};
+use crate::config::policy::Policy;
+use crate::model::error::Result;
+use crate::output::learned_grants::Lessons;
+use crate::output::print::Outlet;
+use crate::provider::Services;
+
+/// Has the commands from now on run unconfined and watched, and says so. A policy forbids it.
+pub fn start(services: &mut Services, policies: &[Policy]) -> Result<()> {
+    policies.iter().try_for_each(Policy::check_learning)?;
+    console::warn("--learn runs commands unconfined, with all of your files and variables");
+    services.learning = Some(Lessons::default());
+    Ok(())
+}
+
+/// Prints the block for the one command of `wasmcmd run`, whose stdout is the command's own.
+pub fn show_command(services: &Services) {
+    if let Some(blocks) = services.learning.as_ref().map(Lessons::blocks).filter(|blocks| !blocks.is_empty()) {
+        Console(Outlet::Stderr).line(blocks.trim_end());
+    }
+}
+
+/// Prints the block for each resource that ran a command.
+pub fn show_resources(services: &Services, console: Console) {
+    match services.learning.as_ref().map(Lessons::named_blocks) {
+        Some(blocks) if blocks.is_empty() => console.line("No command ran, so nothing was learnt"),
+        Some(blocks) => console.line(format!("\n# The grants of the commands that ran:\n{}", blocks.trim_end())),
+        None => {}
+    }
+}

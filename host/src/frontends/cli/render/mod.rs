@@ -1,0 +1,189 @@
+//! A plan, as a readable diff and as JSON.
+
+pub mod markdown;
+pub mod reference;
+
+use serde_json::{Value as Json, json};
+
+use super::console::{BOLD, DIM, GREEN, MAGENTA, RED, YELLOW};
+use crate::decide::script::change_to_json;
+use crate::decide::{Plan, Verdict};
+use crate::engine::planner::step::{Step, Work};
+use crate::inputs::Naming;
+use crate::model::value::{Change, Secrecy, Value};
+use crate::output::difference::{self, Difference, show};
+use crate::output::{inert_name, print};
+use crate::provider::{Outline, Record, Registered};
+
+const ACTIONS: [&str; 7] = ["create", "save", "update", "replace", "delete-then-create", "delete", "refuse"];
+
+/// The text of a plan: each step that does something or has something to say, the `notes`, and a summary.
+pub fn plan(steps: &[Step], in_doubt: usize, notes: &[String]) -> String {
+    let notes = notes.iter().map(|note| format!("{DIM}{note}{DIM:#}"));
+    let summary = format!("{BOLD}{}{BOLD:#}", summary(steps, in_doubt));
+    steps.iter().filter_map(step).chain(notes).chain([summary]).collect::<Vec<_>>().join("\n")
+}
+
+/// How many steps there are of each sort. `in_doubt` is how many things may exist that they do nothing about.
+pub fn summary(steps: &[Step], in_doubt: usize) -> String {
+    let displaces =
+        |step: &Step| matches!(step.work, Work::Create { displaced: Some(_), .. }) && step.refusal.is_none();
+    let count = |action: &str| {
+        steps.iter().filter(|step| step.action() == action || (action == "delete" && displaces(step))).count()
+    };
+    let counts: Vec<String> = ACTIONS
+        .iter()
+        .filter(|action| count(action) > 0)
+        .map(|action| format!("{} to {action}", count(action)))
+        .collect();
+    match (&counts[..], in_doubt) {
+        ([], 0) => "No changes.".into(),
+        ([], _) => format!("Nothing to run, but {in_doubt} may have been left by an interrupted create."),
+        _ => format!("Plan: {}, {} unchanged.", counts.join(", "), count("keep")),
+    }
+}
+
+/// The text of one step, unless there is nothing to say of it.
+pub fn step(step: &Step) -> Option<String> {
+    if step.provisional.is_none() {
+        return decided_step(step);
+    }
+    let turn = if step.may_run() { "is decided again in its turn" } else { "may be updated in its turn" };
+    let text = decided_step(step).unwrap_or_else(|| heading(step));
+    Some(format!("{text}\n    {DIM}it {turn}, since an earlier step may change its files or inputs{DIM:#}"))
+}
+
+fn heading(step: &Step) -> String {
+    let (sign, style) = match step.action() {
+        "create" => ("+", GREEN),
+        "delete" => ("-", RED),
+        "refuse" => ("!", RED),
+        "keep" => ("=", DIM),
+        "save" | "update" => ("~", YELLOW),
+        _ => ("±", MAGENTA),
+    };
+    let (action, name, kind) = (step.action(), inert_name(&step.name), step.kind.schema.token());
+    format!("{style}{sign} {action}{style:#} {BOLD}{name}{BOLD:#} {DIM}({kind}){DIM:#}")
+}
+
+/// The text of one step, by what has been decided so far.
+pub fn decided_step(step: &Step) -> Option<String> {
+    let mut lines = vec![heading(step)];
+    lines.extend(step.relabelled.iter().map(|each| change(each, true)));
+    match &step.work {
+        Work::Change { decision, .. }
+            if !decision.is_noteworthy() && step.relabelled.is_empty() && step.reverts.is_none() =>
+        {
+            return None;
+        }
+        Work::Change { decision, .. } => {
+            let changes = decision.changes.iter().enumerate();
+            lines.extend(changes.map(|(position, each)| change(&each.change, decision.applies(position))));
+        }
+        Work::Create { displaced: Some(old), .. } => {
+            let when = if old.goes_first { "first" } else { "afterwards" };
+            lines.push(format!("    {DIM}{}, so the old resource is deleted {when}{DIM:#}", old.reason.explain()))
+        }
+        Work::Create { .. } | Work::Delete { .. } => {}
+    }
+    let goes_back = "the thing that an earlier run replaced is still there, so it is the resource again, and the newer one is deleted";
+    lines.extend(step.reverts.map(|_| format!("    {DIM}{goes_back}{DIM:#}")));
+    lines.extend(step.waits_for.iter().map(|old| {
+        format!("    {DIM}{} is deleted first, since nothing shows that it is another thing{DIM:#}", inert_name(old))
+    }));
+    let reasons = step.verdict().map(Verdict::explain).unwrap_or_default();
+    lines.extend(reasons.lines().map(|reason| format!("    {DIM}{reason}{DIM:#}")));
+    // These go first, so that no long value pushes them out of sight.
+    lines.splice(1..1, outline(&step.outline));
+    Some(lines.join("\n"))
+}
+
+fn outline(Outline { commands, host, gains }: &Outline) -> Vec<String> {
+    let mut lines: Vec<String> = host.iter().map(|host| format!("    host: {}", inert_name(host))).collect();
+    if !gains.is_empty() {
+        lines.push(format!("    {YELLOW}gains: {}{YELLOW:#}", inert_name(&gains.join(", "))));
+    }
+    for (label, script) in commands {
+        // A secret may span lines, so it is masked before they are indented.
+        let masked = print::data(script.as_str().into());
+        let script: Vec<String> = masked.as_str().unwrap_or_default().trim_end().split('\n').map(inert_name).collect();
+        let separator = if script.len() > 1 { "\n      | " } else { " " };
+        lines.push(format!("    {DIM}runs {}:{DIM:#}{separator}{}", inert_name(label), script.join(separator)));
+    }
+    lines
+}
+
+fn change(change: &Change, is_applied: bool) -> String {
+    let (path, note) = (inert_name(&change.path.to_string()), if is_applied { "" } else { " (kept back)" });
+    // A long value is cut, and half a secret could no longer be masked.
+    let [before, after] = [&change.before, &change.after].map(|side| match side {
+        Some(Value::Text(text)) => Some(print::data(text.as_str().into()).into()),
+        other => other.clone(),
+    });
+    match (before, after) {
+        (None, after) => {
+            format!("    {GREEN}+ {path}: {}{GREEN:#}{note}", after.as_ref().map(show).unwrap_or_default())
+        }
+        (Some(before), None) => format!("    {RED}- {path}: {}{RED:#}{note}", show(&before)),
+        (Some(before), Some(after)) => {
+            let sides = match difference::between(&before, &after) {
+                Difference::Inline(before, after) => format!(" {RED}{before}{RED:#} -> {GREEN}{after}{GREEN:#}{note}"),
+                Difference::Lines(lines) => {
+                    [note.to_string()].into_iter().chain(lines.iter().map(|line| diff_line(line))).collect()
+                }
+            };
+            format!("    {YELLOW}~{YELLOW:#} {path}:{sides}")
+        }
+    }
+}
+
+fn diff_line(line: &str) -> String {
+    let style = match line.chars().next() {
+        Some('-') => RED,
+        Some('+') => GREEN,
+        Some('~') => YELLOW,
+        _ => DIM,
+    };
+    format!("\n        {style}{}{style:#}", inert_name(line))
+}
+
+/// One step in the JSON report.
+pub fn step_json(step: &Step) -> Json {
+    let considered = if let Work::Change { decision, .. } = &step.work { &decision.changes[..] } else { &[] };
+    let (plans, Outline { commands, host, gains }) =
+        (step.verdict().map_or(&[][..], |verdict| &verdict.plans), &step.outline);
+    let command = |(label, script): &(String, String)| print::fields(json!({"label": label, "script": script}));
+    let changes = step.relabelled.iter().chain(considered.iter().map(|each| &each.change));
+    let plan = |plan: &Plan| {
+        json!({
+            "decider": print::data(json!(plan.decider)),
+            "action": plan.action.name(),
+            "reason": print::data(json!(plan.reason)),
+            "commands": plan.commands,
+        })
+    };
+    json!({
+        "name": step.name,
+        "type": step.kind.schema.token(),
+        "action": step.action(),
+        "provisional": step.provisional.is_some(),
+        "changes": changes.map(|change| print::fields(change_to_json(change))).collect::<Json>(),
+        "plans": plans.iter().map(plan).collect::<Json>(),
+        "commands": commands.iter().map(command).collect::<Json>(),
+        "host": print::data(json!(host)),
+        "gains": print::data(json!(gains)),
+    })
+}
+
+/// A resource's outputs, and its name or its id, in the JSON report, with secrets hidden.
+pub fn outputs_json(kind: &Registered, record: &Record) -> Json {
+    let schema = &kind.schema;
+    let mut outputs = record.declared_outputs(schema);
+    let hidden = schema.outputs.iter().filter(|field| field.is_hidden());
+    hidden.for_each(|field| _ = outputs.take(&field.name));
+    if schema.declares(Naming::NAME) {
+        outputs.set(Naming::NAME, record.inputs[Naming::NAME].clone());
+    }
+    outputs.set("id", kind.kind.id_of(record).map(Value::from).unwrap_or_default());
+    print::fields(outputs.to_json(Secrecy::Hide))
+}

@@ -1,0 +1,74 @@
+//! The reference page: a table for each declaration.
+
+use crate::model::schema::declaration::{Field, Object, Role, Schema, Type};
+use crate::model::value::Secrecy;
+
+const INTRODUCTION: &str = "\
+# Reference
+
+`wasmcmd schema reference` writes this page from the declarations that check your inputs.
+
+Every input is also an output. A change to a key marked *saved* is recorded and runs nothing. Keys marked † are
+pulumi-command's too. The type *seconds* is a number or has a unit (`500ms`, `90s`, `5m`, `2h`); a *size* is bytes or
+has a unit (`64MiB`, `1GB`).
+";
+
+/// The page for `kinds` and `settings`, followed by each object that they refer to.
+pub fn markdown<'a>(kinds: &[&'a Schema], settings: &[&'a Object]) -> String {
+    let mut page = String::from(INTRODUCTION);
+    let mut objects: Vec<&Object> = settings.to_vec();
+    for kind in kinds {
+        page += &format!("\n## {}\n\n{}\n", kind.token(), kind.inputs.doc);
+        let heading = if kind.role == Role::Function { "Argument" } else { "Input" };
+        page += &table(heading, &kind.inputs.fields, &mut objects);
+        page += &table("Output", &kind.outputs, &mut objects);
+    }
+    let mut next = 0;
+    while let Some(&object) = objects.get(next) {
+        page += &format!("\n## {}\n\n{}\n{}", object.name(), object.doc, table("Key", &object.fields, &mut objects));
+        next += 1;
+    }
+    page
+}
+
+/// Adds to `objects` those that the table links to.
+fn table<'a>(heading: &str, fields: &'a [Field], objects: &mut Vec<&'a Object>) -> String {
+    let rows = fields.iter().filter(|field| !field.is_hidden()).map(|field| {
+        let default = field.default.as_ref().map(|default| format!(" Default `{}`.", default.to_json(Secrecy::Hide)));
+        let notes = [
+            (field.is.required && heading != "Output", " Required."),
+            (field.is.computed, " Computed."),
+            (field.is.bookkeeping && heading != "Argument", " *Saved.*"),
+        ];
+        let notes: String = notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect();
+        let (dagger, ty) = (if field.is.upstream { " †" } else { "" }, type_name(&field.ty, objects));
+        format!("| `{}`{dagger} | {ty} | {}{}{notes} |\n", field.name, field.doc, default.unwrap_or_default())
+    });
+    format!("\n| {heading} | Type | Meaning |\n|---|---|---|\n{}", rows.collect::<String>())
+}
+
+fn type_name<'a>(ty: &'a Type, objects: &mut Vec<&'a Object>) -> String {
+    match ty {
+        Type::Text | Type::Word => "text".into(),
+        Type::Bool => "boolean".into(),
+        Type::Integer(..) | Type::WholeNumber => "integer".into(),
+        Type::Number => "number".into(),
+        Type::Seconds => "seconds".into(),
+        Type::Size => "size".into(),
+        Type::Any | Type::Trigger => "any".into(),
+        Type::Choice(_, choices) => format!("`{}`", choices.join("`, `")),
+        Type::List(item) => format!("list of {}", type_name(item, objects)),
+        Type::Map(item) => format!("map of {}", type_name(item, objects)),
+        Type::Variables => "map of text".into(),
+        Type::Asset => "asset".into(),
+        Type::Archive => "archive".into(),
+        Type::AssetOrArchive => "asset or archive".into(),
+        Type::Checked(inner, _) | Type::Among(inner, _) => type_name(inner, objects),
+        Type::Object(object) => {
+            if !objects.iter().any(|known| known.token == object.token) {
+                objects.push(object);
+            }
+            format!("[{}](#{})", object.name(), object.name().to_lowercase())
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! The Pulumi package schema, from which SDKs are generated.
+
+use serde_json::{Value as Json, json};
+
+use crate::model::schema::declaration::{Field, Object, Role, Schema, Type};
+use crate::model::value::{Secrecy, Value};
+
+/// A package as Pulumi sees it.
+pub struct PulumiPackage<'a> {
+    /// The first part of each of its tokens.
+    pub name: &'a str,
+    /// Its resources and functions.
+    pub kinds: &'a [&'a Schema],
+    /// The provider's configuration.
+    pub provider: &'a Object,
+}
+
+/// The name of our own package.
+pub const OWN_PACKAGE: &str = "wasmcmd";
+/// The package whose resources move to ours without being replaced.
+pub const UPSTREAM_PACKAGE: &str = "command";
+/// The resources and the function that it has.
+pub const UPSTREAM_TOKENS: [&str; 5] =
+    ["local:Command", "remote:Command", "remote:CopyToRemote", "remote:CopyFile", "local:run"];
+
+impl PulumiPackage<'_> {
+    /// The schema, as `GetSchema` returns it.
+    pub fn to_json(&self) -> Json {
+        let mut writer = PackageWriter { name: self.name, types: serde_json::Map::new() };
+        let (mut resources, mut functions) = (serde_json::Map::new(), serde_json::Map::new());
+        for kind in self.kinds {
+            match kind.role {
+                Role::Resource => resources.insert(writer.token(kind.token()), writer.resource(kind)),
+                Role::Function => functions.insert(writer.token(kind.token()), writer.function(kind)),
+            };
+        }
+        let config = writer.properties(&self.provider.fields);
+        let variables = writer.checked_properties(&self.provider.fields);
+        let mut package = json!({
+            "name": self.name,
+            "version": crate::VERSION,
+            "description": env!("CARGO_PKG_DESCRIPTION"),
+            "license": env!("CARGO_PKG_LICENSE"),
+            "config": {"variables": variables},
+            "provider": {"description": self.provider.doc, "inputProperties": config},
+            "resources": resources,
+            "functions": functions,
+            "types": writer.types,
+            "language": {
+                "nodejs": {"respectSchemaVersion": true},
+                "python": {"respectSchemaVersion": true, "pyproject": {"enabled": true}},
+            },
+        });
+        if self.provider.fields.iter().any(|field| field.is.required) {
+            package["provider"]["requiredInputs"] = required(&self.provider.fields);
+        }
+        if self.name != UPSTREAM_PACKAGE {
+            package["language"]["nodejs"]["disableUnionOutputTypes"] = true.into();
+        }
+        package
+    }
+}
+
+/// Collects the named types that a package's resources refer to.
+struct PackageWriter<'a> {
+    name: &'a str,
+    types: serde_json::Map<String, Json>,
+}
+
+impl PackageWriter<'_> {
+    fn token(&self, token: &str) -> String {
+        match token.split_once(':') {
+            _ if [OWN_PACKAGE, UPSTREAM_PACKAGE].contains(&self.name) => format!("{}:{token}", self.name),
+            // A package of scripts has its own types in one module, and ours in another.
+            Some((module, name)) if module == self.name => format!("{module}:index:{name}"),
+            _ => format!("{}:settings:{}", self.name, token.rsplit(':').next().unwrap_or(token)),
+        }
+    }
+
+    /// There is no `replaceOnChanges` here: the engine would apply it over a decider's plan.
+    fn resource(&mut self, kind: &Schema) -> Json {
+        let inputs = kind.inputs.fields.iter().filter(|field| !field.is.computed);
+        let mut resource = self.outputs(kind);
+        resource["description"] = kind.inputs.doc.as_str().into();
+        resource["inputProperties"] = self.properties(inputs.clone());
+        resource["requiredInputs"] = required(inputs);
+        if self.name != UPSTREAM_PACKAGE && UPSTREAM_TOKENS.contains(&kind.token()) {
+            resource["aliases"] = json!([{"type": format!("{UPSTREAM_PACKAGE}:{}", kind.token())}]);
+        }
+        resource
+    }
+
+    fn function(&mut self, kind: &Schema) -> Json {
+        let arguments = kind.inputs.fields.iter().filter(|field| !field.is.computed);
+        json!({
+            "description": kind.inputs.doc,
+            "inputs": {"type": "object", "properties": self.properties(arguments.clone()), "required": required(arguments)},
+            "outputs": self.outputs(kind),
+        })
+    }
+
+    fn outputs(&mut self, kind: &Schema) -> Json {
+        let echoes_inputs = kind.role == Role::Resource || [OWN_PACKAGE, UPSTREAM_PACKAGE].contains(&self.name);
+        let fields =
+            kind.inputs.fields.iter().filter(|_| echoes_inputs).chain(&kind.outputs).filter(|field| !field.is_hidden());
+        let is_always_there = |field: &&Field| is_demanded(field) || (field.is.foreign && field.default.is_some());
+        let always: Json = fields.clone().filter(is_always_there).map(|field| &*field.name).collect();
+        json!({"type": "object", "properties": self.checked_properties(fields), "required": always})
+    }
+
+    /// Properties that a program only reads. Check has left one spelling of each, so none is a union.
+    fn checked_properties<'a>(&mut self, fields: impl IntoIterator<Item = &'a Field>) -> Json {
+        let mut properties = self.properties(fields);
+        for property in properties.as_object_mut().into_iter().flat_map(|properties| properties.values_mut()) {
+            property.as_object_mut().map(|property| property.remove("oneOf"));
+        }
+        properties
+    }
+
+    /// Our own defaults are only described: an SDK would send one as the resource's own value, over the provider's.
+    fn properties<'a>(&mut self, fields: impl IntoIterator<Item = &'a Field>) -> Json {
+        let describe = |field: &'a Field| {
+            let mut property = self.of_type(&field.ty);
+            let default =
+                field.default.as_ref().map(|value| format!(" Defaults to `{}`.", value.to_json(Secrecy::Hide)));
+            property["description"] = format!("{}{}", field.doc, default.unwrap_or_default()).trim_start().into();
+            // Pulumi's schema has defaults only for single values.
+            if let Some(default @ (Value::Text(_) | Value::Number(_) | Value::Bool(_))) = &field.default
+                && field.is.foreign
+            {
+                property["default"] = default.to_json(Secrecy::Hide);
+            }
+            if field.is.secret {
+                property["secret"] = true.into();
+            }
+            (&field.name, property)
+        };
+        fields.into_iter().map(describe).collect()
+    }
+
+    fn of_type(&mut self, ty: &Type) -> Json {
+        match ty {
+            Type::Text | Type::Word => json!({"type": "string"}),
+            Type::Bool => json!({"type": "boolean"}),
+            Type::Integer(..) | Type::WholeNumber => json!({"type": "integer"}),
+            Type::Number => json!({"type": "number"}),
+            Type::Seconds => number_or_text("number"),
+            Type::Size => number_or_text("string"),
+            Type::Any | Type::Trigger => json!({"$ref": "pulumi.json#/Any"}),
+            Type::Asset | Type::AssetOrArchive => json!({"$ref": "pulumi.json#/Asset"}),
+            Type::Archive => json!({"$ref": "pulumi.json#/Archive"}),
+            Type::List(item) => json!({"type": "array", "items": self.of_type(item)}),
+            Type::Map(item) => json!({"type": "object", "additionalProperties": self.of_type(item)}),
+            Type::Variables => self.of_type(&Type::Word.map()),
+            Type::Checked(inner, _) | Type::Among(inner, _) => self.of_type(inner),
+            Type::Choice(token, choices) => {
+                let cases = case_names(choices)
+                    .into_iter()
+                    .zip(choices)
+                    .map(|(name, choice)| json!({"name": name, "value": choice}));
+                self.define(token, json!({"type": "string", "enum": cases.collect::<Json>()}))
+            }
+            Type::Object(object) => {
+                let properties = self.properties(&object.fields);
+                self.define(
+                    &object.token,
+                    json!({
+                        "type": "object",
+                        "description": object.doc,
+                        "properties": properties,
+                        "required": required(&object.fields),
+                    }),
+                )
+            }
+        }
+    }
+
+    fn define(&mut self, token: &str, definition: Json) -> Json {
+        self.types.insert(self.token(token), definition);
+        json!({"$ref": format!("#/types/{}", self.token(token))})
+    }
+}
+
+/// The type of a quantity, which may be given with its unit. `checked` is the type that Check makes of it.
+///
+/// Inputs and outputs share their object types, and a program that reads one should see the `checked` type alone.
+/// Node's SDK does that with `disableUnionOutputTypes`. Python's does it for a union whose members overlap, which is
+/// why `integer` stands beside `number`.
+fn number_or_text(checked: &str) -> Json {
+    json!({"type": checked, "oneOf": [{"type": "integer"}, {"type": "number"}, {"type": "string"}]})
+}
+
+/// The keys that an SDK demands.
+fn required<'a>(fields: impl IntoIterator<Item = &'a Field>) -> Json {
+    fields.into_iter().filter(|field| is_demanded(field)).map(|field| &*field.name).collect()
+}
+
+fn is_demanded(field: &Field) -> bool {
+    field.is.required && !field.is.defaultable
+}
+
+/// A name for each case of an enum, which is an identifier and stays distinct however an SDK spells it.
+fn case_names(choices: &[String]) -> Vec<String> {
+    let mut taken = std::collections::HashSet::new();
+    let name = |(position, choice): (usize, &String)| {
+        let mut name = choice.replace(|each: char| !each.is_ascii_alphanumeric(), "_");
+        if !name.starts_with(|first: char| first.is_ascii_alphabetic()) {
+            name.insert_str(0, "value_");
+        }
+        while !taken.insert(name.replace('_', "").to_lowercase()) {
+            name += &format!("_{position}");
+        }
+        name
+    };
+    choices.iter().enumerate().map(name).collect()
+}

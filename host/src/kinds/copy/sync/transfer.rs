@@ -1,0 +1,213 @@
+//! Makes a destination match a source, writing only what differs.
+
+use std::collections::BTreeSet;
+
+use super::journal::Journal;
+use super::landing::{self, Landing};
+use super::removal;
+use super::work_list::{Modes, Wanted, WorkList, hash_files};
+use crate::exec::ssh::{FileOwner, Remote};
+use crate::kinds::copy::claims::Claims;
+use crate::kinds::copy::files::{Batch, Files};
+use crate::kinds::copy::manifest::{self, Held, Manifest, Standing, USUAL_FOLDER, is_own};
+use crate::kinds::copy::progress::Progress;
+use crate::kinds::copy::tree::{Item, Tree, folders_up_from, is_beneath, join};
+use crate::model::error::{Error, Result};
+use crate::model::schema::units::show_size;
+use crate::output::Log;
+
+/// One attempt to bring a destination up to date.
+pub struct Transfer<'a> {
+    /// The host at either end of it, with the log and the stop.
+    pub remote: Remote<'a>,
+    /// The files that are written to.
+    pub files: &'a dyn Files,
+    /// What the deployment's copies need there.
+    pub claims: Claims<'a>,
+    /// Tells this resource from others.
+    pub identity: &'a str,
+    /// The path that the user gave.
+    pub destination: &'a str,
+    /// The path that this resource went to last time.
+    pub last_destination: &'a str,
+    /// What the destination means.
+    pub landing: Landing,
+    /// The user and group for all that is made.
+    pub owner: Option<FileOwner>,
+    /// Whether what has left the source is removed.
+    pub prune: bool,
+    /// Who says what mode a file has.
+    pub modes: Modes,
+    /// The SHA-256 of a source that is one file. It is recorded, but never a reason to send nothing.
+    pub known_hash: Option<&'a str>,
+}
+
+impl Transfer<'_> {
+    /// Writes `source`, and returns what is there now. `previous` is what this resource knew of that machine.
+    pub async fn run(&self, source: Tree, previous: Manifest) -> Result<Manifest> {
+        let again = (self.prune && !previous.is_empty()).then(|| source.clone());
+        let (manifest, has_pruned) = self.run_once(source, previous).await?;
+        let Some(source) = again.filter(|_| has_pruned) else { return Ok(manifest) };
+        // Two paths can name one file, as where case is ignored. What went under its old name is put back.
+        let wanted = manifest.iter().filter(|(_, (standing, _))| *standing != Standing::Left);
+        let wanted: Vec<String> = wanted.map(|(path, _)| path.clone()).collect();
+        if self.files.look(&wanted, false).await.map_err(Error::partway)?.len() == wanted.len() {
+            return Ok(manifest);
+        }
+        Ok(self.run_once(source, manifest).await.map_err(Error::partway)?.0)
+    }
+
+    /// Also returns whether anything was pruned.
+    async fn run_once(&self, source: Tree, mut previous: Manifest) -> Result<(Manifest, bool)> {
+        let find = |destination| Journal::find(self.files, self.identity, destination, source.name.as_deref());
+        let mut journals = vec![find(self.destination).await?];
+        if self.last_destination != self.destination {
+            journals.push(find(self.last_destination).await?);
+        }
+        for journal in &journals {
+            journal.recover(&mut previous).await?;
+        }
+        self.follow_respelling(&mut previous).await?;
+        let surroundings = &journals[0].surroundings.clone();
+        let items = landing::place(source, (self.destination, self.landing), surroundings, &previous)?;
+        self.claims.add(items.keys())?;
+        let goal = Wanted {
+            items: &items,
+            surroundings,
+            previous: &previous,
+            owner: self.owner,
+            prune: self.prune,
+            modes: self.modes,
+        };
+        // A link that leads nowhere looks missing here. A file replaces it, and making a folder there fails.
+        let is_all_new = folders_up_from(self.destination).next().is_some_and(|own| !surroundings.contains_key(own));
+        let work = WorkList::of(self.files, &goal, is_all_new).await?;
+
+        let manifest = self.carry_out(&goal, work, &mut journals[0]).await.map_err(Error::partway)?;
+        let done = self.deal_with_the_rest(manifest, &previous).await.map_err(Error::partway)?;
+        for journal in journals {
+            // The copy is complete, and failing now would lose the record of it.
+            if let Err(cause) = journal.discard().await {
+                self.remote.log.warn(format!("the copy's journal is left for its next update to clear: {cause}"));
+            }
+        }
+        Ok(done)
+    }
+
+    /// If the destination is the last one under another name, as `~/site` is `/home/me/site`, gives its files their
+    /// new paths in `previous`.
+    async fn follow_respelling(&self, previous: &mut Manifest) -> Result<()> {
+        let [old, new] =
+            [self.last_destination, self.destination].map(|path| folders_up_from(path).next().unwrap_or(path));
+        if old == new {
+            return Ok(());
+        }
+        let (was, is) = tokio::try_join!(self.files.real_path(old), self.files.real_path(new))?;
+        if was.is_some() && was == is {
+            let is_moved = |path: &String, (_, held): &mut (Standing, Held)| {
+                is_beneath(path, old) || (path == old && !held.is_folder())
+            };
+            let moved: Manifest = previous.extract_if(.., is_moved).collect();
+            let renamed = |path: String| join(new, path[old.len()..].trim_start_matches('/'));
+            previous.extend(moved.into_iter().map(|(path, entry)| (renamed(path), entry)));
+        }
+        Ok(())
+    }
+
+    /// Takes the steps, and returns the source's part of the manifest.
+    async fn carry_out(&self, goal: &Wanted<'_>, work: WorkList, journal: &mut Journal<'_>) -> Result<Manifest> {
+        let (files, intents, tag) = (self.files, work.intents(), journal.tag.clone());
+        let unhashed =
+            goal.items.iter().filter(|(path, _)| self.known_hash.is_none() && !work.hashes.contains_key(*path));
+        let hashing = hash_files(unhashed.collect::<Vec<_>>().into_iter());
+        let made: BTreeSet<String> = intents.keys().cloned().collect();
+        if !intents.is_empty()
+            && let Some(path) = journal.note(intents).await?
+            && work.to_put.iter().any(|(_, item)| matches!(item, Item::Link(_)))
+        {
+            files.try_links(&tag, &path).await?;
+        }
+        files.remove(&work.files_to_remove, &work.folders_to_remove).await?;
+        files.make_folders(&work.folders_to_make).await?;
+
+        let (count, len) = (work.to_put.len(), work.to_put.iter().map(|(_, item)| item.len()).sum());
+        let verb = if self.landing == Landing::Mirror { "fetched" } else { "sent" };
+        let progress = &Progress::new(self.remote, verb, len);
+        let putting = async {
+            let batch = Batch {
+                tag: &tag,
+                items: work.to_put,
+                owner: self.owner,
+                kept_owners: work.kept_owners,
+                is_in_place: self.modes == Modes::InPlace,
+                progress,
+            };
+            if count > 0 { files.put(batch).await } else { Ok(()) }
+        };
+        let written = tokio::try_join!(files.set_access(&work.access_to_set, self.owner), putting);
+        if written.is_err() {
+            _ = files.sweep(&tag, &Vec::from_iter(made.iter().cloned())).await;
+        }
+        written?;
+        let total = goal.items.values().filter(|item| !matches!(item, Item::Folder(_))).count();
+        self.remote.log.info(format!("{verb} {count} of {total} files ({})", show_size(len)));
+
+        let mut hashes = hashing.await?;
+        hashes.extend(work.hashes);
+        let entry = |(path, item): (&String, &Item)| {
+            let held = match item {
+                Item::Folder(mode) => Held::Folder(mode.unwrap_or(USUAL_FOLDER)),
+                Item::Link(target) => Held::Link(target.clone()),
+                Item::File { mode, .. } => {
+                    let sha256 = hashes.remove(path).unwrap_or_else(|| self.known_hash.unwrap_or_default().into());
+                    Held::File { mode: *mode, sha256 }
+                }
+            };
+            let is_put = made.contains(path) || is_own(goal.previous, path);
+            (path.clone(), (if is_put { Standing::Put } else { Standing::Found }, held))
+        };
+        Ok(goal.items.iter().map(entry).collect())
+    }
+
+    /// Prunes what has left the source, or adds it to `manifest` for a later prune or delete. Also returns whether
+    /// anything was pruned.
+    async fn deal_with_the_rest(&self, mut manifest: Manifest, previous: &Manifest) -> Result<(Manifest, bool)> {
+        for folder in folders_up_from(self.destination).filter(|folder| is_own(previous, folder)) {
+            manifest.entry(folder.into()).or_insert((Standing::Put, Held::Folder(USUAL_FOLDER)));
+        }
+        let mut left = manifest::left_behind(previous, &manifest);
+        self.claims.spare(self.files, &mut left).await?;
+        let is_unused = |path: &String, _: &mut _| self.prune && !manifest::has_anything_in(&manifest, path);
+        let unused: Manifest = left.extract_if(.., is_unused).collect();
+        let has_pruned = !unused.is_empty();
+        if has_pruned {
+            removal::remove(self.files, unused, self.destination, self.remote.log).await?;
+        }
+        manifest.extend(left);
+        Ok((manifest, has_pruned))
+    }
+}
+
+/// Clears away what a cut copy of the resource `identity` left at `destination`. With `ours`, the resource's
+/// manifest, it removes the copy too, except for the paths that another copy claims.
+pub async fn undo(
+    log: &Log,
+    files: &dyn Files,
+    (identity, destination): (&str, &str),
+    ours: Option<Manifest>,
+    claims: &Claims<'_>,
+) -> Result<()> {
+    let mut known = ours.clone().unwrap_or_default();
+    let inside = known.keys().find_map(|path| path.strip_prefix(destination)?.split('/').find(|name| !name.is_empty()));
+    let journal = Journal::find(files, identity, destination, inside).await?;
+    journal.recover(&mut known).await?;
+    known.retain(|_, _| ours.is_some());
+    claims.spare(files, &mut known).await?;
+    // The journal may lie in one of the folders, so it goes after the files and before those.
+    let folders =
+        known.iter().filter(|(_, (_, held))| held.is_folder()).map(|(path, entry)| (path.clone(), entry.clone()));
+    let folders: Manifest = folders.filter(|(path, _)| journal.lies_in(path)).collect();
+    removal::remove(files, known, destination, log).await?;
+    journal.discard().await?;
+    removal::remove(files, folders, destination, log).await
+}

@@ -1,0 +1,233 @@
+//! Turns a package's typed inputs into the settings of a plain command, and runs its scripts.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::config::Settings;
+use super::manifest::fields::fill_defaults;
+use super::manifest::template::{Slot, Template};
+use super::manifest::types::{DEFAULTED, PackageType, slot_of};
+use super::manifest::{CommonManifest, ResourceManifest};
+use super::printed;
+use super::source::bundle::own_plugin;
+use super::source::origin::Origin;
+use super::variables::{is_passable, variables};
+use crate::exec::Luggage;
+use crate::fetch::Source;
+use crate::inputs::{Attempts, DeciderInput, Deciding, NamedUpdates, RemoteAccess, Running, Sandbox, Shell};
+use crate::kinds::Watching;
+use crate::model::error::{Mistake, Result};
+use crate::model::schema::{Declared, Role};
+use crate::model::value::{Path, Value};
+use crate::provider::script::{Invocation, Ran, check_total_len, execute};
+use crate::provider::{Framing, Scope};
+
+/// The key, among the inputs of one step, of the variables that only that step has. A null takes one away.
+const STEP_VARIABLES: &str = "__variables";
+
+/// What all the types of one configured package share.
+pub struct Shared {
+    /// The values of its own configuration.
+    pub config: Value,
+    /// What its user has configured besides.
+    pub settings: Settings,
+    /// The configuration that may say where its things are.
+    pub place: Value,
+    /// What the manifest grants to all of them.
+    pub sandbox: Value,
+    /// The package's version.
+    pub version: String,
+    /// Where it came from.
+    pub origin: Origin,
+    /// The digest of each of its plugins.
+    pub plugins: BTreeMap<String, String>,
+    /// Its files.
+    pub luggage: Arc<Luggage>,
+    /// The folder that its source starts from.
+    pub project: PathBuf,
+    /// What the front end calls it.
+    pub label: String,
+}
+
+/// One type of a configured package.
+pub struct PackageFrame {
+    /// The package.
+    pub shared: Arc<Shared>,
+    /// The type.
+    pub ty: Arc<PackageType>,
+    /// The settings that no input bears on.
+    fixed: Value,
+    /// The grants of the package and of the type together, with their placeholders.
+    grants: Value,
+    defaults: Value,
+}
+
+/// Adds the grants of `more` to `all`. Lists are joined, and either may turn the sandbox off.
+fn add_grants(all: &mut Value, more: &Value) {
+    for (key, added) in more.entries() {
+        let joined = match added.plain() {
+            Value::List(items) => Value::List([all[key].items(), items].concat()),
+            Value::Map(_) => {
+                all[key].entries().chain(added.entries()).map(|(key, value)| (key, value.clone())).collect()
+            }
+            Value::Bool(true) if all[key].as_bool() == Some(false) => continue,
+            _ => added.clone(),
+        };
+        all.set(key, joined);
+    }
+}
+
+impl PackageFrame {
+    /// The frame of `ty`, in the package that `shared` describes.
+    pub fn new(shared: Arc<Shared>, ty: Arc<PackageType>) -> PackageFrame {
+        let passed_on = [Attempts::TIMEOUT, Attempts::RETRY, Shell::INTERPRETER, NamedUpdates::UPDATES];
+        let mut fixed: Value = passed_on.into_iter().map(|key| (key, ty.declared[key].clone())).collect();
+        let pin = |decider: &Value| {
+            let mut pinned = decider.clone();
+            if let Some(digest) = own_plugin(decider).and_then(|path| shared.plugins.get(path)) {
+                pinned.set(DeciderInput::SHA256, digest.as_str());
+            }
+            pinned
+        };
+        let deciders = ty.declared[ResourceManifest::DIFF].items().iter().map(pin);
+        fixed.set(Deciding::DIFF, deciders.chain(DeciderInput::inherit(&shared.settings.diff)).collect::<Value>());
+        fixed.set(Running::ADD_PREVIOUS_OUTPUT_IN_ENV, false);
+        fixed.set(Running::ENVIRONMENT, variables("CONFIG", shared.config.entries()).collect::<Value>());
+        if ty.schema.role == Role::Function {
+            // What it prints is its answer, which may be a secret.
+            fixed.set(Shell::LOGGING, "stderr");
+        }
+
+        // Without a `write` of its own, a command could write its working directory.
+        let mut grants = Value::from_iter([(Sandbox::ENABLED, true.into()), (Sandbox::WRITE, Value::List(Vec::new()))]);
+        let dir = Value::from_iter([(
+            Sandbox::READ,
+            ty.declared[CommonManifest::DIR].as_str().map(Value::from).into_iter().collect(),
+        )]);
+        [&shared.sandbox, &ty.declared[CommonManifest::SANDBOX], &dir]
+            .into_iter()
+            .for_each(|more| add_grants(&mut grants, more));
+
+        let access =
+            [(RemoteAccess::CONNECTION, &shared.settings.connection), (RemoteAccess::SUDO, &shared.settings.sudo)];
+        let defaults = access.into_iter().filter(|_| ty.is_remote).map(|(key, value)| (key, value.clone())).collect();
+        PackageFrame { shared, ty, fixed, grants, defaults }
+    }
+
+    /// The values of the type's own inputs.
+    pub fn own_inputs<'v>(&'v self, inputs: &'v Value) -> impl Iterator<Item = (&'v String, &'v Value)> {
+        self.ty.inputs.iter().map(|each| (&each.field.name, &inputs[&each.field.name]))
+    }
+
+    /// Fills in the defaults, and finds the values that no script or grant can take.
+    pub fn check(&self, scope: &Scope<'_>, inputs: &mut Value) -> Result<(), Mistake> {
+        let defaulted: Value = fill_defaults(&self.ty.inputs, inputs).into_iter().map(Value::from).collect();
+        inputs.set(DEFAULTED, defaulted);
+        for (key, value) in self.own_inputs(inputs) {
+            if variables("", [(key, value)].into_iter()).any(|(_, text)| !text.is_unknown() && !is_passable(&text)) {
+                return Err(Mistake::at(
+                    key,
+                    "this is over 128 KiB as JSON, which no script can be passed. Make it smaller",
+                ));
+            }
+        }
+        self.check_placeholders(inputs)?;
+        if self.ty.is_remote { Ok(()) } else { check_total_len(&scope.read(inputs)) }
+    }
+
+    fn check_placeholders(&self, inputs: &Value) -> Result<(), Mistake> {
+        let package = Value::from_iter([(CommonManifest::SANDBOX, self.shared.sandbox.clone())]);
+        for (_, slot, text) in PackageType::templates(&package).chain(PackageType::templates(&self.ty.declared)) {
+            let (Some(slot), Ok(template)) = (slot, Template::parse(text)) else { continue };
+            template.fill(slot, &self.shared.config, inputs).map_err(|misfit| match misfit.placeholder {
+                named if named.is_config => {
+                    Mistake { path: Path::default(), error: crate::model::error::error!("{named}: {}", misfit.reason) }
+                }
+                named => Mistake::at(named.name, misfit.reason),
+            })?;
+        }
+        Ok(())
+    }
+
+    /// A template with its values. One that they don't fit gives nothing, so that no grant is wider for it.
+    fn fill(&self, slot: Slot, template: &Value, inputs: &Value) -> Value {
+        let template = template.as_str().and_then(|text| Template::parse(text).ok());
+        template.and_then(|template| template.fill(slot, &self.shared.config, inputs).ok()).unwrap_or_default()
+    }
+
+    fn fill_all(&self, slot: Slot, templates: &Value, inputs: &Value) -> Value {
+        templates
+            .items()
+            .iter()
+            .map(|template| self.fill(slot, template, inputs))
+            .filter(|filled| !filled.is_null())
+            .collect()
+    }
+
+    /// Runs a script with its inputs, and with the variables of this step.
+    pub async fn run(&self, scope: &Scope<'_>, invocation: Invocation<'_>, step_variables: Value) -> Result<Ran> {
+        self.check_placeholders(invocation.inputs)?;
+        let mut inputs = invocation.inputs.clone();
+        inputs.set(STEP_VARIABLES, step_variables);
+        execute(scope, Invocation { inputs: &inputs, ..invocation }).await
+    }
+}
+
+impl Framing for PackageFrame {
+    fn settings(&self, inputs: &Value) -> Value {
+        let (mut settings, declared) = (self.fixed.clone(), &self.ty.declared);
+        let mut environment = settings.take(Running::ENVIRONMENT);
+        variables("INPUT", self.own_inputs(inputs)).for_each(|(name, value)| environment.set(&name, value));
+        inputs[STEP_VARIABLES].entries().for_each(|(name, value)| environment.set(name, value.clone()));
+        settings.set(Running::ENVIRONMENT, environment);
+
+        let fill = |(key, grant): (&String, &Value)| match (slot_of(key), grant) {
+            (Some(slot), Value::List(_)) => (key.clone(), self.fill_all(slot, grant, inputs)),
+            _ => (key.clone(), grant.clone()),
+        };
+        let mut sandbox: Value = self.grants.entries().map(fill).collect();
+        add_grants(&mut sandbox, &self.shared.settings.sandbox);
+        settings.set(Running::SANDBOX, sandbox);
+        settings.set(Shell::DIR, self.fill(Slot::Path, &declared[CommonManifest::DIR], inputs));
+        if !declared[ResourceManifest::WATCH].is_null() {
+            settings.set(Watching::WATCH, self.fill_all(Slot::Glob, &declared[ResourceManifest::WATCH], inputs));
+        }
+        RemoteAccess::object()
+            .keys()
+            .filter(|_| self.ty.is_remote)
+            .for_each(|key| settings.set(key, inputs[key].clone()));
+        settings
+    }
+
+    fn config(&self) -> &Value {
+        &self.shared.config
+    }
+
+    fn defaults(&self) -> &Value {
+        &self.defaults
+    }
+
+    fn luggage(&self) -> &Luggage {
+        &self.shared.luggage
+    }
+
+    fn plugin(&self, path: &str) -> Option<Source> {
+        let (path, digest) = self.shared.plugins.get_key_value(path.trim_start_matches("./"))?;
+        let (shared, wanted, digest) = (self.shared.clone(), path.clone(), digest.clone());
+        let fetch = Arc::new(move |ceilings: &[_]| shared.origin.plugin(&shared.project, &wanted, &digest, ceilings));
+        Some(Source::Packaged { written: path.clone(), is_download: self.shared.origin.is_download(), fetch })
+    }
+
+    fn has_secret_outputs(&self) -> bool {
+        self.ty.outputs.iter().any(printed::holds_secret)
+    }
+
+    fn with_secrets_marked(&self, printed: Value) -> Value {
+        printed::with_secrets_marked(&self.ty.outputs, printed)
+    }
+
+    fn label(&self) -> &str {
+        &self.shared.label
+    }
+}

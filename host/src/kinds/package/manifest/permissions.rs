@@ -1,0 +1,59 @@
+//! What a package asks to touch, in words for the person who adds it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::fields::{self, TypedField};
+use super::template::{Template, spell};
+use super::types::PackageType;
+use super::{CommonManifest, ResourceManifest};
+use crate::inputs::{DeciderInput, Sandbox};
+use crate::model::schema::Declared;
+use crate::model::value::Value;
+
+/// A line for each thing that the package's `sandbox`, or one of its `types`, asks for.
+pub fn asks(sandbox: &Value, config: &[TypedField], types: &[Arc<PackageType>]) -> Vec<String> {
+    let mut asks = BTreeSet::new();
+    for ty in types {
+        let place = if ty.is_remote { " on its host" } else { "" };
+        let show = |text: &str| with_defaults(text, config, &ty.inputs);
+        for sandbox in [sandbox, &ty.declared[CommonManifest::SANDBOX]] {
+            if !Sandbox::from_value(sandbox).enabled {
+                asks.insert(format!("run unconfined{place}, with all that its user may do"));
+            }
+            for (key, items) in sandbox.entries() {
+                let verb = match key.as_str() {
+                    Sandbox::READ | Sandbox::WRITE => key,
+                    Sandbox::NETWORK | Sandbox::SOCKETS => "connect to",
+                    Sandbox::ENV => "be passed the variable",
+                    _ => continue,
+                };
+                asks.extend(items.texts().map(|text| format!("{verb} {}{place}", show(text))));
+            }
+        }
+        asks.extend(ty.is_remote.then(|| "run commands over SSH".into()));
+        asks.extend(ty.declared[CommonManifest::DIR].as_str().map(|dir| format!("read {}{place}", show(dir))));
+        asks.extend(ty.declared[ResourceManifest::WATCH].texts().map(|glob| format!("watch {}", show(glob))));
+        for DeciderInput { plugin, allow, .. } in
+            ty.declared[ResourceManifest::DIFF].items().iter().map(DeciderInput::from_value)
+        {
+            asks.extend(
+                plugin.filter(|source| source.contains("://")).map(|source| format!("download the plugin {source}")),
+            );
+            asks.extend(allow.read.iter().map(|folder| format!("have a plugin read {folder}")));
+            asks.extend(allow.env.iter().map(|name| format!("have a plugin see the variable {name}")));
+            asks.extend(allow.secrets.then(|| "have a plugin see secrets".into()));
+        }
+    }
+    asks.into_iter().collect()
+}
+
+/// A grant, and what it is for a user who sets nothing. A default is the author's choice, so it must be seen.
+fn with_defaults(text: &str, config: &[TypedField], inputs: &[TypedField]) -> String {
+    let Ok(template) = Template::parse(text) else { return text.into() };
+    let filled = template.with(|placeholder| {
+        let field = fields::find(if placeholder.is_config { config } else { inputs }, placeholder.name);
+        field.and_then(|each| each.field.default.as_ref()).map_or_else(|| format!("${{{placeholder}}}"), spell)
+    });
+    if filled == text { filled } else { format!("{text} (by default {filled})") }
+}

@@ -1,0 +1,136 @@
+//! Reads the JSON object that a package's script prints, or writes to `WASMCMD_OUTPUT`.
+
+use super::manifest::fields::{self, TypedField};
+use crate::model::error::{Error, Result, bail, error};
+use crate::model::schema::{Completeness, Object, comparable};
+use crate::model::value::{self, Secret, Value};
+use crate::provider::Scope;
+use crate::provider::script::missing::MissingValue;
+
+/// Stands for the variable of a secret that only the thing itself has told us.
+const NO_VARIABLE: &str = "the secret that a refresh found";
+
+/// The object in what the script `label` printed. The error quotes none of it, since it may hold a secret.
+pub fn parse(label: &str, stdout: &Value) -> Result<Value> {
+    let advice = "Print everything else to stderr";
+    let json: serde_json::Value = serde_json::from_str(stdout.as_str().unwrap_or_default())
+        .map_err(|cause| error!("`{label}` must print one JSON object: {cause}. {advice}"))?;
+    let printed = Value::from(json);
+    if printed.as_map().is_none() {
+        bail!("`{label}` must print one JSON object, and printed {}", printed.kind_name());
+    }
+    printed
+        .check_portable()
+        .map(|()| printed)
+        .map_err(|reason| error!("what `{label}` printed can't be used: {reason}"))
+}
+
+/// A printed value in the form that `field` declares, less the keys that it doesn't.
+fn fit(field: &TypedField, printed: &Value) -> Result<Value> {
+    let mut value = printed.clone();
+    drop_undeclared(field, &mut value);
+    let mut value = field.fit(value, Completeness::Partial)?;
+    mark_secrets(field, &mut value);
+    Ok(value)
+}
+
+/// Calls `visit` for each value right inside `value`, with its field.
+fn each_inside(field: &TypedField, value: &mut Value, visit: fn(&TypedField, &mut Value)) {
+    match (value.plain_mut(), field.inner.first()) {
+        (Value::Map(map), _) if field.is_object() => {
+            map.iter_mut().for_each(|(key, each)| {
+                fields::find(&field.inner, key).into_iter().for_each(|inner| visit(inner, each))
+            });
+        }
+        (Value::Map(map), Some(item)) => map.values_mut().for_each(|each| visit(item, each)),
+        (Value::List(items), Some(item)) => items.iter_mut().for_each(|each| visit(item, each)),
+        _ => {}
+    }
+}
+
+fn drop_undeclared(field: &TypedField, value: &mut Value) {
+    if let (true, Value::Map(map)) = (field.is_object(), value.plain_mut()) {
+        map.retain(|key, _| fields::find(&field.inner, key).is_some());
+    }
+    each_inside(field, value, drop_undeclared);
+}
+
+fn mark_secrets(field: &TypedField, value: &mut Value) {
+    each_inside(field, value, mark_secrets);
+    *value = std::mem::take(value).secret_if(field.field.is.secret);
+}
+
+/// Whether `field` is secret, or has a field inside it that is.
+pub fn holds_secret(field: &TypedField) -> bool {
+    field.field.is.secret || field.inner.iter().any(holds_secret)
+}
+
+/// What `printed` has of the `outputs`, with the secret ones marked. They need not fit their types.
+pub fn with_secrets_marked(outputs: &[TypedField], mut printed: Value) -> Value {
+    let marked = |field: &TypedField| {
+        let mut value = Some(printed.take(&field.field.name)).filter(|value| !value.is_null())?;
+        mark_secrets(field, &mut value);
+        Some((field.field.name.clone(), value))
+    };
+    outputs.iter().filter_map(marked).collect()
+}
+
+/// Sets each of the `outputs` that `printed` has. Returns what is wrong with those that don't fit, which are left out.
+pub fn take_outputs(outputs: &[TypedField], printed: &Value, recorded: &mut Value) -> Vec<Error> {
+    let mut misfits = Vec::new();
+    for field in outputs {
+        let (name, Some(value)) = (&field.field.name, printed.as_map().and_then(|map| map.get(&field.field.name)))
+        else {
+            continue;
+        };
+        let fitted = if value.is_null() { Ok(Value::Null) } else { fit(field, value) };
+        MissingValue::mark(recorded, name, fitted.is_err().then_some(MissingValue::NeverGiven));
+        recorded.set(name, fitted.map_err(|misfit| misfits.push(misfit)).unwrap_or_default());
+    }
+    misfits
+}
+
+/// Puts into `recorded` what the thing really has, for each of the `inputs` that `printed` has. One that isn't
+/// recorded is taken only for an import: the user has left it to the thing.
+pub fn take_inputs(scope: &Scope<'_>, inputs: &[TypedField], printed: &Value, recorded: &mut Value, is_import: bool) {
+    for field in inputs {
+        let (name, Some(real)) = (&field.field.name, printed.as_map().and_then(|map| map.get(&field.field.name)))
+        else {
+            continue;
+        };
+        if (recorded[name].is_null() && !is_import)
+            || (real.is_null() && (field.field.default.is_some() || field.field.is.required))
+        {
+            continue;
+        }
+        let mut own = recorded.take(name);
+        match if real.is_null() { Ok(Value::Null) } else { fit(field, real) } {
+            Ok(real) if field.is_object() && own.as_map().is_some() && !own.is_secret() && !real.is_null() => {
+                take_inputs(scope, &field.inner, &real, &mut own, is_import);
+            }
+            Ok(real) if is_same(field, &own, &real) => {}
+            Ok(real) => own = as_secret_as(scope, &own, real),
+            Err(misfit) => scope.log.warn(format!("an input that `read` printed is not compared: {misfit}")),
+        }
+        recorded.set(name, own);
+    }
+}
+
+fn is_same(field: &TypedField, own: &Value, real: &Value) -> bool {
+    let object = Object::new("", "", vec![field.field.clone()]);
+    let [own, real] =
+        [own, real].map(|side| comparable(&object, &Value::from_iter([(&field.field.name, side.clone())])));
+    value::changes(&own, &real).is_empty()
+}
+
+/// `real`, as a secret if it takes the place of one or holds one. It gets a variable, so that the command line
+/// stores only its hash.
+fn as_secret_as(scope: &Scope<'_>, own: &Value, real: Value) -> Value {
+    let holds_secret = real.any(&|each| matches!(each, Value::Text(text) if scope.log.secrets().would_mask(text)));
+    if real.is_null() || !(own.has_secret() || real.has_secret() || holds_secret) {
+        return real;
+    }
+    let secret = Value::from(Secret::from_source(real.plain().clone(), NO_VARIABLE));
+    scope.log.hide(|secrets| secrets.learn(&secret));
+    secret
+}

@@ -1,0 +1,399 @@
+//! Property values, with Pulumi's secrets, unknowns and assets.
+
+mod asset;
+mod change;
+mod json;
+mod number;
+mod path;
+mod path_index;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+pub use asset::{Asset, Content};
+pub use change::{Change, changes, newly_secret, restore};
+pub use json::Secrecy;
+pub use number::Number;
+pub use path::{Path, Segment};
+pub use path_index::{Matches, PathIndex};
+
+/// The entries of a map, sorted by key.
+pub type Map = BTreeMap<String, Value>;
+
+/// How deep values may be nested: enough for any real input, and little enough for every recursive walk.
+pub const MAX_DEPTH: usize = 100;
+
+/// On Pulumi's wire, a map with this key is a secret, an asset or the like.
+pub const SIGNATURE_KEY: &str = "4dabf18193072939515e22adb298388d";
+/// On Pulumi's wire, these are unknowns. The first stands for one of any type.
+pub const UNKNOWN_SENTINELS: [&str; 7] = [
+    "04da6b54-80e4-46f7-96ec-b56ff0331ba9",
+    "1c4a061d-8072-4f0a-a4cb-0ff528b18fe7",
+    "3eeb2bf0-c639-47a8-9e75-3b44932eb421",
+    "6a19a0b0-7e62-4c92-b797-7f8e31da9cc2",
+    "dd056dcd-154b-4c76-9bd3-c8f88648b5ff",
+    "030794c1-ac77-496b-92df-f27374a8bd58",
+    "e48ece36-62e2-4504-bad9-02848725956a",
+];
+
+/// Data of any shape. It serves the wire, the search for changes and what deciders see; other code reads it into a
+/// [declared](crate::model::schema::Declared) struct.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Value {
+    /// Nothing. In a map, the same as a missing key.
+    #[default]
+    Null,
+    /// True or false.
+    Bool(bool),
+    /// A number.
+    Number(Number),
+    /// Text.
+    Text(String),
+    /// Values in order.
+    List(Vec<Value>),
+    /// Values by key.
+    Map(Map),
+    /// A file or an archive.
+    Asset(Box<Asset>),
+    /// A value that must not be shown.
+    Secret(Box<Secret>),
+    /// Not known until the deployment runs.
+    Unknown,
+}
+
+/// A value that must not be shown. It has no `Display`, and its `Debug` hides it.
+#[derive(Clone, PartialEq)]
+pub struct Secret {
+    /// The value itself.
+    pub value: Value,
+    /// The environment variable that `$secretEnv` read it from, or the output: see [`Secret::is_from_output`].
+    pub variable: Option<String>,
+    /// Whether `value` only stands in for one that can't be had any more.
+    is_forgotten: bool,
+}
+
+impl Secret {
+    /// How the `variable` starts of a secret that came from a resource's output.
+    pub const OUTPUT: &str = "$output";
+
+    /// The secret `value`, which came from this variable or output.
+    pub fn from_source(value: Value, source: &str) -> Secret {
+        Secret { value, variable: Some(source.into()), is_forgotten: false }
+    }
+
+    /// Whether it came from an output. No variable holds it then, so a state must keep it, encrypted.
+    pub fn is_from_output(&self) -> bool {
+        self.variable.as_ref().is_some_and(|source| source.starts_with(Secret::OUTPUT))
+    }
+
+    /// Stands for a secret of which only a hash was stored. It equals no value that a variable can hold.
+    pub fn forgotten(variable: &str, hash: &str) -> Secret {
+        Secret { value: Value::Text(format!("\0{hash}")), variable: Some(variable.into()), is_forgotten: true }
+    }
+
+    /// The stored hash, if that is all that is known of it.
+    pub fn forgotten_hash(&self) -> Option<&str> {
+        if self.is_forgotten { self.value.as_str()?.strip_prefix('\0') } else { None }
+    }
+}
+
+impl std::fmt::Debug for Secret {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("[secret]")
+    }
+}
+
+/// The readers below look through secret marks, and take a missing key for null.
+impl Value {
+    /// A map with no entries.
+    pub fn empty_map() -> Value {
+        Value::Map(Map::new())
+    }
+
+    /// This value, marked secret.
+    pub fn into_secret(self) -> Value {
+        if self.is_secret() { self } else { Secret { value: self, variable: None, is_forgotten: false }.into() }
+    }
+
+    /// This value, marked secret if `secret` says so.
+    pub fn secret_if(self, secret: bool) -> Value {
+        if secret { self.into_secret() } else { self }
+    }
+
+    /// The value beneath any secret mark.
+    pub fn plain(&self) -> &Value {
+        match self {
+            Value::Secret(secret) => secret.value.plain(),
+            plain => plain,
+        }
+    }
+
+    /// The same, to edit it and keep the mark.
+    pub fn plain_mut(&mut self) -> &mut Value {
+        match self {
+            Value::Secret(secret) => secret.value.plain_mut(),
+            plain => plain,
+        }
+    }
+
+    /// Whether it is marked secret as a whole.
+    pub fn is_secret(&self) -> bool {
+        matches!(self, Value::Secret(_))
+    }
+
+    /// Whether it is null.
+    pub fn is_null(&self) -> bool {
+        matches!(self.plain(), Value::Null)
+    }
+
+    /// Whether it is unknown as a whole.
+    pub fn is_unknown(&self) -> bool {
+        matches!(self.plain(), Value::Unknown)
+    }
+
+    /// Whether it is the boolean `true`.
+    pub fn is_true(&self) -> bool {
+        self.as_bool() == Some(true)
+    }
+
+    /// The boolean, if it is one.
+    pub fn as_bool(&self) -> Option<bool> {
+        if let Value::Bool(flag) = self.plain() { Some(*flag) } else { None }
+    }
+
+    /// The nearest double, if it is a number.
+    pub fn as_number(&self) -> Option<f64> {
+        if let Value::Number(number) = self.plain() { Some(number.to_f64()) } else { None }
+    }
+
+    /// The text, if it is text.
+    pub fn as_str(&self) -> Option<&str> {
+        if let Value::Text(text) = self.plain() { Some(text) } else { None }
+    }
+
+    /// The entries, if it is a map.
+    pub fn as_map(&self) -> Option<&Map> {
+        if let Value::Map(map) = self.plain() { Some(map) } else { None }
+    }
+
+    /// The asset, if it is one.
+    pub fn as_asset(&self) -> Option<&Asset> {
+        if let Value::Asset(asset) = self.plain() { Some(asset) } else { None }
+    }
+
+    /// A copy of the text, if it is text.
+    pub fn to_text(&self) -> Option<String> {
+        self.as_str().map(String::from)
+    }
+
+    /// The items of a list. Anything else has none.
+    pub fn items(&self) -> &[Value] {
+        if let Value::List(items) = self.plain() { items } else { &[] }
+    }
+
+    /// The items of a list that are text.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.items().iter().filter_map(Value::as_str)
+    }
+
+    /// The entries of a map. Anything else has none.
+    pub fn entries(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.as_map().into_iter().flatten()
+    }
+
+    /// Sets a key, or removes it for null. Anything but a map becomes one first.
+    pub fn set(&mut self, key: &str, value: impl Into<Value>) {
+        let target = self.plain_mut();
+        if !matches!(target, Value::Map(_)) {
+            *target = Value::empty_map();
+        }
+        match (target, value.into()) {
+            (Value::Map(map), Value::Null) => _ = map.remove(key),
+            (Value::Map(map), value) => _ = map.insert(key.to_string(), value),
+            _ => {}
+        }
+    }
+
+    /// Removes a key, and returns its value.
+    pub fn take(&mut self, key: &str) -> Value {
+        if let Value::Map(map) = self.plain_mut() { map.remove(key).unwrap_or_default() } else { Value::Null }
+    }
+
+    /// The value at `key`, marked secret if `self` is.
+    pub fn child(&self, key: &str) -> Value {
+        self[key].clone().secret_if(self.is_secret() && !self[key].is_null())
+    }
+
+    /// The value at `path`, without the marks of what lies around it.
+    pub fn at(&self, path: &Path) -> &Value {
+        path.segments().iter().fold(self, |value, segment| match segment {
+            Segment::Key(key) => &value[key],
+            Segment::Index(index) => value.items().get(*index).unwrap_or(&Value::Null),
+            Segment::Any => &Value::Null,
+        })
+    }
+
+    /// Applies `edit` to each value that `path` leads to. Returns whether there was any.
+    pub fn edit_at(&mut self, path: &[Segment], edit: &mut impl FnMut(&mut Value)) -> bool {
+        let Some((first, rest)) = path.split_first() else {
+            edit(self);
+            return true;
+        };
+        let inner: Vec<&mut Value> = match (self.plain_mut(), first) {
+            (Value::Map(map), Segment::Key(key)) => map.get_mut(key).into_iter().collect(),
+            (Value::Map(map), Segment::Any) => map.values_mut().collect(),
+            (Value::List(items), Segment::Index(index)) => items.get_mut(*index).into_iter().collect(),
+            (Value::List(items), Segment::Any) => items.iter_mut().collect(),
+            _ => Vec::new(),
+        };
+        inner.into_iter().map(|each| usize::from(each.edit_at(rest, edit))).sum::<usize>() > 0
+    }
+
+    /// This map without the keys with which we keep track, which are no decider's business.
+    pub fn without_hidden(&self) -> Cow<'_, Value> {
+        let is_shown = |(key, _): &(&String, &Value)| !key.starts_with("__");
+        match self.entries().all(|entry| is_shown(&entry)) {
+            true => Cow::Borrowed(self),
+            false => Cow::Owned(self.entries().filter(is_shown).map(|(key, value)| (key, value.clone())).collect()),
+        }
+    }
+
+    /// Whether `test` holds for this value or any inside it.
+    pub fn any(&self, test: &impl Fn(&Value) -> bool) -> bool {
+        test(self)
+            || match self {
+                Value::List(items) => items.iter().any(|item| item.any(test)),
+                Value::Map(map) => map.values().any(|item| item.any(test)),
+                Value::Secret(secret) => secret.value.any(test),
+                _ => false,
+            }
+    }
+
+    /// Whether it, or anything in it, is unknown.
+    pub fn has_unknown(&self) -> bool {
+        self.any(&|value| matches!(value, Value::Unknown))
+    }
+
+    /// Whether it, or anything in it, is secret.
+    pub fn has_secret(&self) -> bool {
+        self.any(&Value::is_secret)
+    }
+
+    /// The variable behind a secret in here whose value is no longer known.
+    pub fn forgotten_variable(&self) -> Option<&str> {
+        match self {
+            Value::Secret(secret) if secret.forgotten_hash().is_some() => secret.variable.as_deref(),
+            _ => self.children().find_map(Value::forgotten_variable),
+        }
+    }
+
+    fn children(&self) -> impl Iterator<Item = &Value> {
+        self.items().iter().chain(self.entries().map(|(_, value)| value))
+    }
+
+    /// Refuses data from a command that the engine would take for one of its own markers, or
+    /// that is too deep to be read back.
+    pub fn check_portable(&self) -> Result<(), String> {
+        fn depth(value: &Value) -> usize {
+            1 + value.children().map(depth).max().unwrap_or(0)
+        }
+        let is_marker = |value: &Value| {
+            !value[SIGNATURE_KEY].is_null() || value.as_str().is_some_and(|text| UNKNOWN_SENTINELS.contains(&text))
+        };
+        match depth(self) {
+            MAX_DEPTH.. => Err(format!("it is nested {MAX_DEPTH} deep or more")),
+            _ if self.any(&is_marker) => Err("it holds a value that Pulumi reserves".into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Applies `edit` to this value, then to each value inside what it leaves.
+    pub fn edit_all(&mut self, edit: &mut impl FnMut(&mut Value)) {
+        edit(self);
+        match self {
+            Value::List(items) => items.iter_mut().for_each(|item| item.edit_all(edit)),
+            Value::Map(map) => map.values_mut().for_each(|item| item.edit_all(edit)),
+            Value::Secret(secret) => secret.value.edit_all(edit),
+            _ => {}
+        }
+    }
+
+    /// What kind of value this is, for an error that must not show the value.
+    pub fn kind_name(&self) -> &'static str {
+        match self {
+            Value::Null => "nothing",
+            Value::Bool(_) => "a boolean",
+            Value::Number(_) => "a number",
+            Value::Text(_) => "text",
+            Value::List(_) => "a list",
+            Value::Map(_) => "a map",
+            Value::Asset(_) => "an asset",
+            Value::Secret(secret) => secret.value.kind_name(),
+            Value::Unknown => "an unknown",
+        }
+    }
+}
+
+impl<K: AsRef<str>> std::ops::Index<K> for Value {
+    type Output = Value;
+
+    fn index(&self, key: K) -> &Value {
+        self.as_map().and_then(|map| map.get(key.as_ref())).unwrap_or(&Value::Null)
+    }
+}
+
+impl From<bool> for Value {
+    fn from(flag: bool) -> Value {
+        Value::Bool(flag)
+    }
+}
+
+impl From<f64> for Value {
+    fn from(number: f64) -> Value {
+        Value::Number(number.into())
+    }
+}
+
+impl From<Secret> for Value {
+    fn from(secret: Secret) -> Value {
+        Value::Secret(Box::new(secret))
+    }
+}
+
+impl From<u32> for Value {
+    fn from(number: u32) -> Value {
+        f64::from(number).into()
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Value {
+        Value::Text(text.into())
+    }
+}
+
+impl From<String> for Value {
+    fn from(text: String) -> Value {
+        Value::Text(text)
+    }
+}
+
+impl From<Asset> for Value {
+    fn from(asset: Asset) -> Value {
+        Value::Asset(Box::new(asset))
+    }
+}
+
+impl FromIterator<Value> for Value {
+    fn from_iter<I: IntoIterator<Item = Value>>(items: I) -> Value {
+        Value::List(items.into_iter().collect())
+    }
+}
+
+impl<K: Into<String>> FromIterator<(K, Value)> for Value {
+    fn from_iter<I: IntoIterator<Item = (K, Value)>>(entries: I) -> Value {
+        Value::Map(entries.into_iter().map(|(key, value)| (key.into(), value)).collect())
+    }
+}

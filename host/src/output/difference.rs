@@ -1,0 +1,152 @@
+//! Shows a person how two values differ, however long they are. Mask them first: a secret that has
+//! been cut in two can't be recognised.
+
+use std::time::Duration;
+
+use similar::{ChangeTag, TextDiff};
+
+use crate::model::value::{self, Secrecy, Value};
+
+/// The most characters of one value, or of one line, that are shown.
+const MAX_CHARS: usize = 100;
+/// How many characters before the first difference are shown with it.
+const LEAD_CHARS: usize = 30;
+const MAX_LINES: usize = 40;
+/// How long to look for the shortest diff. After that a longer one is shown.
+const DIFF_TIME: Duration = Duration::from_millis(200);
+
+/// Two values, side by side.
+pub enum Difference {
+    /// The old and the new, each short enough to share a line.
+    Inline(String, String),
+    /// Lines that start with `-`, `+`, `~` or a space.
+    Lines(Vec<String>),
+}
+
+/// One value, cut if it is long.
+pub fn show(value: &Value) -> String {
+    window(&spell(value), 0)
+}
+
+/// What differs: the fields of two JSON documents, the lines of two texts, or the part of one line.
+pub fn between(before: &Value, after: &Value) -> Difference {
+    let (Value::Text(old), Value::Text(new)) = (before, after) else { return inline(before, after) };
+    let lines = match json_fields(old, new) {
+        Some(fields) => fields,
+        None if old.trim_end().contains('\n') || new.trim_end().contains('\n') => line_diff(old, new),
+        None => return inline(before, after),
+    };
+    let more = lines.len().saturating_sub(MAX_LINES);
+    let note = (more > 0).then(|| format!("  … and {more} more lines"));
+    Difference::Lines(lines.into_iter().take(MAX_LINES).chain(note).collect())
+}
+
+fn spell(value: &Value) -> String {
+    if value.is_secret() && !value.is_unknown() { "[secret]".into() } else { value.to_json(Secrecy::Hide).to_string() }
+}
+
+/// Up to [`MAX_CHARS`] of `text`, from the character `start`.
+fn window(text: &str, start: usize) -> String {
+    let mut rest = text.chars().skip(start);
+    let shown: String = rest.by_ref().take(MAX_CHARS).collect();
+    format!("{}{shown}{}", if start > 0 { "…" } else { "" }, if rest.next().is_some() { "…" } else { "" })
+}
+
+/// Where to start showing two texts, so that their first difference is in view.
+fn start_of_difference(old: &str, new: &str) -> usize {
+    let same = old.chars().zip(new.chars()).take_while(|(old, new)| old == new).count();
+    let both_fit = [old, new].iter().all(|text| text.chars().nth(MAX_CHARS).is_none());
+    if both_fit || same <= 2 * LEAD_CHARS { 0 } else { same - LEAD_CHARS }
+}
+
+fn excerpts(before: &Value, after: &Value) -> (String, String) {
+    let (old, new) = (spell(before), spell(after));
+    let start = start_of_difference(&old, &new);
+    (window(&old, start), window(&new, start))
+}
+
+fn inline(before: &Value, after: &Value) -> Difference {
+    let (old, new) = excerpts(before, after);
+    Difference::Inline(old, new)
+}
+
+/// A line for each field that differs, if both are JSON objects or arrays and some field does.
+fn json_fields(old: &str, new: &str) -> Option<Vec<String>> {
+    let parse = |text: &str| {
+        let json: serde_json::Value = serde_json::from_str(text).ok()?;
+        (json.is_object() || json.is_array()).then(|| Value::from(json))
+    };
+    let line = |change: value::Change| match (&change.before, &change.after) {
+        (Some(before), Some(after)) => {
+            let (old, new) = excerpts(before, after);
+            format!("~ {}: {old} -> {new}", change.path)
+        }
+        (Some(before), None) => format!("- {}: {}", change.path, show(before)),
+        (None, after) => format!("+ {}: {}", change.path, after.as_ref().map(show).unwrap_or_default()),
+    };
+    let lines: Vec<String> = value::changes(&parse(old)?, &parse(new)?).into_iter().map(line).collect();
+    (!lines.is_empty()).then_some(lines)
+}
+
+/// The lines that differ, each run of them with one line of context.
+fn line_diff(old: &str, new: &str) -> Vec<String> {
+    let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(old, new);
+    let mut lines = Vec::new();
+    for (number, run) in diff.grouped_ops(1).iter().enumerate() {
+        lines.extend((number > 0).then(|| "  …".to_string()));
+        for edit in run {
+            let changes: Vec<_> = diff.iter_changes(edit).collect();
+            let side = |tag| changes.iter().filter(move |change| change.tag() == tag).map(|change| change.value());
+            // A line that was edited is shown from where it differs from its counterpart.
+            let pairs = side(ChangeTag::Delete).zip(side(ChangeTag::Insert));
+            let starts: Vec<usize> = pairs.map(|(old, new)| start_of_difference(old, new)).collect();
+            for (sign, tag) in [(' ', ChangeTag::Equal), ('-', ChangeTag::Delete), ('+', ChangeTag::Insert)] {
+                for (at, line) in side(tag).enumerate() {
+                    let line = line.trim_end_matches('\n').replace('\r', "\\r");
+                    lines.push(format!("{sign} {}", window(&line, starts.get(at).copied().unwrap_or(0))));
+                }
+            }
+        }
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shown(before: &str, after: &str) -> Vec<String> {
+        match between(&before.into(), &after.into()) {
+            Difference::Inline(old, new) => vec![old, new],
+            Difference::Lines(lines) => lines,
+        }
+    }
+
+    #[test]
+    fn a_long_line_is_shown_from_where_it_differs() {
+        let (same, lead) = ("x".repeat(500), "x".repeat(LEAD_CHARS));
+        assert_eq!(
+            shown(&format!("{same}old"), &format!("{same}new")),
+            [format!("…{lead}old\""), format!("…{lead}new\"")]
+        );
+        assert_eq!(
+            shown(&format!("a\n{same}1"), &format!("a\n{same}2")),
+            ["  a".into(), format!("- …{lead}1"), format!("+ …{lead}2")]
+        );
+        assert_eq!(shown("a", "b"), ["\"a\"", "\"b\""]);
+    }
+
+    #[test]
+    fn many_lines_are_a_diff_of_bounded_length() {
+        assert_eq!(shown("1\n2\n3\n4\n5\n", "1\n2\n3\nfour\n5\n"), ["  3", "- 4", "+ four", "  5"]);
+        let lines = shown("", &"new\n".repeat(1000));
+        assert_eq!((lines.len(), lines[MAX_LINES].as_str()), (MAX_LINES + 1, "  … and 960 more lines"));
+    }
+
+    #[test]
+    fn json_is_compared_by_field() {
+        let (old, new) =
+            (r#"{"same": 1, "disk": {"gb": 2}, "gone": 1}"#, r#"{"disk": {"gb": 3}, "new": [1], "same": 1}"#);
+        assert_eq!(shown(old, new), ["~ disk.gb: 2 -> 3", "- gone: 1", "+ new[0]: 1"]);
+    }
+}

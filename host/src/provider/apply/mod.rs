@@ -1,0 +1,5 @@
+//! TODO
+
+pub mod create;
+mod delete;
+pub mod stable_outputs;

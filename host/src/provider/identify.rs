@@ -1,0 +1,122 @@
+//! Works out the [`Identity`] of a record, and notes a resource as live.
+
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::identity::{DeleteTarget, Identity, Machine};
+use super::kind::Kind;
+use super::live::{LiveResource, Tense};
+use super::record::Record;
+use super::scope::Scope;
+use super::scope::grants;
+use super::script::text::ScriptText;
+use crate::model::error::Result;
+use crate::model::value::{Map, Value};
+
+/// How long a host gets to show its key. It may be gone, or not be there yet.
+const KEY_PATIENCE: Duration = Duration::from_secs(5);
+
+/// The identity of the thing that `record` stands for.
+pub fn identity(scope: &Scope<'_>, kind: &dyn Kind, record: &Record) -> Identity {
+    identity_of_target(scope, record, &kind.delete_target(scope, record))
+}
+
+fn identity_of_target(scope: &Scope<'_>, record: &Record, target: &DeleteTarget) -> Identity {
+    let machine = if target.is_local { Machine::default() } else { machine(scope, &record.inputs) };
+    Identity::new(&scope.key, scope.schema.token(), machine, target)
+}
+
+/// The machine that a resource with these `inputs` runs its commands on.
+pub fn machine(scope: &Scope<'_>, inputs: &Value) -> Machine {
+    if scope.is_remote() { Machine::of(inputs, &scope.services.executor.ssh) } else { Machine::default() }
+}
+
+/// Logs in to the host of `record` once, so that its identity has the host's key. A failure leaves the key unknown.
+pub async fn learn_host_key(scope: &Scope<'_>, record: &Record) {
+    scope.host_keys.adopt(&record.outputs);
+    let probing = async {
+        let mut connection = grants::connection(scope, &scope.read(&record.inputs)).await?;
+        connection.hops.iter_mut().for_each(|hop| (hop.retries, hop.total_timeout) = (0, None));
+        scope.services.executor.ssh.probe(&connection, &CancellationToken::new(), &scope.log).await
+    };
+    if !record.inputs.has_unknown() {
+        scope.stop.run_until_cancelled(tokio::time::timeout(KEY_PATIENCE, Box::pin(probing))).await;
+    }
+}
+
+/// The target of a `delete` that goes by its variables. `name` is the variable and the value of the thing's own name.
+///
+/// A variable that its own text expands names the thing. One that only a script of it names may be there for another
+/// step, so it is a detail. A `delete` that names none may hand them all to a program.
+pub fn target_of_script(text: &ScriptText, variables: &Value, name: (&str, &Value), outputs: Value) -> DeleteTarget {
+    let given = || variables.entries().filter(|(_, value)| value.as_str() != Some(""));
+    let owned = |(variable, value): (&String, &Value)| (variable.clone(), value.clone());
+    let mut names: Map = given().filter(|(variable, _)| text.expands(variable)).map(owned).collect();
+    let mut details: Map = given().filter(|(variable, _)| text.names(variable)).map(owned).collect();
+    let (hints, (name_variable, name)) = (details.values().cloned().collect(), name);
+    let is_by_name = text.names(name_variable) && !name.is_null();
+    if is_by_name {
+        names.insert(name_variable.into(), name.clone());
+    }
+    if !text.is_complete || (details.is_empty() && !is_by_name && outputs.is_null()) {
+        details = given().map(owned).chain([(name_variable.into(), name.clone())]).collect();
+    }
+    let details = if variables.is_unknown() { Value::Unknown } else { Value::Map(details) };
+    DeleteTarget { names, hints, details, outputs, goes_by_name: is_by_name, ..DeleteTarget::default() }
+}
+
+/// How a resource has come to be live.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Arrival {
+    /// An earlier deployment made it.
+    Kept,
+    /// The same, and the thing that it replaced has yet to be deleted.
+    KeptReplacement,
+    /// This deployment makes it. With whether `read` found the thing beforehand.
+    Created(Option<bool>),
+}
+
+/// Notes that the resource of `scope` stays in the state, as `record`.
+pub fn note_live(scope: &Scope<'_>, kind: &dyn Kind, record: &Record, tense: Tense, arrival: Arrival) -> Result<()> {
+    let terms = scope.setup.terms;
+    if terms.deletes_blindly {
+        return Ok(());
+    }
+    let target = kind.delete_target(scope, record);
+    // Without a `delete` it can be the same as nothing but its own predecessor.
+    if arrival == Arrival::Kept && !kind.has_delete(record) && target.paths.is_none() {
+        return scope.services.live.set(&scope.address, tense, None);
+    }
+    let may_be_read = tense == Tense::Recorded
+        && kind.can_tell_existence(record)
+        && (arrival != Arrival::Kept || terms.sees_part_of_deployment);
+    let resource = LiveResource {
+        name: scope.subject.name.clone(),
+        identity: identity_of_target(scope, record, &target),
+        is_new: matches!(arrival, Arrival::Created(_)),
+        existed: if let Arrival::Created(existed) = arrival { existed } else { record.existed.then_some(true) },
+        record: (may_be_read || target.paths.is_some()).then(|| record.clone()),
+        package: scope.frame.map(|frame| frame.label().into()),
+        paths: target.paths.unwrap_or_default(),
+    };
+    scope.services.live.set(&scope.address, tense, Some(resource))
+}
+
+/// Notes the `paths` that a copy is about to write, so that no other step removes them meanwhile.
+pub fn note_writing(scope: &Scope<'_>, record: &Record, machine: Machine, paths: Vec<String>) -> Result<()> {
+    if scope.setup.terms.deletes_blindly {
+        return Ok(());
+    }
+    let of_copy = DeleteTarget { paths: Some(Vec::new()), ..DeleteTarget::default() };
+    let resource = LiveResource {
+        name: scope.subject.name.clone(),
+        identity: Identity::new(&scope.key, scope.schema.token(), machine, &of_copy),
+        is_new: false,
+        existed: None,
+        record: Some(Record::new(record.inputs.clone())),
+        package: None,
+        paths,
+    };
+    scope.services.live.set(&scope.address, Tense::Planned, Some(resource))
+}

@@ -1,0 +1,76 @@
+//! Saves a diff that failed, so that the plugin's author can replay it.
+
+use std::collections::HashMap;
+use std::io::Write;
+use std::path::Path;
+
+use serde_json::json;
+use wasmcmd_sandbox::paths;
+
+use crate::decide::Situation;
+use crate::inputs::{DeciderInput, Deciding};
+use crate::model::error::{Cause, Error};
+use crate::model::schema::without_filled_lists;
+use crate::model::value::{Secrecy, Value};
+use crate::output::print;
+use crate::provider::scope::Scope;
+use crate::support::folder::Folder;
+
+/// Writes the diff as a case for `plugin test`, if cases are wanted, and adds to `error` where it went.
+pub fn save_case(scope: &Scope<'_>, error: Error, situation: &Situation<'_>, inputs: &Value) -> Error {
+    let Some(folder) = &scope.services.case_folder else { return error };
+    let Deciding { diff, .. } = scope.read(inputs);
+    let failed = match error.cause() {
+        Cause::DeciderFailed { position, .. } => diff.items().get(*position).cloned().unwrap_or_default(),
+        _ => Value::Null,
+    };
+    let case = case(situation, &without_filled_lists(failed));
+    let text = print::text(&scope.log.mask(&format!("{:#}\n", json!({"cases": [case.to_json(Secrecy::Hide)]}))));
+
+    let name: String = scope.subject.name.chars().map(|each| if each.is_alphanumeric() { each } else { '-' }).collect();
+    let file = folder.join(format!("{name}.cases.yaml"));
+    let note = match write_afresh(&scope.services.project, &file, &text) {
+        Ok(()) => format!("Saved for `wasmcmd plugin test` as {}", file.display()),
+        Err(cause) => format!("It could not be saved as {}: {cause}", file.display()),
+    };
+    error.reword(|words| format!("{words}\n{note}"))
+}
+
+/// One item of a file of cases.
+fn case(situation: &Situation<'_>, decider: &Value) -> Value {
+    let terms = [DeciderInput::SETTINGS, DeciderInput::ALLOW, DeciderInput::LIMITS].map(|key| (key, &decider[key]));
+    let sides = [("old", situation.old_inputs), ("outputs", situation.old_outputs), ("new", situation.new_inputs)];
+    let given = sides.into_iter().chain(terms).filter(|(_, value)| !value.is_null());
+    let mut case: Value = given.map(|(key, value)| (key, value.clone())).collect();
+    number_secrets(&mut case);
+    case.set("name", format!("saved from {}", situation.subject.name));
+    case.set("type", situation.subject.kind.as_str());
+    case
+}
+
+/// Replaces each secret by a numbered stand-in. Equal secrets get one number, so the case still
+/// shows which changed.
+fn number_secrets(case: &mut Value) {
+    let mut numbers: HashMap<String, usize> = HashMap::new();
+    case.edit_all(&mut |value| {
+        if value.is_secret() && !value.is_unknown() {
+            let next = numbers.len();
+            let number = *numbers.entry(value.plain().to_json(Secrecy::Reveal).to_string()).or_insert(next);
+            *value = Value::from_iter([("$secret", format!("secret-{}", number + 1).into())]);
+        }
+    });
+}
+
+/// Writes a new file. A link that a command may have left in the project isn't followed, be it the
+/// file or a folder above it.
+fn write_afresh(project: &Path, file: &Path, text: &str) -> std::io::Result<()> {
+    let (file, project) = (std::path::absolute(file)?, paths::real(project));
+    let (place, name) = (paths::resolve(&file.with_file_name("")), file.file_name().unwrap_or_default());
+    if !place.real.starts_with(&project) && place.links.iter().any(|link| link.starts_with(&project)) {
+        return Err(std::io::Error::other("its folder is a link that leaves the project"));
+    }
+    std::fs::create_dir_all(&place.real)?;
+    let folder = Folder::open(place.real)?;
+    _ = folder.dir.remove_file(name);
+    folder.dir.open_with(name, cap_std::fs::OpenOptions::new().write(true).create_new(true))?.write_all(text.as_bytes())
+}

@@ -1,0 +1,98 @@
+//! Time limits and retries, for any step of any kind.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::Scope;
+use crate::inputs::{Attempts, Retry};
+use crate::model::error::{Cause, Context, Error, Result};
+use crate::model::schema::units::show_duration;
+
+/// Why an attempt was ended from outside.
+#[derive(Clone, Copy)]
+pub enum Stopped {
+    /// Its own `timeout` ran out.
+    TimedOut(Duration),
+    /// The engine's `customTimeouts` ran out.
+    PastDeadline(Duration),
+    /// The deployment was cancelled.
+    Cancelled,
+}
+
+impl std::fmt::Display for Stopped {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Stopped::TimedOut(limit) => write!(f, "timed out after {} (`timeout`)", show_duration(*limit)),
+            Stopped::PastDeadline(limit) => write!(f, "timed out after {} (`customTimeouts`)", show_duration(*limit)),
+            Stopped::Cancelled => f.write_str("was cancelled"),
+        }
+    }
+}
+
+/// Runs `work` to its end. If time runs out first, or the deployment is cancelled, it fires `stop`,
+/// which `work` must heed, and also returns why.
+pub async fn within_limits<T>(
+    scope: &Scope<'_>,
+    attempts: &Attempts,
+    stop: &CancellationToken,
+    work: impl Future<Output = T>,
+) -> (T, Option<Stopped>) {
+    let timeout = attempts.timeout.filter(|limit| !limit.is_zero());
+    let own = timeout.map(|limit| (Instant::now() + limit, Stopped::TimedOut(limit)));
+    let engines = scope.deadline.map(|(at, limit)| (at, Stopped::PastDeadline(limit)));
+    let expiry = async {
+        let Some((at, why)) = own.into_iter().chain(engines).min_by_key(|(at, _)| *at) else {
+            return std::future::pending().await;
+        };
+        tokio::time::sleep_until(at).await;
+        why
+    };
+    tokio::pin!(work);
+    let stopped = tokio::select! {
+        biased;
+        () = scope.stop.cancelled() => Stopped::Cancelled,
+        done = &mut work => return (done, None),
+        why = expiry => why,
+    };
+    stop.cancel();
+    (work.await, Some(stopped))
+}
+
+/// Calls `attempt` until it succeeds, as far as the resource's `retry` allows. `is_safe` says
+/// whether the work may be done again after a given failure.
+pub async fn retrying<T, F: Future<Output = Result<T>>>(
+    scope: &Scope<'_>,
+    attempts: &Attempts,
+    is_safe: impl Fn(&Error) -> bool,
+    attempt: impl Fn() -> F,
+) -> Result<T> {
+    let Some(retry) = &attempts.retry else { return attempt().await };
+    let mut number = 1;
+    loop {
+        let error = match attempt().await {
+            Ok(done) => return Ok(done),
+            Err(error) => error,
+        };
+        let has_time =
+            !scope.stop.is_cancelled() && scope.deadline.is_none_or(|(at, _)| Instant::now() + retry.delay < at);
+        if number >= retry.attempts || !has_time || !is_safe(&error) || !is_listed(retry, &error) {
+            return if number > 1 { Err(error).context(|| format!("after {number} attempts")) } else { Err(error) };
+        }
+        let (words, delay) = (error.to_string(), show_duration(retry.delay));
+        let cause = words.lines().next().unwrap_or_default();
+        scope.log.warn(format!("attempt {number} of {}: {cause}. Trying again in {delay}", retry.attempts));
+        scope.stop.run_until_cancelled(tokio::time::sleep(retry.delay)).await;
+        number += 1;
+    }
+}
+
+/// Whether `retry.exitCodes` takes this failure in.
+fn is_listed(retry: &Retry, error: &Error) -> bool {
+    match error.cause() {
+        _ if retry.exit_codes.is_empty() => true,
+        Cause::CommandFailed { exit_code: Some(code), .. } => retry.exit_codes.contains(&i64::from(*code)),
+        _ => false,
+    }
+}

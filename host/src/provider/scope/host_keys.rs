@@ -1,0 +1,90 @@
+//! Trust on first use: the keys that a resource's hosts have shown are recorded with it, and bind its later logins.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Mutex;
+
+use crate::exec::ssh::{Connection, Pool};
+use crate::model::value::Value;
+use crate::provider::identity::Machine;
+use crate::support::background::lock;
+
+/// The output that holds each hop's key, by the hop's [place](Connection::places).
+pub const HOST_KEYS: &str = "__hostKeys";
+
+/// What the resources of one deployment know of their hosts.
+#[derive(Default)]
+pub struct KnownKeys {
+    /// The keys that resources which stay have recorded, by place. They bind a new resource's first login too.
+    kept: Mutex<HashMap<String, BTreeSet<String>>>,
+    /// The resources that are being replaced, by address, each with the machine of its replacement. Their hosts may have
+    /// been rebuilt.
+    replaced: Mutex<HashMap<String, Machine>>,
+}
+
+impl KnownKeys {
+    /// Notes what a diff has decided for the resource at `address`, whose record has these `outputs`. `successor` is
+    /// where its replacement goes, if it is replaced.
+    pub fn note_decision(&self, address: &str, outputs: &Value, successor: Option<Machine>) {
+        if let Some(successor) = successor {
+            lock(&self.replaced).insert(address.into(), successor);
+            return;
+        }
+        lock(&self.replaced).remove(address);
+        for (place, key) in recorded_in(outputs) {
+            lock(&self.kept).entry(place).or_default().insert(key);
+        }
+    }
+
+    /// Whether the resource at `address` is being replaced.
+    pub fn is_replaced(&self, address: &str) -> bool {
+        lock(&self.replaced).contains_key(address)
+    }
+
+    /// Where the replacement of the resource at `address` goes, if it is being replaced.
+    pub fn successor_of(&self, address: &str) -> Option<Machine> {
+        lock(&self.replaced).get(address).cloned()
+    }
+
+    /// The key that the resources which stay have recorded for `place`, if they agree.
+    fn agreed(&self, place: &str) -> Option<String> {
+        lock(&self.kept).get(place).filter(|keys| keys.len() == 1)?.first().cloned()
+    }
+}
+
+/// What one call about one resource knows of its hosts.
+#[derive(Default)]
+pub struct OwnKeys {
+    /// The keys in its record, by place.
+    recorded: Mutex<BTreeMap<String, String>>,
+    /// The places that it has had a connection for.
+    used: Mutex<BTreeSet<String>>,
+}
+
+impl OwnKeys {
+    /// Binds its logins from now on to the keys among these `outputs`.
+    pub fn adopt(&self, outputs: &Value) {
+        lock(&self.recorded).extend(recorded_in(outputs));
+    }
+
+    /// Gives each hop of `connection` its recorded key, or else the one that the `others` have recorded.
+    pub fn bind(&self, connection: &mut Connection, others: Option<&KnownKeys>) {
+        let places = connection.places();
+        for (hop, place) in connection.hops.iter_mut().zip(&places) {
+            hop.recorded_key = lock(&self.recorded).get(place).cloned().or_else(|| others?.agreed(place));
+        }
+        lock(&self.used).extend(places);
+    }
+
+    /// Sets among `outputs` the keys that its hosts have shown to the `logins`. With no login, they stay as they are.
+    pub fn record(&self, outputs: &mut Value, logins: &Pool) {
+        let shown = |place: &String| Some((place.clone(), Value::from(logins.shown_key(place)?)));
+        let keys: Option<Value> = lock(&self.used).iter().map(shown).collect();
+        if let Some(keys) = keys.filter(|keys| keys.entries().next().is_some()) {
+            outputs.set(HOST_KEYS, keys);
+        }
+    }
+}
+
+fn recorded_in(outputs: &Value) -> impl Iterator<Item = (String, String)> {
+    outputs[HOST_KEYS].entries().filter_map(|(place, key)| Some((place.clone(), key.to_text()?)))
+}

@@ -1,0 +1,86 @@
+//! The outputs that are secret by declaration: those of `secretOutputs`, and a package's.
+//!
+//! A new secret can be masked only once its command has handed it back. So what such a command prints waits until it
+//! has ended.
+
+use super::Scope;
+use crate::inputs::{SecretOutputs, Streams};
+use crate::model::value::{Path, Value};
+use crate::output::mask::Secrets;
+
+/// The variable that shows what a command printed even though its secret outputs aren't known.
+pub const SHOW_VARIABLE: &str = "WASMCMD_SHOW_HELD_OUTPUT";
+
+/// The paths that `inputs` name.
+pub fn paths(scope: &Scope<'_>, inputs: &Value) -> Vec<Path> {
+    let named = inputs[SecretOutputs::SECRET_OUTPUTS].texts().filter(|_| scope.frame.is_none());
+    named.filter_map(|path| path.parse().ok()).collect()
+}
+
+/// Marks what is at `paths` in `outputs`. Returns the paths at which there is nothing.
+pub fn mark<'p>(paths: &'p [Path], outputs: &mut Value) -> Vec<&'p Path> {
+    let mut make_secret = |value: &mut Value| *value = std::mem::take(value).into_secret();
+    paths.iter().filter(|path| !outputs.edit_at(path.segments(), &mut make_secret)).collect()
+}
+
+/// Learns each line of the streams among `outputs` that `paths` name.
+pub fn learn_streams(secrets: &mut Secrets, paths: &[Path], outputs: &Value) {
+    let streams = paths.iter().map(Path::top).filter(|key| *key != Streams::RESULT);
+    streams.filter_map(|key| outputs[key].as_str()).for_each(|text| secrets.learn_lines(text));
+}
+
+/// The secrets that one command may bring forth.
+pub struct ExpectedSecrets<'s> {
+    scope: &'s Scope<'s>,
+    /// Those of `secretOutputs`.
+    paths: Vec<Path>,
+    /// Whether the thing's secrets are in no record yet.
+    is_first: bool,
+    /// Whether the command makes or updates the thing.
+    changes: bool,
+}
+
+impl<'s> ExpectedSecrets<'s> {
+    /// Those of a command with these `inputs`, if there are any. `changes` is whether it makes or updates the thing.
+    pub fn of(scope: &'s Scope<'s>, inputs: &Value, changes: bool, is_first: bool) -> Option<Self> {
+        let paths = if changes { paths(scope, inputs) } else { Vec::new() };
+        let is_expected = !paths.is_empty() || scope.frame.is_some_and(|frame| frame.has_secret_outputs());
+        is_expected.then_some(ExpectedSecrets { scope, paths, is_first, changes })
+    }
+
+    /// Whether a `read` that follows the command may still bring some, as in a package.
+    pub fn awaits_read(&self) -> bool {
+        self.changes && self.scope.frame.is_some()
+    }
+
+    /// Marks them among `outputs`, which are the command's streams and its result, and masks them from now on. Returns
+    /// the mask for those streams, or `None` if the command has failed, and may have printed a secret that it didn't
+    /// hand back.
+    pub fn take_from(&self, outputs: &mut Value, has_succeeded: bool) -> Option<Secrets> {
+        let (scope, has_result) = (self.scope, !outputs[Streams::RESULT].is_null());
+        let missed = mark(&self.paths, outputs);
+        let is_printed = |path: &Path| path.top() == Streams::RESULT || outputs[path.top()].as_str() != Some("");
+        let mut is_known = missed.is_empty() && self.paths.iter().all(is_printed);
+        for path in missed.iter().filter(|_| has_succeeded && has_result) {
+            scope.log.warn(format!("`secretOutputs` names `{path}`, and there is nothing there. Check its spelling"));
+        }
+        if let Some(frame) = scope.frame {
+            let printed =
+                outputs[Streams::STDOUT].as_str().and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok());
+            let given = [outputs[Streams::RESULT].plain().clone(), printed.map(Value::from).unwrap_or_default()];
+            let marked = given.map(|object| frame.with_secrets_marked(object));
+            is_known = marked.iter().any(Value::has_secret) || !(self.is_first || self.changes);
+            marked.iter().for_each(|object| scope.log.hide(|secrets| secrets.learn(object)));
+        }
+        let named = |key: &str| self.paths.iter().any(|path| path.top() == key);
+        for (key, output) in outputs.entries().filter(|(key, _)| named(key)) {
+            scope.log.hide(|secrets| {
+                if key == Streams::RESULT { secrets.learn(output) } else { secrets.learn_credential(output) }
+            });
+        }
+        let mut secrets = scope.log.secrets().clone();
+        learn_streams(&mut secrets, &self.paths, outputs);
+        (has_succeeded || is_known || std::env::var_os(SHOW_VARIABLE).is_some_and(|value| value == "1"))
+            .then_some(secrets)
+    }
+}

@@ -1,0 +1,131 @@
+//! What all the resources of one process share.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use tokio_util::sync::CancellationToken;
+
+use super::control_files::ControlFiles;
+use super::host_keys::KnownKeys;
+use crate::exec::Executor;
+use crate::fetch::cache_folder;
+use crate::model::error::Result;
+use crate::output::audit::Audit;
+use crate::output::learned_grants::Lessons;
+use crate::plugin::Plugins;
+use crate::provider::live::LiveSet;
+use crate::support::background::lock;
+use crate::support::opaque::Opaque;
+
+/// The project, the caches and pools, and the settings that come from the environment.
+#[derive(Default)]
+pub struct Services {
+    /// The folder that relative paths start from.
+    pub project: PathBuf,
+    /// The plugins that have been compiled.
+    pub plugins: Opaque<Plugins>,
+    /// The supervisors and the SSH logins.
+    pub executor: Executor,
+    /// The audit log, if one was asked for.
+    pub audit: Option<Audit>,
+    /// What commands have been seen to need, if they are to run unconfined so that this can be learnt.
+    pub learning: Option<Lessons>,
+    /// Where to save a diff that fails, as a case for `plugin test`.
+    pub case_folder: Option<PathBuf>,
+    /// Whether every resource counts as having `deleteUnreachable`.
+    pub delete_unreachable: bool,
+    /// Whether the processes that `wasmcmd run` leaves behind go on.
+    pub leaves_running: bool,
+    /// The real paths of the files and folders that we write ourselves, such as the state. They change
+    /// at every run, so they are never a resource's input. No confined command can change them.
+    pub own_files: Vec<PathBuf>,
+    /// The real paths of the files that hold the credentials of the state's store. No confined command can read them.
+    pub store_keys: Vec<PathBuf>,
+    /// The files that say what to run.
+    pub control_files: ControlFiles,
+    /// The resources that stay in the state after this deployment.
+    pub live: LiveSet,
+    /// The keys that their hosts have shown in earlier deployments.
+    pub host_keys: KnownKeys,
+    /// The scripts that have been read to see what they name, by path, or by digest for a package's.
+    pub scripts: Mutex<HashMap<PathBuf, Arc<ScriptFile>>>,
+    stop: Mutex<CancellationToken>,
+}
+
+/// What a script holds, outside its comments.
+#[derive(Default)]
+pub struct ScriptFile {
+    /// Its words.
+    pub words: HashSet<String>,
+    /// The variables whose values it takes.
+    pub expanded: HashSet<String>,
+    /// Those of them that stand after a slash.
+    pub in_paths: HashSet<String>,
+    /// The paths that may be scripts, each with whether it is plainly run.
+    pub scripts: BTreeMap<String, bool>,
+    /// The folders that it changes to.
+    pub folders: Vec<String>,
+}
+
+/// The name of the command line's state, beside its file.
+pub const DEFAULT_STATE: &str = "wasmcmd.state.json";
+
+/// What follows a state's name in those of its files: its snapshot, its journal, its lock and its next snapshot.
+pub const STATE_SUFFIXES: [&str; 4] = ["", ".journal", ".lock", ".new"];
+
+/// The states that are kept in `project` by default: the command line's, and that of `pulumi login file://.`. Whichever
+/// front end runs a command, the other may be used there next.
+fn default_state_files(project: &Path) -> Vec<PathBuf> {
+    let project = wasmcmd_sandbox::paths::real(project);
+    let names = STATE_SUFFIXES.iter().map(|suffix| format!("{DEFAULT_STATE}{suffix}"));
+    names.chain([".pulumi".into()]).map(|name| project.join(name)).collect()
+}
+
+impl Services {
+    /// The services for a project. `audit` goes before `WASMCMD_AUDIT`.
+    pub fn new(project: PathBuf, audit: Option<PathBuf>) -> Result<Services> {
+        let path = |name: &str| std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
+        Ok(Services {
+            own_files: default_state_files(&project),
+            project,
+            audit: audit.or_else(|| path("WASMCMD_AUDIT")).map(|path| Audit::open(&path)).transpose()?,
+            case_folder: path("WASMCMD_SAVE_CASES"),
+            delete_unreachable: std::env::var("WASMCMD_DELETE_UNREACHABLE")
+                .is_ok_and(|value| value == "true" || value == "1"),
+            ..Services::default()
+        })
+    }
+
+    /// The paths that no search for a resource's files may return.
+    pub fn never_inputs(&self) -> Vec<PathBuf> {
+        let audit = self.audit.as_ref().map(|audit| audit.path.clone());
+        let others = [audit, self.case_folder.clone(), cache_folder()].into_iter().flatten();
+        let real = others.filter_map(|path| Some(wasmcmd_sandbox::paths::real(&std::path::absolute(path).ok()?)));
+        real.chain(self.own_files.iter().chain(&self.store_keys).cloned()).collect()
+    }
+
+    /// Ends every command, and starts no more until [`Services::resume`].
+    pub fn cancel(&self) {
+        lock(&self.stop).cancel();
+    }
+
+    /// Whether this deployment has been cancelled.
+    pub fn is_cancelled(&self) -> bool {
+        lock(&self.stop).is_cancelled()
+    }
+
+    /// Begins another deployment in the same process.
+    pub fn resume(&self) {
+        self.executor.unpacked.clear();
+        lock(&self.scripts).clear();
+        if self.is_cancelled() {
+            *lock(&self.stop) = CancellationToken::new();
+        }
+    }
+
+    /// Fires when this deployment is cancelled.
+    pub fn stop_token(&self) -> CancellationToken {
+        lock(&self.stop).clone()
+    }
+}

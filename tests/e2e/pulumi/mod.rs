@@ -1,0 +1,6 @@
+//! The provider under the real Pulumi CLI, and beside pulumi-command.
+
+mod learning;
+mod provider;
+mod sdks;
+mod takeover;

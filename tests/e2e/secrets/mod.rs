@@ -1,0 +1,4 @@
+//! Secrets stay out of logs, errors and the state.
+
+mod credentials;
+mod leaks;
