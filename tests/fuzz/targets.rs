@@ -6,7 +6,9 @@ use prost::Message;
 use serde_json::json;
 use wasmcmd::config::policy::PolicyFile;
 use wasmcmd::config::yaml::Document;
-use wasmcmd::decide::{self, Action, Considered, Decider, Method, Owner, ScriptRunner, Situation, Subject, Weight};
+use wasmcmd::decide::{
+    self, Action, ClassifiedChange, Decider, DecisionInput, Method, Owner, ScriptRunner, Subject, Visibility,
+};
 use wasmcmd::frontends::pulumi::{proto, wire};
 use wasmcmd::kinds;
 use wasmcmd::model::schema::{Completeness, Declared, Type, conform, units};
@@ -132,10 +134,10 @@ fn plans(input: &[u8]) {
     let inputs =
         |n: u8| Value::from(json!({"environment": {"A": n, "b\\": n}, "triggers": [n], "updates": {"resize": "true"}}));
     let (old, new) = (inputs(1), inputs(2));
-    let consider = |change| Considered { change, default: Action::Update, weight: Weight::Ordinary };
-    let changes: Vec<Considered> = value::changes(&old, &new).into_iter().map(consider).collect();
+    let consider = |change| ClassifiedChange { change, default: Action::Update, visibility: Visibility::Ordinary };
+    let changes: Vec<ClassifiedChange> = value::changes(&old, &new).into_iter().map(consider).collect();
     let subject = Subject { kind: kinds::DEFAULT.into(), name: "it".into(), project: "p".into(), stack: "s".into() };
-    let situation = Situation {
+    let input = DecisionInput {
         subject: &subject,
         old_inputs: &old,
         old_outputs: &Value::Null,
@@ -146,7 +148,7 @@ fn plans(input: &[u8]) {
     let method = Method::Script { text: String::new(), policy_folder: None };
     let decider = Decider { owner: Owner::Resource, label: "script".into(), method };
     let (script, log) = (Printing(String::from_utf8_lossy(input).into()), Log::open().0);
-    let Ok(verdict) = decide::decide(&[decider], &situation, &script, &log).now_or_never().unwrap() else { return };
+    let Ok(verdict) = decide::decide(&[decider], &input, &script, &log).now_or_never().unwrap() else { return };
 
     assert!(verdict.named_updates.iter().all(|name| name == "resize"));
     assert!(!verdict.explain().contains(|each: char| each.is_control() && each != '\n'), "{:?}", verdict.explain());

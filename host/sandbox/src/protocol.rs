@@ -55,7 +55,7 @@ pub enum Status {
 
 /// One item of a learnt `sandbox`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct LearntGrant {
+pub struct LearnedGrant {
     /// The key under `sandbox`.
     pub key: String,
     /// What to list under that key, as a user would write it.
@@ -72,7 +72,7 @@ pub struct Findings {
     /// Whether it may have been refused something that a grant would allow.
     pub may_lack_grant: bool,
     /// The grants that it needs, if they were being learnt.
-    pub learnt: Option<Vec<LearntGrant>>,
+    pub learned: Option<Vec<LearnedGrant>>,
     /// The path of its `TMPDIR`, which goes when the command ends.
     pub private_folder: Option<String>,
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 
+use super::input::DecisionInput;
 use super::plan::Plan;
-use super::situation::Situation;
 use crate::inputs::Action;
 use crate::model::error::Result;
 use crate::model::value::{Secrecy, Value};
@@ -40,17 +40,17 @@ pub struct PluginDecider {
 
 impl PluginDecider {
     /// Calls it once. `proposed` is the verdict of those asked before its owner.
-    pub(super) async fn ask(&self, situation: &Situation<'_>, proposed: Option<Action>, log: &Log) -> Result<Plan> {
+    pub(super) async fn ask(&self, input: &DecisionInput<'_>, proposed: Option<Action>, log: &Log) -> Result<Plan> {
         let json = |value: &Value| if value.is_null() { "{}".into() } else { value.to_json(self.secrecy).to_string() };
-        let old = wit::Snapshot { inputs: json(situation.old_inputs), outputs: json(situation.old_outputs) };
-        let new = wit::Snapshot { inputs: json(situation.new_inputs), outputs: json(&Value::Null) };
+        let old = wit::Snapshot { inputs: json(input.old_inputs), outputs: json(input.old_outputs) };
+        let new = wit::Snapshot { inputs: json(input.new_inputs), outputs: json(&Value::Null) };
         let side = |value: &Option<Value>| value.as_ref().map(|value| self.typed(value));
-        let changes = situation.offered().map(|change| wit::Change {
+        let changes = input.offered().map(|change| wit::Change {
             path: change.path.to_string(),
             before: side(&change.before),
             after: side(&change.after),
         });
-        let subject = situation.subject.clone();
+        let subject = input.subject.clone();
         let question = Question {
             changes: changes.collect(),
             proposed: proposed.map(|action| WIT_ACTIONS[action as usize]),
@@ -64,7 +64,7 @@ impl PluginDecider {
         };
         let plan = self.plugin.diff([old, new], question, &self.allowed, self.limits, log).boxed().await?;
         Ok(Plan {
-            paths: Plan::parse_paths(&plan.paths, situation)?,
+            paths: Plan::parse_paths(&plan.paths, input)?,
             commands: plan.commands,
             variables: plan.variables,
             ..Plan::new(Action::ALL[plan.action as usize], plan.reason)

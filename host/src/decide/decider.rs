@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use async_trait::async_trait;
 
 use super::component::PluginDecider;
+use super::input::DecisionInput;
 use super::merge::{Verdict, merge};
 use super::plan::Plan;
 use super::rules::Rules;
 use super::script;
-use super::situation::Situation;
 use crate::inputs::Action;
 use crate::model::error::{Cause, Result};
 use crate::output::Log;
@@ -53,7 +53,7 @@ pub enum Method {
     /// It is for other occasions, and says nothing.
     NotAsked,
     /// It stands for a user who has asked for a replace.
-    Insisting,
+    ForcedReplace,
 }
 
 /// Runs a decider's script, which takes the sandbox and SSH that this module knows nothing of.
@@ -67,7 +67,7 @@ pub trait ScriptRunner: Sync {
 /// destroy something.
 pub async fn decide(
     deciders: &[Decider],
-    situation: &Situation<'_>,
+    input: &DecisionInput<'_>,
     scripts: &dyn ScriptRunner,
     log: &Log,
 ) -> Result<Verdict> {
@@ -76,34 +76,34 @@ pub async fn decide(
         let asked: Vec<(usize, &Decider)> =
             deciders.iter().enumerate().filter(|(_, each)| each.owner == owner).collect();
         let sees_verdict = owner != Owner::Resource && !asked.is_empty();
-        let proposed = if sees_verdict { Some(merge(situation.changes, plans.clone())?.action) } else { None };
+        let proposed = if sees_verdict { Some(merge(input.changes, plans.clone())?.action) } else { None };
         for (position, decider) in asked {
             let blame = |error| Cause::DeciderFailed { position, label: decider.label.clone(), error };
-            for mut plan in ask(&decider.method, situation, proposed, scripts, log).await.map_err(blame)? {
+            for mut plan in ask(&decider.method, input, proposed, scripts, log).await.map_err(blame)? {
                 // A long reason is cut, and half a secret could no longer be masked.
                 plan.reason = log.mask(&plan.reason);
-                tracing::debug!(resource = situation.subject.name, decider = decider.label, action = %plan.action, "plan");
-                plans.push(plan.checked(&decider.label, situation).map_err(blame)?);
+                tracing::debug!(resource = input.subject.name, decider = decider.label, action = %plan.action, "plan");
+                plans.push(plan.checked(&decider.label, input).map_err(blame)?);
             }
         }
     }
-    merge(situation.changes, plans)
+    merge(input.changes, plans)
 }
 
 /// The refusals of `deciders`, where nothing else that they say counts. One that fails, fails them all.
 pub async fn refusals(
     deciders: &[Decider],
-    situation: &Situation<'_>,
+    input: &DecisionInput<'_>,
     scripts: &dyn ScriptRunner,
     log: &Log,
 ) -> Result<Vec<Plan>> {
     let mut refusals = Vec::new();
     for (position, decider) in deciders.iter().enumerate() {
         let blame = |error| Cause::DeciderFailed { position, label: decider.label.clone(), error };
-        let plans = ask(&decider.method, situation, None, scripts, log).await.map_err(blame)?;
+        let plans = ask(&decider.method, input, None, scripts, log).await.map_err(blame)?;
         for mut plan in plans.into_iter().filter(|plan| plan.action == Action::Refuse) {
             plan.reason = log.mask(&plan.reason);
-            refusals.push(plan.checked(&decider.label, situation).map_err(blame)?);
+            refusals.push(plan.checked(&decider.label, input).map_err(blame)?);
         }
     }
     Ok(refusals)
@@ -111,7 +111,7 @@ pub async fn refusals(
 
 async fn ask(
     method: &Method,
-    situation: &Situation<'_>,
+    input: &DecisionInput<'_>,
     proposed: Option<Action>,
     scripts: &dyn ScriptRunner,
     log: &Log,
@@ -119,16 +119,16 @@ async fn ask(
     let worst_case =
         || Plan::new(Action::Replace, "it can't be asked until the deployment runs, so the worst is assumed");
     Ok(match method {
-        Method::Plugin(plugin) => vec![plugin.ask(situation, proposed, log).await?],
-        Method::Rules(rules) => rules.plans(situation.changes),
+        Method::Plugin(plugin) => vec![plugin.ask(input, proposed, log).await?],
+        Method::Rules(rules) => rules.plans(input.changes),
         Method::Script { text, policy_folder } => {
-            match scripts.run(text, policy_folder.as_deref(), script::question(situation, proposed)).await? {
-                Some(printed) => vec![script::parse_plan(&printed, situation)?],
+            match scripts.run(text, policy_folder.as_deref(), script::question(input, proposed)).await? {
+                Some(printed) => vec![script::parse_plan(&printed, input)?],
                 None => vec![worst_case()],
             }
         }
         Method::Unknown => vec![worst_case()],
         Method::NotAsked => Vec::new(),
-        Method::Insisting => vec![Plan::new(Action::Replace, "you asked for it")],
+        Method::ForcedReplace => vec![Plan::new(Action::Replace, "you asked for it")],
     })
 }

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use super::input::{ClassifiedChange, Visibility};
 use super::plan::Plan;
-use super::situation::{Considered, Weight};
 use crate::inputs::Action;
 use crate::model::error::{Cause, Result, bail};
 use crate::model::value::{Path, PathIndex};
@@ -31,20 +31,20 @@ pub struct Verdict {
 }
 
 /// The verdict of `plans` on `changes`. A change that none speaks for gets its default.
-pub fn merge(changes: &[Considered], mut plans: Vec<Plan>) -> Result<Verdict> {
+pub fn merge(changes: &[ClassifiedChange], mut plans: Vec<Plan>) -> Result<Verdict> {
     plans.retain(|plan| plan.action != Action::Abstain);
     let index = PlanIndex::of(&plans);
     let (mut actions, mut held, mut undecided) = (Vec::new(), Vec::new(), Vec::new());
-    for considered in changes {
-        let asked = index.actions_for(considered);
-        actions.push(asked.iter().copied().max().unwrap_or(considered.default));
+    for classified in changes {
+        let asked = index.actions_for(classified);
+        actions.push(asked.iter().copied().max().unwrap_or(classified.default));
         if asked.is_empty() {
-            undecided.push(considered);
+            undecided.push(classified);
         }
         // A change that one plan keeps and another's update applies has been applied.
-        let is_kept = asked.contains(&Action::Keep) || (asked.is_empty() && considered.default == Action::Keep);
+        let is_kept = asked.contains(&Action::Keep) || (asked.is_empty() && classified.default == Action::Keep);
         if is_kept && !asked.contains(&Action::Update) {
-            held.push(considered.change.path.clone());
+            held.push(classified.change.path.clone());
         }
     }
     plans.extend(default_plans(&undecided));
@@ -82,17 +82,17 @@ impl PlanIndex {
         PlanIndex { for_everything, by_path }
     }
 
-    fn actions_for(&self, considered: &Considered) -> Vec<Action> {
-        let matched = considered.look_up(&self.by_path);
-        let general = self.for_everything.iter().copied().filter(|_| considered.weight == Weight::Ordinary);
+    fn actions_for(&self, classified: &ClassifiedChange) -> Vec<Action> {
+        let matched = classified.look_up(&self.by_path);
+        let general = self.for_everything.iter().copied().filter(|_| classified.visibility == Visibility::Ordinary);
         // While a whole map is unknown, any key may change, so plans about its keys apply to the map.
-        let beneath = matched.worst_beneath.filter(|action| considered.is_unknown() && *action > considered.default);
+        let beneath = matched.worst_beneath.filter(|action| classified.is_unknown() && *action > classified.default);
         matched.covering.into_iter().map(|(.., action)| action).chain(general).chain(beneath).collect()
     }
 }
 
 /// A plan for each default action among `undecided`.
-fn default_plans(undecided: &[&Considered]) -> Vec<Plan> {
+fn default_plans(undecided: &[&ClassifiedChange]) -> Vec<Plan> {
     let plan = |action: Action| {
         let paths: Vec<Path> =
             undecided.iter().filter(|each| each.default == action).map(|each| each.change.path.clone()).collect();

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::situation::Situation;
+use super::input::DecisionInput;
 use crate::inputs::{Action, NamedUpdates};
 use crate::model::error::{Error, Result, bail, suggest};
 use crate::model::value::Path;
@@ -57,16 +57,16 @@ impl Plan {
 
     /// Parses the paths of a plan. One that the decider was given is taken back as it is, even if the syntax can't
     /// spell it.
-    pub(super) fn parse_paths(texts: &[String], situation: &Situation<'_>) -> Result<Vec<Path>> {
-        let unspellable = situation.offered().map(|change| &change.path).filter(|path| path.spellable() != **path);
+    pub(super) fn parse_paths(texts: &[String], input: &DecisionInput<'_>) -> Result<Vec<Path>> {
+        let unspellable = input.offered().map(|change| &change.path).filter(|path| path.spellable() != **path);
         let given: HashMap<String, &Path> = unspellable.map(|path| (path.to_string(), path)).collect();
         let parse = |text: &String| given.get(text).map_or_else(|| text.parse(), |path| Ok(Path::clone(path)));
         texts.iter().map(parse).collect::<Result<_, _>>().map_err(|reason: String| Error::other(reason))
     }
 
     /// Signs the plan, and refuses one that can't be carried out.
-    pub(super) fn checked(mut self, decider: &str, situation: &Situation<'_>) -> Result<Plan> {
-        self.check_commands(situation)?;
+    pub(super) fn checked(mut self, decider: &str, input: &DecisionInput<'_>) -> Result<Plan> {
+        self.check_commands(input)?;
         for (name, value) in &mut self.variables {
             if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
                 bail!("its plan has the variable `{name}`. A name takes only letters, digits and `_`");
@@ -84,11 +84,11 @@ impl Plan {
     }
 
     /// Each update that it names must be one of the resource's.
-    fn check_commands(&self, situation: &Situation<'_>) -> Result<()> {
+    fn check_commands(&self, input: &DecisionInput<'_>) -> Result<()> {
         if self.commands.is_empty() {
             return Ok(());
         }
-        let NamedUpdates { updates } = situation.updates;
+        let NamedUpdates { updates } = input.updates;
         let is_missing = |name: &&String| !updates.is_unknown() && !updates.expose().contains_key(*name);
         if let Some(name) = self.commands.iter().find(is_missing) {
             let fix = suggest(name, updates.expose().keys().map(String::as_str));

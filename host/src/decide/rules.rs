@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use super::input::ClassifiedChange;
 use super::plan::Plan;
-use super::situation::Considered;
 use crate::inputs::Action;
 use crate::model::error::{Error, Result};
 use crate::model::value::{Path, PathIndex};
@@ -22,25 +22,25 @@ impl Rules {
     }
 
     /// A plan for each action that some change gets.
-    pub(super) fn plans(&self, changes: &[Considered]) -> Vec<Plan> {
+    pub(super) fn plans(&self, changes: &[ClassifiedChange]) -> Vec<Plan> {
         let mut chosen: BTreeMap<Action, Vec<Path>> = BTreeMap::new();
-        for considered in changes {
-            if let Some(action) = self.action_for(considered) {
-                chosen.entry(action).or_default().push(considered.change.path.clone());
+        for classified in changes {
+            if let Some(action) = self.action_for(classified) {
+                chosen.entry(action).or_default().push(classified.change.path.clone());
             }
         }
         chosen.into_iter().map(|(action, paths)| Plan::for_changes(action, paths)).collect()
     }
 
-    fn action_for(&self, considered: &Considered) -> Option<Action> {
-        let matched = considered.look_up(&self.0);
+    fn action_for(&self, classified: &ClassifiedChange) -> Option<Action> {
+        let matched = classified.look_up(&self.0);
         // The longer pattern wins, then the one with fewer wildcards, then the more severe.
         let best = matched.covering.into_iter().max().map(|(.., action)| action);
-        if !considered.is_unknown() {
+        if !classified.is_unknown() {
             return best;
         }
         // An unknown map may turn out to hold a key that a longer pattern names.
-        let worst = matched.worst_beneath.filter(|action| *action > best.unwrap_or(considered.default));
+        let worst = matched.worst_beneath.filter(|action| *action > best.unwrap_or(classified.default));
         // A refusal waits for the real value: it would fail every preview.
         worst.or(best).map(|action| action.min(Action::DeleteThenCreate))
     }

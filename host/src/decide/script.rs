@@ -3,19 +3,19 @@
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
+use super::input::DecisionInput;
 use super::plan::Plan;
-use super::situation::Situation;
 use crate::inputs::Action;
 use crate::model::error::{Error, Result, error};
 use crate::model::value::{Change, Secrecy, Value};
 
 /// What the script gets on its standard input. Secrets are hidden.
-pub fn question(situation: &Situation<'_>, proposed: Option<Action>) -> String {
+pub fn question(input: &DecisionInput<'_>, proposed: Option<Action>) -> String {
     let hidden = |value: &Value| value.to_json(Secrecy::Hide);
     let question = json!({
-        "old": {"inputs": hidden(situation.old_inputs), "outputs": hidden(situation.old_outputs)},
-        "new": {"inputs": hidden(situation.new_inputs), "outputs": {}},
-        "changes": situation.offered().map(change_to_json).collect::<Json>(),
+        "old": {"inputs": hidden(input.old_inputs), "outputs": hidden(input.old_outputs)},
+        "new": {"inputs": hidden(input.new_inputs), "outputs": {}},
+        "changes": input.offered().map(change_to_json).collect::<Json>(),
         "proposed": proposed.map(Action::name),
     });
     format!("{question}\n")
@@ -38,14 +38,14 @@ struct PrintedPlan {
 }
 
 /// Reads what the script printed.
-pub fn parse_plan(text: &str, situation: &Situation<'_>) -> Result<Plan> {
+pub fn parse_plan(text: &str, input: &DecisionInput<'_>) -> Result<Plan> {
     let printed: PrintedPlan = serde_json::from_str(text).map_err(|cause| {
         error!("it must print one plan as JSON, such as {{\"action\": \"update\", \"reason\": \"why\"}}: {cause}")
     })?;
     let as_text =
         |(name, value): (String, Json)| (name, value.as_str().map_or_else(|| value.to_string(), String::from));
     Ok(Plan {
-        paths: Plan::parse_paths(&printed.paths.unwrap_or_default(), situation)?,
+        paths: Plan::parse_paths(&printed.paths.unwrap_or_default(), input)?,
         commands: printed.commands.unwrap_or_default(),
         variables: printed.variables.into_iter().flatten().map(as_text).collect(),
         ..Plan::new(

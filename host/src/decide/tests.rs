@@ -15,16 +15,16 @@ fn plans() -> impl Strategy<Value = Vec<Plan>> {
     )
 }
 
-fn considered(old: &Value, new: &Value) -> Vec<Considered> {
+fn classified(old: &Value, new: &Value) -> Vec<ClassifiedChange> {
     changes(old, new)
         .into_iter()
-        .map(|change| Considered { change, default: Action::Update, weight: Weight::Ordinary })
+        .map(|change| ClassifiedChange { change, default: Action::Update, visibility: Visibility::Ordinary })
         .collect()
 }
 
 fn by_rules(rules: &[(&str, Action)], old: &Value, new: &Value) -> Verdict {
     let rules = Rules::parse(&rules.iter().map(|(pattern, action)| (pattern.to_string(), *action)).collect()).unwrap();
-    let changes = considered(old, new);
+    let changes = classified(old, new);
     merge(&changes, rules.plans(&changes)).unwrap()
 }
 
@@ -45,8 +45,8 @@ fn an_unknown_map_gets_the_worst_rule_for_its_keys_short_of_a_refusal() {
 
 #[test]
 fn a_plan_for_everything_leaves_bookkeeping_to_its_default() {
-    let mut changes = considered(&value!({"timeout": 1}), &value!({"timeout": 2}));
-    (changes[0].weight, changes[0].default) = (Weight::Bookkeeping, Action::Save);
+    let mut changes = classified(&value!({"timeout": 1}), &value!({"timeout": 2}));
+    (changes[0].visibility, changes[0].default) = (Visibility::Bookkeeping, Action::Save);
     let verdict = merge(&changes, vec![Plan::new(Action::Keep, "")]).unwrap();
     assert_eq!((verdict.action, verdict.held), (Action::Save, vec![]));
 }
@@ -62,8 +62,8 @@ fn two_values_for_one_variable_are_an_error_and_one_value_twice_is_not() {
 #[test]
 fn a_wildcard_at_the_top_speaks_for_no_bookkeeping_known_or_unknown() {
     let actions = |pattern: &str, new: Value| {
-        let mut changes = considered(&value!({}), &new);
-        (changes[0].weight, changes[0].default) = (Weight::Bookkeeping, Action::Save);
+        let mut changes = classified(&value!({}), &new);
+        (changes[0].visibility, changes[0].default) = (Visibility::Bookkeeping, Action::Save);
         let rules = Rules::parse(&[(pattern.to_string(), Action::Replace)].into()).unwrap();
         merge(&changes, rules.plans(&changes)).unwrap().actions
     };
@@ -112,7 +112,7 @@ proptest! {
 
     #[test]
     fn the_most_severe_plan_wins_in_any_order(old in values(), new in values(), plans in plans()) {
-        let changes = considered(&old, &new);
+        let changes = classified(&old, &new);
         let (verdict, reversed) = (merge(&changes, plans.clone()).unwrap(), merge(&changes, plans.iter().rev().cloned().collect()).unwrap());
         prop_assert_eq!((verdict.action, &verdict.held, verdict.general_update), (reversed.action, &reversed.held, reversed.general_update));
         prop_assert!(plans.iter().all(|plan| plan.action <= verdict.action.max(Action::Save)));
@@ -123,7 +123,7 @@ proptest! {
 
     #[test]
     fn no_change_is_recorded_that_was_neither_applied_nor_saved(old in values(), new in values(), plans in plans()) {
-        let offered = considered(&old, &new);
+        let offered = classified(&old, &new);
         let verdict = merge(&offered, plans.clone()).unwrap();
         prop_assume!(verdict.action != Action::Refuse);
         let everything_ran = verdict.general_update || verdict.action.replaces();

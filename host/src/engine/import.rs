@@ -6,7 +6,7 @@ use serde_json::json;
 use super::file::{FileResource, ResourceFile};
 use super::planner::outputs::Handovers;
 use super::run::{Labels, Session};
-use crate::frontends::cli::arguments::Adoption;
+use crate::frontends::cli::arguments::ImportArgs;
 use crate::frontends::cli::render;
 use crate::inputs::Naming;
 use crate::model::error::{Context, Result, bail, error, suggest};
@@ -17,7 +17,7 @@ impl Session<'_> {
     /// Records the thing under a name that the state doesn't have yet.
     pub async fn import(
         &mut self,
-        Adoption { name, id, kind: token }: &Adoption,
+        ImportArgs { name, id, kind: token }: &ImportArgs,
         file: &ResourceFile<'_>,
     ) -> Result<()> {
         if self.state.entries.values().any(|entry| entry.name == *name && !entry.replaced) {
@@ -123,7 +123,7 @@ async fn read_in(resource: &Resource<'_>, id: Option<&str>, gives: &Value) -> Re
 
 /// The resource as the file would have it. JSON is YAML too, and keeps any text as it is.
 fn as_yaml(name: &str, token: &str, kind: &Registered, inputs: &Value) -> String {
-    let fields = kind.schema.inputs.fields.iter().filter(|field| field.is.foreign);
+    let fields = kind.schema.inputs.fields.iter().filter(|field| field.is.package_defined);
     let lines = fields.filter_map(|field| match &inputs[&field.name] {
         Value::Null if field.is.required => {
             Some(format!("      # Add `{}`. It is required, and `read` doesn't tell it", field.name))

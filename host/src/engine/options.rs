@@ -8,7 +8,7 @@ use crate::model::error::{Result, bail, suggest};
 
 /// What one run is to look at, and how. A saved plan holds them too, so that it is applied as it was made.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Choices {
+pub struct RunOptions {
     /// The resources to work on. Empty is all.
     pub targets: BTreeSet<String>,
     /// The resources to replace, whatever has changed.
@@ -23,7 +23,7 @@ pub struct Choices {
     pub is_confirmed: bool,
 }
 
-impl Choices {
+impl RunOptions {
     /// Whether the run works on this resource.
     pub fn covers(&self, name: &str) -> bool {
         self.targets.is_empty() || self.targets.contains(name) || self.replace.contains(name)

@@ -10,7 +10,7 @@ use super::state::Entry;
 use crate::frontends::cli::console;
 use crate::model::error::Result;
 use crate::output::inert_name;
-use crate::provider::{Deleted, Sameness, Unsettled};
+use crate::provider::{Deleted, Interrupted, Sameness};
 
 /// When a replacement's interrupted create is compared with the resource of its name.
 #[derive(Clone, Copy, PartialEq)]
@@ -47,8 +47,8 @@ impl Session<'_> {
     /// Warns of each step that an earlier run didn't see to its end.
     pub fn report_interruptions(&mut self) {
         let marked = self.state.entries.values().filter_map(|entry| Some((&entry.name, entry.doubt()?)));
-        let unrecorded = self.state.unrecorded.iter().map(|name| (name, Unsettled::Create));
-        let interrupted = marked.chain(unrecorded).filter(|(_, step)| *step != Unsettled::FailedCreate);
+        let unrecorded = self.state.unrecorded.iter().map(|name| (name, Interrupted::Create));
+        let interrupted = marked.chain(unrecorded).filter(|(_, step)| *step != Interrupted::FailedCreate);
         for (name, operation) in interrupted.map(|(name, step)| (name.clone(), step.operation())).collect::<Vec<_>>() {
             console::warn(format!(
                 "an earlier run was interrupted during the {operation} of {}, or failed in it, so it may be partly done",
@@ -72,7 +72,7 @@ impl Session<'_> {
             if attempt.compare(&own) == Sameness::Same || attempt.has_output_id_of(&own) {
                 let mut entry = self.state.entries[&id].clone();
                 if moment == Moment::BeforeSteps {
-                    entry.unsettled.get_or_insert_with(|| Unsettled::Update(String::new()).to_string());
+                    entry.unsettled.get_or_insert_with(|| Interrupted::Update(String::new()).to_string());
                 }
                 self.state.edit(vec![(stray, None), (id, Some(entry))]);
             }
@@ -84,7 +84,7 @@ impl Session<'_> {
     pub fn interrupted_replacements(&self) -> HashMap<String, Vec<usize>> {
         let mut found: HashMap<String, Vec<usize>> = HashMap::new();
         for (id, entry) in
-            self.state.entries.iter().filter(|(_, entry)| entry.replaced && entry.doubt() == Some(Unsettled::Create))
+            self.state.entries.iter().filter(|(_, entry)| entry.replaced && entry.doubt() == Some(Interrupted::Create))
         {
             found.entry(entry.name.clone()).or_default().push(*id);
         }

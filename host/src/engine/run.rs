@@ -5,11 +5,11 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value as Json;
 
 use super::file::safeguards::Safeguards;
-use super::options::Choices;
+use super::options::RunOptions;
 use super::planner::saved_plan::SavedPlan;
 use super::state::codec::RecordCodec;
 use super::state::{DEFAULT_STACK, Entry, State};
-use super::types::{Kinds, label_of};
+use super::types::{Types, label_of};
 use super::withheld::STATE_KEY;
 use crate::frontends::cli::console::Console;
 use crate::model::error::{Result, bail};
@@ -24,7 +24,7 @@ pub struct Session<'a> {
     /// The file's defaults, and the policies.
     pub setup: &'a Setup,
     /// The kinds of resource.
-    pub kinds: &'a Kinds,
+    pub kinds: &'a Types,
     /// The open state.
     pub state: State,
     /// Turns its entries into records and back.
@@ -34,7 +34,7 @@ pub struct Session<'a> {
     /// For a destroy, what the file has to say against it.
     pub safeguards: Safeguards,
     /// What the flags narrow or force.
-    pub choices: Choices,
+    pub choices: RunOptions,
     /// The reviewed plan that it may not go beyond, if there is one.
     pub review: Option<SavedPlan>,
     /// Which step is running, and of how many.

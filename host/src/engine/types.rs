@@ -70,7 +70,7 @@ impl StoredPackages {
 
 /// Why a resource can't carry on the thing that its key had.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Displacement {
+pub enum ReplaceReason {
     /// Its type has changed.
     OtherType,
     /// A key of its package's configuration that replaces has a new value.
@@ -79,10 +79,10 @@ pub enum Displacement {
     LostPlace,
 }
 
-impl Displacement {
+impl ReplaceReason {
     /// The reason, for a plan.
     pub fn explain(self) -> &'static str {
-        if self == Displacement::OtherType {
+        if self == ReplaceReason::OtherType {
             "its type changed"
         } else {
             "its package's configuration names another place"
@@ -91,7 +91,7 @@ impl Displacement {
 }
 
 /// Every kind that this run may meet.
-pub struct Kinds {
+pub struct Types {
     /// wasmcmd's own.
     pub built_in: Registry,
     /// The file's packages and the state's, by label.
@@ -106,14 +106,14 @@ pub struct Kinds {
     pub news: Vec<(String, bool)>,
 }
 
-impl Kinds {
+impl Types {
     /// Matches the `wanted` packages of the file with the `stored` ones.
     pub fn new(
         wanted: Vec<Configured>,
         stored: StoredPackages,
         codec: &RecordCodec<'_>,
         project: &Path,
-    ) -> Result<Kinds> {
+    ) -> Result<Types> {
         let decode = |(label, (key, package, config)): (String, (String, Arc<Package>, Json))| {
             (label, Configured { key, config: codec.decode_config(&package.config, &config), package })
         };
@@ -155,7 +155,7 @@ impl Kinds {
             let registry = each.package.registry(each.config.clone(), project, &label);
             (label, (each, registry))
         };
-        Ok(Kinds {
+        Ok(Types {
             built_in: kinds::built_in(),
             packages: all.into_iter().map(open).collect(),
             labels,
@@ -206,11 +206,11 @@ impl Kinds {
     }
 
     /// Why a resource of `kind` can't carry on the thing of `entry`, if it can't.
-    pub fn why_displaced(&self, entry: &Entry, kind: &Registered) -> Option<Displacement> {
+    pub fn why_displaced(&self, entry: &Entry, kind: &Registered) -> Option<ReplaceReason> {
         match entry.package.clone().zip(label_of(kind)) {
-            _ if entry.kind != kind.schema.token() => Some(Displacement::OtherType),
-            Some(labels) if self.lost_places.contains(&labels) => Some(Displacement::LostPlace),
-            Some(labels) if !self.continuations.contains(&labels) => Some(Displacement::OtherPlace),
+            _ if entry.kind != kind.schema.token() => Some(ReplaceReason::OtherType),
+            Some(labels) if self.lost_places.contains(&labels) => Some(ReplaceReason::LostPlace),
+            Some(labels) if !self.continuations.contains(&labels) => Some(ReplaceReason::OtherPlace),
             _ => None,
         }
     }
@@ -251,13 +251,18 @@ fn what_is_new<'a>(new: &Configured, recorded: impl Iterator<Item = &'a Configur
     let package = &new.package;
     let earlier: Vec<&Package> = recorded.filter(|old| old.key == new.key).map(|old| &*old.package).collect();
     let Some(old) = earlier.first() else {
-        return Vec::from_iter(package.describe_asks(None).map(|asks| (asks, false)));
+        return Vec::from_iter(
+            package.describe_permissions(None).map(|requested_permissions| (requested_permissions, false)),
+        );
     };
     if earlier.iter().any(|old| old.digest() == package.digest()) {
         return Vec::new();
     }
     let change = if old.version == package.version { "has been edited".into() } else { format!("was {}", old.version) };
-    let granted: Vec<String> = earlier.iter().flat_map(|old| old.asks()).collect();
+    let granted: Vec<String> = earlier.iter().flat_map(|old| old.requested_permissions()).collect();
     let note = format!("the package {} {} {change}. Nothing runs for that", package.name, package.version);
-    [(note, false)].into_iter().chain(package.describe_asks(Some(&granted)).map(|asks| (asks, true))).collect()
+    [(note, false)]
+        .into_iter()
+        .chain(package.describe_permissions(Some(&granted)).map(|requested_permissions| (requested_permissions, true)))
+        .collect()
 }

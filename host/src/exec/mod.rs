@@ -12,4 +12,4 @@ pub use self::capture::{Capture, Captured, Shown, last_lines};
 pub use self::executor::{Executor, Place};
 pub use self::job::{Job, Sink, Stdin};
 pub use self::local::SUPERVISE_ARGUMENT;
-pub use self::package_files::{CarriedFile, Luggage};
+pub use self::package_files::{PackageFile, PackageFiles};

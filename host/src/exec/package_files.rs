@@ -13,29 +13,29 @@ use crate::model::error::{Context, Result, bail};
 use crate::support::background::lock;
 
 /// A set of files.
-pub struct Luggage {
+pub struct PackageFiles {
     /// Names their folder. Other files have another.
     pub digest: String,
     /// By a relative path with no `..` in it.
-    pub files: BTreeMap<String, CarriedFile>,
+    pub files: BTreeMap<String, PackageFile>,
 }
 
-/// One file of a [`Luggage`].
+/// One file of a [`PackageFiles`].
 #[derive(Clone, PartialEq)]
-pub struct CarriedFile {
+pub struct PackageFile {
     /// Its content.
     pub bytes: Vec<u8>,
     /// Whether it can be run.
     pub is_executable: bool,
 }
 
-impl CarriedFile {
+impl PackageFile {
     fn mode(&self) -> u32 {
         if self.is_executable { 0o555 } else { 0o444 }
     }
 }
 
-/// Where this process has put each [`Luggage`]. Each is checked or written once for each place.
+/// Where this process has put each [`PackageFiles`]. Each is checked or written once for each place.
 #[derive(Default)]
 pub struct Unpacked {
     folders: Mutex<HashMap<String, Arc<OnceCell<PathBuf>>>>,
@@ -47,35 +47,35 @@ impl Unpacked {
         lock(&self.folders).entry(key).or_default().clone()
     }
 
-    /// The folder of `luggage` on this machine. It is in the `cache`, which no write grant may cover, if that can be had.
-    pub async fn here(&self, luggage: &Luggage, cache: impl FnOnce() -> Option<PathBuf>) -> Result<PathBuf> {
+    /// The folder of `package_files` on this machine. It is in the `cache`, which no write grant may cover, if that can be had.
+    pub async fn here(&self, package_files: &PackageFiles, cache: impl FnOnce() -> Option<PathBuf>) -> Result<PathBuf> {
         let unpack = async || {
-            let cached = cache().map(|cache| cache.join("packages").join(&luggage.digest));
-            if let Some(folder) = cached.filter(|folder| write_into(folder, luggage).is_ok()) {
+            let cached = cache().map(|cache| cache.join("packages").join(&package_files.digest));
+            if let Some(folder) = cached.filter(|folder| write_into(folder, package_files).is_ok()) {
                 return Ok(folder);
             }
             let temporary = tempfile::Builder::new().prefix("wasmcmd-package-").tempdir()?;
-            write_into(temporary.path(), luggage)?;
+            write_into(temporary.path(), package_files)?;
             let folder = temporary.path().to_path_buf();
             lock(&self.temporary).push(temporary);
             io::Result::Ok(folder)
         };
-        self.slot(luggage.digest.clone())
+        self.slot(package_files.digest.clone())
             .get_or_try_init(unpack)
             .await
             .cloned()
             .context(|| "can't write the package's files")
     }
 
-    /// The folder of `luggage` on a host.
-    pub async fn on_host(&self, luggage: &Luggage, remote: Remote<'_>) -> Result<PathBuf> {
-        let send = async || match remote.ask("a package", &unpacking_script(luggage)).await? {
+    /// The folder of `package_files` on a host.
+    pub async fn on_host(&self, package_files: &PackageFiles, remote: Remote<'_>) -> Result<PathBuf> {
+        let send = async || match remote.ask("a package", &unpacking_script(package_files)).await? {
             folder if folder.starts_with('/') => Ok(PathBuf::from(folder)),
             _ => {
                 bail!("can't write the package's files on {}. Make one of {CACHE_FOLDERS} writable", remote.connection)
             }
         };
-        let key = format!("{} {} {}", luggage.digest, remote.connection.route(), remote.sudo);
+        let key = format!("{} {} {}", package_files.digest, remote.connection.route(), remote.sudo);
         self.slot(key).get_or_try_init(send).await.cloned()
     }
 
@@ -87,12 +87,12 @@ impl Unpacked {
 }
 
 /// Makes each file in `folder` right. Another process may be running them, so each is replaced atomically.
-fn write_into(folder: &Path, luggage: &Luggage) -> io::Result<()> {
+fn write_into(folder: &Path, package_files: &PackageFiles) -> io::Result<()> {
     std::fs::create_dir_all(folder)?;
     if ![0, rustix::process::geteuid().as_raw()].contains(&folder.metadata()?.uid()) {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
-    for (name, file) in &luggage.files {
+    for (name, file) in &package_files.files {
         let path = folder.join(name);
         let has_mode = path.symlink_metadata().is_ok_and(|found| found.mode() & 0o777 == file.mode());
         if !(has_mode && std::fs::read(&path).is_ok_and(|bytes| bytes == file.bytes)) {
@@ -108,12 +108,12 @@ fn write_into(folder: &Path, luggage: &Luggage) -> io::Result<()> {
 }
 
 /// The script that does the same on a host, and then prints the folder's path.
-fn unpacking_script(luggage: &Luggage) -> String {
+fn unpacking_script(package_files: &PackageFiles) -> String {
     let mut steps = vec![format!(
         "{FIND_CACHE}\nd=${{runnable:-${{writable:?}}}}/packages/{}; umask 077; mkdir -p \"$d\" && cd \"$d\"",
-        luggage.digest
+        package_files.digest
     )];
-    for (name, file) in &luggage.files {
+    for (name, file) in &package_files.files {
         let path = quote(&format!("./{name}"));
         steps.extend(name.rsplit_once('/').map(|(parent, _)| format!("mkdir -p {}", quote(&format!("./{parent}")))));
         steps.push(format!("{} >.$$ && chmod {:o} .$$ && mv -f .$$ {path}", printf(&file.bytes), file.mode()));

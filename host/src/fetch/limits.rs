@@ -10,7 +10,7 @@ use crate::model::error::{Cause, Error, Result};
 
 /// What binds the download of one plugin. By default, only the client's own time limits do.
 #[derive(Clone, Default)]
-pub struct DownloadTerms {
+pub struct DownloadLimits {
     /// One for each policy. A server must be within all of them.
     pub ceilings: Vec<SourceCeiling>,
     /// The `timeout` of the resource that needs the plugin.

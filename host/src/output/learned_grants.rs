@@ -7,7 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Mutex;
 
-use wasmcmd_sandbox::protocol::LearntGrant;
+use wasmcmd_sandbox::protocol::LearnedGrant;
 
 use super::inert::inert_name;
 use super::print;
@@ -25,56 +25,57 @@ const SIGNS_OF_CREDENTIALS: &[&str] = &[
 ];
 
 /// What the commands of one resource were seen to need.
-struct Lesson {
+struct ResourceGrants {
     resource: String,
-    grants: BTreeSet<LearntGrant>,
+    grants: BTreeSet<LearnedGrant>,
     has_failed: bool,
 }
 
 /// What has been learnt so far, in the order of the resources' first commands.
 #[derive(Default)]
-pub struct Lessons {
-    learnt: Mutex<Vec<Lesson>>,
+pub struct LearnedGrants {
+    learned: Mutex<Vec<ResourceGrants>>,
     /// Where each command's block is appended, if anywhere.
     file: Option<File>,
 }
 
-impl Lessons {
+impl LearnedGrants {
     /// Lessons that are appended to the file at `path`, which the processes of one deployment share.
-    pub fn in_file(path: &Path) -> Result<Lessons> {
+    pub fn in_file(path: &Path) -> Result<LearnedGrants> {
         // An earlier command may have left a link here.
         let no_follow = rustix::fs::OFlags::NOFOLLOW.bits() as i32;
         let file = File::options().append(true).create(true).mode(0o600).custom_flags(no_follow).open(path);
         let file = file.context(|| format!("can't open {}, which WASMCMD_LEARN names", path.display()))?;
-        Ok(Lessons { file: Some(file), ..Lessons::default() })
+        Ok(LearnedGrants { file: Some(file), ..LearnedGrants::default() })
     }
 
     /// Adds what one command of `resource` needed.
-    pub fn add(&self, resource: &str, grants: Vec<LearntGrant>, has_failed: bool) -> Result<()> {
-        let mut learnt = lock(&self.learnt);
-        let index = learnt.iter().position(|lesson| lesson.resource == resource).unwrap_or_else(|| {
-            learnt.push(Lesson { resource: resource.into(), grants: BTreeSet::new(), has_failed });
-            learnt.len() - 1
-        });
-        learnt[index].grants.extend(grants);
-        learnt[index].has_failed |= has_failed;
+    pub fn add(&self, resource: &str, grants: Vec<LearnedGrant>, has_failed: bool) -> Result<()> {
+        let mut learned = lock(&self.learned);
+        let index =
+            learned.iter().position(|resource_grants| resource_grants.resource == resource).unwrap_or_else(|| {
+                learned.push(ResourceGrants { resource: resource.into(), grants: BTreeSet::new(), has_failed });
+                learned.len() - 1
+            });
+        learned[index].grants.extend(grants);
+        learned[index].has_failed |= has_failed;
         let Some(mut file) = self.file.as_ref() else { return Ok(()) };
-        let document = print::text(&format!("---\n{}", learnt[index].named_block()));
+        let document = print::text(&format!("---\n{}", learned[index].named_block()));
         file.write_all(document.as_bytes()).context(|| "can't write the file that WASMCMD_LEARN names")
     }
 
     /// Each resource's name, with its block beneath.
     pub fn named_blocks(&self) -> String {
-        lock(&self.learnt).iter().map(Lesson::named_block).collect()
+        lock(&self.learned).iter().map(ResourceGrants::named_block).collect()
     }
 
     /// The blocks alone, for when there is one command.
     pub fn blocks(&self) -> String {
-        lock(&self.learnt).iter().map(Lesson::block).collect()
+        lock(&self.learned).iter().map(ResourceGrants::block).collect()
     }
 }
 
-impl Lesson {
+impl ResourceGrants {
     fn named_block(&self) -> String {
         let indented: String = self.block().lines().map(|line| format!("  {line}\n")).collect();
         format!("{}:\n{indented}", quoted(&inert_name(&self.resource)))
@@ -82,7 +83,7 @@ impl Lesson {
 
     fn block(&self) -> String {
         let list = |key: &str| {
-            let grants: Vec<&LearntGrant> = self.grants.iter().filter(|grant| grant.key == key).collect();
+            let grants: Vec<&LearnedGrant> = self.grants.iter().filter(|grant| grant.key == key).collect();
             let items: String =
                 grants.iter().map(|grant| format!("    - {}{}\n", quoted(&grant.value), comment(grant))).collect();
             if grants.iter().all(|grant| grant.is_default) { String::new() } else { format!("  {key}:\n{items}") }
@@ -100,7 +101,7 @@ fn quoted(text: &str) -> String {
 }
 
 /// The comment that follows a grant, if it deserves one.
-fn comment(grant: &LearntGrant) -> String {
+fn comment(grant: &LearnedGrant) -> String {
     let value = grant.value.to_lowercase();
     // A host's name is no secret, whatever it spells.
     let is_sign = |sign: &&str| value.contains(*sign) && (grant.key != "network" || value.starts_with(*sign));
@@ -114,18 +115,18 @@ fn comment(grant: &LearntGrant) -> String {
 mod tests {
     use super::*;
 
-    fn grant(key: &str, value: &str) -> LearntGrant {
-        LearntGrant { key: key.into(), value: value.into(), is_default: value == ".", remark: None }
+    fn grant(key: &str, value: &str) -> LearnedGrant {
+        LearnedGrant { key: key.into(), value: value.into(), is_default: value == ".", remark: None }
     }
 
     #[test]
     fn a_default_is_repeated_only_once_another_command_replaces_it() {
-        let lessons = Lessons::default();
-        lessons.add("site", vec![grant("write", ".")], false).unwrap();
-        assert_eq!(lessons.blocks(), "sandbox: {}  # the defaults are enough\n");
-        lessons.add("site", vec![grant("write", "/srv"), grant("env", "API_TOKEN")], false).unwrap();
+        let learned_grants = LearnedGrants::default();
+        learned_grants.add("site", vec![grant("write", ".")], false).unwrap();
+        assert_eq!(learned_grants.blocks(), "sandbox: {}  # the defaults are enough\n");
+        learned_grants.add("site", vec![grant("write", "/srv"), grant("env", "API_TOKEN")], false).unwrap();
         let expected =
             "sandbox:\n  write:\n    - \".\"\n    - \"/srv\"\n  env:\n    - \"API_TOKEN\"  # looks like a credential\n";
-        assert_eq!(lessons.blocks(), expected);
+        assert_eq!(learned_grants.blocks(), expected);
     }
 }

@@ -8,7 +8,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use memchr::memmem;
 use serde_json::Value as Json;
 
-use super::spelling::{self, Reading, visible};
+use super::spelling::{self, DecodedText, visible};
 use crate::model::value::{Asset, Content, Value};
 
 /// From this many secrets, one search for them all is quicker than a search for each.
@@ -184,7 +184,7 @@ impl Secrets {
         }
         let (mut ranges, mut undecided) = (Vec::new(), text.len());
         let unquoted = spelling::has_quoting(text).then(|| spelling::unquoted(text));
-        for Reading { bytes, spans, settled } in [visible(text)].into_iter().chain(unquoted) {
+        for DecodedText { bytes, spans, settled } in [visible(text)].into_iter().chain(unquoted) {
             let end_of = |(start, len): (usize, u8)| start + usize::from(len);
             let in_text = |found: Range<usize>| spans[found.start].0..end_of(spans[found.end - 1]);
             ranges.extend(self.occurrences(&bytes).into_iter().map(in_text));

@@ -13,7 +13,7 @@ const MIN_BASE64_LEN: usize = 6;
 const MAX_ESCAPE_LEN: usize = 12;
 
 /// Some of the bytes that a text stands for, and where each is spelled in it.
-pub struct Reading {
+pub struct DecodedText {
     /// The bytes.
     pub bytes: Vec<u8>,
     /// Where each one's spelling starts, and how long that is.
@@ -23,7 +23,7 @@ pub struct Reading {
 }
 
 /// The bytes of `text` that a reader sees. Neither a line break nor a colour in the middle of a secret hides it.
-pub fn visible(text: &[u8]) -> Reading {
+pub fn visible(text: &[u8]) -> DecodedText {
     let (mut bytes, mut spans, mut at) = (Vec::with_capacity(text.len()), Vec::with_capacity(text.len()), 0);
     while let Some(&byte) = text.get(at) {
         let skipped = if byte == 0x1b { control_sequence_len(&text[at..]) } else { None };
@@ -33,7 +33,7 @@ pub fn visible(text: &[u8]) -> Reading {
         }
         at += skipped.unwrap_or(1);
     }
-    Reading { bytes, spans, settled: text.len() }
+    DecodedText { bytes, spans, settled: text.len() }
 }
 
 /// Whether reading `text` [`unquoted`] could find more in it.
@@ -52,7 +52,7 @@ fn bare(byte: u8) -> Option<u8> {
 }
 
 /// `text` with its escapes undone, and without quotes, backslashes and what isn't [`visible`].
-pub fn unquoted(text: &[u8]) -> Reading {
+pub fn unquoted(text: &[u8]) -> DecodedText {
     let (mut bytes, mut spans, mut at) = (Vec::with_capacity(text.len()), Vec::with_capacity(text.len()), 0);
     let mut settled = text.len();
     while let Some(&byte) = text.get(at) {
@@ -73,7 +73,7 @@ pub fn unquoted(text: &[u8]) -> Reading {
         }
         at += len;
     }
-    Reading { bytes, spans, settled }
+    DecodedText { bytes, spans, settled }
 }
 
 /// Writes to `meant` what the escape at the start of `text` stands for. Returns how many bytes those are, and the

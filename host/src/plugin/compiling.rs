@@ -9,7 +9,7 @@ use super::bindings::PluginPre;
 use super::guest::Guest;
 use super::runtime::{Compiler, Runtime};
 use crate::fetch::cache;
-use crate::fetch::limits::DownloadTerms;
+use crate::fetch::limits::DownloadLimits;
 use crate::fetch::source::Source;
 use crate::model::error::{Result, error};
 use crate::model::schema::units::show_duration;
@@ -46,7 +46,7 @@ pub struct Compilation {
     /// Their SHA-256.
     pub digest: String,
     /// The terms of a download.
-    pub terms: DownloadTerms,
+    pub limits: DownloadLimits,
 }
 
 impl Compilation {
@@ -59,7 +59,7 @@ impl Compilation {
                 return Ok(code);
             }
         }
-        let bytes = Arc::new(read(&self.source, Some(self.digest.clone()), &self.terms, asked_at).await?);
+        let bytes = Arc::new(read(&self.source, Some(self.digest.clone()), &self.limits, asked_at).await?);
         // The baseline compiler lacks a few features, such as tail calls.
         if takes_baseline
             && bytes.len() >= LARGE_PLUGIN_LEN
@@ -106,11 +106,11 @@ impl Compilation {
 pub async fn read(
     source: &Source,
     digest: Option<String>,
-    terms: &DownloadTerms,
+    limits: &DownloadLimits,
     asked_at: Instant,
 ) -> Result<Vec<u8>> {
-    let limit = terms.timeout.filter(|limit| !limit.is_zero() && !matches!(source, Source::File { .. }));
-    let (source, ceilings) = (source.clone(), terms.ceilings.clone());
+    let limit = limits.timeout.filter(|limit| !limit.is_zero() && !matches!(source, Source::File { .. }));
+    let (source, ceilings) = (source.clone(), limits.ceilings.clone());
     let reading = blocking(move || match digest {
         Some(digest) => source.read_verified(&digest, &ceilings),
         None => source.read(&ceilings),

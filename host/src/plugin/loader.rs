@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::call::Plugin;
 use super::compiling::{Compilation, Runtimes, read};
 use crate::fetch::cache::{self, FileIdentity};
-use crate::fetch::limits::DownloadTerms;
+use crate::fetch::limits::DownloadLimits;
 use crate::fetch::source::{self, Source, normal_digest};
 use crate::model::error::{Result, bail};
 use crate::output::Log;
@@ -37,13 +37,13 @@ impl Plugins {
     /// one.
     ///
     /// `approve` can refuse the plugin by its digest, before anything is compiled or downloaded. For a download
-    /// without `sha256` it is given an empty one. The `terms` don't apply to a plugin that is in the cache.
+    /// without `sha256` it is given an empty one. The `limits` don't apply to a plugin that is in the cache.
     pub async fn load(
         &self,
         source: &Source,
         sha256: Option<&str>,
         approve: impl Fn(&str) -> Result<()>,
-        terms: &DownloadTerms,
+        limits: &DownloadLimits,
         log: &Log,
     ) -> Result<Arc<Plugin>> {
         let asked_at = Instant::now();
@@ -53,7 +53,7 @@ impl Plugins {
             (_, Some(expected)) => expected.clone(),
             (_, None) => {
                 approve("")?;
-                let digest = crate::model::digest::sha256(read(source, None, terms, asked_at).await?);
+                let digest = crate::model::digest::sha256(read(source, None, limits, asked_at).await?);
                 bail!("a downloaded plugin needs its digest. If you trust what it holds now, add\n  sha256: {digest}")
             }
         };
@@ -63,8 +63,8 @@ impl Plugins {
         approve(&digest)?;
         let slot = lock(&self.compiled).entry(digest.clone()).or_default().clone();
         let prepare = async || {
-            let (runtimes, source, terms) = (self.runtimes.clone(), source.clone(), terms.clone());
-            let compilation = Compilation { runtimes, source, digest, terms };
+            let (runtimes, source, limits) = (self.runtimes.clone(), source.clone(), limits.clone());
+            let compilation = Compilation { runtimes, source, digest, limits };
             let code = compilation.code(self.optimises, asked_at, log).await?;
             Ok(Arc::new(Plugin::new(compilation, code)))
         };

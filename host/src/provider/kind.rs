@@ -6,7 +6,7 @@ use super::identity::DeleteTarget;
 use super::record::Record;
 use super::scope::Scope;
 use super::scope::frame::Framing;
-use crate::decide::{Considered, Verdict};
+use crate::decide::{ClassifiedChange, Verdict};
 use crate::model::error::{Mistake, Result};
 use crate::model::schema::{Marked, Schema};
 use crate::model::value::Value;
@@ -143,7 +143,7 @@ pub trait Kind: Send + Sync {
     }
 
     /// Edits the changes to `old`, or their default actions, before the deciders see them.
-    fn weigh(&self, _scope: &Scope<'_>, _old: &Record, _changes: &mut Vec<Considered>) {}
+    fn weigh(&self, _scope: &Scope<'_>, _old: &Record, _changes: &mut Vec<ClassifiedChange>) {}
 
     /// Drops from `record` the old outputs that its new inputs make meaningless. It is called for a
     /// save too, when nothing else is.

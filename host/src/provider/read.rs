@@ -1,7 +1,7 @@
 //! The steps of a [`Resource`] that only look at the thing: a refresh, and an import.
 
 use super::record::Record;
-use super::record::interrupted::Unsettled;
+use super::record::interrupted::Interrupted;
 use super::recovery::{self, Existence};
 use super::resource::Resource;
 use super::scope::naming::set_generated_name;
@@ -16,7 +16,7 @@ impl Resource<'_> {
     /// The record with any drift in it, or `None` if the thing is gone.
     pub async fn read(&self, record: &Record) -> Result<Option<Record>> {
         let reading = async {
-            if let Some(unsettled) = record.unsettled.as_ref().filter(|step| !matches!(step, Unsettled::Update(_))) {
+            if let Some(unsettled) = record.unsettled.as_ref().filter(|step| !matches!(step, Interrupted::Update(_))) {
                 return Ok(match Box::pin(recovery::look(&self.scope, self.kind, record)).await? {
                     Existence::Present(found) => {
                         Some(Record { unsettled: recovery::doubt_once_found(unsettled), ..*found })

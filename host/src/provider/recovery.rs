@@ -2,7 +2,7 @@
 
 use super::kind::Kind;
 use super::record::Record;
-use super::record::interrupted::Unsettled;
+use super::record::interrupted::Interrupted;
 use super::scope::Scope;
 use crate::model::error::{Cause, Error, Result};
 
@@ -62,10 +62,10 @@ pub async fn look(scope: &Scope<'_>, kind: &dyn Kind, record: &Record) -> Result
 
 /// What is still in doubt once `read` has found the thing. Damage from half a delete shows as drift,
 /// but nothing shows whether a create or an update got to its end.
-pub fn doubt_once_found(unsettled: &Unsettled) -> Option<Unsettled> {
+pub fn doubt_once_found(unsettled: &Interrupted) -> Option<Interrupted> {
     match unsettled {
-        Unsettled::Delete => None,
-        Unsettled::Create => Some(Unsettled::Update(String::new())),
+        Interrupted::Delete => None,
+        Interrupted::Create => Some(Interrupted::Update(String::new())),
         other => Some(other.clone()),
     }
 }
@@ -75,7 +75,7 @@ pub fn is_beyond_reach(kind: &dyn Kind, record: &Record) -> bool {
     let lacks_secret = record.inputs.forgotten_variable().is_some();
     kind.has_delete(record)
         && match &record.unsettled {
-            Some(Unsettled::Create) => lacks_secret || !kind.can_tell_existence(record),
+            Some(Interrupted::Create) => lacks_secret || !kind.can_tell_existence(record),
             Some(step) => step.is_create() && lacks_secret,
             None => false,
         }
@@ -84,7 +84,7 @@ pub fn is_beyond_reach(kind: &dyn Kind, record: &Record) -> bool {
 /// Deletes the thing, as far as there is evidence that it exists and is ours.
 pub async fn delete(scope: &Scope<'_>, kind: &dyn Kind, record: &Record) -> Result<Deleted> {
     let run = async || kind.delete(scope, record).await.map(|()| Deleted::Yes);
-    let Some(unsettled) = record.unsettled.as_ref().filter(|step| !matches!(step, Unsettled::Update(_))) else {
+    let Some(unsettled) = record.unsettled.as_ref().filter(|step| !matches!(step, Interrupted::Update(_))) else {
         return run().await;
     };
     let lacks_value = unsettled.is_create() && kind.check_delete(scope, record).is_err();
@@ -98,7 +98,7 @@ pub async fn delete(scope: &Scope<'_>, kind: &dyn Kind, record: &Record) -> Resu
     match look(scope, kind, record).await? {
         Existence::Absent => Ok(Deleted::Yes),
         Existence::Present(_) => run().await,
-        Existence::Unknown(_) if *unsettled == Unsettled::Create => Ok(Deleted::Unknown),
+        Existence::Unknown(_) if *unsettled == Interrupted::Create => Ok(Deleted::Unknown),
         Existence::Unknown(_) => run().await.map_err(|error| {
             let forget = scope.forget_command();
             error.advise(format!(

@@ -12,7 +12,7 @@ use super::live::Tense;
 use super::plan::decision::Decision;
 use super::plan::{diff, guards};
 use super::record::Record;
-use super::record::interrupted::Unsettled;
+use super::record::interrupted::Interrupted;
 use super::recovery::{self, Existence};
 use super::registry::{Registered, Registry};
 use super::scope::Scope;
@@ -162,7 +162,7 @@ impl<'a> Resource<'a> {
     /// The same for a delete. `unapplied` is the deciders that the program gives it now, if they are known. What a
     /// failed create left never was the resource, and is no guard's business.
     pub async fn refusal_of_delete(&self, record: &Record, unapplied: &[Value]) -> Result<Option<Verdict>> {
-        if record.unsettled.as_ref().is_some_and(Unsettled::is_surely_ours) {
+        if record.unsettled.as_ref().is_some_and(Interrupted::is_surely_ours) {
             return Ok(None);
         }
         let asking = Box::pin(guards::of_delete(&self.scope, record, unapplied));
@@ -244,7 +244,7 @@ impl<'a> Resource<'a> {
     pub fn doubt_of_create(&self, inputs: &Value) -> Record {
         let mut record = Record { outputs: self.kind.import().outputs, ..self.new_record(inputs) };
         let is_generated = generated_name(inputs).is_some() && identity(&self.scope, self.kind, &record).goes_by_name;
-        record.unsettled = Some(if is_generated { Unsettled::GeneratedCreate } else { Unsettled::Create });
+        record.unsettled = Some(if is_generated { Interrupted::GeneratedCreate } else { Interrupted::Create });
         secrets::hide(&self.scope, inputs);
         secrets::mark_computed(&self.scope, &mut record.inputs);
         record
@@ -265,30 +265,30 @@ impl<'a> Resource<'a> {
 
     /// The record of an unfinished create that had `written` its thing's id. `None` if that holds no id.
     pub fn with_written_id(&self, attempt: &Record, written: &Value) -> Option<Record> {
-        let mut record = Record { unsettled: Some(Unsettled::FailedCreate), ..attempt.clone() };
+        let mut record = Record { unsettled: Some(Interrupted::FailedCreate), ..attempt.clone() };
         self.kind.take_written(&self.scope, written, &mut record);
         secrets::mark_derived(&self.scope, &mut record);
         identity(&self.scope, self.kind, &record).has_output_id().then_some(record)
     }
 
     /// What is in doubt about `old` if this update isn't seen to its end. `None` if it runs nothing.
-    pub fn doubt_of_update(&self, old: &Record, inputs: &Value, decision: &Decision) -> Option<Unsettled> {
+    pub fn doubt_of_update(&self, old: &Record, inputs: &Value, decision: &Decision) -> Option<Interrupted> {
         let would_update = decision.if_unharmed.as_ref().is_some_and(|verdict| verdict.action == Action::Update);
         match &old.unsettled {
             _ if decision.verdict.action != Action::Update => None,
-            None => Some(Unsettled::update_to(&grants::in_force(&self.scope, inputs))),
+            None => Some(Interrupted::update_to(&grants::in_force(&self.scope, inputs))),
             // Finding it without drift would no longer show that it is as recorded.
-            Some(Unsettled::Delete) if would_update => Some(Unsettled::Create),
+            Some(Interrupted::Delete) if would_update => Some(Interrupted::Create),
             // Two updates are in doubt now, so repeating either isn't enough.
-            Some(Unsettled::Update(_)) if decision.if_unharmed.is_some() => Some(Unsettled::Update(String::new())),
+            Some(Interrupted::Update(_)) if decision.if_unharmed.is_some() => Some(Interrupted::Update(String::new())),
             Some(earlier) => Some(earlier.clone()),
         }
     }
 
     /// What is in doubt about `record` if its delete isn't seen to its end. `None` if that runs nothing.
-    pub fn doubt_of_delete(&self, record: &Record) -> Option<Unsettled> {
-        let never_made = record.unsettled.clone().filter(Unsettled::is_create);
-        self.kind.has_delete(record).then(|| never_made.unwrap_or(Unsettled::Delete))
+    pub fn doubt_of_delete(&self, record: &Record) -> Option<Interrupted> {
+        let never_made = record.unsettled.clone().filter(Interrupted::is_create);
+        self.kind.has_delete(record).then(|| never_made.unwrap_or(Interrupted::Delete))
     }
 
     /// Carries out a decision of `keep`, `save` or `update`, and returns the new record.
@@ -324,7 +324,7 @@ impl<'a> Resource<'a> {
         }
         // A create that never finished has no outputs to go by, and the newest `read` is as good as its own.
         let sought = match old.unsettled {
-            Some(Unsettled::Create) if !self.kind.can_tell_existence(old) => self.doubt_of_create(inputs),
+            Some(Interrupted::Create) if !self.kind.can_tell_existence(old) => self.doubt_of_create(inputs),
             _ if !self.kind.can_tell_existence(old) => self.carry_over(old, inputs, decision),
             _ => self.with_newest_credentials(old, inputs, &Value::Null),
         };
@@ -340,7 +340,7 @@ impl<'a> Resource<'a> {
         let mut verdict = &decision.verdict;
         // Half a delete may not show in what `read` prints, so an update runs if there is one. A create is not known
         // to be safe to repeat, so that runs only for damage that does show.
-        if old.unsettled == Some(Unsettled::Delete) && !self.kind.has_update(inputs) {
+        if old.unsettled == Some(Interrupted::Delete) && !self.kind.has_update(inputs) {
             if found.has_drifted() || !self.drifted_inputs(&sought, &found).is_empty() {
                 return self.make(inputs, pass).await;
             }

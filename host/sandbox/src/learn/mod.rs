@@ -10,7 +10,7 @@ use crate::grants::denials::Denials;
 use crate::grants::network::{Destination, Host};
 use crate::grants::read_only::{ReadOnlyPaths, ReadOnlyReason};
 use crate::paths;
-use crate::protocol::{Denial, LearntGrant};
+use crate::protocol::{Denial, LearnedGrant};
 
 /// A folder is granted whole when more than this many of its entries would be.
 const MOST_ENTRIES: usize = 8;
@@ -96,7 +96,7 @@ impl Usage {
         cwd: Option<&Path>,
         scratch: &Path,
         read_only: &ReadOnlyPaths,
-    ) -> Vec<LearntGrant> {
+    ) -> Vec<LearnedGrant> {
         let devices = |devices: &[&str]| devices.iter().map(PathBuf::from).collect::<Vec<_>>();
         let private = [devices(defaults::WRITE_DEVICES), devices(&["/proc"]), vec![scratch.into()]].concat();
         let own: Vec<PathBuf> = cwd.filter(|cwd| !paths::holds_home(cwd)).map(PathBuf::from).into_iter().collect();
@@ -116,7 +116,7 @@ impl Usage {
         let by_default = DefaultPaths::look_up().readable(&untrusted);
         let read = fewest(&self.read, &[private, devices(defaults::READ_DEVICES), by_default, untrusted].concat());
 
-        let grant = |key: &str, value| LearntGrant { key: key.into(), value, is_default: false, remark: None };
+        let grant = |key: &str, value| LearnedGrant { key: key.into(), value, is_default: false, remark: None };
         let of_path = |key, path: &PathBuf| {
             let remark = if paths::holds_home(path) {
                 Some("this opens your whole home")
@@ -128,7 +128,7 @@ impl Usage {
                 self.made_in_home.contains(path).then_some("it must exist before the command starts")
             };
             let is_default = key == "write" && own.contains(path);
-            LearntGrant { is_default, remark: remark.map(Into::into), ..grant(key, spelled(path, project)) }
+            LearnedGrant { is_default, remark: remark.map(Into::into), ..grant(key, spelled(path, project)) }
         };
         let is_widest = |one: &&Destination| !self.network.iter().any(|other| other != *one && other.covers(one));
         let network: BTreeSet<String> = self.network.iter().filter(is_widest).map(ToString::to_string).collect();
@@ -190,7 +190,7 @@ fn spelled(path: &Path, project: Option<&Path>) -> String {
 mod tests {
     use super::*;
 
-    fn learnt(uses: &[(FileUse, String)], network: &[&str]) -> Vec<String> {
+    fn learned(uses: &[(FileUse, String)], network: &[&str]) -> Vec<String> {
         let needs = Denials::learning();
         uses.iter().for_each(|(usage, path)| note_file(&needs, *usage, path.as_ref()));
         network.iter().for_each(|wanted| needs.record(String::new(), "network", wanted.to_string()));
@@ -209,26 +209,26 @@ mod tests {
             (FileUse::Entry, "/srv/scratch/temporary".into()),
             (FileUse::Write, "/dev/null".into()),
         ];
-        assert_eq!(learnt(&uses, &[]), ["write ."]);
+        assert_eq!(learned(&uses, &[]), ["write ."]);
         uses.extend([(FileUse::Entry, "/srv/site/a".into()), (FileUse::Read, "/srv/site/a/b".into())]);
-        assert_eq!(learnt(&uses, &[]), ["write .", "write /srv/site"]);
+        assert_eq!(learned(&uses, &[]), ["write .", "write /srv/site"]);
     }
 
     #[test]
     fn many_files_become_their_folder_unless_that_is_shared() {
         let files =
             |folder: &str, count| (0..count).map(|n| (FileUse::Read, format!("{folder}/{n}"))).collect::<Vec<_>>();
-        assert_eq!(learnt(&files("/srv/data", 2), &[]), ["read /srv/data/0", "read /srv/data/1"]);
-        assert_eq!(learnt(&files("/srv/data", 9), &[]), ["read /srv/data"]);
-        assert_eq!(learnt(&[files("/etc", 9), vec![(FileUse::Read, "/etc".into())]].concat(), &[]).len(), 9);
+        assert_eq!(learned(&files("/srv/data", 2), &[]), ["read /srv/data/0", "read /srv/data/1"]);
+        assert_eq!(learned(&files("/srv/data", 9), &[]), ["read /srv/data"]);
+        assert_eq!(learned(&[files("/etc", 9), vec![(FileUse::Read, "/etc".into())]].concat(), &[]).len(), 9);
     }
 
     #[test]
     fn a_destination_that_another_covers_is_left_out() {
         assert_eq!(
-            learnt(&[], &["127.0.0.1:80", "[::1]:80", "a.test:80"]),
+            learned(&[], &["127.0.0.1:80", "[::1]:80", "a.test:80"]),
             ["network a.test:80", "network localhost:80"]
         );
-        assert_eq!(learnt(&[], &["a.test:80", "*"]), ["network *"]);
+        assert_eq!(learned(&[], &["a.test:80", "*"]), ["network *"]);
     }
 }

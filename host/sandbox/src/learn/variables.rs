@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::Usage;
 use crate::paths;
-use crate::protocol::LearntGrant;
+use crate::protocol::LearnedGrant;
 
 /// Programs, and the starts of the names of the variables that each reads.
 const READERS: &[(&[&str], &[&str])] = &[
@@ -30,7 +30,7 @@ const MAX_FILE_LEN: u64 = 256 << 10;
 /// Those of the `withheld` variables, which a confined command wouldn't get, that this one seems to use: its arguments
 /// or a file that it read in `project` names them, a program that it ran is known to read them, or they hold a path
 /// that it used.
-pub fn used(withheld: &[(String, String)], argv: &[String], usage: &Usage, project: &Path) -> Vec<LearntGrant> {
+pub fn used(withheld: &[(String, String)], argv: &[String], usage: &Usage, project: &Path) -> Vec<LearnedGrant> {
     let own_files = usage.read.iter().filter(|path| path.starts_with(project) && path.is_file());
     let texts: Vec<String> = own_files.take(MAX_FILES).filter_map(|path| text_of(path)).chain(argv.to_vec()).collect();
     let words: BTreeSet<&str> =
@@ -54,7 +54,7 @@ pub fn used(withheld: &[(String, String)], argv: &[String], usage: &Usage, proje
                 || starts.iter().any(|start| name.starts_with(**start))
                 || is_used_path(value))
     };
-    let grant = |(name, _): &(String, String)| LearntGrant {
+    let grant = |(name, _): &(String, String)| LearnedGrant {
         key: "env".into(),
         value: name.clone(),
         is_default: false,

@@ -22,7 +22,7 @@ const MAX_REMEMBERED: usize = 16_000;
 
 /// How a connection to an address is to be made.
 #[derive(Debug, PartialEq)]
-pub enum Passage {
+pub enum ConnectMethod {
     /// To that very address.
     Direct,
     /// To this host, through the caller's own proxy.
@@ -136,10 +136,10 @@ impl Names {
 
     /// Routes a connection to `address` for a command that is refused nothing, with the grants that the connection
     /// takes. If several names led to the address, nothing tells which was meant.
-    pub fn learn(&self, address: SocketAddr) -> (Passage, Vec<Destination>) {
+    pub fn learn(&self, address: SocketAddr) -> (ConnectMethod, Vec<Destination>) {
         let (ip, port) = (address.ip().to_canonical(), address.port());
         if let Some(host) = self.stood_for(ip) {
-            return (Passage::Relayed(host.clone()), vec![host.at(port)]);
+            return (ConnectMethod::Relayed(host.clone()), vec![host.at(port)]);
         }
         let mut hosts: Vec<Host> =
             lock(&self.told).iter().filter(|(each, _)| *each == ip).map(|(_, host)| host.clone()).collect();
@@ -147,29 +147,29 @@ impl Names {
             let listed = resolver_files::listed_names(ip).into_iter().next().filter(|_| !ip.is_loopback());
             hosts.push(listed.unwrap_or(Host::Address(ip)));
         }
-        (Passage::Direct, hosts.iter().map(|host| host.at(port)).collect())
+        (ConnectMethod::Direct, hosts.iter().map(|host| host.at(port)).collect())
     }
 
     /// Decides a connection to `address`: by a grant for the address itself, or for a name that leads to it.
-    pub fn route(&self, address: SocketAddr) -> Passage {
+    pub fn route(&self, address: SocketAddr) -> ConnectMethod {
         let (ip, port) = (address.ip().to_canonical(), address.port());
         if let Some(host) = self.stood_for(ip) {
             let is_open = self.rules.covers(&host.at(port)) && proxy::is_behind_upstream(&host);
-            return if is_open { Passage::Relayed(host) } else { Passage::Refused(host.at(port)) };
+            return if is_open { ConnectMethod::Relayed(host) } else { ConnectMethod::Refused(host.at(port)) };
         }
         let opens = |host: &Host| self.rules.opens(&host.at(port), ip);
         let told = lock(&self.told);
         let asked: Vec<&Host> = told.iter().filter(|(each, _)| *each == ip).map(|(_, host)| host).collect();
         if opens(&Host::Address(ip)) || asked.iter().copied().any(opens) {
-            return Passage::Direct;
+            return ConnectMethod::Direct;
         }
         let listed = resolver_files::listed_names(ip);
         if listed.iter().any(opens) {
-            return Passage::Direct;
+            return ConnectMethod::Direct;
         }
         // A machine has many names for its loopback, and a client may have used none of them.
         let name = asked.first().copied().or(listed.first().filter(|_| !ip.is_loopback()));
-        Passage::Refused(name.unwrap_or(&Host::Address(ip)).at(port))
+        ConnectMethod::Refused(name.unwrap_or(&Host::Address(ip)).at(port))
     }
 }
 
@@ -189,7 +189,7 @@ mod tests {
     /// The grant that is suggested to a client which looks `name` up, and connects to its port 80.
     fn suggested(names: &Names, name: &str) -> Option<String> {
         let Lookup::Found(found) = names.look_up(name) else { return None };
-        let Passage::Refused(wanted) = names.route((found[0], 80).into()) else { panic!("{name} is open") };
+        let ConnectMethod::Refused(wanted) = names.route((found[0], 80).into()) else { panic!("{name} is open") };
         Some(wanted.to_string())
     }
 

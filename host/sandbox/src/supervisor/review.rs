@@ -49,14 +49,14 @@ impl Review {
                     some => some.iter().any(Denial::can_be_granted),
                 };
                 let private_folder = scratch.to_str().map(String::from);
-                (denials, Findings { may_lack_grant, learnt: None, private_folder })
+                (denials, Findings { may_lack_grant, learned: None, private_folder })
             }
             Review::Learning { project, dir, argv, withheld, read_only } => {
                 let usage = Usage::of(noted.take());
-                let mut learnt = usage.grants(project.as_deref(), dir.as_deref(), scratch, read_only);
+                let mut learned = usage.grants(project.as_deref(), dir.as_deref(), scratch, read_only);
                 // `sandbox.env` passes this machine's variables, not a remote host's.
-                learnt.extend(project.iter().flat_map(|project| variables::used(withheld, argv, &usage, project)));
-                (Vec::new(), Findings { learnt: Some(learnt), ..Findings::default() })
+                learned.extend(project.iter().flat_map(|project| variables::used(withheld, argv, &usage, project)));
+                (Vec::new(), Findings { learned: Some(learned), ..Findings::default() })
             }
         }
     }

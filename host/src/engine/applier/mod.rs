@@ -20,7 +20,7 @@ use crate::inputs::Running;
 use crate::model::error::{Context, Error, Result, bail};
 use crate::model::value::Value;
 use crate::output::inert_name;
-use crate::provider::{Decision, Deleted, Pass, Record, Registered, Resource, Unsettled, generated_name};
+use crate::provider::{Decision, Deleted, Interrupted, Pass, Record, Registered, Resource, generated_name};
 
 /// The inputs of what takes a replaced resource's place, by its name and the token of its kind.
 /// Only their `sandbox` is kept, once it is known.
@@ -335,7 +335,7 @@ impl<'a> Session<'a> {
         let entries = among.into_iter().filter_map(|id| Some((id, self.state.entries.get(&id)?)));
         let made =
             entries.filter(|(id, entry)| chosen(*id, entry) && !entry.doubt().is_some_and(|step| step.is_create()));
-        made.map(|(id, entry)| (id, Some(Entry { unsettled: Some(Unsettled::Delete.to_string()), ..entry.clone() })))
+        made.map(|(id, entry)| (id, Some(Entry { unsettled: Some(Interrupted::Delete.to_string()), ..entry.clone() })))
             .collect()
     }
 
@@ -344,7 +344,7 @@ impl<'a> Session<'a> {
     async fn run<T>(
         &mut self,
         noted: Pending,
-        doubt: Option<Unsettled>,
+        doubt: Option<Interrupted>,
         kind: &Registered,
         work: impl AsyncFnOnce(Resource<'_>) -> Result<T>,
         on_failure: impl FnOnce(&mut Self, &Error) -> Result<()>,
@@ -371,7 +371,7 @@ impl<'a> Session<'a> {
 }
 
 /// Ends a step that failed, and leaves what remains of its `doubt` on its entry.
-fn keep_doubt(doubt: Option<Unsettled>) -> impl FnOnce(&mut Session<'_>, &Error) -> Result<()> {
+fn keep_doubt(doubt: Option<Interrupted>) -> impl FnOnce(&mut Session<'_>, &Error) -> Result<()> {
     |session, error| session.state.give_up(doubt.and_then(|doubt| doubt.after(error)).map(|left| left.to_string()))
 }
 

@@ -11,7 +11,7 @@ use wasmcmd_sandbox::paths;
 
 use self::references::{self, Reference};
 use self::secret_env::SecretReader;
-use super::types::Kinds;
+use super::types::Types;
 use crate::config::policy::Policy;
 use crate::config::yaml::{Document, Node};
 use crate::inputs::defaults_object;
@@ -138,7 +138,7 @@ impl FileHead {
     }
 
     /// Reads its resources, and the variables that their `$secretEnv` name, as far as the policies allow.
-    pub fn with_resources<'a>(self, kinds: &'a Kinds, policies: &[Policy]) -> Result<ResourceFile<'a>> {
+    pub fn with_resources<'a>(self, kinds: &'a Types, policies: &[Policy]) -> Result<ResourceFile<'a>> {
         let FileHead { document, mut secret_names, secrets_may_be_unset: may_be_unset, .. } = self;
         let nodes = document.root.get(RESOURCES).and_then(Node::entries);
         let nodes =
@@ -186,7 +186,7 @@ fn read_resource<'a>(
     secrets: &mut SecretReader<'_>,
     name: &str,
     node: &Node,
-    kinds: &'a Kinds,
+    kinds: &'a Types,
 ) -> Result<FileResource<'a>> {
     let (at, document) = (resource_path(name), secrets.document);
     let token = node.get(TYPE).and_then(|node| node.to_value(&Type::Word).to_text());

@@ -93,7 +93,7 @@ async fn load(
 fn add_defaults(package: &Package, config: &mut Value, defaults: &Value) {
     let guards = [config[Settings::DIFF].items(), defaults[Deciding::DIFF].items()].concat();
     config.set(Settings::DIFF, Value::List(guards));
-    let takes_connection = package.config.field(Settings::CONNECTION).is_some_and(|field| !field.is.foreign);
+    let takes_connection = package.config.field(Settings::CONNECTION).is_some_and(|field| !field.is.package_defined);
     if takes_connection && config[Settings::CONNECTION].is_null() {
         config.set(Settings::CONNECTION, defaults[RemoteAccess::CONNECTION].clone());
     }

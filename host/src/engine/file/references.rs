@@ -86,7 +86,7 @@ fn with_marked_leaves(value: &Value, is_secret: bool, source: &str) -> Value {
 /// The names of what a resource of `kind` hands on.
 pub fn output_names(kind: &Registered) -> impl Iterator<Item = &str> {
     let declared = kind.schema.outputs.iter().filter(|field| !field.is_hidden());
-    let own = kind.schema.inputs.fields.iter().filter(|field| field.is.foreign || field.name == Naming::NAME);
+    let own = kind.schema.inputs.fields.iter().filter(|field| field.is.package_defined || field.name == Naming::NAME);
     declared.chain(own).map(|field| field.name.as_str()).chain(kind.kind.frame().map(|_| ID))
 }
 

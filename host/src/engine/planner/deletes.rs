@@ -7,7 +7,7 @@ use crate::engine::file::{FileResource, ResourceOptions, resource_path};
 use crate::engine::run::Session;
 use crate::engine::state::Entry;
 use crate::model::error::{Context, Result, bail};
-use crate::provider::{Record, Registered, Unsettled};
+use crate::provider::{Interrupted, Record, Registered};
 
 impl<'a> Session<'a> {
     /// The steps that delete the `chosen` entries, last first. What can't be known to exist gets none.
@@ -39,7 +39,7 @@ impl<'a> Session<'a> {
         let (entry, at) = (&self.state.entries[&id], resource_path(&wanted.name));
         // What a failed create left never was the thing that is protected.
         if (wanted.options.protect || entry.protect)
-            && !record.unsettled.as_ref().is_some_and(Unsettled::is_surely_ours)
+            && !record.unsettled.as_ref().is_some_and(Interrupted::is_surely_ours)
         {
             let reason = "this change would replace it, which deletes the old thing. Undo the change, \
                 or first apply the file with only `protect` removed";

@@ -15,7 +15,7 @@ use super::file::secret_env::keep_unset;
 use super::file::{FileResource, ResourceFile, ResourceOptions, resource_path};
 use super::run::Session;
 use super::state::Entry;
-use super::types::Displacement;
+use super::types::ReplaceReason;
 use crate::config::yaml::Document;
 use crate::decide::Action;
 use crate::inputs::Running;
@@ -248,7 +248,7 @@ impl<'a> Session<'a> {
             let position = if displaced.goes_first { 0 } else { outline.commands.len() };
             outline.commands.splice(position..position, old.outline_of_delete(&record).commands);
             let step = Step::new(name, kind, Work::Create { inputs, displaced: Some(displaced) });
-            let consent = consent_if(reason != Displacement::OtherPlace);
+            let consent = consent_if(reason != ReplaceReason::OtherPlace);
             return Ok(Step { outline, consent, precheck: named(order.precheck), ..step });
         }
         let was_generated = self.state.entries[&id].generated_name;

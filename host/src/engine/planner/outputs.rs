@@ -20,7 +20,7 @@ use crate::provider::script::missing::{MISSING_KEY, MissingValue};
 use crate::provider::{Pass, Record};
 
 /// What one resource hands on, as far as that is known.
-pub struct Handed {
+pub struct ResolvedOutputs {
     /// Its outputs.
     pub outputs: Value,
     /// The notes of which of them are missing.
@@ -30,7 +30,7 @@ pub struct Handed {
 }
 
 /// What each resource hands on, by its name.
-pub type Handovers = HashMap<String, Handed>;
+pub type Handovers = HashMap<String, ResolvedOutputs>;
 
 impl Session<'_> {
     /// Refuses a reference that can't be met, and a secret output that couldn't be stored.
@@ -47,7 +47,7 @@ impl Session<'_> {
                 return Err(document.error(&each.inputs_path().key(SecretOutputs::SECRET_OUTPUTS), needs_key));
             }
             let mut secret_outputs =
-                each.kind.schema.outputs.iter().filter(|field| field.is.foreign && holds_secret(field));
+                each.kind.schema.outputs.iter().filter(|field| field.is.package_defined && holds_secret(field));
             if let Some(field) = secret_outputs.next().filter(|_| lacks_key) {
                 return Err(document.error(&resource_path(&each.name), format!("`{}`: {needs_key}", field.name)));
             }
@@ -78,21 +78,21 @@ impl Session<'_> {
     }
 
     /// What the state's entry `id` hands on.
-    pub fn handed_now(&self, id: usize) -> Result<Handed> {
+    pub fn handed_now(&self, id: usize) -> Result<ResolvedOutputs> {
         let (kind, record) = self.record(id)?;
-        Ok(Handed { outputs: outputs_of(kind, &record), missing: missing_in(&record), is_open: false })
+        Ok(ResolvedOutputs { outputs: outputs_of(kind, &record), missing: missing_in(&record), is_open: false })
     }
 
     /// What a resource will hand on after its `step`. An update leaves its stable outputs known.
-    pub async fn handed_after(&self, step: &Step<'_>) -> Result<Handed> {
-        let unknown = Handed { outputs: Value::Unknown, missing: Value::Null, is_open: true };
+    pub async fn handed_after(&self, step: &Step<'_>) -> Result<ResolvedOutputs> {
+        let unknown = ResolvedOutputs { outputs: Value::Unknown, missing: Value::Null, is_open: true };
         let Work::Change { id, inputs, decision } = &step.work else { return Ok(unknown) };
         if decision.verdict.action > Action::Update {
             return Ok(unknown);
         }
         let (kind, old): (_, Record) = self.record(*id)?;
         let foreseen = self.quiet(&step.name, kind).update(&old, inputs, decision, Pass::Preview).await?;
-        Ok(Handed {
+        Ok(ResolvedOutputs {
             outputs: outputs_of(kind, &foreseen),
             missing: missing_in(&foreseen),
             is_open: step.may_run() || step.provisional.is_some(),
@@ -104,7 +104,7 @@ impl Session<'_> {
         let mut inputs = wanted.inputs.clone();
         for Reference { at, output } in &wanted.references {
             let refuse = |reason: String| Err(document.error(&wanted.inputs_path().join(at), reason));
-            let Some(Handed { outputs, missing, is_open }) = handed.get(&output.resource) else {
+            let Some(ResolvedOutputs { outputs, missing, is_open }) = handed.get(&output.resource) else {
                 return refuse(format!("{0} has not been created. Add --target {0}", output.resource));
             };
             let damage = MissingValue::at(missing, output.path.top()).filter(|_| !is_open);

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::step::{Step, Work, file_inputs};
 use crate::decide::Action;
-use crate::engine::options::Choices;
+use crate::engine::options::RunOptions;
 use crate::model::digest::sha256;
 use crate::model::error::{Context, Result, bail, error};
 use crate::model::value::{Secrecy, Value};
@@ -33,7 +33,7 @@ pub struct SavedPlan {
     /// The digest of each plugin that was loaded.
     plugins: BTreeSet<String>,
     /// The flags that it was made with.
-    pub choices: Choices,
+    pub choices: RunOptions,
     /// By the resource's name. A delete is under `deletes`, since one name can have both.
     steps: BTreeMap<String, ReviewedStep>,
     deletes: BTreeSet<String>,
@@ -87,7 +87,7 @@ fn deletes_among(steps: &[Step<'_>]) -> BTreeSet<String> {
 
 impl SavedPlan {
     /// The record of these `steps`.
-    pub fn of(basis: Basis, plugins: Vec<String>, choices: Choices, steps: &[Step<'_>]) -> SavedPlan {
+    pub fn of(basis: Basis, plugins: Vec<String>, choices: RunOptions, steps: &[Step<'_>]) -> SavedPlan {
         let reviewed = steps.iter().filter_map(|step| Some((step.name.clone(), ReviewedStep::of(step)?))).collect();
         SavedPlan {
             version: VERSION,

@@ -2,7 +2,7 @@
 
 use crate::decide::{Action, Verdict};
 use crate::engine::file::FileResource;
-use crate::engine::types::Displacement;
+use crate::engine::types::ReplaceReason;
 use crate::model::error::{Context, Result};
 use crate::model::schema::Type;
 use crate::model::value::{Change, Value};
@@ -68,7 +68,7 @@ pub struct Displaced {
     /// Whether it is deleted before the new one is created.
     pub goes_first: bool,
     /// Why it can't be carried on.
-    pub reason: Displacement,
+    pub reason: ReplaceReason,
 }
 
 impl<'a> Step<'a> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::provider::Unsettled;
+use crate::provider::Interrupted;
 
 /// The oldest format that is read.
 pub const FIRST_VERSION: u32 = 1;
@@ -50,8 +50,8 @@ pub struct Entry {
 
 impl Entry {
     /// What is in doubt about it.
-    pub fn doubt(&self) -> Option<Unsettled> {
-        self.unsettled.as_deref().map(Unsettled::parse)
+    pub fn doubt(&self) -> Option<Interrupted> {
+        self.unsettled.as_deref().map(Interrupted::parse)
     }
 }
 

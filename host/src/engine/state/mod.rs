@@ -26,7 +26,7 @@ pub use self::store::location::{Location, holds_a_state};
 use self::store::lock::Lock;
 use crate::frontends::cli::console;
 use crate::model::error::{Error, Result, bail, error};
-use crate::provider::Unsettled;
+use crate::provider::Interrupted;
 
 /// The size of state from which steps go to the journal.
 const JOURNAL_FROM_LEN: usize = 64 << 10;
@@ -361,7 +361,8 @@ impl State {
         let used: HashSet<&String> = self.entries.values().chain(attempts).flat_map(|entry| &entry.package).collect();
         self.stored.is_behind |= self.packages.extract_if(.., |key, _| !used.contains(key)).count() > 0;
         let has_journal = self.store.has_journal();
-        let is_attempt = |entry: &Entry| matches!(entry.doubt(), Some(Unsettled::Create | Unsettled::GeneratedCreate));
+        let is_attempt =
+            |entry: &Entry| matches!(entry.doubt(), Some(Interrupted::Create | Interrupted::GeneratedCreate));
         let is_tidy = self.entries.values().is_sorted_by_key(&rank) && !self.entries.values().any(is_attempt);
         if is_tidy && !has_journal && !self.stored.is_behind {
             return Ok(());

@@ -17,7 +17,7 @@ pub use self::config::connection::{Connection, address_of};
 pub use self::connect::pool::Pool;
 pub use self::remote::Remote;
 pub use self::run::host_folders::{CACHE_FOLDERS, FIND_CACHE};
-pub use self::sftp::{FileInfo, FileKind, FileOwner, MAX_PATH_LEN, Opening, Sftp};
+pub use self::sftp::{FileInfo, FileKind, FileOwner, MAX_PATH_LEN, OpenMode, Sftp};
 pub use self::shell::{GO, RemoteShell, printf, quote};
 pub use self::trust::hop::Hop;
 pub use self::trust::host_key::pinned_fingerprint;

@@ -26,21 +26,21 @@ pub enum Command {
     /// Show what `apply` would do, and why
     Plan {
         #[command(flatten)]
-        options: Deployment,
+        options: DeployArgs,
         #[command(flatten)]
         flags: PlanFlags,
     },
     /// Create, update, replace and delete resources to match the file
     Apply {
         #[command(flatten)]
-        options: Deployment,
+        options: DeployArgs,
         #[command(flatten)]
         flags: ApplyFlags,
     },
     /// Run each resource's `read`, and record drift
     Refresh {
         #[command(flatten)]
-        options: Deployment,
+        options: DeployArgs,
         /// Exit with 0 for no drift, 2 for drift and 1 for an error
         #[arg(long)]
         detailed_exitcode: bool,
@@ -48,7 +48,7 @@ pub enum Command {
     /// Delete every resource, last first
     Destroy {
         #[command(flatten)]
-        options: Deployment,
+        options: DeployArgs,
         /// Don't ask first
         #[arg(short, long)]
         yes: bool,
@@ -56,9 +56,9 @@ pub enum Command {
     /// Adopt a thing that exists already, without running `create`
     Import {
         #[command(flatten)]
-        adoption: Adoption,
+        import_args: ImportArgs,
         #[command(flatten)]
-        options: Deployment,
+        options: DeployArgs,
     },
     /// Take a resource out of the state, and run nothing
     ///
@@ -82,7 +82,7 @@ pub enum Command {
     #[command(subcommand)]
     State(StateCommand),
     /// Try a command in the sandbox
-    Run(Trial),
+    Run(RunArgs),
     /// Report what this kernel enforces, from live probes
     Doctor {
         /// Print the report as JSON
@@ -105,7 +105,7 @@ pub enum Command {
 
 impl Command {
     /// Its options, if it works on a state and may run commands.
-    pub fn deployment(&self) -> Option<&Deployment> {
+    pub fn deployment(&self) -> Option<&DeployArgs> {
         match self {
             Command::Plan { options, .. }
             | Command::Apply { options, .. }
@@ -132,7 +132,7 @@ pub enum SchemaName {
 }
 
 #[derive(Args)]
-pub struct Oversight {
+pub struct PolicyArgs {
     /// A policy to apply, beside any in WASMCMD_POLICY
     #[arg(long, value_name = "FILE")]
     pub policy: Vec<PathBuf>,
@@ -142,7 +142,7 @@ pub struct Oversight {
 }
 
 #[derive(Args)]
-pub struct Deployment {
+pub struct DeployArgs {
     /// The resources
     #[arg(short, long, default_value = DEFAULT_FILE)]
     pub file: PathBuf,
@@ -162,7 +162,7 @@ pub struct Deployment {
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
-    pub oversight: Oversight,
+    pub policy_args: PolicyArgs,
     /// Save each diff that fails as a case for `plugin test` [env: WASMCMD_SAVE_CASES]
     #[arg(long, value_name = "DIR")]
     pub save_cases: Option<PathBuf>,
@@ -172,7 +172,7 @@ pub struct Deployment {
 }
 
 #[derive(Args, PartialEq)]
-pub struct Deliberation {
+pub struct PlanArgs {
     /// Run each resource's `read` first, and take drift into account
     #[arg(long)]
     pub refresh: bool,
@@ -184,7 +184,7 @@ pub struct Deliberation {
 #[derive(Args, PartialEq)]
 pub struct PlanFlags {
     #[command(flatten)]
-    pub deliberation: Deliberation,
+    pub plan_args: PlanArgs,
     /// Exit with 0 for no changes, 2 for changes and 1 for an error
     #[arg(long)]
     pub detailed_exitcode: bool,
@@ -202,7 +202,7 @@ pub struct PlanFlags {
 #[derive(Args, PartialEq)]
 pub struct ApplyFlags {
     #[command(flatten)]
-    pub deliberation: Deliberation,
+    pub plan_args: PlanArgs,
     /// Apply what `plan --out` saved, or nothing
     #[arg(long, value_name = "FILE", conflicts_with_all = ["refresh", "replace", "target", "learn"])]
     pub plan: Option<PathBuf>,
@@ -245,7 +245,7 @@ pub enum StateCommand {
 }
 
 #[derive(Args, PartialEq)]
-pub struct Adoption {
+pub struct ImportArgs {
     /// The resource's key in the file
     pub name: String,
     /// The thing's id
@@ -256,7 +256,7 @@ pub struct Adoption {
 }
 
 #[derive(Args)]
-pub struct Trial {
+pub struct RunArgs {
     /// A path to read
     #[arg(long, value_name = "PATH")]
     pub read: Vec<String>,
@@ -297,7 +297,7 @@ pub struct Trial {
     #[arg(long)]
     pub dir: Option<String>,
     #[command(flatten)]
-    pub oversight: Oversight,
+    pub policy_args: PolicyArgs,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     pub command: Vec<String>,

@@ -48,7 +48,7 @@ pub async fn main() -> Result<ExitCode> {
             deploy::run(&options, Goal::Refresh { detailed_exitcode }).await
         }
         Command::Destroy { options, yes } => deploy::run(&options, Goal::Destroy { yes }).await,
-        Command::Import { adoption, options } => deploy::run(&options, Goal::Import(&adoption)).await,
+        Command::Import { import_args, options } => deploy::run(&options, Goal::Import(&import_args)).await,
         Command::Forget { name, state } => uninterrupted(|| forget::run(&name, &state)).await,
         Command::Output(request) => output::run(&request),
         Command::Unlock { state } => state::unlock(&state),

@@ -3,7 +3,7 @@
 use super::console::{self, Console};
 use crate::config::policy::Policy;
 use crate::model::error::Result;
-use crate::output::learned_grants::Lessons;
+use crate::output::learned_grants::LearnedGrants;
 use crate::output::print::Outlet;
 use crate::provider::Services;
 
@@ -11,20 +11,20 @@ use crate::provider::Services;
 pub fn start(services: &mut Services, policies: &[Policy]) -> Result<()> {
     policies.iter().try_for_each(Policy::check_learning)?;
     console::warn("--learn runs commands unconfined, with all of your files and variables");
-    services.learning = Some(Lessons::default());
+    services.learning = Some(LearnedGrants::default());
     Ok(())
 }
 
 /// Prints the block for the one command of `wasmcmd run`, whose stdout is the command's own.
 pub fn show_command(services: &Services) {
-    if let Some(blocks) = services.learning.as_ref().map(Lessons::blocks).filter(|blocks| !blocks.is_empty()) {
+    if let Some(blocks) = services.learning.as_ref().map(LearnedGrants::blocks).filter(|blocks| !blocks.is_empty()) {
         Console(Outlet::Stderr).line(blocks.trim_end());
     }
 }
 
 /// Prints the block for each resource that ran a command.
 pub fn show_resources(services: &Services, console: Console) {
-    match services.learning.as_ref().map(Lessons::named_blocks) {
+    match services.learning.as_ref().map(LearnedGrants::named_blocks) {
         Some(blocks) if blocks.is_empty() => console.line("No command ran, so nothing was learnt"),
         Some(blocks) => console.line(format!("\n# The grants of the commands that ran:\n{}", blocks.trim_end())),
         None => {}

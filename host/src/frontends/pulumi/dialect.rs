@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::schema::{OWN_PACKAGE, PulumiPackage, UPSTREAM_PACKAGE, UPSTREAM_TOKENS};
 use crate::config::policy::Policy;
-use crate::decide::{Action, Considered, Verdict, Weight};
+use crate::decide::{Action, ClassifiedChange, Verdict, Visibility};
 use crate::inputs::{
     Attempts, ConnectionInput, DeciderInput, Deciding, ProviderSettings, RemoteAccess, Running, Sandbox,
     provider_object,
@@ -17,7 +17,7 @@ use crate::kinds;
 use crate::model::error::{Cause, Error, Mistake, Result};
 use crate::model::schema::{Field, Object, Schema, Type, without_filled_lists};
 use crate::model::value::Value;
-use crate::provider::{Kind, Pass, Record, Registered, Registry, Scope, Setup, Terms, async_trait};
+use crate::provider::{FrontendOptions, Kind, Pass, Record, Registered, Registry, Scope, Setup, async_trait};
 
 /// The keys of the provider's configuration that apply under the name `command`.
 const UPSTREAM_CONFIG: [&str; 5] =
@@ -65,9 +65,9 @@ impl Dialect {
     }
 
     /// What it promises, and asks for.
-    pub fn terms(self) -> Terms {
+    pub fn terms(self) -> FrontendOptions {
         let is_upstream = self == Dialect::Upstream;
-        Terms {
+        FrontendOptions {
             assets_are_hashed: true,
             follows_any_link: is_upstream,
             ignores_shebangs: is_upstream,
@@ -171,8 +171,8 @@ impl Kind for AsUpstream {
     }
 
     /// pulumi-command runs the update for every change, and sees none in a value that becomes secret.
-    fn weigh(&self, _: &Scope<'_>, _: &Record, changes: &mut Vec<Considered>) {
-        changes.retain(|each| each.weight != Weight::Unoffered);
+    fn weigh(&self, _: &Scope<'_>, _: &Record, changes: &mut Vec<ClassifiedChange>) {
+        changes.retain(|each| each.visibility != Visibility::Hidden);
         let least = if self.schema.token() == ALWAYS_REPLACED { Action::Replace } else { Action::Update };
         changes.iter_mut().for_each(|each| each.default = each.default.max(least));
     }

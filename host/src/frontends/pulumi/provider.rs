@@ -19,7 +19,7 @@ use crate::model::error::{Error, Mistake, Result, bail, error};
 use crate::model::schema::Role;
 use crate::model::value::{Path, Secrecy, Value};
 use crate::output::{Log, print};
-use crate::provider::{Deleted, NameSource, Pass, Record, Registry, Resource, Services, Setup, Subject, Unsettled};
+use crate::provider::{Deleted, Interrupted, NameSource, Pass, Record, Registry, Resource, Services, Setup, Subject};
 use crate::support::background::lock;
 
 /// How long running steps get at shutdown. The engine kills a provider five seconds after it asks it to end.
@@ -46,7 +46,7 @@ pub struct Provider {
 }
 
 /// What a call is about.
-struct Addressee<'a> {
+struct RequestTarget<'a> {
     role: Role,
     /// With the kind's token as the engine spells it.
     subject: Subject,
@@ -58,20 +58,20 @@ struct Addressee<'a> {
     timeout: f64,
 }
 
-impl<'a> Addressee<'a> {
+impl<'a> RequestTarget<'a> {
     fn resource(urn: &'a str, timeout: f64) -> Result<Self> {
         let parts: Vec<&str> = urn.trim_start_matches("urn:pulumi:").splitn(4, "::").collect();
         let [stack, project, types, name] = parts[..] else { bail!("`{urn}` is not a URN") };
         // The types of its parents come first.
         let (parents, kind) = types.rsplit_once('$').unwrap_or(("", types));
         let subject = Subject { kind: kind.into(), name: name.into(), project: project.into(), stack: stack.into() };
-        Ok(Addressee { role: Role::Resource, subject, urn, key: format!("{parents}::{name}"), timeout })
+        Ok(RequestTarget { role: Role::Resource, subject, urn, key: format!("{parents}::{name}"), timeout })
     }
 
     fn function(token: String) -> Self {
         let [project, stack] = ["PULUMI_PROJECT", "PULUMI_STACK"].map(|name| std::env::var(name).unwrap_or_default());
         let name = token.rsplit(':').next().unwrap_or_default().into();
-        Addressee {
+        RequestTarget {
             role: Role::Function,
             subject: Subject { kind: token, name, project, stack },
             urn: "",
@@ -127,7 +127,7 @@ impl Provider {
     /// Runs `work` on a resource, and returns once the engine has had all of its log.
     async fn with<T>(
         &self,
-        Addressee { role, mut subject, urn, key, timeout }: Addressee<'_>,
+        RequestTarget { role, mut subject, urn, key, timeout }: RequestTarget<'_>,
         work: impl AsyncFnOnce(Resource<'_>, &Registry) -> Result<T>,
     ) -> Result<T> {
         let configured =
@@ -168,7 +168,7 @@ impl Provider {
             let answer = self.dialect.store_record(function.schema(), answer, None);
             Ok(InvokeResponse { r#return: self.encode(answer), failures: Vec::new() })
         };
-        self.with(Addressee::function(tok), work).await
+        self.with(RequestTarget::function(tok), work).await
     }
 
     /// Answers Check.
@@ -194,7 +194,7 @@ impl Provider {
             }
             Ok(checked)
         };
-        let checked = self.with(Addressee::resource(&urn, 0.0)?, work).await?;
+        let checked = self.with(RequestTarget::resource(&urn, 0.0)?, work).await?;
         Ok(match checked {
             Ok(inputs) => {
                 lock(&self.memory).note_checked(&urn, &inputs);
@@ -232,15 +232,15 @@ impl Provider {
             }
             Ok(response)
         };
-        self.with(Addressee::resource(&urn, 0.0)?, work).await
+        self.with(RequestTarget::resource(&urn, 0.0)?, work).await
     }
 
     /// Answers Create.
     pub async fn create_resource(&self, request: CreateRequest) -> Result<CreateResponse, Status> {
         let CreateRequest { urn, properties, timeout, preview } = request;
         lock(&self.memory).last_calls.remove(&urn);
-        let addressee = Addressee::resource(&urn, timeout)?;
-        let id = if preview { String::new() } else { format!("{}{}", addressee.subject.name, random_hex(4)) };
+        let target = RequestTarget::resource(&urn, timeout)?;
+        let id = if preview { String::new() } else { format!("{}{}", target.subject.name, random_hex(4)) };
         let work = async |resource: Resource<'_>, _: &Registry| {
             let inputs = wire::decode(properties)?;
             resource.refusal_of_create(&inputs).await?.iter().try_for_each(Verdict::unless_refused)?;
@@ -252,7 +252,7 @@ impl Provider {
             let id = resource.id_of(&record).unwrap_or_else(|| id.clone());
             Ok(Ok((id, self.dialect.store_record(resource.schema(), record, None))))
         };
-        let (id, properties) = self.with(addressee, work).await??;
+        let (id, properties) = self.with(target, work).await??;
         Ok(CreateResponse { id, properties: self.encode(properties) })
     }
 
@@ -303,7 +303,7 @@ impl Provider {
                 }
             }
         };
-        Ok(UpdateResponse { properties: self.encode(self.with(Addressee::resource(&urn, timeout)?, work).await??) })
+        Ok(UpdateResponse { properties: self.encode(self.with(RequestTarget::resource(&urn, timeout)?, work).await??) })
     }
 
     /// Answers Read: a refresh or a `.get`, or an import when the engine has nothing stored.
@@ -329,7 +329,7 @@ impl Provider {
             Ok(Some((inputs, fresh, drifted)))
         };
         // An empty response is how the engine is told that the thing is gone.
-        let Some((inputs, record, drifted)) = self.with(Addressee::resource(&urn, timeout)?, work).await? else {
+        let Some((inputs, record, drifted)) = self.with(RequestTarget::resource(&urn, timeout)?, work).await? else {
             return Ok(ReadResponse::default());
         };
         lock(&self.memory).last_calls.insert(urn, LastCall::Read(drifted));
@@ -354,14 +354,14 @@ impl Provider {
                     Ok(())
                 }
                 // The engine stores nothing from a failed Delete.
-                Err(error) if Unsettled::Delete.after(&error).is_some() => Err(error.advise(
+                Err(error) if Interrupted::Delete.after(&error).is_some() => Err(error.advise(
                     "The thing may be gone, and the stack can't note that. If you mean to keep it after all, \
                      run `pulumi refresh` or replace it",
                 )),
                 Err(error) => Err(error),
             }
         };
-        self.with(Addressee::resource(&urn, timeout)?, work).await?;
+        self.with(RequestTarget::resource(&urn, timeout)?, work).await?;
         lock(&self.memory).still_standing.remove(&urn);
         Ok(())
     }

@@ -103,7 +103,8 @@ impl PackageWriter<'_> {
         let echoes_inputs = kind.role == Role::Resource || [OWN_PACKAGE, UPSTREAM_PACKAGE].contains(&self.name);
         let fields =
             kind.inputs.fields.iter().filter(|_| echoes_inputs).chain(&kind.outputs).filter(|field| !field.is_hidden());
-        let is_always_there = |field: &&Field| is_demanded(field) || (field.is.foreign && field.default.is_some());
+        let is_always_there =
+            |field: &&Field| is_demanded(field) || (field.is.package_defined && field.default.is_some());
         let always: Json = fields.clone().filter(is_always_there).map(|field| &*field.name).collect();
         json!({"type": "object", "properties": self.checked_properties(fields), "required": always})
     }
@@ -126,7 +127,7 @@ impl PackageWriter<'_> {
             property["description"] = format!("{}{}", field.doc, default.unwrap_or_default()).trim_start().into();
             // Pulumi's schema has defaults only for single values.
             if let Some(default @ (Value::Text(_) | Value::Number(_) | Value::Bool(_))) = &field.default
-                && field.is.foreign
+                && field.is.package_defined
             {
                 property["default"] = default.to_json(Secrecy::Hide);
             }

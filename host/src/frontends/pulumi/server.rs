@@ -13,7 +13,7 @@ use super::peer;
 use super::proto::resource_provider_server::ResourceProviderServer;
 use super::provider::Provider;
 use crate::model::error::Result;
-use crate::output::learned_grants::Lessons;
+use crate::output::learned_grants::LearnedGrants;
 use crate::provider::Services;
 
 /// The largest request, which is as large as the engine's own limit.
@@ -36,7 +36,7 @@ pub async fn main() -> Result<ExitCode> {
 
     let mut services = Services::new(std::env::current_dir()?, None)?;
     if let Some(file) = wasmcmd_sandbox::paths::from_variable("WASMCMD_LEARN") {
-        services.learning = Some(Lessons::in_file(&file)?);
+        services.learning = Some(LearnedGrants::in_file(&file)?);
         services.own_files.push(wasmcmd_sandbox::paths::real(&services.project.join(file)));
     }
     let provider = Arc::new(Provider::new(services, dialect, engine));

@@ -10,7 +10,7 @@ use crate::model::value::Value;
 use crate::provider::identify::target_of_script;
 use crate::provider::script::missing::{self, MissingInput, MissingValue, names_in_state_file};
 use crate::provider::script::{CommandInputs, NAME_VARIABLE, PREVIOUS_STREAMS};
-use crate::provider::{DeleteTarget, Record, Scope, ScriptText, Unsettled};
+use crate::provider::{DeleteTarget, Interrupted, Record, Scope, ScriptText};
 
 /// The outputs that a script can take.
 pub const OUTPUTS: [&str; 3] = [Streams::STDOUT, Streams::STDERR, Streams::RESULT];
@@ -78,7 +78,7 @@ fn named_outputs(text: &ScriptText, record: &Record) -> Value {
             _ if is_to_come || (is_unwritten && record.unsettled.is_some()) => Some((key, Value::Unknown)),
             _ if part.entries().next().is_some() => Some((key, part)),
             // What a create wrote before it failed may as well be a server's complaint.
-            _ if record.unsettled.as_ref().is_some_and(Unsettled::is_create) => Some((key, Value::Unknown)),
+            _ if record.unsettled.as_ref().is_some_and(Interrupted::is_create) => Some((key, Value::Unknown)),
             whole => (!whole.is_null() && whole.as_str() != Some("")).then(|| (key, whole.clone())),
         }
     };

@@ -6,8 +6,8 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::files::Files;
-use super::inputs::{CopyOutputs, FetchPaths, Placement, Upkeep};
-use super::manifest::{self, Held, Manifest, Standing};
+use super::inputs::{CopyOutputs, FetchPaths, Placement, SyncOptions};
+use super::manifest::{self, EntryContent, Manifest, Ownership};
 use super::survey;
 use super::tree::{folders_up_from, split};
 use crate::config::policy::Policy;
@@ -19,7 +19,7 @@ use crate::model::schema::Declared;
 use crate::model::value::Value;
 use crate::provider::scope::attempt::within_limits;
 use crate::provider::scope::grants;
-use crate::provider::{Record, Scope, Unsettled};
+use crate::provider::{Interrupted, Record, Scope};
 
 /// How many drifted paths a refresh lists.
 const MAX_DRIFTED_NAMED: usize = 20;
@@ -43,29 +43,30 @@ pub fn identity(scope: &Scope<'_>) -> String {
 
 /// Whether a delete is to remove the copied files. pulumi-command's records don't say which those are.
 pub fn removes_files(record: &Record) -> bool {
-    Upkeep::from_value(&record.inputs).delete_on_destroy
+    SyncOptions::from_value(&record.inputs).delete_on_destroy
         && (!record.outputs[CopyOutputs::COPIED].is_null() || was_cut(record))
 }
 
 /// Whether the record's last copy was cut off, and may have left temporary files.
 pub fn was_cut(record: &Record) -> bool {
-    record.unsettled.as_ref().is_some_and(|step| *step != Unsettled::Delete)
+    record.unsettled.as_ref().is_some_and(|step| *step != Interrupted::Delete)
 }
 
 /// What the source had at the last copy, by its paths at the destination.
-pub fn expected(record: &Record) -> HashMap<String, Held> {
-    let current = recorded_manifest(record).into_iter().filter(|(_, (standing, _))| *standing != Standing::Left);
+pub fn expected(record: &Record) -> HashMap<String, EntryContent> {
+    let current = recorded_manifest(record).into_iter().filter(|(_, (ownership, _))| *ownership != Ownership::Left);
     current.map(|(path, (_, held))| (path, held)).collect()
 }
 
 /// A line for each of the [`expected`] paths that is otherwise among `files`. A mode counts only if `mode` gives it.
 pub async fn differences(files: &dyn Files, record: &Record) -> Result<Vec<String>> {
-    let (expected, has_mode) = (expected(record), Upkeep::from_value(&record.inputs).mode.is_some());
+    let (expected, has_mode) = (expected(record), SyncOptions::from_value(&record.inputs).mode.is_some());
     let paths: Vec<String> = expected.keys().cloned().collect();
     let listing = files.look(&paths, false).await?;
     let now = survey::contents(files, &listing).await?;
-    let is_same =
-        |now: &Held, held: &Held| if has_mode && !held.is_folder() { now == held } else { now.has_content_of(held) };
+    let is_same = |now: &EntryContent, held: &EntryContent| {
+        if has_mode && !held.is_folder() { now == held } else { now.has_content_of(held) }
+    };
     let drifted = expected.iter().filter(|(path, held)| !now.get(*path).is_some_and(|now| is_same(now, held)));
     let line =
         |path: &String| format!("{path} {}", if listing.contains_key(path) { "was changed" } else { "is missing" });

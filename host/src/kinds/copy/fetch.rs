@@ -7,14 +7,14 @@ use wasmcmd_sandbox::paths;
 use super::claims::Claims;
 use super::common::{self, check_allowed, from_home, identity, on_host, recorded_manifest};
 use super::files::{self, LocalFiles};
-use super::inputs::{CopyOutputs, FetchOutputs, FetchPaths, Upkeep, fetch_schema};
+use super::inputs::{CopyOutputs, FetchOutputs, FetchPaths, SyncOptions, fetch_schema};
 use super::manifest::{self, Manifest};
 use super::remote_tree::RemoteTree;
 use super::sync::landing::Landing;
 use super::sync::transfer::{self, Transfer};
 use super::sync::work_list::Modes;
 use super::tree::join;
-use crate::decide::{Action, Considered, Verdict, Weight};
+use crate::decide::{Action, ClassifiedChange, Verdict, Visibility};
 use crate::exec::ssh::Remote;
 use crate::inputs::Observations;
 use crate::model::error::{Context, Mistake, Result, bail, error};
@@ -102,9 +102,10 @@ impl Kind for Fetches {
 
     /// Another `localPath` is another thing. A missing file is fetched again without a refresh, since a new checkout
     /// has the state and not the file.
-    fn weigh(&self, scope: &Scope<'_>, old: &Record, changes: &mut Vec<Considered>) {
+    fn weigh(&self, scope: &Scope<'_>, old: &Record, changes: &mut Vec<ClassifiedChange>) {
         for moved in changes.iter_mut().filter(|each| each.change.path.top() == FetchPaths::LOCAL_PATH) {
-            if moved.weight == Weight::Ordinary && !moved.change.after.as_ref().is_some_and(Value::has_unknown) {
+            if moved.visibility == Visibility::Ordinary && !moved.change.after.as_ref().is_some_and(Value::has_unknown)
+            {
                 moved.default = Action::Replace;
             }
         }
@@ -113,7 +114,7 @@ impl Kind for Fetches {
         if let Some(path) = missing.min().filter(|_| !old.has_drifted()) {
             let after = Some(Value::from(format!("{path} is missing")).secret_if(has_secret_path(old)));
             let change = Change { path: value::Path::of(Observations::OBSERVED), before: None, after };
-            changes.push(Considered { change, default: Action::Update, weight: Weight::Ordinary });
+            changes.push(ClassifiedChange { change, default: Action::Update, visibility: Visibility::Ordinary });
         }
     }
 
@@ -227,7 +228,7 @@ async fn write(
     record: &Record,
     previous: Manifest,
 ) -> Result<Manifest> {
-    let upkeep: Upkeep = scope.read(&record.inputs);
+    let sync_options: SyncOptions = scope.read(&record.inputs);
     for path in source.list().await? {
         scope.log.warn(format!("{path} is not a file, a folder or a link, so it is left out"));
     }
@@ -253,7 +254,7 @@ async fn write(
     std::fs::create_dir_all(target.parent()).context(|| format!("can't make {}", target.parent().display()))?;
     let local = LocalFiles::at(&target.path)?;
     let mut tree = source.fetch(remote, &local, &top).await?;
-    tree.prepare_modes(upkeep.mode.map(|mode| mode.0));
+    tree.prepare_modes(sync_options.mode.map(|mode| mode.0));
     let destination = &target.destination(&local);
     let transfer = Transfer {
         remote,
@@ -264,8 +265,8 @@ async fn write(
         last_destination: destination,
         landing: Landing::Mirror,
         owner: None,
-        prune: upkeep.prune,
-        modes: if upkeep.mode.is_some() { Modes::Given } else { Modes::Inherited },
+        prune: sync_options.prune,
+        modes: if sync_options.mode.is_some() { Modes::Given } else { Modes::Inherited },
         known_hash: None,
     };
     transfer.run(tree, previous).await
@@ -283,7 +284,7 @@ async fn differences(scope: &Scope<'_>, remote: Remote<'_>, record: &Record) -> 
         return Ok(Vec::from_iter(is_changed.then(|| format!("{path} was changed on the host"))));
     };
     source.list().await?;
-    let mode = Upkeep::from_value(&record.inputs).mode.map(|mode| mode.0);
+    let mode = SyncOptions::from_value(&record.inputs).mode.map(|mode| mode.0);
     let (now, then, top) =
         (source.contents_at(&target.top(&source), mode).await?, common::expected(record), target.top(&source));
     let changed = now.iter().filter(|(path, held)| !then.get(*path).is_some_and(|then| then.has_source_of(held))).map(

@@ -25,7 +25,7 @@ const DEFAULT_MODE: u32 = 0o644;
 const EMPTY_TAR: [u8; 1024] = [0; 1024];
 
 /// Where one part of an asset comes from, once it is known to be allowed.
-enum Provenance {
+enum AssetOrigin {
     Text(String),
     Path(PathBuf),
     Url(String),
@@ -44,7 +44,7 @@ pub fn check_asset(scope: &Scope<'_>, asset: &Asset) -> Result<()> {
 /// Whether a local file or folder of the asset doesn't exist.
 pub fn is_missing(scope: &Scope<'_>, asset: &Asset) -> bool {
     origins(scope, asset)
-        .is_ok_and(|all| all.iter().any(|(_, origin)| matches!(origin, Provenance::Path(path) if !path.exists())))
+        .is_ok_and(|all| all.iter().any(|(_, origin)| matches!(origin, AssetOrigin::Path(path) if !path.exists())))
 }
 
 /// Lists the asset's files, links and folders, and downloads what is behind a URL.
@@ -55,16 +55,16 @@ pub async fn gather(scope: &Scope<'_>, asset: &Asset) -> Result<Tree> {
 /// The same for only the parts that are local files and folders. `None` if it has none.
 pub async fn gather_local(scope: &Scope<'_>, asset: &Asset) -> Result<Option<Tree>> {
     let mut origins = origins(scope, asset)?;
-    origins.retain(|(_, origin)| matches!(origin, Provenance::Path(_)));
+    origins.retain(|(_, origin)| matches!(origin, AssetOrigin::Path(_)));
     if origins.is_empty() { Ok(None) } else { read(scope, asset, origins).await.map(Some) }
 }
 
-async fn read(scope: &Scope<'_>, asset: &Asset, origins: Vec<(String, Provenance)>) -> Result<Tree> {
+async fn read(scope: &Scope<'_>, asset: &Asset, origins: Vec<(String, AssetOrigin)>) -> Result<Tree> {
     let mut tree = Tree { name: own_name(asset).map(String::from), items: BTreeMap::new() };
     let skipped = grants::never_read(scope, &[]);
     let mut downloads = Downloads::new();
     for (_, origin) in &origins {
-        if let Provenance::Url(url) = origin {
+        if let AssetOrigin::Url(url) = origin {
             downloads.insert(url.clone(), Arc::new(fetch_file(url).await?));
         }
     }
@@ -86,12 +86,12 @@ fn own_name(asset: &Asset) -> Option<&str> {
 }
 
 /// Each part of the asset, with its path beneath the asset.
-fn origins(scope: &Scope<'_>, asset: &Asset) -> Result<Vec<(String, Provenance)>> {
-    let local = |path: &str| grants::readable(scope, path.as_ref()).map(Provenance::Path);
+fn origins(scope: &Scope<'_>, asset: &Asset) -> Result<Vec<(String, AssetOrigin)>> {
+    let local = |path: &str| grants::readable(scope, path.as_ref()).map(AssetOrigin::Path);
     let origin = match &asset.content {
-        Content::Text(text) => Provenance::Text(text.clone()),
-        Content::Omitted if asset.is_archive && asset.hash == sha256(EMPTY_TAR) => Provenance::Members,
-        Content::Omitted if asset.hash.is_empty() || asset.hash == sha256("") => Provenance::Text(String::new()),
+        Content::Text(text) => AssetOrigin::Text(text.clone()),
+        Content::Omitted if asset.is_archive && asset.hash == sha256(EMPTY_TAR) => AssetOrigin::Members,
+        Content::Omitted if asset.hash.is_empty() || asset.hash == sha256("") => AssetOrigin::Text(String::new()),
         Content::Omitted => {
             bail!("only the hash of `source` is known, so it can't be copied. Take it out of `ignoreChanges`")
         }
@@ -99,11 +99,11 @@ fn origins(scope: &Scope<'_>, asset: &Asset) -> Result<Vec<(String, Provenance)>
         Content::Uri(uri) => match uri.strip_prefix("file://") {
             Some(path) => local(path)?,
             None => {
-                scope.policies().iter().try_for_each(Policy::check_download).map(|()| Provenance::Url(uri.clone()))?
+                scope.policies().iter().try_for_each(Policy::check_download).map(|()| AssetOrigin::Url(uri.clone()))?
             }
         },
         Content::Members(members) => {
-            let mut all = vec![(String::new(), Provenance::Members)];
+            let mut all = vec![(String::new(), AssetOrigin::Members)];
             for (name, member) in members {
                 let path = member_path(name, member)?;
                 all.extend(origins(scope, member)?.into_iter().map(|(at, origin)| (join(&path, &at), origin)));
@@ -139,20 +139,20 @@ fn add_missing_folders(items: &mut BTreeMap<String, Item>) -> Result<()> {
 fn add(
     items: &mut BTreeMap<String, Item>,
     at: String,
-    origin: Provenance,
+    origin: AssetOrigin,
     skipped: &[PathBuf],
     downloads: &Downloads,
 ) -> Result<()> {
     let item = match origin {
-        Provenance::Members => Item::Folder(None),
-        Provenance::Text(text) => {
+        AssetOrigin::Members => Item::Folder(None),
+        AssetOrigin::Text(text) => {
             Item::File { len: text.len() as u64, data: FileData::Text(text.into_bytes().into()), mode: DEFAULT_MODE }
         }
-        Provenance::Url(url) => {
+        AssetOrigin::Url(url) => {
             let file = downloads[&url].clone();
             Item::File { len: file.as_file().metadata()?.len(), data: FileData::Downloaded(file), mode: DEFAULT_MODE }
         }
-        Provenance::Path(path) => add_local(items, &at, &path, skipped)?,
+        AssetOrigin::Path(path) => add_local(items, &at, &path, skipped)?,
     };
     items.entry(at).or_insert(item);
     Ok(())

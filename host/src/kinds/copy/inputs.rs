@@ -60,7 +60,7 @@ pub struct FetchOutputs {
 
 /// How a copy's files are kept, in either direction.
 #[derive(Declared)]
-pub struct Upkeep {
+pub struct SyncOptions {
     /// The files' mode in octal, as text: `"0640"`. By default a new file gets its source's, less the right of group and
     /// others to write.
     pub mode: Option<FileMode>,
@@ -114,7 +114,7 @@ impl Input for FileMode {
 }
 
 fn inputs(own: Vec<Field>) -> Vec<Field> {
-    [own, Upkeep::fields(), Deciding::fields(), Attempts::fields(), RemoteAccess::fields()].concat()
+    [own, SyncOptions::fields(), Deciding::fields(), Attempts::fields(), RemoteAccess::fields()].concat()
 }
 
 fn schema(token: &str, doc: &str, source: Vec<Field>) -> Schema {

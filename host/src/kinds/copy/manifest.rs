@@ -7,7 +7,7 @@ use crate::model::value::Value;
 
 /// What a path holds.
 #[derive(Clone, PartialEq)]
-pub enum Held {
+pub enum EntryContent {
     /// A file, with its permission bits and its hash. In a record the bits are those that its source gave it.
     File { mode: u32, sha256: String },
     /// A symbolic link to this target.
@@ -19,23 +19,24 @@ pub enum Held {
 /// The mode of most folders, which a record leaves unsaid.
 pub const USUAL_FOLDER: u32 = 0o755;
 
-impl Held {
+impl EntryContent {
     /// Whether it is a folder.
     pub fn is_folder(&self) -> bool {
-        matches!(self, Held::Folder(_))
+        matches!(self, EntryContent::Folder(_))
     }
 
     /// Whether the two are the same, but for the bits of a mode that aren't copied.
-    pub fn has_source_of(&self, other: &Held) -> bool {
-        let copied = |held: &Held| if let Held::File { mode, .. } = held { mode & !SHARED_WRITING } else { 0 };
+    pub fn has_source_of(&self, other: &EntryContent) -> bool {
+        let copied =
+            |held: &EntryContent| if let EntryContent::File { mode, .. } = held { mode & !SHARED_WRITING } else { 0 };
         self.has_content_of(other) && copied(self) == copied(other)
     }
 
     /// Whether the two are the same, but for their modes.
-    pub fn has_content_of(&self, other: &Held) -> bool {
+    pub fn has_content_of(&self, other: &EntryContent) -> bool {
         match (self, other) {
-            (Held::File { sha256, .. }, Held::File { sha256: others, .. }) => sha256 == others,
-            (Held::Folder(_), Held::Folder(_)) => true,
+            (EntryContent::File { sha256, .. }, EntryContent::File { sha256: others, .. }) => sha256 == others,
+            (EntryContent::Folder(_), EntryContent::Folder(_)) => true,
             _ => self == other,
         }
     }
@@ -43,7 +44,7 @@ impl Held {
 
 /// What a path has to do with this resource.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Standing {
+pub enum Ownership {
     /// This resource put it there.
     Put,
     /// It was there already, with the right content, so it is never removed.
@@ -53,17 +54,18 @@ pub enum Standing {
 }
 
 /// Each path at the destination that a copy knows of.
-pub type Manifest = BTreeMap<String, (Standing, Held)>;
+pub type Manifest = BTreeMap<String, (Ownership, EntryContent)>;
 
-const STANDINGS: [(&str, Standing); 3] = [("put", Standing::Put), ("found", Standing::Found), ("left", Standing::Left)];
+const STANDINGS: [(&str, Ownership); 3] =
+    [("put", Ownership::Put), ("found", Ownership::Found), ("left", Ownership::Left)];
 
 /// The manifest as it is recorded: a line such as `put file 0644 HASH` for each path.
 pub fn to_value(manifest: &Manifest) -> Value {
-    let line = |(standing, held): &(Standing, Held)| match (STANDINGS[*standing as usize].0, held) {
-        (standing, Held::File { mode, sha256 }) => format!("{standing} file {mode:04o} {sha256}"),
-        (standing, Held::Link(target)) => format!("{standing} link {target}"),
-        (standing, Held::Folder(USUAL_FOLDER)) => format!("{standing} folder"),
-        (standing, Held::Folder(mode)) => format!("{standing} folder {mode:04o}"),
+    let line = |(ownership, held): &(Ownership, EntryContent)| match (STANDINGS[*ownership as usize].0, held) {
+        (ownership, EntryContent::File { mode, sha256 }) => format!("{ownership} file {mode:04o} {sha256}"),
+        (ownership, EntryContent::Link(target)) => format!("{ownership} link {target}"),
+        (ownership, EntryContent::Folder(USUAL_FOLDER)) => format!("{ownership} folder"),
+        (ownership, EntryContent::Folder(mode)) => format!("{ownership} folder {mode:04o}"),
     };
     manifest.iter().map(|(path, entry)| (path, line(entry).into())).collect()
 }
@@ -71,23 +73,23 @@ pub fn to_value(manifest: &Manifest) -> Value {
 /// Reads what [`to_value`] wrote.
 pub fn parse(copied: &BTreeMap<String, String>) -> Manifest {
     let entry = |line: &str| {
-        let (standing, rest) = line.split_once(' ')?;
+        let (ownership, rest) = line.split_once(' ')?;
         let held = match rest.split_once(' ') {
-            None => Held::Folder(USUAL_FOLDER),
-            Some(("folder", mode)) => Held::Folder(u32::from_str_radix(mode, 8).ok()?),
-            Some(("link", target)) => Held::Link(target.into()),
+            None => EntryContent::Folder(USUAL_FOLDER),
+            Some(("folder", mode)) => EntryContent::Folder(u32::from_str_radix(mode, 8).ok()?),
+            Some(("link", target)) => EntryContent::Link(target.into()),
             Some((_, file)) => file.split_once(' ').and_then(|(mode, sha256)| {
-                Some(Held::File { mode: u32::from_str_radix(mode, 8).ok()?, sha256: sha256.into() })
+                Some(EntryContent::File { mode: u32::from_str_radix(mode, 8).ok()?, sha256: sha256.into() })
             })?,
         };
-        Some((STANDINGS.iter().find(|(name, _)| *name == standing)?.1, held))
+        Some((STANDINGS.iter().find(|(name, _)| *name == ownership)?.1, held))
     };
     copied.iter().filter_map(|(path, line)| Some((path.clone(), entry(line)?))).collect()
 }
 
 /// Whether this resource put `path` there.
 pub fn is_own(manifest: &Manifest, path: &str) -> bool {
-    manifest.get(path).is_some_and(|(standing, _)| *standing != Standing::Found)
+    manifest.get(path).is_some_and(|(ownership, _)| *ownership != Ownership::Found)
 }
 
 /// Whether it did, and as a file or a link.
@@ -98,10 +100,10 @@ pub fn is_own_file(manifest: &Manifest, path: &str) -> bool {
 /// What `previous` put there and `current` no longer has. A path whose folder has become a file or a link is gone.
 pub fn left_behind(previous: &Manifest, current: &Manifest) -> Manifest {
     let is_no_folder = |above: &str| current.get(above).is_some_and(|(_, held)| !held.is_folder());
-    let left = previous.iter().filter(|(path, (standing, _))| {
-        *standing != Standing::Found && !current.contains_key(*path) && !folders_above(path).any(is_no_folder)
+    let left = previous.iter().filter(|(path, (ownership, _))| {
+        *ownership != Ownership::Found && !current.contains_key(*path) && !folders_above(path).any(is_no_folder)
     });
-    left.map(|(path, (_, held))| (path.clone(), (Standing::Left, held.clone()))).collect()
+    left.map(|(path, (_, held))| (path.clone(), (Ownership::Left, held.clone()))).collect()
 }
 
 /// Whether `manifest` has a path beneath `folder`.

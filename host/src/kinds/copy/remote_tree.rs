@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::files::{Files, Listing, LocalFiles};
-use super::manifest::Held;
+use super::manifest::EntryContent;
 use super::progress::Progress;
 use super::spool::Spool;
 use super::survey::{self, of_kind};
@@ -79,13 +79,15 @@ impl<'a> RemoteTree<'a> {
     }
 
     /// What the destination must hold, if the source lands at `top` and its files are to have `mode`.
-    pub async fn contents_at(&self, top: &str, mode: Option<u32>) -> Result<HashMap<String, Held>> {
+    pub async fn contents_at(&self, top: &str, mode: Option<u32>) -> Result<HashMap<String, EntryContent>> {
         let listing: Listing = self.paths_from(self.path).into_iter().zip(self.entries.values().copied()).collect();
         let mut now = survey::contents(self.files, &listing).await?;
         let landed = |beneath: &String| {
             let path = join(self.path, beneath);
             let held = match now.remove(&path).ok_or_else(|| error!("can't read {path} on the host"))? {
-                Held::File { mode: own, sha256 } => Held::File { mode: mode.unwrap_or(own & PLAIN_BITS), sha256 },
+                EntryContent::File { mode: own, sha256 } => {
+                    EntryContent::File { mode: mode.unwrap_or(own & PLAIN_BITS), sha256 }
+                }
                 other => other,
             };
             Ok((join(top, beneath), held))

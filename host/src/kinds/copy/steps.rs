@@ -4,8 +4,8 @@ use super::claims::Claims;
 use super::common::{self, check_allowed, from_home, identity, on_host, recorded_manifest};
 use super::files::{self, look_up_owner};
 use super::gather::{check_asset, gather, gather_local, is_missing};
-use super::inputs::{AssetSource, CopyOutputs, FileSource, Placement, Upkeep, asset_schema, file_schema};
-use super::manifest::{self, Manifest, Standing};
+use super::inputs::{AssetSource, CopyOutputs, FileSource, Placement, SyncOptions, asset_schema, file_schema};
+use super::manifest::{self, Manifest, Ownership};
 use super::sync::landing::Landing;
 use super::sync::transfer::{self, Transfer};
 use super::sync::work_list::Modes;
@@ -82,7 +82,7 @@ impl Kind for Copies {
         // A path that isn't whole starts at its user's home.
         let is_same_home = was.has_user_of(&is) || destination(old).starts_with('/');
         self.copy(scope, record, Some(old).filter(|_| was.has_address_of(&is) && is_same_home), pass).await?;
-        let Upkeep { prune, delete_on_destroy, .. } = scope.read(&record.inputs);
+        let SyncOptions { prune, delete_on_destroy, .. } = scope.read(&record.inputs);
         if pass == Pass::Real && was.has_address_of(&is) && !is_same_home && (prune || delete_on_destroy) {
             // The new copy is complete, and failing now would lose the record of it.
             if let Err(cause) = undo(scope, old, Some(recorded_manifest(old)), true).await {
@@ -159,7 +159,7 @@ impl Copies {
             // A repair of drift puts back just what is recorded, so what depends on that doesn't change.
             let is_local = self.source(&record.inputs).is_some_and(|asset| !matches!(asset.content, Content::Uri(_)));
             let is_repair = |old: &&Record| {
-                let is_all_put = recorded_manifest(old).values().all(|(standing, _)| *standing != Standing::Found);
+                let is_all_put = recorded_manifest(old).values().all(|(ownership, _)| *ownership != Ownership::Found);
                 is_local && is_all_put && old.has_drifted() && old.unsettled.is_none() && old.inputs == record.inputs
             };
             let copied = old.filter(is_repair).map_or(Value::Unknown, |old| old.outputs[CopyOutputs::COPIED].clone());
@@ -185,7 +185,8 @@ impl Copies {
         record: &Record,
         old: Option<&Record>,
     ) -> Result<Manifest> {
-        let (placement, upkeep): (Placement, Upkeep) = (scope.read(&record.inputs), scope.read(&record.inputs));
+        let (placement, sync_options): (Placement, SyncOptions) =
+            (scope.read(&record.inputs), scope.read(&record.inputs));
         let asset = self.source(&record.inputs).ok_or_else(|| error!("there is no source to copy"))?;
         let gathering = async {
             let gathered = remote.stop.run_until_cancelled(gather(scope, &asset)).await;
@@ -199,8 +200,8 @@ impl Copies {
         // Text is made private only where `mode` could open it again.
         let is_secret_text =
             record.inputs[AssetSource::SOURCE].is_secret() && matches!(asset.content, Content::Text(_));
-        let private = (is_secret_text && scope.schema.declares(Upkeep::MODE)).then_some(PRIVATE_MODE);
-        tree.prepare_modes(upkeep.mode.map(|mode| mode.0).or(private));
+        let private = (is_secret_text && scope.schema.declares(SyncOptions::MODE)).then_some(PRIVATE_MODE);
+        tree.prepare_modes(sync_options.mode.map(|mode| mode.0).or(private));
         let is_hashed_file = scope.setup.terms.assets_are_hashed
             && !asset.is_archive
             && matches!(tree.top(), Some(Item::File { .. }))
@@ -214,8 +215,8 @@ impl Copies {
             last_destination: &destination(old.unwrap_or(record)),
             landing: if self == Copies::OneFile { Landing::Exact } else { Landing::LikeCp },
             owner,
-            prune: upkeep.prune,
-            modes: match upkeep.mode {
+            prune: sync_options.prune,
+            modes: match sync_options.mode {
                 _ if scope.setup.terms.copies_in_place => Modes::InPlace,
                 Some(_) => Modes::Given,
                 None => Modes::Inherited,
@@ -249,7 +250,7 @@ fn destination(record: &Record) -> String {
 async fn layout_hash(scope: &Scope<'_>, asset: &Asset, inputs: &Value) -> Value {
     let Ok(Some(mut tree)) = gather_local(scope, asset).await else { return Value::Null };
     // With `mode`, the files' own don't reach the host.
-    tree.set_modes(Upkeep::from_value(inputs).mode.map(|_| 0));
+    tree.set_modes(SyncOptions::from_value(inputs).mode.map(|_| 0));
     tree.layout_digest().into()
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use tokio::sync::mpsc;
 
 use super::files::{Files, Listing, MAX_ENTRIES};
-use super::manifest::Held;
+use super::manifest::EntryContent;
 use super::progress::Progress;
 use super::spool::Spool;
 use super::tree::{FileData, join};
@@ -29,15 +29,15 @@ pub fn of_kind<'l>(listing: impl IntoIterator<Item = (&'l String, &'l FileInfo)>
 }
 
 /// What each path of `listing` holds. One that can't be read, or is no file, link or folder, is left out.
-pub async fn contents(files: &dyn Files, listing: &Listing) -> Result<HashMap<String, Held>> {
+pub async fn contents(files: &dyn Files, listing: &Listing) -> Result<HashMap<String, EntryContent>> {
     let (regular, links) = (of_kind(listing, FileKind::File), of_kind(listing, FileKind::Link));
     let (mut hashes, mut targets) = tokio::try_join!(hashes(files, listing, regular), files.link_targets(&links))?;
     let mut held = HashMap::new();
     for (path, found) in listing {
         let now = match found.kind {
-            FileKind::Folder => Some(Held::Folder(found.mode)),
-            FileKind::Link => targets.remove(path).map(Held::Link),
-            FileKind::File => hashes.remove(path).map(|sha256| Held::File { mode: found.mode, sha256 }),
+            FileKind::Folder => Some(EntryContent::Folder(found.mode)),
+            FileKind::Link => targets.remove(path).map(EntryContent::Link),
+            FileKind::File => hashes.remove(path).map(|sha256| EntryContent::File { mode: found.mode, sha256 }),
             FileKind::Other => None,
             FileKind::Hidden => return Err(hidden(path)),
         };

@@ -13,7 +13,7 @@ use super::printed;
 use super::source::bundle::own_plugin;
 use super::source::origin::Origin;
 use super::variables::{is_passable, variables};
-use crate::exec::Luggage;
+use crate::exec::PackageFiles;
 use crate::fetch::Source;
 use crate::inputs::{Attempts, DeciderInput, Deciding, NamedUpdates, RemoteAccess, Running, Sandbox, Shell};
 use crate::kinds::Watching;
@@ -43,7 +43,7 @@ pub struct Shared {
     /// The digest of each of its plugins.
     pub plugins: BTreeMap<String, String>,
     /// Its files.
-    pub luggage: Arc<Luggage>,
+    pub package_files: Arc<PackageFiles>,
     /// The folder that its source starts from.
     pub project: PathBuf,
     /// What the front end calls it.
@@ -51,7 +51,7 @@ pub struct Shared {
 }
 
 /// One type of a configured package.
-pub struct PackageFrame {
+pub struct PackageContext {
     /// The package.
     pub shared: Arc<Shared>,
     /// The type.
@@ -78,9 +78,9 @@ fn add_grants(all: &mut Value, more: &Value) {
     }
 }
 
-impl PackageFrame {
+impl PackageContext {
     /// The frame of `ty`, in the package that `shared` describes.
-    pub fn new(shared: Arc<Shared>, ty: Arc<PackageType>) -> PackageFrame {
+    pub fn new(shared: Arc<Shared>, ty: Arc<PackageType>) -> PackageContext {
         let passed_on = [Attempts::TIMEOUT, Attempts::RETRY, Shell::INTERPRETER, NamedUpdates::UPDATES];
         let mut fixed: Value = passed_on.into_iter().map(|key| (key, ty.declared[key].clone())).collect();
         let pin = |decider: &Value| {
@@ -112,7 +112,7 @@ impl PackageFrame {
         let access =
             [(RemoteAccess::CONNECTION, &shared.settings.connection), (RemoteAccess::SUDO, &shared.settings.sudo)];
         let defaults = access.into_iter().filter(|_| ty.is_remote).map(|(key, value)| (key, value.clone())).collect();
-        PackageFrame { shared, ty, fixed, grants, defaults }
+        PackageContext { shared, ty, fixed, grants, defaults }
     }
 
     /// The values of the type's own inputs.
@@ -174,7 +174,7 @@ impl PackageFrame {
     }
 }
 
-impl Framing for PackageFrame {
+impl Framing for PackageContext {
     fn settings(&self, inputs: &Value) -> Value {
         let (mut settings, declared) = (self.fixed.clone(), &self.ty.declared);
         let mut environment = settings.take(Running::ENVIRONMENT);
@@ -208,8 +208,8 @@ impl Framing for PackageFrame {
         &self.defaults
     }
 
-    fn luggage(&self) -> &Luggage {
-        &self.shared.luggage
+    fn package_files(&self) -> &PackageFiles {
+        &self.shared.package_files
     }
 
     fn plugin(&self, path: &str) -> Option<Source> {

@@ -1,6 +1,6 @@
 //! A package's function.
 
-use super::context::PackageFrame;
+use super::context::PackageContext;
 use super::manifest::FunctionManifest;
 use super::printed;
 use crate::model::error::{Context, Mistake, Result, bail};
@@ -10,7 +10,7 @@ use crate::provider::script::{Invocation, Operation};
 use crate::provider::{Framing, Kind, Pass, Record, Scope, async_trait};
 
 /// A script whose printed object is the answer.
-pub struct PackageFunction(pub PackageFrame);
+pub struct PackageFunction(pub PackageContext);
 
 #[async_trait]
 impl Kind for PackageFunction {

@@ -6,17 +6,17 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 
 use super::config::{self, Settings};
-use super::context::{PackageFrame, Shared};
+use super::context::{PackageContext, Shared};
 use super::function::PackageFunction;
 use super::manifest::fields::{FieldReader, Purpose, TypedField};
-use super::manifest::permissions::asks;
+use super::manifest::permissions::requested_permissions;
 use super::manifest::types::{PackageType, TypeReader, check_templates};
 use super::manifest::{Manifest, ResourceManifest};
 use super::resource::PackageResource;
 use super::source::bundle::{MANIFEST, read_manifest};
 use super::source::definition::Definition;
 use crate::config::yaml::{Document, Node};
-use crate::exec::Luggage;
+use crate::exec::PackageFiles;
 use crate::frontends::pulumi::schema::{OWN_PACKAGE, PulumiPackage, UPSTREAM_PACKAGE};
 use crate::model::error::{Mistake, Result, error};
 use crate::model::schema::{Declared, Object, Role, Schema};
@@ -43,14 +43,14 @@ pub struct Package {
     /// Its resources and functions.
     pub types: Vec<Arc<PackageType>>,
     sandbox: Value,
-    luggage: Arc<Luggage>,
+    package_files: Arc<PackageFiles>,
 }
 
 impl Package {
     /// Checks a definition's manifest. A mistake gets its file, its line and a fix.
     pub fn load(definition: Definition) -> Result<Package> {
-        let luggage = definition.luggage()?;
-        let text = luggage.files.get(MANIFEST).ok_or_else(|| error!("the stored package has no {MANIFEST}"))?;
+        let package_files = definition.package_files()?;
+        let text = package_files.files.get(MANIFEST).ok_or_else(|| error!("the stored package has no {MANIFEST}"))?;
         let (document, mut declared) = read_manifest(&definition.origin.source, &text.bytes)?;
         let (mut resources, mut functions) = (declared.take(Manifest::RESOURCES), declared.take(Manifest::FUNCTIONS));
         let Manifest { name, version, description, runs_on, sandbox, .. } = Manifest::from_value(&declared);
@@ -89,24 +89,24 @@ impl Package {
             own_config,
             sandbox,
             types,
-            luggage: luggage.into(),
+            package_files: package_files.into(),
         })
     }
 
     /// A digest of its files and plugins.
     pub fn digest(&self) -> &str {
-        &self.luggage.digest
+        &self.package_files.digest
     }
 
     /// A line for each thing that it asks to touch.
-    pub fn asks(&self) -> Vec<String> {
-        asks(&self.sandbox, &self.own_config, &self.types)
+    pub fn requested_permissions(&self) -> Vec<String> {
+        requested_permissions(&self.sandbox, &self.own_config, &self.types)
     }
 
     /// Says what it asks for, of which `granted` was known before. `None` if there is nothing new.
-    pub fn describe_asks(&self, granted: Option<&[String]>) -> Option<String> {
+    pub fn describe_permissions(&self, granted: Option<&[String]>) -> Option<String> {
         let new: Vec<String> =
-            self.asks().into_iter().filter(|ask| !granted.unwrap_or_default().contains(ask)).collect();
+            self.requested_permissions().into_iter().filter(|ask| !granted.unwrap_or_default().contains(ask)).collect();
         let (name, version, lines) = (&self.name, &self.version, new.join("\n  "));
         match granted {
             None if new.is_empty() => Some(format!("the package {name} {version} asks for nothing but its own files")),
@@ -147,13 +147,13 @@ impl Package {
             version: self.version.clone(),
             origin: self.definition.origin.clone(),
             plugins: self.definition.plugins.clone(),
-            luggage: self.luggage.clone(),
+            package_files: self.package_files.clone(),
             project: project.into(),
             label: label.into(),
         });
         let mut registry = Registry::default();
         for ty in &self.types {
-            let frame = PackageFrame::new(shared.clone(), ty.clone());
+            let frame = PackageContext::new(shared.clone(), ty.clone());
             let kind: Box<dyn Kind> = if ty.schema.role == Role::Resource {
                 Box::new(PackageResource::new(frame))
             } else {

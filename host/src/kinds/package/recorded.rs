@@ -1,6 +1,6 @@
 //! What a package's scripts take from a record: its id, what `delete` goes by, and the values that can't be given.
 
-use super::context::PackageFrame;
+use super::context::PackageContext;
 use super::manifest::fields::{self, TypedField, fill_defaults};
 use super::manifest::template::spell;
 use super::manifest::types::ID;
@@ -18,7 +18,7 @@ pub fn is_blank(id: &Value) -> bool {
     id.as_str().is_some_and(|text| text.trim().is_empty())
 }
 
-impl PackageFrame {
+impl PackageContext {
     /// The input that is the id, if one is.
     pub fn id_input(&self) -> Option<&TypedField> {
         fields::find(&self.ty.inputs, self.ty.id()?)

@@ -1,6 +1,6 @@
 //! A package's resource: which script runs at each step, and what is recorded of it.
 
-use super::context::PackageFrame;
+use super::context::PackageContext;
 use super::manifest::ResourceManifest;
 use super::manifest::fields::{self, TypedField, fill_defaults};
 use super::manifest::template::spell;
@@ -8,7 +8,7 @@ use super::manifest::types::{ADOPTED, DEFAULTED, ID, VERSION};
 use super::recorded::is_blank;
 use super::variables::{ID_VARIABLE, variables};
 use super::{printed, upgrade};
-use crate::decide::{Action, Considered, Verdict, Weight};
+use crate::decide::{Action, ClassifiedChange, Verdict, Visibility};
 use crate::inputs::{Login, RemoteAccess};
 use crate::kinds::{Watching, hash_watched};
 use crate::model::error::{Cause, Context, Mistake, Result, bail, error};
@@ -22,13 +22,13 @@ use crate::provider::{
 
 /// One type of resource in a configured package.
 pub struct PackageResource {
-    frame: PackageFrame,
+    frame: PackageContext,
     declared: ResourceManifest,
 }
 
 impl PackageResource {
     /// The resource that `frame` surrounds.
-    pub fn new(frame: PackageFrame) -> PackageResource {
+    pub fn new(frame: PackageContext) -> PackageResource {
         PackageResource { declared: ResourceManifest::from_value(&frame.ty.declared), frame }
     }
 
@@ -398,9 +398,9 @@ impl Kind for PackageResource {
         Some((old, inputs))
     }
 
-    fn weigh(&self, scope: &Scope<'_>, old: &Record, changes: &mut Vec<Considered>) {
+    fn weigh(&self, scope: &Scope<'_>, old: &Record, changes: &mut Vec<ClassifiedChange>) {
         changes.retain(|each| !each.change.path.top().starts_with("__"));
-        for each in changes.iter_mut().filter(|each| each.weight == Weight::Ordinary) {
+        for each in changes.iter_mut().filter(|each| each.visibility == Visibility::Ordinary) {
             each.default = self.default_for(scope, old, &each.change);
         }
     }

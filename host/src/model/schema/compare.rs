@@ -22,13 +22,13 @@ fn normalise(object: &Object, value: &mut Value) {
         let mut inner = value.take(&field.name);
         match (field.ty.unchecked(), inner.plain_mut()) {
             (Type::Object(nested), map @ Value::Map(_)) => normalise(nested, map),
-            (Type::List(item), Value::List(items)) if field.is.foreign => {
+            (Type::List(item), Value::List(items)) if field.is.package_defined => {
                 item.as_object().iter().for_each(|nested| normalise_each(nested, items.iter_mut()));
                 if field.is.unordered {
                     items.sort_by_cached_key(|item| item.to_json(Secrecy::Reveal).to_string());
                 }
             }
-            (Type::Map(item), Value::Map(map)) if field.is.foreign => {
+            (Type::Map(item), Value::Map(map)) if field.is.package_defined => {
                 item.as_object().iter().for_each(|nested| normalise_each(nested, map.values_mut()));
             }
             _ => {}

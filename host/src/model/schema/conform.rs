@@ -151,7 +151,7 @@ impl Checker<'_> {
         if !object[&field.name].is_null() {
             let given = object.take(&field.name);
             // A plain empty text is how users say that they mean to empty a secret.
-            let is_meant_empty = field.is.foreign && given.as_str() == Some("");
+            let is_meant_empty = field.is.package_defined && given.as_str() == Some("");
             return object.set(&field.name, given.secret_if(field.is.secret && !is_meant_empty));
         }
         if field.is.required {

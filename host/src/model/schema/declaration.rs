@@ -140,7 +140,7 @@ pub struct Flags {
     /// It is what a command printed. It is secret for what it holds, so its other lines aren't masked.
     pub printed: bool,
     /// A package declares it. Whatever its key, it means nothing to the lifecycle.
-    pub foreign: bool,
+    pub package_defined: bool,
     /// It is a list whose order makes no difference.
     pub unordered: bool,
 }
@@ -291,6 +291,6 @@ impl Schema {
 
     /// Whether it has an input or an output with this key, and with the meaning that we give that key.
     pub fn declares(&self, name: &str) -> bool {
-        self.field(name).is_some_and(|field| !field.is.foreign)
+        self.field(name).is_some_and(|field| !field.is.package_defined)
     }
 }

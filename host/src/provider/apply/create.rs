@@ -15,7 +15,7 @@ use crate::provider::kind::Pass;
 use crate::provider::live::{LiveResource, Tense};
 use crate::provider::plan::order::{self, Order, Precheck, Thing};
 use crate::provider::record::Record;
-use crate::provider::record::interrupted::Unsettled;
+use crate::provider::record::interrupted::Interrupted;
 use crate::provider::recovery::{self, Deleted, Existence};
 use crate::provider::resource::Resource;
 use crate::provider::scope::naming::{generated_name, without_generated_name};
@@ -120,7 +120,7 @@ impl Resource<'_> {
     /// Deletes what the create of a replacement `left` when it ended in `error`, since Pulumi can't record that beside
     /// the `old` thing. Returns the error, with what the user must still do.
     pub async fn clear_away(&self, old: Option<&Predecessor>, left: &Record, error: Error) -> Error {
-        let is_ours = left.unsettled == Some(Unsettled::FailedCreate);
+        let is_ours = left.unsettled == Some(Interrupted::FailedCreate);
         let is_safe = match old {
             Some(old) => self.keep_predecessor(old).is_ok(),
             None => !self.identity(left).has_output_id(),

@@ -12,7 +12,7 @@ use crate::provider::identify::{identity, learn_host_key, machine};
 use crate::provider::identity::{Identity, Machine, Sameness};
 use crate::provider::live::LiveResource;
 use crate::provider::record::Record;
-use crate::provider::record::interrupted::Unsettled;
+use crate::provider::record::interrupted::Interrupted;
 use crate::provider::recovery::{self, Deleted, Existence};
 use crate::provider::registry::Registered;
 use crate::provider::resource::Resource;
@@ -66,7 +66,7 @@ impl Resource<'_> {
 
     /// Fails if `delete` couldn't run as it was recorded, so that a run can stop before its first step.
     pub fn check_deletable(&self, record: &Record) -> Result<()> {
-        if !self.kind.has_delete(record) || record.unsettled.as_ref().is_some_and(Unsettled::is_create) {
+        if !self.kind.has_delete(record) || record.unsettled.as_ref().is_some_and(Interrupted::is_create) {
             return Ok(());
         }
         if let Some(variable) = record.inputs.forgotten_variable() {

@@ -8,7 +8,7 @@ use wasmcmd_sandbox::paths;
 
 use crate::config::policy::Policy;
 use crate::decide::{Decider, Method, Owner, PluginDecider, Rules};
-use crate::fetch::{DownloadTerms, Source};
+use crate::fetch::{DownloadLimits, Source};
 use crate::inputs::{Attempts, DeciderInput, Deciding, Occasion};
 use crate::model::error::{Context, Mistake, Result, bail, error};
 use crate::model::schema::Declared;
@@ -115,7 +115,7 @@ async fn plugin(
     let is_download = source.is_download();
     let approve = |digest: &str| ceilings.iter().try_for_each(|policy| policy.check_digest(digest, is_download));
     let digest = given.sha256.as_ref().map(|digest| digest.0.as_str());
-    let terms = DownloadTerms { ceilings: ceilings.iter().map(Policy::source_ceiling).collect(), timeout };
+    let terms = DownloadLimits { ceilings: ceilings.iter().map(Policy::source_ceiling).collect(), timeout };
     let loading = scope.services.plugins.load(&source, digest, approve, &terms, &scope.log).boxed();
     let loaded = scope.stop.run_until_cancelled(loading).await.ok_or_else(|| error!("its loading was cancelled"))?;
     Ok(PluginDecider {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::order::Order;
-use crate::decide::{Action, Considered, Verdict};
+use crate::decide::{Action, ClassifiedChange, Verdict};
 use crate::inputs::Observations;
 use crate::model::value::{self, Change, Path, Value};
 
@@ -13,7 +13,7 @@ pub struct Decision {
     /// What will be done.
     pub verdict: Verdict,
     /// What changed, sorted by path.
-    pub changes: Vec<Considered>,
+    pub changes: Vec<ClassifiedChange>,
     /// The paths of the request's `ignoreChanges`.
     pub ignored: Vec<Path>,
     /// For each change, whether it is held back.
@@ -28,7 +28,7 @@ pub struct Decision {
 
 impl Decision {
     /// The decision to carry out `verdict`.
-    pub fn new(verdict: Verdict, changes: Vec<Considered>, ignored: &[Path]) -> Decision {
+    pub fn new(verdict: Verdict, changes: Vec<ClassifiedChange>, ignored: &[Path]) -> Decision {
         let held: HashSet<&Path> = verdict.held.iter().collect();
         let is_held = changes.iter().map(|each| held.contains(&each.change.path)).collect();
         Decision {

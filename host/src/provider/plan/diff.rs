@@ -5,7 +5,7 @@ use super::decision::Decision;
 use super::order::{self, Order, Thing};
 use super::saved_case::save_case;
 use super::{deciders, guards};
-use crate::decide::{self, Action, Considered, Decider, Method, Owner, Plan, Situation, Verdict, Weight};
+use crate::decide::{self, Action, ClassifiedChange, Decider, DecisionInput, Method, Owner, Plan, Verdict, Visibility};
 use crate::inputs::{Deciding, Naming, Observations, Occasion, Running};
 use crate::model::digest::random_hex;
 use crate::model::error::{Cause, Result};
@@ -14,7 +14,7 @@ use crate::model::value::{self, Change, Path, Segment, Value};
 use crate::output::Log;
 use crate::provider::kind::Kind;
 use crate::provider::record::Record;
-use crate::provider::record::interrupted::Unsettled;
+use crate::provider::record::interrupted::Interrupted;
 use crate::provider::scope::Scope;
 use crate::provider::scope::naming::{self, generated_name};
 use crate::provider::scope::{audit, grants};
@@ -28,7 +28,7 @@ const SAFETY_LABEL: &str = "wasmcmd";
 struct Comparison {
     old: Value,
     new: Value,
-    changes: Vec<Considered>,
+    changes: Vec<ClassifiedChange>,
 }
 
 /// Finds the changes, and asks the deciders.
@@ -43,7 +43,7 @@ pub async fn diff(
     if record.is_imported {
         return adopt(changes, ignored);
     }
-    if record.unsettled.as_ref().is_some_and(Unsettled::is_surely_ours) {
+    if record.unsettled.as_ref().is_some_and(Interrupted::is_surely_ours) {
         return start_over(changes, ignored);
     }
     if !scope.setup.terms.lets_secrets_empty {
@@ -51,10 +51,10 @@ pub async fn diff(
     }
     let mut deciders = deciders::load(scope, inputs, Some(Occasion::Change)).await?;
     if scope.must_replace {
-        deciders.push(Decider { owner: Owner::Resource, label: "--replace".into(), method: Method::Insisting });
+        deciders.push(Decider { owner: Owner::Resource, label: "--replace".into(), method: Method::ForcedReplace });
     }
     let old_outputs = record.declared_outputs(scope.schema);
-    let situation = Situation {
+    let input = DecisionInput {
         subject: &scope.subject,
         old_inputs: &old.without_hidden(),
         old_outputs: &old_outputs.without_hidden(),
@@ -62,8 +62,8 @@ pub async fn diff(
         updates: &scope.read(&new),
         changes: &changes,
     };
-    let decided = decide::decide(&deciders, &situation, &DeciderScripts { scope, inputs: &new }, &scope.log).await;
-    let mut verdict = decided.map_err(|error| save_case(scope, error, &situation, inputs))?;
+    let decided = decide::decide(&deciders, &input, &DeciderScripts { scope, inputs: &new }, &scope.log).await;
+    let mut verdict = decided.map_err(|error| save_case(scope, error, &input, inputs))?;
 
     let order = Box::pin(order_replace(scope, kind, record, &new, inputs, &mut verdict)).await;
     // The old thing may go first, so both halves are cleared now. A worst case waits for the real values.
@@ -85,7 +85,7 @@ pub async fn diff(
 }
 
 /// Refuses a secret that has become empty. That is how CI passes one that it doesn't have.
-fn refuse_emptied_secrets(object: &Object, changes: &[Considered]) -> Result<()> {
+fn refuse_emptied_secrets(object: &Object, changes: &[ClassifiedChange]) -> Result<()> {
     let Some(emptied) = changes.iter().find(|each| is_emptied_secret(object, &each.change)) else { return Ok(()) };
     let explanation = format!(
         "{}: this secret has become empty, as a missing one does in CI, so nothing was run. \
@@ -139,16 +139,16 @@ async fn order_replace(
 
 /// Makes sure that something runs for a resource whose last step is in doubt, even if nothing changed.
 /// It never calls for a replace: that would destroy the thing on a guess.
-fn insist_on_settling(decision: &mut Decision, unsettled: &Unsettled, new: &Value) {
+fn insist_on_settling(decision: &mut Decision, unsettled: &Interrupted, new: &Value) {
     let verdict = &mut decision.verdict;
-    let is_repeated = *unsettled == Unsettled::update_to(new) && verdict.action == Action::Update;
+    let is_repeated = *unsettled == Interrupted::update_to(new) && verdict.action == Action::Update;
     if verdict.action > Action::Update || is_repeated {
         return;
     }
     decision.if_unharmed = Some(verdict.clone());
-    decision.may_create = !matches!(unsettled, Unsettled::Update(_));
+    decision.may_create = !matches!(unsettled, Interrupted::Update(_));
     let reason = match unsettled {
-        Unsettled::Update(_) => "an earlier step may have been left half done",
+        Interrupted::Update(_) => "an earlier step may have been left half done",
         _ => "it may not exist, so `create` runs, unless `read` finds it",
     };
     (verdict.action, verdict.general_update) = (Action::Update, true);
@@ -156,7 +156,7 @@ fn insist_on_settling(decision: &mut Decision, unsettled: &Unsettled, new: &Valu
 }
 
 /// The decision on what a create left under a generated name, or under the id that it wrote. It never was the resource, so no decider is asked.
-fn start_over(changes: Vec<Considered>, ignored: &[Path]) -> Result<Decision> {
+fn start_over(changes: Vec<ClassifiedChange>, ignored: &[Path]) -> Result<Decision> {
     let plan = Plan::new(Action::DeleteThenCreate, "its create did not finish");
     let verdict = decide::merge(&changes, vec![Plan { decider: UNSETTLED_LABEL.into(), ..plan }])?;
     Ok(Decision::new(Verdict { action: Action::DeleteThenCreate, ..verdict }, changes, ignored))
@@ -165,7 +165,7 @@ fn start_over(changes: Vec<Considered>, ignored: &[Path]) -> Result<Decision> {
 /// The decision that finishes an interrupted create, which has been decided on already.
 pub fn resumption(inputs: &Value) -> Result<Decision> {
     let mut decision = Decision::new(decide::merge(&[], Vec::new())?, Vec::new(), &[]);
-    insist_on_settling(&mut decision, &Unsettled::Create, inputs);
+    insist_on_settling(&mut decision, &Interrupted::Create, inputs);
     Ok(decision)
 }
 
@@ -187,7 +187,7 @@ pub fn mask(decision: &mut Decision, log: &Log) {
     for plan in &mut decision.verdict.plans {
         (plan.reason, plan.decider) = (log.mask(&plan.reason), log.mask(&plan.decider));
     }
-    for Considered { change, .. } in &mut decision.changes {
+    for ClassifiedChange { change, .. } in &mut decision.changes {
         // The first key is an input's own name, which the engine must recognise.
         let mask_key = |(position, segment): (usize, &Segment)| match segment {
             Segment::Key(key) if position > 0 => Segment::Key(log.mask(key)),
@@ -219,13 +219,13 @@ fn compare(scope: &Scope<'_>, kind: &dyn Kind, record: &Record, inputs: &Value, 
             after.set(&field.name, before[&field.name].clone());
         }
     }
-    let mut changes: Vec<Considered> =
+    let mut changes: Vec<ClassifiedChange> =
         value::changes(&before, &after).into_iter().map(|change| consider(object, change, &after)).collect();
     changes.extend(drift(record).filter(|drift| !ignored.iter().any(|path| path.covers(&drift.change.path))));
     for path in value::newly_secret(&before, &after).into_iter().filter(|path| !old.at(path).is_null()) {
         let hidden = Some(after.at(&path).clone().into_secret());
         let change = Change { path, before: hidden.clone(), after: hidden };
-        changes.push(Considered { change, default: Action::Save, weight: Weight::Unoffered });
+        changes.push(ClassifiedChange { change, default: Action::Save, visibility: Visibility::Hidden });
     }
     changes.sort_by(|a, b| a.change.path.cmp(&b.change.path));
     kind.weigh(scope, record, &mut changes);
@@ -233,7 +233,7 @@ fn compare(scope: &Scope<'_>, kind: &dyn Kind, record: &Record, inputs: &Value, 
 }
 
 /// Gives a changed input its default action. `new` is all of the new inputs.
-fn consider(object: &Object, change: Change, new: &Value) -> Considered {
+fn consider(object: &Object, change: Change, new: &Value) -> ClassifiedChange {
     // A variable that moves to `credentials` is still passed, so the move is only saved too.
     let is_credential = match change.path.segments() {
         [Segment::Key(top), Segment::Key(name)] if top == Running::ENVIRONMENT => {
@@ -241,37 +241,39 @@ fn consider(object: &Object, change: Change, new: &Value) -> Considered {
         }
         _ => change.path.top() == Running::CREDENTIALS,
     };
-    if is_credential && object.field(Running::CREDENTIALS).is_some_and(|field| !field.is.foreign) {
+    if is_credential && object.field(Running::CREDENTIALS).is_some_and(|field| !field.is.package_defined) {
         let hide = |side: Option<Value>| side.map(Value::into_secret);
         let change = Change { path: change.path, before: hide(change.before), after: hide(change.after) };
-        return Considered { change, default: Action::Save, weight: Weight::Unoffered };
+        return ClassifiedChange { change, default: Action::Save, visibility: Visibility::Hidden };
     }
-    let weight = if object.is_bookkeeping(&change.path) { Weight::Bookkeeping } else { Weight::Ordinary };
+    let visibility = if object.is_bookkeeping(&change.path) { Visibility::Bookkeeping } else { Visibility::Ordinary };
     let default = match change.path.top() {
         Deciding::TRIGGERS | Naming::NAME => Action::Replace,
-        _ if weight == Weight::Bookkeeping => Action::Save,
+        _ if visibility == Visibility::Bookkeeping => Action::Save,
         _ => Action::Update,
     };
-    Considered { change, default, weight }
+    ClassifiedChange { change, default, visibility }
 }
 
 /// A field of ours that is always secret doesn't count: there, a plain `""` couldn't be told from an empty secret.
 fn is_emptied_secret(object: &Object, change: &Change) -> bool {
     let was_text = change.before.as_ref().and_then(Value::as_str).is_some_and(|text| !text.is_empty());
     let is_empty_secret = change.after.as_ref().is_some_and(|after| after.is_secret() && after.as_str() == Some(""));
-    was_text && is_empty_secret && !object.fields_along(&change.path).any(|field| field.is.secret && !field.is.foreign)
+    was_text
+        && is_empty_secret
+        && !object.fields_along(&change.path).any(|field| field.is.secret && !field.is.package_defined)
 }
 
 /// What the last refresh found, as a change at `observed`.
-fn drift(record: &Record) -> Option<Considered> {
+fn drift(record: &Record) -> Option<ClassifiedChange> {
     let output = |key: &str| Some(record.outputs[key].clone()).filter(|value| !value.is_null());
     let (before, after) = (output(Observations::OBSERVED), Some(output(Observations::DRIFT)?));
     let change = Change { path: Path::of(Observations::OBSERVED), before, after };
-    Some(Considered { change, default: Action::Update, weight: Weight::Ordinary })
+    Some(ClassifiedChange { change, default: Action::Update, visibility: Visibility::Ordinary })
 }
 
 /// The first diff after an import, which records the inputs and runs nothing.
-fn adopt(mut changes: Vec<Considered>, ignored: &[Path]) -> Result<Decision> {
+fn adopt(mut changes: Vec<ClassifiedChange>, ignored: &[Path]) -> Result<Decision> {
     changes.iter_mut().for_each(|each| each.default = Action::Save);
     let mut verdict = decide::merge(&changes, Vec::new())?;
     verdict.action = Action::Save;

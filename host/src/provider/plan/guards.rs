@@ -2,7 +2,7 @@
 
 use super::decider_scripts::DeciderScripts;
 use super::deciders;
-use crate::decide::{self, Action, Considered, Method, Plan, Situation, Weight};
+use crate::decide::{self, Action, ClassifiedChange, DecisionInput, Method, Plan, Visibility};
 use crate::inputs::{DeciderInput, Deciding, Occasion};
 use crate::model::error::Result;
 use crate::model::schema::{Declared, comparable, without_filled_lists};
@@ -55,9 +55,9 @@ async fn ask(
         Occasion::Delete => (&*shown, &nothing, value::changes(&compared.without_hidden(), &nothing)),
         _ => (&nothing, &*shown, value::changes(&nothing, &compared.without_hidden())),
     };
-    let consider = |change| Considered { change, default: Action::Save, weight: Weight::Ordinary };
-    let changes: Vec<Considered> = changes.into_iter().map(consider).collect();
-    let situation = Situation {
+    let consider = |change| ClassifiedChange { change, default: Action::Save, visibility: Visibility::Ordinary };
+    let changes: Vec<ClassifiedChange> = changes.into_iter().map(consider).collect();
+    let input = DecisionInput {
         subject: &scope.subject,
         old_inputs,
         old_outputs: &outputs.without_hidden(),
@@ -66,7 +66,7 @@ async fn ask(
         changes: &changes,
     };
     let scripts = DeciderScripts { scope, inputs: &inputs };
-    let mut refusals = decide::refusals(&deciders, &situation, &scripts, &scope.log).await?;
+    let mut refusals = decide::refusals(&deciders, &input, &scripts, &scope.log).await?;
     refusals.iter_mut().for_each(|plan| plan.decider += &format!(", asked about the {}", occasion.name()));
     if !refusals.is_empty() {
         audit::verdict(scope, &decide::merge(&[], refusals.clone())?, &changes, &deciders)?;

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde_json::json;
 use wasmcmd_sandbox::paths;
 
-use crate::decide::Situation;
+use crate::decide::DecisionInput;
 use crate::inputs::{DeciderInput, Deciding};
 use crate::model::error::{Cause, Error};
 use crate::model::schema::without_filled_lists;
@@ -17,14 +17,14 @@ use crate::provider::scope::Scope;
 use crate::support::folder::Folder;
 
 /// Writes the diff as a case for `plugin test`, if cases are wanted, and adds to `error` where it went.
-pub fn save_case(scope: &Scope<'_>, error: Error, situation: &Situation<'_>, inputs: &Value) -> Error {
+pub fn save_case(scope: &Scope<'_>, error: Error, input: &DecisionInput<'_>, inputs: &Value) -> Error {
     let Some(folder) = &scope.services.case_folder else { return error };
     let Deciding { diff, .. } = scope.read(inputs);
     let failed = match error.cause() {
         Cause::DeciderFailed { position, .. } => diff.items().get(*position).cloned().unwrap_or_default(),
         _ => Value::Null,
     };
-    let case = case(situation, &without_filled_lists(failed));
+    let case = case(input, &without_filled_lists(failed));
     let text = print::text(&scope.log.mask(&format!("{:#}\n", json!({"cases": [case.to_json(Secrecy::Hide)]}))));
 
     let name: String = scope.subject.name.chars().map(|each| if each.is_alphanumeric() { each } else { '-' }).collect();
@@ -37,14 +37,14 @@ pub fn save_case(scope: &Scope<'_>, error: Error, situation: &Situation<'_>, inp
 }
 
 /// One item of a file of cases.
-fn case(situation: &Situation<'_>, decider: &Value) -> Value {
+fn case(input: &DecisionInput<'_>, decider: &Value) -> Value {
     let terms = [DeciderInput::SETTINGS, DeciderInput::ALLOW, DeciderInput::LIMITS].map(|key| (key, &decider[key]));
-    let sides = [("old", situation.old_inputs), ("outputs", situation.old_outputs), ("new", situation.new_inputs)];
+    let sides = [("old", input.old_inputs), ("outputs", input.old_outputs), ("new", input.new_inputs)];
     let given = sides.into_iter().chain(terms).filter(|(_, value)| !value.is_null());
     let mut case: Value = given.map(|(key, value)| (key, value.clone())).collect();
     number_secrets(&mut case);
-    case.set("name", format!("saved from {}", situation.subject.name));
-    case.set("type", situation.subject.kind.as_str());
+    case.set("name", format!("saved from {}", input.subject.name));
+    case.set("type", input.subject.kind.as_str());
     case
 }
 

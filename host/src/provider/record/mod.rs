@@ -3,7 +3,7 @@
 pub mod interrupted;
 pub mod observation;
 
-use self::interrupted::Unsettled;
+use self::interrupted::Interrupted;
 use crate::inputs::Observations;
 use crate::model::schema::{Declared, Schema};
 use crate::model::value::{Map, Value};
@@ -30,7 +30,7 @@ pub struct Record {
     /// It was adopted, and has no inputs yet. Its next diff saves them, and runs nothing.
     pub is_imported: bool,
     /// A step on it whose outcome isn't known. Until that is settled, the rest may not be true.
-    pub unsettled: Option<Unsettled>,
+    pub unsettled: Option<Interrupted>,
     /// Those of its `credentials` that came from the provider's defaults, and so follow them.
     pub inherited_credentials: Vec<String>,
     /// Under Pulumi, whether `read` found the thing before `create` ran. Another resource may then stand for it too.
@@ -56,7 +56,7 @@ impl Record {
     /// Splits the one map that Pulumi and the state file store.
     pub fn from_stored(schema: &Schema, mut stored: Value) -> Record {
         let is_imported = stored.take(IMPORTED_KEY).is_true();
-        let unsettled = stored.take(UNSETTLED_KEY).as_str().map(Unsettled::parse);
+        let unsettled = stored.take(UNSETTLED_KEY).as_str().map(Interrupted::parse);
         let inherited_credentials = stored.take(INHERITED_KEY).texts().map(String::from).collect();
         let (existed, replaced) = (stored.take(EXISTED_KEY).is_true(), stored.take(REPLACED_KEY));
         let all = if let Value::Map(all) = stored { all } else { Map::new() };

@@ -5,12 +5,12 @@ use wasmcmd_sandbox::grants::Confinement;
 use wasmcmd_sandbox::protocol::{Outcome, Request};
 
 use super::Scope;
-use crate::decide::{Considered, Decider, Method, Verdict};
+use crate::decide::{ClassifiedChange, Decider, Method, Verdict};
 use crate::exec::Place;
 use crate::model::error::Result;
 
 /// Records a verdict, with the digest of each plugin that had a part in it.
-pub fn verdict(scope: &Scope<'_>, verdict: &Verdict, changes: &[Considered], deciders: &[Decider]) -> Result<()> {
+pub fn verdict(scope: &Scope<'_>, verdict: &Verdict, changes: &[ClassifiedChange], deciders: &[Decider]) -> Result<()> {
     let digest = |decider: &Decider| match &decider.method {
         Method::Plugin(each) => Some(json!({"decider": decider.label, "sha256": each.plugin.digest})),
         _ => None,

@@ -1,6 +1,6 @@
 //! What a kind supplies when its inputs are a package's own, and so say nothing of how to run a command.
 
-use crate::exec::Luggage;
+use crate::exec::PackageFiles;
 use crate::fetch::Source;
 use crate::model::value::Value;
 
@@ -17,7 +17,7 @@ pub trait Framing: Send + Sync {
     fn defaults(&self) -> &Value;
 
     /// The files that its commands find at `WASMCMD_PACKAGE`.
-    fn luggage(&self) -> &Luggage;
+    fn package_files(&self) -> &PackageFiles;
 
     /// Where to get the package's own plugin with this path, if it has one.
     fn plugin(&self, path: &str) -> Option<Source>;

@@ -11,12 +11,12 @@ pub struct Setup {
     /// Every one of them applies.
     pub policies: Vec<Policy>,
     /// What the front end promises, and asks for.
-    pub terms: Terms,
+    pub terms: FrontendOptions,
 }
 
 /// The ways in which front ends differ.
 #[derive(Clone, Copy, Default)]
-pub struct Terms {
+pub struct FrontendOptions {
     /// Assets arrive with Pulumi's hashes, which for a file is its SHA-256.
     pub assets_are_hashed: bool,
     /// Without a policy, a file is read through any link, even one that a command could have planted.

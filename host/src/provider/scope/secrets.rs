@@ -13,7 +13,7 @@ pub fn hide(scope: &Scope<'_>, values: &Value) {
     scope.log.hide(|secrets| {
         for (key, value) in values.entries() {
             match scope.schema.field(key).map(|field| (field.is, field.ty.as_object())) {
-                Some((is, _)) if is.secret && is.foreign => secrets.learn_credential(value),
+                Some((is, _)) if is.secret && is.package_defined => secrets.learn_credential(value),
                 Some((is, Some(object))) if is.secret => {
                     learn_credentials(secrets, object, value);
                     // Whatever in it is marked on its own, such as a secret user.

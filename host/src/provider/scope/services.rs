@@ -12,7 +12,7 @@ use crate::exec::Executor;
 use crate::fetch::cache_folder;
 use crate::model::error::Result;
 use crate::output::audit::Audit;
-use crate::output::learned_grants::Lessons;
+use crate::output::learned_grants::LearnedGrants;
 use crate::plugin::Plugins;
 use crate::provider::live::LiveSet;
 use crate::support::background::lock;
@@ -30,7 +30,7 @@ pub struct Services {
     /// The audit log, if one was asked for.
     pub audit: Option<Audit>,
     /// What commands have been seen to need, if they are to run unconfined so that this can be learnt.
-    pub learning: Option<Lessons>,
+    pub learning: Option<LearnedGrants>,
     /// Where to save a diff that fails, as a case for `plugin test`.
     pub case_folder: Option<PathBuf>,
     /// Whether every resource counts as having `deleteUnreachable`.

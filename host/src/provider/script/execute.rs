@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use tokio_util::sync::CancellationToken;
 use wasmcmd_sandbox::grants::Confinement;
-use wasmcmd_sandbox::protocol::{LearntGrant, Outcome, Request, Status};
+use wasmcmd_sandbox::protocol::{LearnedGrant, Outcome, Request, Status};
 
 use super::failure::{describe_status, explain_denial, failure};
 use super::invocation::{CommandInputs, Invocation, Operation};
@@ -12,7 +12,7 @@ use super::missing::MissingValue;
 use super::request::{GONE, job};
 use super::unconfined;
 use crate::exec::ssh::Remote;
-use crate::exec::{Capture, Captured, Job, Luggage, Place, Shown, Sink, Stdin, last_lines};
+use crate::exec::{Capture, Captured, Job, PackageFiles, Place, Shown, Sink, Stdin, last_lines};
 use crate::fetch::cache_folder;
 use crate::inputs::{Sandbox, Streams};
 use crate::model::error::{Cause, Context, Error, Result, error};
@@ -68,7 +68,7 @@ impl Target {
         let place = grants::place(scope, &given.remote).await?;
         let mut confinement = unconfined::adapt(scope, grants::confinement(scope, &given.running.sandbox)?)?;
         let package = match scope.frame {
-            Some(frame) => Some(Box::pin(unpack(scope, given, &place, frame.luggage())).await?),
+            Some(frame) => Some(Box::pin(unpack(scope, given, &place, frame.package_files())).await?),
             None => None,
         };
         confinement.iter_mut().for_each(|confinement| confinement.package = package.clone());
@@ -77,11 +77,18 @@ impl Target {
 }
 
 /// Puts a package's files where its command will run, and returns their folder.
-async fn unpack(scope: &Scope<'_>, given: &CommandInputs, place: &Place, luggage: &Luggage) -> Result<PathBuf> {
+async fn unpack(
+    scope: &Scope<'_>,
+    given: &CommandInputs,
+    place: &Place,
+    package_files: &PackageFiles,
+) -> Result<PathBuf> {
     let (executor, stop) = (&scope.services.executor, CancellationToken::new());
-    let Place::Remote { connection, sudo } = place else { return executor.unpacked.here(luggage, cache_folder).await };
+    let Place::Remote { connection, sudo } = place else {
+        return executor.unpacked.here(package_files, cache_folder).await;
+    };
     let remote = Remote { pool: &executor.ssh, connection, sudo: *sudo, stop: &stop, log: &scope.log };
-    let sending = stop.run_until_cancelled(executor.unpacked.on_host(luggage, remote));
+    let sending = stop.run_until_cancelled(executor.unpacked.on_host(package_files, remote));
     match within_limits(scope, &given.running.attempts, &stop, sending).await {
         (Some(sent), _) => sent,
         (None, why) => Err(error!("sending the package's files {}", why.unwrap_or(Stopped::Cancelled))),
@@ -297,18 +304,20 @@ async fn supervise(
 
 /// Passes on the grants that the supervisor has learnt, masked with `secrets`.
 fn report_findings(scope: &Scope<'_>, given: &CommandInputs, outcome: &mut Outcome, secrets: &Secrets) {
-    let (Some(lessons), Some(mut learnt)) = (&scope.services.learning, outcome.findings.learnt.take()) else { return };
-    learnt.iter_mut().for_each(|grant| grant.value = secrets.mask(&grant.value));
+    let (Some(learned_grants), Some(mut learned)) = (&scope.services.learning, outcome.findings.learned.take()) else {
+        return;
+    };
+    learned.iter_mut().for_each(|grant| grant.value = secrets.mask(&grant.value));
     // Whether these were read can't be seen, so they stay.
     let passed = given.running.sandbox.expose().env.iter();
-    learnt.extend(passed.map(|name| LearntGrant {
+    learned.extend(passed.map(|name| LearnedGrant {
         key: Sandbox::ENV.into(),
         value: name.into(),
         is_default: false,
         remark: None,
     }));
     let has_failed = !matches!(outcome.status, Status::Exited(0 | GONE));
-    if let Err(error) = lessons.add(&scope.subject.name, learnt, has_failed) {
+    if let Err(error) = learned_grants.add(&scope.subject.name, learned, has_failed) {
         scope.log.warn(error.to_string());
     }
 }

@@ -168,13 +168,13 @@ fn project_script(scope: &Scope<'_>, path: &Path, is_plainly_run: bool) -> Optio
 
 /// All of a package's files but its manifest, as one. Which of them a script runs is too often worked out as it runs.
 fn package_files(scope: &Scope<'_>) -> Option<Arc<ScriptFile>> {
-    let luggage = scope.frame?.luggage();
+    let package_files = scope.frame?.package_files();
     let read = || {
         let scripts =
-            luggage.files.iter().filter(|(name, _)| !name.ends_with(".package.yaml") && !name.ends_with(".md"));
+            package_files.files.iter().filter(|(name, _)| !name.ends_with(".package.yaml") && !name.ends_with(".md"));
         scan(&scripts.map(|(_, file)| String::from_utf8_lossy(&file.bytes)).collect::<Vec<_>>().join("\n"))
     };
-    Some(lock(&scope.services.scripts).entry(Path::new(&luggage.digest).into()).or_insert_with(read).clone())
+    Some(lock(&scope.services.scripts).entry(Path::new(&package_files.digest).into()).or_insert_with(read).clone())
 }
 
 #[cfg(test)]

@@ -13,8 +13,8 @@ use super::errors::OPT_OUT;
 use super::filter::FilterSpec;
 use super::launcher::Launcher;
 use super::own_terminals::{OwnTerminals, SpareTerminals};
-use super::ruleset::denied_paths::Holes;
-use super::ruleset::preallocated::Spares;
+use super::ruleset::denied_paths::DeniedPaths;
+use super::ruleset::preallocated::PreallocatedInodes;
 use super::ruleset::{RulesetCache, RulesetSpec, landlock_abi};
 use super::socket_state::table::SocketTable;
 use super::spawn::Restrictions;
@@ -64,9 +64,13 @@ impl Confiner {
         let is_foreign = |path: &PathBuf| path.metadata().is_ok_and(|file| file.uid() != 0);
         let overrides_modes = rustix::process::geteuid().is_root() && untrusted.iter().any(is_foreign);
 
-        let holes = Holes(access.denied.clone());
-        let spares =
-            access.write.iter().find(|root| holes.splits(root)).map(|root| Spares::make(root)).unwrap_or_default();
+        let denied_paths = DeniedPaths(access.denied.clone());
+        let preallocated = access
+            .write
+            .iter()
+            .find(|root| denied_paths.splits(root))
+            .map(|root| PreallocatedInodes::make(root))
+            .unwrap_or_default();
         let read_only = ReadOnlyPaths::of(confinement, access, &launch.cwd).map_err(|refusal| refusal.to_string())?;
         let (read, write) = (access.read.clone(), access.write.clone());
         let spec = RulesetSpec {
@@ -75,10 +79,11 @@ impl Confiner {
             read,
             write,
             untrusted,
-            holes: holes.clone(),
+            denied_paths: denied_paths.clone(),
             read_only: read_only.clone(),
         };
-        let rules = (!is_learning).then(|| self.rulesets.provide(spec, scratch, &spares, &self.terminals)).transpose();
+        let rules =
+            (!is_learning).then(|| self.rulesets.provide(spec, scratch, &preallocated, &self.terminals)).transpose();
         let (ruleset, split) = rules
             .map_err(|error| format!("can't build the sandbox ({error}), so the command was not run. {OPT_OUT}"))?
             .unzip();
@@ -86,7 +91,7 @@ impl Confiner {
         let filter = FilterSpec {
             abi,
             open_network,
-            has_holes: !holes.is_empty(),
+            has_holes: !denied_paths.is_empty(),
             has_read_only: !read_only.is_empty(),
             is_learning,
         };
@@ -104,11 +109,11 @@ impl Confiner {
             writable: access.write.iter().cloned().chain([scratch.to_path_buf()]).collect(),
             // Not the private folder: the command could link or move another process's socket there.
             sockets: access.sockets.clone(),
-            holes,
+            denied_paths,
             read_only,
             max_file_len: confinement.grants.limits.file_size,
             split: split.unwrap_or_default(),
-            spares: Mutex::new(spares),
+            preallocated: Mutex::new(preallocated),
             kernel_moves: abi >= 2,
             overrides_modes,
             made: SocketTable::default(),

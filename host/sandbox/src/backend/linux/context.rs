@@ -9,8 +9,8 @@ use rustix::fs::{FileType, Stat};
 use rustix::io::Errno;
 
 use super::own_terminals::OwnTerminals;
-use super::ruleset::denied_paths::Holes;
-use super::ruleset::preallocated::Spares;
+use super::ruleset::denied_paths::DeniedPaths;
+use super::ruleset::preallocated::PreallocatedInodes;
 use super::shared_memory::SharedMemory;
 use super::socket_state::own::OwnListeners;
 use super::socket_state::table::SocketTable;
@@ -37,7 +37,7 @@ pub struct TrapContext {
     /// Where it may connect to a Unix socket: its socket grants and its private folder.
     pub sockets: Vec<PathBuf>,
     /// What is held back from its grants.
-    pub holes: Holes,
+    pub denied_paths: DeniedPaths,
     /// What it may read in its write grants, and not change.
     pub read_only: ReadOnlyPaths,
     /// Its limit on the size of a file.
@@ -45,7 +45,7 @@ pub struct TrapContext {
     /// The grants that are split around denied or read-only paths, the default ones included.
     pub split: Vec<PathBuf>,
     /// Files and folders that it can be given in a split grant.
-    pub spares: Mutex<Spares>,
+    pub preallocated: Mutex<PreallocatedInodes>,
     /// Whether the kernel lets it move a file between folders, as it does from Landlock ABI 2.
     pub kernel_moves: bool,
     /// Whether it has `CAP_DAC_OVERRIDE`.
@@ -92,7 +92,7 @@ impl TrapContext {
     pub fn release(&self) {
         self.made.clear();
         *lock(&self.shared_memory) = SharedMemory::default();
-        *lock(&self.spares) = Spares::default();
+        *lock(&self.preallocated) = PreallocatedInodes::default();
     }
 }
 

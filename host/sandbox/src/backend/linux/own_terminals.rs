@@ -67,25 +67,25 @@ impl SpareTerminals {
 
     /// Replaces those that have been taken, as far as the system allows, and has `allow` give each its rule.
     pub fn prepare(&self, mut allow: impl FnMut(BorrowedFd<'_>) -> io::Result<()>) -> io::Result<()> {
-        let mut spares = lock(&self.fresh);
-        let missing = spares.len()..RULED;
-        spares.extend(missing.map_while(|_| FreshTerminal::open().ok()));
-        spares.iter().try_for_each(|spare| allow(spare.terminal.0.as_fd()))
+        let mut preallocated = lock(&self.fresh);
+        let missing = preallocated.len()..RULED;
+        preallocated.extend(missing.map_while(|_| FreshTerminal::open().ok()));
+        preallocated.iter().try_for_each(|spare| allow(spare.terminal.0.as_fd()))
     }
 }
 
 /// One command's terminals.
 pub struct OwnTerminals {
-    spares: SpareTerminals,
+    preallocated: SpareTerminals,
     /// Each by its number, and whether it has a rule. It is held by its file and not by its name. That doesn't keep it
     /// open, and once the command has closed it, it can't lead to the next terminal with the same number.
     taken: BTreeMap<u64, (Pinned, bool)>,
 }
 
 impl OwnTerminals {
-    /// Starts with none. The first ones come from `spares`.
-    pub fn new(spares: SpareTerminals) -> OwnTerminals {
-        OwnTerminals { spares, taken: BTreeMap::new() }
+    /// Starts with none. The first ones come from `preallocated`.
+    pub fn new(preallocated: SpareTerminals) -> OwnTerminals {
+        OwnTerminals { preallocated, taken: BTreeMap::new() }
     }
 
     /// Answers the call if it opens a new master, or one of the command's terminals.
@@ -114,8 +114,8 @@ impl OwnTerminals {
     }
 
     fn open_master(&mut self, flags: OFlags) -> io::Result<CallResponse> {
-        let spare = lock(&self.spares.fresh).pop();
-        self.spares.is_used.store(true, Ordering::SeqCst);
+        let spare = lock(&self.preallocated.fresh).pop();
+        self.preallocated.is_used.store(true, Ordering::SeqCst);
         let has_rule = spare.is_some();
         let FreshTerminal { master, number, terminal } = spare.map_or_else(FreshTerminal::open, Ok)?;
         rustix::io::ioctl_fionbio(&master, flags.contains(OFlags::NONBLOCK))?;

@@ -156,7 +156,7 @@ impl<'a> RecordCodec<'a> {
         map.iter_mut().fold(false, |any, (key, value)| {
             any | match declared.map(|object| object.field(key)) {
                 None => mark(value, false),
-                Some(Some(field)) if field.is.foreign && !field.is.bookkeeping => mark(value, field.is.secret),
+                Some(Some(field)) if field.is.package_defined && !field.is.bookkeeping => mark(value, field.is.secret),
                 Some(Some(field)) if field.ty.as_object().is_some() => {
                     !matches!(value, Value::Secret(secret) if secret.variable.is_some())
                         && self.mark_written(field.ty.as_object(), value)
@@ -383,7 +383,7 @@ fn unfilled_gaps(output: &Value) -> Option<Json> {
 /// Whether a new value of this field serves as well as the recorded one. A package's secret inputs say what the
 /// thing is. Of a secret object, such as a connection, only the secret fields count.
 fn is_credential(field: &Field) -> bool {
-    field.is.secret && if field.is.foreign { field.is.bookkeeping } else { field.ty.as_object().is_none() }
+    field.is.secret && if field.is.package_defined { field.is.bookkeeping } else { field.ty.as_object().is_none() }
 }
 
 /// Passes through `edit` the keys of each secret map that we, not the user, filled. `None` drops an entry.

@@ -16,10 +16,10 @@ const TIME_LIMIT: Duration = Duration::from_secs(300);
 const SYSTEM_CONFIG: &str = "/etc/ssh/ssh_config";
 
 /// A run of `ssh -G` that many may wait for.
-type Inquiry = Shared<BoxFuture<'static, Result<SshSettings, String>>>;
+type PendingQuery = Shared<BoxFuture<'static, Result<SshSettings, String>>>;
 /// The runs in progress, by their arguments. One goes on when nobody waits for it, so a `Match exec` asks for a login
 /// only once.
-static IN_PROGRESS: Mutex<BTreeMap<Vec<String>, Inquiry>> = Mutex::new(BTreeMap::new());
+static IN_PROGRESS: Mutex<BTreeMap<Vec<String>, PendingQuery>> = Mutex::new(BTreeMap::new());
 
 /// The settings for one host, as `ssh -G` prints them: a lowercase key and a value on each line.
 #[derive(Clone)]

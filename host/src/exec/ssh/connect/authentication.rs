@@ -32,7 +32,7 @@ enum Credential<'a> {
 
 /// How an offer, or all offers on one connection, ended.
 #[derive(PartialEq)]
-pub enum Reception {
+pub enum AuthResult {
     /// The login is made.
     Accepted,
     /// The server said no.
@@ -79,7 +79,7 @@ impl<'a> Credentials<'a> {
     }
 
     /// Offers them until one is accepted. The error is for a key that can't be read.
-    pub async fn offer(&mut self, handle: &mut Handle<impl Handler>) -> Result<Reception, String> {
+    pub async fn offer(&mut self, handle: &mut Handle<impl Handler>) -> Result<AuthResult, String> {
         let mut is_first = true;
         while let Some(credential) = self.left.pop_front() {
             if let Some(unfolded) = self.unfold(&credential).await? {
@@ -92,20 +92,20 @@ impl<'a> Credentials<'a> {
                 Credential::Nothing => {}
                 _ => self.note("the password"),
             }
-            match credential.present(handle, self.user).await.unwrap_or(Reception::Refused) {
-                Reception::Accepted => return Ok(Reception::Accepted),
-                Reception::Refused if !handle.is_closed() => is_first = false,
+            match credential.present(handle, self.user).await.unwrap_or(AuthResult::Refused) {
+                AuthResult::Accepted => return Ok(AuthResult::Accepted),
+                AuthResult::Refused if !handle.is_closed() => is_first = false,
                 _ => {
                     // The server may not have heard this one. The password was given for this host, unlike the agent's keys.
                     if !is_first {
                         self.left.push_front(credential);
                     }
                     self.left.make_contiguous().sort_by_key(|credential| !credential.is_password());
-                    return Ok(Reception::HungUp);
+                    return Ok(AuthResult::HungUp);
                 }
             }
         }
-        Ok(Reception::Refused)
+        Ok(AuthResult::Refused)
     }
 
     fn note(&mut self, what: &str) {
@@ -132,7 +132,7 @@ impl Credential<'_> {
         matches!(self, Credential::Password(_) | Credential::Prompts(_))
     }
 
-    async fn present(&self, handle: &mut Handle<impl Handler>, user: &str) -> Result<Reception> {
+    async fn present(&self, handle: &mut Handle<impl Handler>, user: &str) -> Result<AuthResult> {
         let answer = match self {
             Credential::Key(private, certificate) => {
                 let signer =
@@ -161,10 +161,10 @@ impl Credential<'_> {
             }
         };
         Ok(match answer {
-            AuthResult::Success => Reception::Accepted,
+            AuthResult::Success => AuthResult::Accepted,
             // The library's answer when the connection has ended.
-            AuthResult::Failure { remaining_methods, .. } if remaining_methods.is_empty() => Reception::HungUp,
-            AuthResult::Failure { .. } => Reception::Refused,
+            AuthResult::Failure { remaining_methods, .. } if remaining_methods.is_empty() => AuthResult::HungUp,
+            AuthResult::Failure { .. } => AuthResult::Refused,
         })
     }
 }
@@ -229,11 +229,11 @@ async fn identities(agent: &Agent) -> Result<Vec<Credential<'_>>> {
     Ok(held.into_iter().map(|identity| Credential::AgentKey(agent, Box::new(identity))).collect())
 }
 
-async fn answer_prompts(handle: &mut Handle<impl Handler>, user: &str, password: &str) -> Result<Reception> {
+async fn answer_prompts(handle: &mut Handle<impl Handler>, user: &str, password: &str) -> Result<AuthResult> {
     let mut answer = handle.authenticate_keyboard_interactive_start(user, None).await?;
     for _ in 0..MAX_PROMPT_ROUNDS {
         let Interactive::InfoRequest { prompts, .. } = &answer else { break };
         answer = handle.authenticate_keyboard_interactive_respond(vec![password.into(); prompts.len()]).await?;
     }
-    Ok(if matches!(answer, Interactive::Success) { Reception::Accepted } else { Reception::Refused })
+    Ok(if matches!(answer, Interactive::Success) { AuthResult::Accepted } else { AuthResult::Refused })
 }

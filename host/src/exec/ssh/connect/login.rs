@@ -10,13 +10,13 @@ use russh::client::{self, Handle};
 use russh::keys::PublicKeyOrCertificate;
 use tokio::net::TcpStream;
 
-use super::authentication::{Credentials, Reception};
+use super::authentication::{AuthResult, Credentials};
 use super::proxy_command::ProxyCommand;
 use super::transport::{ByteStream, Wire};
 use crate::exec::ssh::algorithms;
 use crate::exec::ssh::config::connection::Connection;
 use crate::exec::ssh::trust::hop::Hop;
-use crate::exec::ssh::trust::host_key::{Doubt, ExpectedKeys, spell};
+use crate::exec::ssh::trust::host_key::{ExpectedKeys, KeyWarning, spell};
 use crate::support::background::lock;
 
 /// How much a host may send on a channel before it has to wait for us.
@@ -26,7 +26,7 @@ const MAX_CONNECTIONS: usize = 4;
 
 /// The kind of thing that stopped a login, which decides whether it is tried again.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Obstacle {
+pub enum DialErrorKind {
     /// The host sent nothing at all. It is tried again.
     Unreachable,
     /// The host answered, and refused the login or broke it off. That is tried again too: a host that is still
@@ -40,27 +40,27 @@ pub enum Obstacle {
 
 /// A failed login: its kind, and the message for the user.
 #[derive(Clone, Debug)]
-pub struct DialError(pub Obstacle, pub String);
+pub struct DialError(pub DialErrorKind, pub String);
 
 impl From<russh::Error> for DialError {
     fn from(cause: russh::Error) -> Self {
         match cause {
             russh::Error::NoCommonAlgo { kind, theirs, .. } => DialError(
-                Obstacle::Final,
+                DialErrorKind::Final,
                 format!("it shares no {kind:?} algorithm with us. It offers {}: enable a newer one", theirs.join(", ")),
             ),
             russh::Error::ChannelOpenFailure(why) if why != ChannelOpenFailure::ConnectFailed => DialError(
-                Obstacle::LoginRefused,
+                DialErrorKind::LoginRefused,
                 format!("the bastion won't forward to it ({why:?}). Allow TCP forwarding there"),
             ),
-            cause => DialError(Obstacle::Unreachable, cause.to_string()),
+            cause => DialError(DialErrorKind::Unreachable, cause.to_string()),
         }
     }
 }
 
 impl From<io::Error> for DialError {
     fn from(cause: io::Error) -> Self {
-        DialError(Obstacle::Unreachable, cause.to_string())
+        DialError(DialErrorKind::Unreachable, cause.to_string())
     }
 }
 
@@ -76,7 +76,7 @@ pub struct HostKeyChecker {
 struct AcceptedKey {
     spelled: String,
     /// What there is to say of it, if it is accepted without being known.
-    doubt: Option<Doubt>,
+    warning: Option<KeyWarning>,
 }
 
 impl client::Handler for HostKeyChecker {
@@ -85,10 +85,11 @@ impl client::Handler for HostKeyChecker {
     async fn check_server_key(&mut self, offered: &PublicKeyOrCertificate) -> Result<bool, DialError> {
         let spelled = spell(offered);
         let is_other = |reason: &str| self.expected.is_one_key && reason.ends_with(&spelled);
-        let refusal =
-            |reason: String| DialError(if is_other(&reason) { Obstacle::OtherKey } else { Obstacle::Final }, reason);
-        let doubt = self.expected.verify(offered).map_err(refusal)?;
-        *lock(&self.accepted) = AcceptedKey { spelled, doubt };
+        let refusal = |reason: String| {
+            DialError(if is_other(&reason) { DialErrorKind::OtherKey } else { DialErrorKind::Final }, reason)
+        };
+        let warning = self.expected.verify(offered).map_err(refusal)?;
+        *lock(&self.accepted) = AcceptedKey { spelled, warning };
         Ok(true)
     }
 }
@@ -103,12 +104,12 @@ pub struct Route {
     pub may_be_impostor: bool,
     /// The key that each hop showed.
     pub keys: Vec<String>,
-    _way: Way,
+    _way: PartialRoute,
 }
 
 /// What a route has been through so far.
 #[derive(Default)]
-struct Way {
+struct PartialRoute {
     bastions: Vec<Handle<HostKeyChecker>>,
     proxy: Option<ProxyCommand>,
     warnings: Vec<String>,
@@ -120,24 +121,24 @@ struct Way {
 /// Logs in to each hop of `connection` in turn, each through the one before. `has_refused` says of each hop whether it
 /// has refused its password, which it then isn't offered again.
 pub async fn dial(connection: &Connection, has_refused: &mut [bool]) -> Result<Route, DialError> {
-    let mut way = Way::default();
+    let mut way = PartialRoute::default();
     for (hop, has_refused) in connection.hops.iter().zip(has_refused) {
         let has_answered = Arc::new(AtomicBool::new(false));
         match way.log_in(hop, connection, &has_answered, has_refused).await {
             Ok(handle) => way.bastions.push(handle),
-            Err(DialError(mut obstacle, mut cause)) => {
-                if obstacle == Obstacle::OtherKey && way.bastions.len() + 1 < connection.hops.len() {
-                    obstacle = Obstacle::Final;
-                } else if obstacle == Obstacle::Unreachable && has_answered.load(Relaxed) {
-                    obstacle = Obstacle::LoginRefused;
+            Err(DialError(mut kind, mut cause)) => {
+                if kind == DialErrorKind::OtherKey && way.bastions.len() + 1 < connection.hops.len() {
+                    kind = DialErrorKind::Final;
+                } else if kind == DialErrorKind::Unreachable && has_answered.load(Relaxed) {
+                    kind = DialErrorKind::LoginRefused;
                 } else if let Some(proxy) =
-                    way.proxy.take_if(|_| obstacle == Obstacle::Unreachable && way.bastions.is_empty())
+                    way.proxy.take_if(|_| kind == DialErrorKind::Unreachable && way.bastions.is_empty())
                 {
                     let (words, was_not_run) = proxy.last_words().await;
                     cause = if words.is_empty() { cause } else { format!("its `ProxyCommand` says: {words}") };
-                    obstacle = if was_not_run { Obstacle::Final } else { obstacle };
+                    kind = if was_not_run { DialErrorKind::Final } else { kind };
                 }
-                return Err(DialError(obstacle, format!("{hop}: {cause}")));
+                return Err(DialError(kind, format!("{hop}: {cause}")));
             }
         }
     }
@@ -146,7 +147,7 @@ pub async fn dial(connection: &Connection, has_refused: &mut [bool]) -> Result<R
     Ok(Route { handle, warnings, keys, may_be_impostor: way.may_be_impostor, _way: way })
 }
 
-impl Way {
+impl PartialRoute {
     /// Logs in to the next hop. If it hangs up before all credentials have been offered, it is dialled again.
     async fn log_in(
         &mut self,
@@ -161,33 +162,35 @@ impl Way {
             let attempt = async {
                 let (carrier, address) = self.reach(hop, connection).await?;
                 let transport = Wire { carrier, has_answered: has_answered.clone() };
-                let (mut handle, AcceptedKey { spelled, doubt }) =
+                let (mut handle, AcceptedKey { spelled, warning }) =
                     start_ssh(transport, hop, address, connection).await?;
                 self.keys.truncate(self.bastions.len());
                 self.keys.push(spelled);
-                self.may_be_impostor = doubt.as_ref().is_some_and(|doubt| doubt.may_be_impostor);
-                if let Some(Doubt { warning, may_be_impostor }) = doubt {
+                self.may_be_impostor = warning.as_ref().is_some_and(|warning| warning.may_be_impostor);
+                if let Some(KeyWarning { warning, may_be_impostor }) = warning {
                     self.warnings.push(warning);
                     may_be_impostor.then(|| credentials.withhold_password());
                 }
-                let reception = credentials.offer(&mut handle).await;
-                Ok((handle, reception.map_err(|reason| DialError(Obstacle::Final, reason))?))
+                let auth_result = credentials.offer(&mut handle).await;
+                Ok((handle, auth_result.map_err(|reason| DialError(DialErrorKind::Final, reason))?))
             };
-            let too_slow =
-                |_| DialError(Obstacle::Unreachable, format!("no login within {} s", hop.attempt_timeout.as_secs()));
+            let too_slow = |_| {
+                DialError(DialErrorKind::Unreachable, format!("no login within {} s", hop.attempt_timeout.as_secs()))
+            };
             match tokio::time::timeout(hop.attempt_timeout, attempt).await.unwrap_or_else(|late| Err(too_slow(late)))? {
-                (handle, Reception::Accepted) => return Ok(handle),
-                (_, Reception::HungUp) if credentials.are_left() => {}
-                (_, reception) => {
-                    *has_refused |= reception == Reception::Refused && hop.password.is_some() && !hop.repeats_password;
+                (handle, AuthResult::Accepted) => return Ok(handle),
+                (_, AuthResult::HungUp) if credentials.are_left() => {}
+                (_, auth_result) => {
+                    *has_refused |=
+                        auth_result == AuthResult::Refused && hop.password.is_some() && !hop.repeats_password;
                     break;
                 }
             }
         }
         // A host that is still booting may get its keys later. Repeating a wrong password would lock the account.
         let has_keys = !hop.keys.is_empty() || hop.agent.as_ref().is_some_and(|agent| agent.was_named);
-        let obstacle = if *has_refused && !has_keys { Obstacle::Final } else { Obstacle::LoginRefused };
-        Err(DialError(obstacle, format!("the login was refused. Tried {}", credentials.account())))
+        let kind = if *has_refused && !has_keys { DialErrorKind::Final } else { DialErrorKind::LoginRefused };
+        Err(DialError(kind, format!("the login was refused. Tried {}", credentials.account())))
     }
 
     /// Opens a stream to the next hop. Returns its address too, if it is reached directly.
@@ -209,7 +212,10 @@ impl Way {
         let addresses: Vec<_> =
             found.filter(|address| hop.only_ipv6.is_none_or(|only| only == address.is_ipv6())).collect();
         if addresses.is_empty() {
-            return Err(DialError(Obstacle::Final, "it has no address of the ssh config's `AddressFamily`".into()));
+            return Err(DialError(
+                DialErrorKind::Final,
+                "it has no address of the ssh config's `AddressFamily`".into(),
+            ));
         }
         let stream = TcpStream::connect(&addresses[..]).await?;
         stream.set_nodelay(true)?;

@@ -11,7 +11,7 @@ use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::login::{self, DialError, Obstacle, Route};
+use super::login::{self, DialError, DialErrorKind, Route};
 use crate::exec::ssh::config::connection::Connection;
 use crate::exec::ssh::helper::Helper;
 use crate::exec::ssh::trust::hop::Hop;
@@ -91,10 +91,10 @@ impl Pool {
         stop: &CancellationToken,
         log: &Log,
     ) -> Result<SessionChannel> {
-        self.reach(connection, stop, log).boxed().await.map_err(|DialError(obstacle, account)| match obstacle {
-            Obstacle::Unreachable => Cause::Unreachable { account }.into(),
-            Obstacle::OtherKey => Cause::HostChanged { shown: pinned_fingerprint(&account), account }.into(),
-            Obstacle::LoginRefused | Obstacle::Final => Error::other(account),
+        self.reach(connection, stop, log).boxed().await.map_err(|DialError(kind, account)| match kind {
+            DialErrorKind::Unreachable => Cause::Unreachable { account }.into(),
+            DialErrorKind::OtherKey => Cause::HostChanged { shown: pinned_fingerprint(&account), account }.into(),
+            DialErrorKind::LoginRefused | DialErrorKind::Final => Error::other(account),
         })
     }
 
@@ -126,21 +126,21 @@ impl Pool {
             let (mut pause, mut attempts, mut has_answered) = (FIRST_PAUSE, 0, false);
             let mut has_refused = vec![false; connection.hops.len()];
             loop {
-                let DialError(obstacle, cause) = match self.attempt(connection, &mut has_refused, log).await {
+                let DialError(kind, cause) = match self.attempt(connection, &mut has_refused, log).await {
                     Ok(session) => return Ok(session),
                     Err(failure) => failure,
                 };
                 attempts += 1;
                 // A host that has answered once is there, even if it then shuts us out.
-                has_answered |= obstacle == Obstacle::LoginRefused;
-                let is_final = matches!(obstacle, Obstacle::Final | Obstacle::OtherKey);
-                let obstacle = if has_answered && !is_final { Obstacle::LoginRefused } else { obstacle };
+                has_answered |= kind == DialErrorKind::LoginRefused;
+                let is_final = matches!(kind, DialErrorKind::Final | DialErrorKind::OtherKey);
+                let kind = if has_answered && !is_final { DialErrorKind::LoginRefused } else { kind };
                 let time_left = target.total_timeout.map(|limit| limit.saturating_sub(started.elapsed()));
                 // A time limit takes the place of the count, and a negative count never runs out.
                 let is_spent = time_left.map_or((0..attempts).contains(&target.retries), |left| left.is_zero());
                 if is_final || is_spent {
                     let count = if attempts > 1 { format!(" after {attempts} attempts") } else { String::new() };
-                    return Err(DialError(obstacle, format!("can't log in{count}: {cause}")));
+                    return Err(DialError(kind, format!("can't log in{count}: {cause}")));
                 }
                 log.status(format!("waiting for {cause} ({} s so far)", started.elapsed().as_secs()));
                 tokio::time::sleep(time_left.map_or(pause, |left| pause.min(left))).await;
@@ -149,7 +149,7 @@ impl Pool {
         };
         stop.run_until_cancelled(trying)
             .await
-            .unwrap_or_else(|| Err(DialError(Obstacle::Final, format!("still no login to {connection}"))))
+            .unwrap_or_else(|| Err(DialError(DialErrorKind::Final, format!("still no login to {connection}"))))
     }
 
     /// Opens a session on a login that has room, or else on one new login.
@@ -223,7 +223,7 @@ impl Pool {
             helpers: Default::default(),
         });
         let slot = shared.sessions.clone().try_acquire_owned().map_err(|_| russh::Error::Disconnect)?;
-        let refused = |cause| DialError(Obstacle::LoginRefused, format!("{connection} opens no session: {cause}"));
+        let refused = |cause| DialError(DialErrorKind::LoginRefused, format!("{connection} opens no session: {cause}"));
         Ok(SessionChannel::new(open(&shared, connection).await.map_err(refused)?, shared, slot))
     }
 }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::exchange::Exchange;
 use super::file_info::{FileInfo, FileOwner};
 use super::packet::Argument::{self, Access, Number, Offset};
-use super::packet::{END, MISSING, OK, SftpReply, Verb};
+use super::packet::{END, MISSING, OK, PacketType, SftpReply};
 use crate::exec::ssh::remote::Remote;
 use crate::exec::ssh::shell::GO;
 use crate::model::error::{Error, Result, error};
@@ -22,7 +22,7 @@ const POSIX_RENAME: &str = "posix-rename@openssh.com";
 
 /// How a file is opened.
 #[derive(Clone, Copy)]
-pub enum Opening {
+pub enum OpenMode {
     /// To read it.
     Read = 0x1,
     /// To write to one that exists.
@@ -61,7 +61,8 @@ impl Remote<'_> {
             session
         };
         let exchange = Exchange::over(session);
-        let greeting = tokio::time::timeout(self.connection.target().attempt_timeout, exchange.ask(Verb::Init, &[]));
+        let greeting =
+            tokio::time::timeout(self.connection.target().attempt_timeout, exchange.ask(PacketType::Init, &[]));
         let Ok(Ok(SftpReply::Version(extensions))) = greeting.await else { return Ok(None) };
         let offers = |name: &str| extensions.iter().any(|offered| offered == name);
         let chunk_len = CHUNK_LENS[usize::from(offers("limits@openssh.com"))];
@@ -93,7 +94,7 @@ impl Sftp {
     }
 
     /// Sends a request whose answer is only that it was done.
-    fn order(&self, verb: Verb, arguments: &[Argument<'_>]) -> impl Future<Output = Result<()>> + use<> {
+    fn order(&self, verb: PacketType, arguments: &[Argument<'_>]) -> impl Future<Output = Result<()>> + use<> {
         let reply = self.exchange.ask(verb, arguments);
         async {
             match reply.await? {
@@ -104,7 +105,7 @@ impl Sftp {
     }
 
     /// Sends a request whose answer is a handle.
-    async fn handle(&self, verb: Verb, arguments: &[Argument<'_>]) -> Result<Bytes> {
+    async fn handle(&self, verb: PacketType, arguments: &[Argument<'_>]) -> Result<Bytes> {
         match self.exchange.ask(verb, arguments).await? {
             SftpReply::Bytes(handle) => Ok(handle),
             other => Err(refusal(other)),
@@ -113,7 +114,7 @@ impl Sftp {
 
     /// Looks at `path`, or with `follow`, at what it leads to if it is a link. `None` if nothing is there.
     pub async fn stat(&self, path: &str, follow: bool) -> Result<Option<FileInfo>> {
-        match self.exchange.ask(if follow { Verb::Stat } else { Verb::StatLink }, &[text(path)]).await? {
+        match self.exchange.ask(if follow { PacketType::Stat } else { PacketType::StatLink }, &[text(path)]).await? {
             SftpReply::Info(found) => Ok(Some(found)),
             SftpReply::Status(MISSING, _) => Ok(None),
             _ => Ok(Some(FileInfo::HIDDEN)),
@@ -122,7 +123,7 @@ impl Sftp {
 
     /// The text of the symbolic link at `path`.
     pub async fn link_target(&self, path: &str) -> Result<String> {
-        match self.exchange.ask(Verb::ReadLink, &[text(path)]).await? {
+        match self.exchange.ask(PacketType::ReadLink, &[text(path)]).await? {
             SftpReply::Names(mut names) if names.len() == 1 => Ok(names.remove(0).0),
             other => Err(refusal(other)),
         }
@@ -130,7 +131,7 @@ impl Sftp {
 
     /// Where `path` leads, as an absolute path without links. `None` if the server can't say.
     pub async fn real_path(&self, path: &str) -> Result<Option<String>> {
-        match self.exchange.ask(Verb::RealPath, &[text(path)]).await? {
+        match self.exchange.ask(PacketType::RealPath, &[text(path)]).await? {
             SftpReply::Names(mut names) => Ok(names.pop().map(|(name, _)| name)),
             _ => Ok(None),
         }
@@ -138,9 +139,9 @@ impl Sftp {
 
     /// The entries of a folder, as the server names them. It stops once it has more than `most`.
     pub async fn list(&self, folder: &str, most: usize) -> Result<Vec<(String, FileInfo)>> {
-        let (handle, mut entries) = (self.handle(Verb::OpenFolder, &[text(folder)]).await?, Vec::new());
+        let (handle, mut entries) = (self.handle(PacketType::OpenFolder, &[text(folder)]).await?, Vec::new());
         while entries.len() <= most {
-            match self.exchange.ask(Verb::ReadFolder, &[Argument::Bytes(&handle)]).await? {
+            match self.exchange.ask(PacketType::ReadFolder, &[Argument::Bytes(&handle)]).await? {
                 SftpReply::Names(more) if !more.is_empty() => entries.extend(more),
                 SftpReply::Names(_) | SftpReply::Status(END, _) => break,
                 other => return Err(refusal(other)),
@@ -151,14 +152,14 @@ impl Sftp {
     }
 
     /// Opens a file, and returns its handle.
-    pub async fn open(&self, path: &str, how: Opening) -> Result<Bytes> {
-        let mode = matches!(how, Opening::Create).then_some(0o600);
-        self.handle(Verb::Open, &[text(path), Number(how as u32), Access(mode, None)]).await
+    pub async fn open(&self, path: &str, how: OpenMode) -> Result<Bytes> {
+        let mode = matches!(how, OpenMode::Create).then_some(0o600);
+        self.handle(PacketType::Open, &[text(path), Number(how as u32), Access(mode, None)]).await
     }
 
     /// Reads at most `len` bytes. There are none at the end of the file.
     pub fn read(&self, handle: &[u8], offset: u64, len: usize) -> impl Future<Output = Result<Bytes>> + use<> {
-        let reply = self.exchange.ask(Verb::Read, &[Argument::Bytes(handle), Offset(offset), Number(len as u32)]);
+        let reply = self.exchange.ask(PacketType::Read, &[Argument::Bytes(handle), Offset(offset), Number(len as u32)]);
         async move {
             match reply.await? {
                 SftpReply::Bytes(data) if data.len() <= len => Ok(data),
@@ -170,12 +171,12 @@ impl Sftp {
 
     /// Writes part of a file.
     pub fn write(&self, handle: &[u8], offset: u64, data: &[u8]) -> impl Future<Output = Result<()>> + use<> {
-        self.order(Verb::Write, &[Argument::Bytes(handle), Offset(offset), Argument::Bytes(data)])
+        self.order(PacketType::Write, &[Argument::Bytes(handle), Offset(offset), Argument::Bytes(data)])
     }
 
     /// Closes a file or a folder.
     pub fn close(&self, handle: &[u8]) -> impl Future<Output = Result<()>> + use<> {
-        self.order(Verb::Close, &[Argument::Bytes(handle)])
+        self.order(PacketType::Close, &[Argument::Bytes(handle)])
     }
 
     /// Sets whichever are given of the mode and the owner, of the file that has this path, or with `is_open` this
@@ -186,7 +187,7 @@ impl Sftp {
         mode: Option<u32>,
         owner: Option<FileOwner>,
     ) -> impl Future<Output = Result<()>> + use<> {
-        let verb = if is_open { Verb::SetStatOfHandle } else { Verb::SetStat };
+        let verb = if is_open { PacketType::SetStatOfHandle } else { PacketType::SetStat };
         let steps = [owner.map(|_| Access(None, owner)), mode.map(|_| Access(mode, None))];
         let sent = steps.map(|step| step.map(|step| self.order(verb, &[Argument::Bytes(file), step])));
         async {
@@ -199,29 +200,29 @@ impl Sftp {
 
     /// Makes one folder. The server's umask applies to `mode`.
     pub fn make_folder(&self, path: &str, mode: Option<u32>) -> impl Future<Output = Result<()>> + use<> {
-        self.order(Verb::MakeFolder, &[text(path), Access(mode, None)])
+        self.order(PacketType::MakeFolder, &[text(path), Access(mode, None)])
     }
 
     /// Makes a link. OpenSSH takes the target first, and the protocol's draft has it second.
     pub fn make_link(&self, first: &str, second: &str) -> impl Future<Output = Result<()>> + use<> {
-        self.order(Verb::MakeLink, &[text(first), text(second)])
+        self.order(PacketType::MakeLink, &[text(first), text(second)])
     }
 
     /// Removes a file or a link.
     pub fn remove(&self, path: &str) -> impl Future<Output = Result<()>> + use<> {
-        self.order(Verb::Remove, &[text(path)])
+        self.order(PacketType::Remove, &[text(path)])
     }
 
     /// Removes an empty folder.
     pub fn remove_folder(&self, path: &str) -> impl Future<Output = Result<()>> + use<> {
-        self.order(Verb::RemoveFolder, &[text(path)])
+        self.order(PacketType::RemoveFolder, &[text(path)])
     }
 
     /// Gives a file or a link another name.
     pub fn rename(&self, from: &str, to: &str) -> impl Future<Output = Result<()>> + use<> {
         match self.renames_over {
-            true => self.order(Verb::Extended, &[text(POSIX_RENAME), text(from), text(to)]),
-            false => self.order(Verb::Rename, &[text(from), text(to)]),
+            true => self.order(PacketType::Extended, &[text(POSIX_RENAME), text(from), text(to)]),
+            false => self.order(PacketType::Rename, &[text(from), text(to)]),
         }
     }
 }

@@ -9,7 +9,7 @@ use russh::ChannelMsg;
 use tokio::sync::{Notify, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::packet::{Argument, SftpReply, Verb, read_reply, write_request};
+use super::packet::{Argument, PacketType, SftpReply, read_reply, write_request};
 use crate::exec::ssh::connect::pool::SessionChannel;
 use crate::model::error::{Result, error};
 use crate::support::background::lock;
@@ -44,7 +44,7 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    /// Starts to talk on `session`. The first request must be [`Verb::Init`].
+    /// Starts to talk on `session`. The first request must be [`PacketType::Init`].
     pub fn over(mut session: SessionChannel) -> Exchange {
         let (unanswered, has_unsent) = (Arc::new(Mutex::new(Unanswered::default())), Arc::new(Notify::new()));
         let (shared, woken) = (unanswered.clone(), has_unsent.clone());
@@ -67,7 +67,7 @@ impl Exchange {
     }
 
     /// Queues a request now, whether or not its answer is ever awaited. Requests are sent in the order of these calls.
-    pub fn ask(&self, verb: Verb, arguments: &[Argument<'_>]) -> impl Future<Output = Result<SftpReply>> + use<> {
+    pub fn ask(&self, verb: PacketType, arguments: &[Argument<'_>]) -> impl Future<Output = Result<SftpReply>> + use<> {
         let ((sender, reply), mut unanswered) = (oneshot::channel(), lock(&self.unanswered));
         if !unanswered.has_ended {
             let id = VERSION.wrapping_add(unanswered.count);

@@ -8,6 +8,6 @@ mod exchange;
 mod file_info;
 mod packet;
 
-pub use self::client::{Opening, Sftp};
+pub use self::client::{OpenMode, Sftp};
 pub use self::file_info::{FileInfo, FileKind, FileOwner};
 pub use self::packet::MAX_PATH_LEN;

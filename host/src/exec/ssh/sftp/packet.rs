@@ -6,7 +6,7 @@ use super::file_info::{FileInfo, FileKind, FileOwner};
 
 /// The type of each request that is used.
 #[derive(Clone, Copy)]
-pub enum Verb {
+pub enum PacketType {
     Init = 1,
     Open = 3,
     Close = 4,
@@ -57,8 +57,8 @@ pub const END: u32 = 1;
 /// Nothing is at that path.
 pub const MISSING: u32 = 2;
 
-/// Appends a request to `out`. For [`Verb::Init`], `id` is the version.
-pub fn write_request(out: &mut Vec<u8>, verb: Verb, id: u32, arguments: &[Argument<'_>]) {
+/// Appends a request to `out`. For [`PacketType::Init`], `id` is the version.
+pub fn write_request(out: &mut Vec<u8>, verb: PacketType, id: u32, arguments: &[Argument<'_>]) {
     let start = out.len();
     out.put_u32(0);
     out.put_u8(verb as u8);

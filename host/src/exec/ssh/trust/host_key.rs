@@ -51,7 +51,7 @@ pub struct ExpectedKeys {
 
 /// Why a key that is accepted deserves a warning.
 #[derive(Debug, PartialEq)]
-pub struct Doubt {
+pub struct KeyWarning {
     /// What to tell the user.
     pub warning: String,
     /// Whether another key was expected, so that the host must get no password.
@@ -117,7 +117,7 @@ impl ExpectedKeys {
     }
 
     /// Accepts the key or certificate that the host offered, perhaps with a doubt, or says why not.
-    pub fn verify(&self, offered: &PublicKeyOrCertificate) -> Result<Option<Doubt>, String> {
+    pub fn verify(&self, offered: &PublicKeyOrCertificate) -> Result<Option<KeyWarning>, String> {
         let (key, spelled, source) = (key_of(offered), spell(offered), self.source);
         let certificate =
             if let PublicKeyOrCertificate::Certificate(certificate) = offered { Some(certificate) } else { None };
@@ -137,14 +137,14 @@ impl ExpectedKeys {
         if self.is_exempt || certificate.is_some_and(|one| self.trusts(one)) || (is_listed && !is_contradicted) {
             return Ok(None);
         }
-        let doubt = |warning, may_be_impostor| Ok(Some(Doubt { warning, may_be_impostor }));
+        let warning = |warning, may_be_impostor| Ok(Some(KeyWarning { warning, may_be_impostor }));
         let (host, is_new) = (&self.host, !lists(None) && !is_contradicted);
         match self.trust.strictness {
             Strictness::Ask if is_new && !lists(Some(Marker::CertAuthority)) => {
-                doubt(format!("the identity of {host} is not checked. To pin it, add\n  hostKey: {spelled}"), false)
+                warning(format!("the identity of {host} is not checked. To pin it, add\n  hostKey: {spelled}"), false)
             }
-            Strictness::AcceptNew | Strictness::No if is_new => doubt(self.remember(&spelled), false),
-            Strictness::No => doubt(
+            Strictness::AcceptNew | Strictness::No if is_new => warning(self.remember(&spelled), false),
+            Strictness::No => warning(
                 format!(
                     "the key of {host} has changed. `StrictHostKeyChecking no` lets that pass, but it gets no password"
                 ),

@@ -10,25 +10,25 @@ use super::goal::Goal;
 use crate::config::policy::Policy;
 use crate::engine::file::FileHead;
 use crate::engine::file::safeguards::Safeguards;
-use crate::engine::options::Choices;
+use crate::engine::options::RunOptions;
 use crate::engine::planner::saved_plan::SavedPlan;
 use crate::engine::run::{Session, check_key};
 use crate::engine::state::codec::RecordCodec;
 use crate::engine::state::codec::sealing::StateKey;
 use crate::engine::state::{Location, State, StateOwner, holds_a_state};
-use crate::engine::types::{Kinds, StoredPackages};
+use crate::engine::types::{StoredPackages, Types};
 use crate::engine::withheld;
-use crate::frontends::cli::arguments::{ApplyFlags, DEFAULT_FILE, DEFAULT_STATE, Deployment, PlanFlags};
+use crate::frontends::cli::arguments::{ApplyFlags, DEFAULT_FILE, DEFAULT_STATE, DeployArgs, PlanFlags};
 use crate::frontends::cli::console::Console;
 use crate::frontends::cli::interrupt::interruptible;
 use crate::frontends::cli::learn;
 use crate::frontends::cli::render::markdown;
 use crate::model::error::{Result, bail};
 use crate::output::print::{self, Outlet};
-use crate::provider::{Services, Setup, Terms, credentials_in};
+use crate::provider::{FrontendOptions, Services, Setup, credentials_in};
 
 /// Runs one of them, and prints its JSON report if that was asked for.
-pub async fn run(options: &Deployment, goal: Goal<'_>) -> Result<ExitCode> {
+pub async fn run(options: &DeployArgs, goal: Goal<'_>) -> Result<ExitCode> {
     let mut report = json!({"version": 1, "ok": true, "changes": false, "interrupted": [], "resources": []});
     let outcome = deploy(options, goal, options.json.then_some(&mut report)).await;
     if let Err(cause) = &outcome {
@@ -48,8 +48,8 @@ pub async fn run(options: &Deployment, goal: Goal<'_>) -> Result<ExitCode> {
 }
 
 /// Loads the policies, the file and the state, and pursues the goal. Returns whether there are changes.
-async fn deploy(options: &Deployment, goal: Goal<'_>, report: Option<&mut Json>) -> Result<bool> {
-    let policies = Policy::load_all(&options.oversight.policy)?;
+async fn deploy(options: &DeployArgs, goal: Goal<'_>, report: Option<&mut Json>) -> Result<bool> {
+    let policies = Policy::load_all(&options.policy_args.policy)?;
     let (choices, review) = choices(options, goal)?;
     let path = std::path::absolute(&options.file)?;
     let project = paths::real(path.parent().unwrap_or(&path));
@@ -63,7 +63,7 @@ async fn deploy(options: &Deployment, goal: Goal<'_>, report: Option<&mut Json>)
     let safeguards = (is_destroy && has_file).then(|| Safeguards::read(&options.file, &policies)).transpose()?;
 
     let own_files = [location.local_files(), default_location.local_files()].concat();
-    let audit = options.oversight.audit.clone().or_else(|| paths::from_variable("WASMCMD_AUDIT"));
+    let audit = options.policy_args.audit.clone().or_else(|| paths::from_variable("WASMCMD_AUDIT"));
     let written = [("--out", goal.plan_file().filter(|_| review.is_none())), ("--audit", audit.as_deref())];
     for (flag, target) in written.into_iter().filter_map(|(flag, target)| Some((flag, target?))) {
         refuse_overwriting(flag, target, &[&own_files[..], &[paths::real(&path)]].concat())?;
@@ -96,8 +96,11 @@ async fn deploy(options: &Deployment, goal: Goal<'_>, report: Option<&mut Json>)
         let defaults = head.as_mut().map(|head| std::mem::take(&mut head.defaults)).unwrap_or_default();
         let file =
             head.map(|head| unless_spare(head.with_resources(&kinds, &policies), needs_file)).transpose()?.flatten();
-        let setup =
-            Setup { defaults, policies, terms: Terms { forget_command: "wasmcmd forget NAME", ..Terms::default() } };
+        let setup = Setup {
+            defaults,
+            policies,
+            terms: FrontendOptions { forget_command: "wasmcmd forget NAME", ..FrontendOptions::default() },
+        };
         let secret_names = file.as_ref().map(|file| file.secret_names.clone()).unwrap_or_default();
         let codec =
             RecordCodec::new(state.salt.clone(), StateKey::from_variable(&state.salt)?, &secret_names, &setup.policies);
@@ -142,15 +145,15 @@ fn refuse_overwriting(flag: &str, target: &Path, own: &[PathBuf]) -> Result<()> 
 }
 
 /// What the flags ask for, or the saved plan that they name and what it asked for.
-fn choices(options: &Deployment, goal: Goal<'_>) -> Result<(Choices, Option<SavedPlan>)> {
-    let mut choices = Choices { targets: options.target.iter().cloned().collect(), ..Choices::default() };
+fn choices(options: &DeployArgs, goal: Goal<'_>) -> Result<(RunOptions, Option<SavedPlan>)> {
+    let mut choices = RunOptions { targets: options.target.iter().cloned().collect(), ..RunOptions::default() };
     match goal {
         Goal::Apply(ApplyFlags { plan: Some(path), .. }) => {
             let review = SavedPlan::read(path)?;
-            return Ok((Choices { is_confirmed: true, ..review.choices.clone() }, Some(review)));
+            return Ok((RunOptions { is_confirmed: true, ..review.choices.clone() }, Some(review)));
         }
-        Goal::Plan(PlanFlags { deliberation, .. }) | Goal::Apply(ApplyFlags { deliberation, .. }) => {
-            (choices.refresh, choices.replace) = (deliberation.refresh, deliberation.replace.iter().cloned().collect());
+        Goal::Plan(PlanFlags { plan_args, .. }) | Goal::Apply(ApplyFlags { plan_args, .. }) => {
+            (choices.refresh, choices.replace) = (plan_args.refresh, plan_args.replace.iter().cloned().collect());
         }
         Goal::Import(_) if !choices.targets.is_empty() => bail!("an import is about one resource. Leave --target out"),
         _ => {}
@@ -173,12 +176,12 @@ async fn load_kinds(
     project: &Path,
     policies: &[Policy],
     needs_file: bool,
-) -> Result<Kinds> {
+) -> Result<Types> {
     let (stored, mut wanted, mut secret_names) =
         (StoredPackages::load(&state.packages)?, Vec::new(), Default::default());
     if let Some(head) = head.filter(|_| needs_file || !state.packages.is_empty()) {
         let configured = head.packages(project, policies, |key| stored.under(key).filter(|_| !needs_file)).await;
         (wanted, secret_names) = (unless_spare(configured, needs_file)?.unwrap_or_default(), head.secret_names.clone());
     }
-    Kinds::new(wanted, stored, &RecordCodec::new(state.salt.clone(), None, &secret_names, policies), project)
+    Types::new(wanted, stored, &RecordCodec::new(state.salt.clone(), None, &secret_names, policies), project)
 }

@@ -12,7 +12,7 @@ use crate::engine::recovery::Moment;
 use crate::engine::run::Session;
 use crate::engine::state::Entry;
 use crate::engine::withheld::STATE_KEY;
-use crate::frontends::cli::arguments::{Adoption, ApplyFlags, PlanFlags};
+use crate::frontends::cli::arguments::{ApplyFlags, ImportArgs, PlanFlags};
 use crate::frontends::cli::console;
 use crate::frontends::cli::render::{self, markdown};
 use crate::model::error::{Result, bail};
@@ -30,7 +30,7 @@ pub enum Goal<'a> {
     /// Delete everything.
     Destroy { yes: bool },
     /// Adopt one thing.
-    Import(&'a Adoption),
+    Import(&'a ImportArgs),
 }
 
 impl<'a> Goal<'a> {
@@ -69,9 +69,9 @@ impl<'a> Session<'a> {
                 let has_drift = self.refresh("resources").await?;
                 return self.state.close(|_| 0).map(|()| has_drift);
             }
-            (Goal::Import(adoption), Some(file)) => {
+            (Goal::Import(import_args), Some(file)) => {
                 self.report_packages();
-                return self.import(adoption, file).await.map(|()| true);
+                return self.import(import_args, file).await.map(|()| true);
             }
             (Goal::Plan(_) | Goal::Apply(_), Some(file)) => {
                 self.report_packages();

@@ -8,7 +8,7 @@ use crate::engine::run::check_key;
 use crate::engine::state::codec::RecordCodec;
 use crate::engine::state::codec::sealing::StateKey;
 use crate::engine::state::{Location, State};
-use crate::engine::types::{Kinds, StoredPackages};
+use crate::engine::types::{StoredPackages, Types};
 use crate::frontends::cli::arguments::OutputRequest;
 use crate::model::error::{Result, bail, suggest};
 use crate::model::value::{Path, Secrecy, Value};
@@ -22,7 +22,7 @@ pub fn run(OutputRequest { name, state, json, show_secrets }: &OutputRequest) ->
     if *show_secrets {
         check_key(&state, &codec)?;
     }
-    let kinds = Kinds::new(Vec::new(), StoredPackages::load(&state.packages)?, &codec, &std::env::current_dir()?)?;
+    let kinds = Types::new(Vec::new(), StoredPackages::load(&state.packages)?, &codec, &std::env::current_dir()?)?;
     let made = || {
         state.entries.values().filter(|entry| !entry.replaced && !entry.doubt().is_some_and(|step| step.is_create()))
     };

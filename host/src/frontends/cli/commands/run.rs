@@ -8,7 +8,7 @@ use wasmcmd_sandbox::protocol::{Outcome, Status};
 use crate::config::policy::Policy;
 use crate::exec::ssh::quote;
 use crate::exec::{Sink, Stdin};
-use crate::frontends::cli::arguments::Trial;
+use crate::frontends::cli::arguments::RunArgs;
 use crate::frontends::cli::console;
 use crate::frontends::cli::interrupt::interruptible;
 use crate::frontends::cli::learn;
@@ -33,18 +33,18 @@ impl Sink for Passthrough {
 }
 
 /// Runs the command, says what it was refused, and exits as it did.
-pub async fn run(trial: Trial) -> Result<ExitCode> {
-    let inputs = inputs_from_flags(&trial);
-    let mut services = Services::new(std::env::current_dir()?, trial.oversight.audit)?;
-    services.leaves_running = trial.leave_running;
-    let setup = Setup { policies: Policy::load_all(&trial.oversight.policy)?, ..Setup::default() };
-    if trial.learn {
+pub async fn run(args: RunArgs) -> Result<ExitCode> {
+    let inputs = inputs_from_flags(&args);
+    let mut services = Services::new(std::env::current_dir()?, args.policy_args.audit)?;
+    services.leaves_running = args.leave_running;
+    let setup = Setup { policies: Policy::load_all(&args.policy_args.policy)?, ..Setup::default() };
+    if args.learn {
         learn::start(&mut services, &setup.policies)?;
     } else if let Some(warning) = fallback_warning(&setup.policies) {
         console::warn(warning);
     }
     let outcome =
-        confined(&services, &setup, inputs.clone(), trial.command, forwarded_stdin(), &mut Passthrough).await?;
+        confined(&services, &setup, inputs.clone(), args.command, forwarded_stdin(), &mut Passthrough).await?;
     for denial in &outcome.denials {
         let grant = suggested_grant(denial, &inputs, false);
         let flag = |value: &str| format!(" --{} {}", denial.grant, quote(value));
@@ -64,27 +64,27 @@ pub async fn run(trial: Trial) -> Result<ExitCode> {
 }
 
 /// The `sandbox` and `dir` that a resource would write for these flags.
-fn inputs_from_flags(trial: &Trial) -> Value {
+fn inputs_from_flags(args: &RunArgs) -> Value {
     let list = |items: &[String]| {
         if items.is_empty() { Value::Null } else { items.iter().map(|item| Value::from(item.as_str())).collect() }
     };
     let text = |text: &Option<String>| text.as_deref().map(Value::from).unwrap_or_default();
     let limits = Value::from_iter([
-        (CommandLimits::MEMORY, text(&trial.memory)),
-        (CommandLimits::CPU_SECONDS, text(&trial.cpu_seconds)),
-        (CommandLimits::FILE_SIZE, text(&trial.file_size)),
+        (CommandLimits::MEMORY, text(&args.memory)),
+        (CommandLimits::CPU_SECONDS, text(&args.cpu_seconds)),
+        (CommandLimits::FILE_SIZE, text(&args.file_size)),
     ]);
     let sandbox = Value::from_iter([
-        (Sandbox::READ, list(&trial.read)),
-        (Sandbox::WRITE, list(&trial.write)),
-        (Sandbox::NETWORK, list(&trial.network)),
-        (Sandbox::SOCKETS, list(&trial.sockets)),
-        (Sandbox::DENY, list(&trial.deny)),
-        (Sandbox::READ_ONLY, list(&trial.read_only)),
-        (Sandbox::ENV, list(&trial.env)),
+        (Sandbox::READ, list(&args.read)),
+        (Sandbox::WRITE, list(&args.write)),
+        (Sandbox::NETWORK, list(&args.network)),
+        (Sandbox::SOCKETS, list(&args.sockets)),
+        (Sandbox::DENY, list(&args.deny)),
+        (Sandbox::READ_ONLY, list(&args.read_only)),
+        (Sandbox::ENV, list(&args.env)),
         (Sandbox::LIMITS, limits),
     ]);
-    Value::from_iter([(Running::SANDBOX, sandbox), (Shell::DIR, text(&trial.dir))])
+    Value::from_iter([(Running::SANDBOX, sandbox), (Shell::DIR, text(&args.dir))])
 }
 
 /// Runs a program as `local:run` would, with the `sandbox` and `dir` of `inputs`.

@@ -149,11 +149,11 @@ fn diff_line(line: &str) -> String {
 
 /// One step in the JSON report.
 pub fn step_json(step: &Step) -> Json {
-    let considered = if let Work::Change { decision, .. } = &step.work { &decision.changes[..] } else { &[] };
+    let classified = if let Work::Change { decision, .. } = &step.work { &decision.changes[..] } else { &[] };
     let (plans, Outline { commands, host, gains }) =
         (step.verdict().map_or(&[][..], |verdict| &verdict.plans), &step.outline);
     let command = |(label, script): &(String, String)| print::fields(json!({"label": label, "script": script}));
-    let changes = step.relabelled.iter().chain(considered.iter().map(|each| &each.change));
+    let changes = step.relabelled.iter().chain(classified.iter().map(|each| &each.change));
     let plan = |plan: &Plan| {
         json!({
             "decider": print::data(json!(plan.decider)),

@@ -32,7 +32,7 @@ impl Provider {
         let (is_being_added, project) =
             (matches!(request.parameters, Some(Parameters::Args(_))), self.services.project.clone());
         let package = Arc::new(blocking(move || packaged::load(request.parameters, &project)).await?);
-        self.announce(package.describe_asks(None).filter(|_| is_being_added)).await;
+        self.announce(package.describe_permissions(None).filter(|_| is_being_added)).await;
         *lock(&self.package) = Some(package.clone());
         Ok(ParameterizeResponse { name: package.name.clone(), version: package.version.clone() })
     }

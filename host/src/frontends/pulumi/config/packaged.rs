@@ -80,7 +80,7 @@ pub fn check(package: &Package, mut given: Value) -> (Value, Vec<Mistake>) {
         config.entries().filter(|(key, _)| given[key].is_null()).map(|(key, value)| (key, value.clone())).collect();
     let stamp = PackageStamp {
         digest: package.digest().into(),
-        asks: package.asks(),
+        asks: package.requested_permissions(),
         added: added.to_json(value::Secrecy::Reveal),
     };
     for (key, _) in config.entries().filter(|(_, value)| value.has_secret()) {
@@ -123,7 +123,7 @@ pub fn diff(
         detailed_diff::response(overall, changes.iter().map(|change| (change, action(change))), &before, &after);
     // The new place may be the old one under another name.
     response.delete_before_replace = overall == Action::Replace && package.deletes_without_read();
-    Ok((response, package.describe_asks(Some(&stamp.asks))))
+    Ok((response, package.describe_permissions(Some(&stamp.asks))))
 }
 
 /// The kinds and the setup that the configuration asks for, with its policies loaded.

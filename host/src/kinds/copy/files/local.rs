@@ -21,7 +21,7 @@ use crate::support::background::blocking;
 use crate::support::folder::Folder;
 
 /// A local path, and the folder that holds it.
-struct Spot {
+struct PathInFolder {
     parent: Folder,
     name: String,
     /// Its own handle, once it has been needed as a folder.
@@ -29,7 +29,7 @@ struct Spot {
 }
 
 /// The files at one local path.
-pub struct LocalFiles(Arc<Spot>);
+pub struct LocalFiles(Arc<PathInFolder>);
 
 impl LocalFiles {
     /// Opens the folder that holds `path`, a real path.
@@ -38,7 +38,7 @@ impl LocalFiles {
             bail!("nothing can be fetched to {}. Name a file or a folder of its own", path.display());
         };
         let parent = Folder::open(parent.into()).context(|| format!("can't open {}", parent.display()))?;
-        Ok(LocalFiles(Arc::new(Spot { parent, name: name.into(), inside: OnceLock::new() })))
+        Ok(LocalFiles(Arc::new(PathInFolder { parent, name: name.into(), inside: OnceLock::new() })))
     }
 
     /// What the path itself is called here.
@@ -72,7 +72,7 @@ impl LocalFiles {
     }
 }
 
-impl Spot {
+impl PathInFolder {
     /// The handle through which `path` is reached, and the way from there.
     fn locate<'s>(&'s self, path: &'s str) -> io::Result<(&'s Folder, &'s Path)> {
         match path.trim_start_matches("./").split_once('/') {

@@ -10,7 +10,7 @@ use tokio::sync::{OnceCell, Semaphore};
 use super::interface::{Batch, Files, Listing, MAX_ENTRIES, Pieces, temporary};
 use super::pace::Pace;
 use super::scripts;
-use crate::exec::ssh::{FileInfo, FileOwner, Opening, Remote, Sftp};
+use crate::exec::ssh::{FileInfo, FileOwner, OpenMode, Remote, Sftp};
 use crate::kinds::copy::tree::{FileData, Item};
 use crate::model::error::{Context, Result, bail};
 
@@ -50,7 +50,7 @@ impl<'a> SftpFiles<'a> {
     /// Reads one file to its end, which may not be where `expected` says.
     async fn read_file(&self, path: &str, expected: u64, place: usize, to: &Pieces) -> Result<()> {
         let _open = self.open_files.acquire().await?;
-        let handle = self.sftp.open(path, Opening::Read).await?;
+        let handle = self.sftp.open(path, OpenMode::Read).await?;
         let (mut asked, mut got, mut chunk_len, mut reads) = (0, 0, self.sftp.chunk_len, VecDeque::new());
         loop {
             while asked <= expected || reads.is_empty() {
@@ -96,8 +96,8 @@ impl<'a> SftpFiles<'a> {
         let open = self.open_files.acquire().await?;
         batch.progress.advance(0)?;
         let handle = match batch.is_in_place {
-            true => self.sftp.open(path, Opening::Overwrite).await?,
-            false => self.sftp.open(&temporary(batch.tag, path), Opening::Create).await?,
+            true => self.sftp.open(path, OpenMode::Overwrite).await?,
+            false => self.sftp.open(&temporary(batch.tag, path), OpenMode::Create).await?,
         };
         let (mut offset, mut writes, mut content) = (0, stream::FuturesUnordered::new(), None);
         let mut buffer = vec![0; len.min(self.sftp.chunk_len as u64) as usize];
@@ -280,7 +280,7 @@ impl Files for SftpFiles<'_> {
     }
 
     async fn append(&self, path: &str, len: Option<u64>, text: &str) -> Result<()> {
-        let handle = self.sftp.open(path, len.map_or(Opening::Create, |_| Opening::Write)).await?;
+        let handle = self.sftp.open(path, len.map_or(OpenMode::Create, |_| OpenMode::Write)).await?;
         for (number, chunk) in text.as_bytes().chunks(self.sftp.chunk_len).enumerate() {
             drop(self.sftp.write(&handle, len.unwrap_or(0) + (number * self.sftp.chunk_len) as u64, chunk));
         }

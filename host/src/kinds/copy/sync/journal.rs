@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::exec::ssh::{FileInfo, FileKind};
 use crate::kinds::copy::files::{Files, Listing};
-use crate::kinds::copy::manifest::{Held, Manifest, Standing};
+use crate::kinds::copy::manifest::{EntryContent, Manifest, Ownership};
 use crate::kinds::copy::survey;
 use crate::kinds::copy::tree::{folders_up_from, is_beneath, join};
 use crate::model::digest::{random_hex, sha256};
@@ -21,7 +21,7 @@ const MAX_LEN: usize = 256 << 20;
 /// What a path is about to hold.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Intent {
+pub enum PlannedContent {
     /// A file of this length. The hash is there if the file that it replaces has that length too.
     File(u64, Option<String>),
     /// A link to this target.
@@ -32,10 +32,10 @@ pub enum Intent {
 
 /// One line of a journal.
 #[derive(Deserialize, Serialize)]
-struct Undertaking {
+struct JournalEntry {
     /// Is in the names of its temporary files.
     tag: String,
-    intents: BTreeMap<String, Intent>,
+    intents: BTreeMap<String, PlannedContent>,
 }
 
 /// The journal of one resource, for one destination.
@@ -84,7 +84,7 @@ impl<'a> Journal<'a> {
             let text = survey::read_whole(self.files, path, found, MAX_LEN).await?.unwrap_or_default();
             // Nothing was done for a line that was cut short.
             let lines = text.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
-            for Undertaking { tag, mut intents } in lines.collect::<Vec<_>>() {
+            for JournalEntry { tag, mut intents } in lines.collect::<Vec<_>>() {
                 intents.retain(|path, intent| self.could_have_made(path, intent));
                 let paths: Vec<String> = intents.keys().cloned().collect();
                 if tag.bytes().all(|byte| byte.is_ascii_hexdigit()) {
@@ -94,7 +94,7 @@ impl<'a> Journal<'a> {
                 listing.retain(|_, found| found.kind != FileKind::Hidden);
                 for (path, held) in survey::contents(self.files, &listing).await? {
                     if intents[&path].is_met(&held, listing[&path].len) {
-                        known.insert(path, (Standing::Put, held));
+                        known.insert(path, (Ownership::Put, held));
                     }
                 }
             }
@@ -102,15 +102,16 @@ impl<'a> Journal<'a> {
         Ok(())
     }
 
-    fn could_have_made(&self, path: &str, intent: &Intent) -> bool {
-        let is_above = matches!(intent, Intent::Folder) && folders_up_from(self.destination).any(|above| above == path);
+    fn could_have_made(&self, path: &str, intent: &PlannedContent) -> bool {
+        let is_above =
+            matches!(intent, PlannedContent::Folder) && folders_up_from(self.destination).any(|above| above == path);
         is_above || path == self.destination || is_beneath(path, self.destination)
     }
 
     /// Adds what is about to be written. Returns the journal's path, or `None` if no folder takes it: a copy to a
     /// folder that it can't write may still have folders inside that it can.
-    pub async fn note(&mut self, intents: BTreeMap<String, Intent>) -> Result<Option<String>> {
-        let line = format!("\n{}\n", serde_json::to_string(&Undertaking { tag: self.tag.clone(), intents })?);
+    pub async fn note(&mut self, intents: BTreeMap<String, PlannedContent>) -> Result<Option<String>> {
+        let line = format!("\n{}\n", serde_json::to_string(&JournalEntry { tag: self.tag.clone(), intents })?);
         if let Some((path, found)) = self.found.first() {
             self.files.append(path, Some(found.len.unwrap_or(0)), &line).await?;
             return Ok(Some(path.clone()));
@@ -140,15 +141,15 @@ impl<'a> Journal<'a> {
     }
 }
 
-impl Intent {
+impl PlannedContent {
     /// Whether a path that holds `held`, which is `len` long, holds what was meant.
-    fn is_met(&self, held: &Held, len: Option<u64>) -> bool {
+    fn is_met(&self, held: &EntryContent, len: Option<u64>) -> bool {
         match (self, held) {
-            (Intent::File(meant, hash), Held::File { sha256, .. }) => {
+            (PlannedContent::File(meant, hash), EntryContent::File { sha256, .. }) => {
                 len == Some(*meant) && hash.as_ref().is_none_or(|hash| hash == sha256)
             }
-            (Intent::Link(meant), Held::Link(target)) => meant == target,
-            (Intent::Folder, Held::Folder(_)) => true,
+            (PlannedContent::Link(meant), EntryContent::Link(target)) => meant == target,
+            (PlannedContent::Folder, EntryContent::Folder(_)) => true,
             _ => false,
         }
     }

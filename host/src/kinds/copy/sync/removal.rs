@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::exec::ssh::FileInfo;
 use crate::kinds::copy::files::Files;
-use crate::kinds::copy::manifest::{Held, Manifest, Standing};
+use crate::kinds::copy::manifest::{EntryContent, Manifest, Ownership};
 use crate::kinds::copy::survey;
 use crate::kinds::copy::tree::{folders_above, is_beneath};
 use crate::model::error::Result;
@@ -18,7 +18,7 @@ pub async fn remove(files: &dyn Files, mut entries: Manifest, destination: &str,
     let is_watched = |folder: &&str| entries.contains_key(*folder) || is_beneath(folder, destination);
     let watched: BTreeSet<String> =
         entries.keys().flat_map(|path| folders_above(path)).filter(is_watched).map(String::from).collect();
-    entries.retain(|_, (standing, _)| *standing != Standing::Found);
+    entries.retain(|_, (ownership, _)| *ownership != Ownership::Found);
     let paths: BTreeSet<&String> = entries.keys().chain(&watched).collect();
     let mut listing = files.look(&paths.into_iter().cloned().collect::<Vec<_>>(), false).await?;
     let is_displaced =
@@ -30,7 +30,7 @@ pub async fn remove(files: &dyn Files, mut entries: Manifest, destination: &str,
     let (mut unchanged, mut folders) = (Vec::new(), Vec::new());
     for (path, (_, held)) in entries.into_iter().rev().filter(|(path, _)| listing.contains_key(path)) {
         match now.get(&path).filter(|now| now.has_content_of(&held)) {
-            Some(Held::Folder(_)) => folders.push(path),
+            Some(EntryContent::Folder(_)) => folders.push(path),
             Some(_) => unchanged.push(path),
             None => log.warn(format!("{path} was changed since it was copied, so it is left there")),
         }

@@ -9,7 +9,7 @@ use super::work_list::{Modes, Wanted, WorkList, hash_files};
 use crate::exec::ssh::{FileOwner, Remote};
 use crate::kinds::copy::claims::Claims;
 use crate::kinds::copy::files::{Batch, Files};
-use crate::kinds::copy::manifest::{self, Held, Manifest, Standing, USUAL_FOLDER, is_own};
+use crate::kinds::copy::manifest::{self, EntryContent, Manifest, Ownership, USUAL_FOLDER, is_own};
 use crate::kinds::copy::progress::Progress;
 use crate::kinds::copy::tree::{Item, Tree, folders_up_from, is_beneath, join};
 use crate::model::error::{Error, Result};
@@ -49,7 +49,7 @@ impl Transfer<'_> {
         let (manifest, has_pruned) = self.run_once(source, previous).await?;
         let Some(source) = again.filter(|_| has_pruned) else { return Ok(manifest) };
         // Two paths can name one file, as where case is ignored. What went under its old name is put back.
-        let wanted = manifest.iter().filter(|(_, (standing, _))| *standing != Standing::Left);
+        let wanted = manifest.iter().filter(|(_, (ownership, _))| *ownership != Ownership::Left);
         let wanted: Vec<String> = wanted.map(|(path, _)| path.clone()).collect();
         if self.files.look(&wanted, false).await.map_err(Error::partway)?.len() == wanted.len() {
             return Ok(manifest);
@@ -84,7 +84,7 @@ impl Transfer<'_> {
         let work = WorkList::of(self.files, &goal, is_all_new).await?;
 
         let manifest = self.carry_out(&goal, work, &mut journals[0]).await.map_err(Error::partway)?;
-        let done = self.deal_with_the_rest(manifest, &previous).await.map_err(Error::partway)?;
+        let done = self.prune_stale(manifest, &previous).await.map_err(Error::partway)?;
         for journal in journals {
             // The copy is complete, and failing now would lose the record of it.
             if let Err(cause) = journal.discard().await {
@@ -104,7 +104,7 @@ impl Transfer<'_> {
         }
         let (was, is) = tokio::try_join!(self.files.real_path(old), self.files.real_path(new))?;
         if was.is_some() && was == is {
-            let is_moved = |path: &String, (_, held): &mut (Standing, Held)| {
+            let is_moved = |path: &String, (_, held): &mut (Ownership, EntryContent)| {
                 is_beneath(path, old) || (path == old && !held.is_folder())
             };
             let moved: Manifest = previous.extract_if(.., is_moved).collect();
@@ -156,24 +156,24 @@ impl Transfer<'_> {
         hashes.extend(work.hashes);
         let entry = |(path, item): (&String, &Item)| {
             let held = match item {
-                Item::Folder(mode) => Held::Folder(mode.unwrap_or(USUAL_FOLDER)),
-                Item::Link(target) => Held::Link(target.clone()),
+                Item::Folder(mode) => EntryContent::Folder(mode.unwrap_or(USUAL_FOLDER)),
+                Item::Link(target) => EntryContent::Link(target.clone()),
                 Item::File { mode, .. } => {
                     let sha256 = hashes.remove(path).unwrap_or_else(|| self.known_hash.unwrap_or_default().into());
-                    Held::File { mode: *mode, sha256 }
+                    EntryContent::File { mode: *mode, sha256 }
                 }
             };
             let is_put = made.contains(path) || is_own(goal.previous, path);
-            (path.clone(), (if is_put { Standing::Put } else { Standing::Found }, held))
+            (path.clone(), (if is_put { Ownership::Put } else { Ownership::Found }, held))
         };
         Ok(goal.items.iter().map(entry).collect())
     }
 
     /// Prunes what has left the source, or adds it to `manifest` for a later prune or delete. Also returns whether
     /// anything was pruned.
-    async fn deal_with_the_rest(&self, mut manifest: Manifest, previous: &Manifest) -> Result<(Manifest, bool)> {
+    async fn prune_stale(&self, mut manifest: Manifest, previous: &Manifest) -> Result<(Manifest, bool)> {
         for folder in folders_up_from(self.destination).filter(|folder| is_own(previous, folder)) {
-            manifest.entry(folder.into()).or_insert((Standing::Put, Held::Folder(USUAL_FOLDER)));
+            manifest.entry(folder.into()).or_insert((Ownership::Put, EntryContent::Folder(USUAL_FOLDER)));
         }
         let mut left = manifest::left_behind(previous, &manifest);
         self.claims.spare(self.files, &mut left).await?;

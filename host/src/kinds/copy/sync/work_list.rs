@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::journal::Intent;
+use super::journal::PlannedContent;
 use crate::exec::ssh::{FileInfo, FileKind, FileOwner};
 use crate::kinds::copy::files::{Files, Listing};
-use crate::kinds::copy::manifest::{Held, Manifest, Standing, is_own, is_own_file};
+use crate::kinds::copy::manifest::{EntryContent, Manifest, Ownership, is_own, is_own_file};
 use crate::kinds::copy::survey;
 use crate::kinds::copy::tree::{FileData, Item, SHARED_WRITING, folders_above, folders_up_from, join};
 use crate::model::error::{Result, bail};
@@ -47,7 +47,7 @@ impl Wanted<'_> {
         match (self.modes, self.previous.get(path)) {
             (Modes::InPlace, _) => None,
             (Modes::Given, _) => Some(mode),
-            (_, Some((_, Held::File { mode: last, .. }))) => (last & !SHARED_WRITING != mode).then_some(mode),
+            (_, Some((_, EntryContent::File { mode: last, .. }))) => (last & !SHARED_WRITING != mode).then_some(mode),
             // What is closed to group or others must not open to them by taking another file's place.
             _ => {
                 let closed: u32 = [0o070, 0o007].into_iter().filter(|class| mode & class == 0).sum();
@@ -119,14 +119,14 @@ impl WorkList {
         path: &str,
         own_mode: Option<u32>,
         present: &Listing,
-        own_file: Option<&Held>,
+        own_file: Option<&EntryContent>,
     ) -> Result<()> {
         // It must stay open to its owner, or nothing could be put in it.
         let mode = own_mode.map(|mode| mode | 0o700).filter(|_| goal.modes != Modes::InPlace);
         match present.get(path) {
             Some(found) if found.is_folder() => {
                 let has_changed =
-                    |mode: &u32| goal.previous.get(path).is_some_and(|(_, last)| *last != Held::Folder(*mode));
+                    |mode: &u32| goal.previous.get(path).is_some_and(|(_, last)| *last != EntryContent::Folder(*mode));
                 let changed = own_mode.filter(|mode| is_own(goal.previous, path) && has_changed(mode));
                 self.add_access(goal, path, changed.and(mode).map(|mode| mode | (found.mode & SET_GROUP)), found);
                 return Ok(());
@@ -151,11 +151,18 @@ impl WorkList {
     }
 
     /// `found` is what is there, and `now` what that holds, if it may be the same.
-    fn add_file(&mut self, goal: &Wanted<'_>, path: &str, item: &Item, found: Option<&FileInfo>, now: Option<&Held>) {
+    fn add_file(
+        &mut self,
+        goal: &Wanted<'_>,
+        path: &str,
+        item: &Item,
+        found: Option<&FileInfo>,
+        now: Option<&EntryContent>,
+    ) {
         let mut item = item.clone();
         match (&mut item, found.filter(|found| found.kind == FileKind::File), now) {
-            (Item::Link(target), _, Some(Held::Link(now))) if now == target => return,
-            (Item::File { mode, .. }, Some(found), Some(Held::File { sha256, .. }))
+            (Item::Link(target), _, Some(EntryContent::Link(now))) if now == target => return,
+            (Item::File { mode, .. }, Some(found), Some(EntryContent::File { sha256, .. }))
                 if self.hashes.get(path) == Some(sha256) =>
             {
                 return self.add_access(goal, path, goal.new_mode(path, *mode, found), found);
@@ -194,9 +201,9 @@ impl WorkList {
         let mut paths: Vec<&String> = inside.keys().collect();
         paths.sort();
         for path in paths.into_iter().rev() {
-            let put = goal.previous.get(path).filter(|(standing, _)| *standing != Standing::Found);
+            let put = goal.previous.get(path).filter(|(ownership, _)| *ownership != Ownership::Found);
             match now.get(path).filter(|now| put.is_some_and(|(_, held)| now.has_content_of(held))) {
-                Some(Held::Folder(_)) => self.folders_to_remove.push(path.clone()),
+                Some(EntryContent::Folder(_)) => self.folders_to_remove.push(path.clone()),
                 Some(_) => self.files_to_remove.push(path.clone()),
                 None => {
                     bail!("{refusal}. It holds {path}, which this copy didn't put there or which was edited. Move that")
@@ -208,13 +215,13 @@ impl WorkList {
     }
 
     /// What it is about to make, for the journal.
-    pub fn intents(&self) -> BTreeMap<String, Intent> {
+    pub fn intents(&self) -> BTreeMap<String, PlannedContent> {
         let intent = |(path, item): &(String, Item)| match item {
-            Item::File { len, .. } => (path.clone(), Intent::File(*len, self.hashes.get(path).cloned())),
-            Item::Link(target) => (path.clone(), Intent::Link(target.clone())),
-            Item::Folder(_) => (path.clone(), Intent::Folder),
+            Item::File { len, .. } => (path.clone(), PlannedContent::File(*len, self.hashes.get(path).cloned())),
+            Item::Link(target) => (path.clone(), PlannedContent::Link(target.clone())),
+            Item::Folder(_) => (path.clone(), PlannedContent::Folder),
         };
-        let folders = self.folders_to_make.iter().map(|(path, _)| (path.clone(), Intent::Folder));
+        let folders = self.folders_to_make.iter().map(|(path, _)| (path.clone(), PlannedContent::Folder));
         folders.chain(self.to_put.iter().map(intent)).collect()
     }
 }

@@ -153,7 +153,7 @@ impl FieldReader<'_> {
             (declared.required, declared.secret, declared.unordered);
         // Configuration that replaces nothing may change freely, as a credential does.
         field.is.bookkeeping = purpose == Purpose::Config && !declared.on_change.is_some_and(Action::replaces);
-        (field.is.foreign, field.is.keeps_empty) = (true, !declared.default.is_null());
+        (field.is.package_defined, field.is.keeps_empty) = (true, !declared.default.is_null());
         let mut typed = TypedField { field, on_change: declared.on_change, is_stable: declared.stable, inner };
 
         if let Some(choices) = node.get(FieldManifest::ENUM).filter(|_| !declared.r#enum.is_null()) {

@@ -12,14 +12,14 @@ use crate::model::schema::Declared;
 use crate::model::value::Value;
 
 /// A line for each thing that the package's `sandbox`, or one of its `types`, asks for.
-pub fn asks(sandbox: &Value, config: &[TypedField], types: &[Arc<PackageType>]) -> Vec<String> {
-    let mut asks = BTreeSet::new();
+pub fn requested_permissions(sandbox: &Value, config: &[TypedField], types: &[Arc<PackageType>]) -> Vec<String> {
+    let mut requested_permissions = BTreeSet::new();
     for ty in types {
         let place = if ty.is_remote { " on its host" } else { "" };
         let show = |text: &str| with_defaults(text, config, &ty.inputs);
         for sandbox in [sandbox, &ty.declared[CommonManifest::SANDBOX]] {
             if !Sandbox::from_value(sandbox).enabled {
-                asks.insert(format!("run unconfined{place}, with all that its user may do"));
+                requested_permissions.insert(format!("run unconfined{place}, with all that its user may do"));
             }
             for (key, items) in sandbox.entries() {
                 let verb = match key.as_str() {
@@ -28,24 +28,26 @@ pub fn asks(sandbox: &Value, config: &[TypedField], types: &[Arc<PackageType>]) 
                     Sandbox::ENV => "be passed the variable",
                     _ => continue,
                 };
-                asks.extend(items.texts().map(|text| format!("{verb} {}{place}", show(text))));
+                requested_permissions.extend(items.texts().map(|text| format!("{verb} {}{place}", show(text))));
             }
         }
-        asks.extend(ty.is_remote.then(|| "run commands over SSH".into()));
-        asks.extend(ty.declared[CommonManifest::DIR].as_str().map(|dir| format!("read {}{place}", show(dir))));
-        asks.extend(ty.declared[ResourceManifest::WATCH].texts().map(|glob| format!("watch {}", show(glob))));
+        requested_permissions.extend(ty.is_remote.then(|| "run commands over SSH".into()));
+        requested_permissions
+            .extend(ty.declared[CommonManifest::DIR].as_str().map(|dir| format!("read {}{place}", show(dir))));
+        requested_permissions
+            .extend(ty.declared[ResourceManifest::WATCH].texts().map(|glob| format!("watch {}", show(glob))));
         for DeciderInput { plugin, allow, .. } in
             ty.declared[ResourceManifest::DIFF].items().iter().map(DeciderInput::from_value)
         {
-            asks.extend(
+            requested_permissions.extend(
                 plugin.filter(|source| source.contains("://")).map(|source| format!("download the plugin {source}")),
             );
-            asks.extend(allow.read.iter().map(|folder| format!("have a plugin read {folder}")));
-            asks.extend(allow.env.iter().map(|name| format!("have a plugin see the variable {name}")));
-            asks.extend(allow.secrets.then(|| "have a plugin see secrets".into()));
+            requested_permissions.extend(allow.read.iter().map(|folder| format!("have a plugin read {folder}")));
+            requested_permissions.extend(allow.env.iter().map(|name| format!("have a plugin see the variable {name}")));
+            requested_permissions.extend(allow.secrets.then(|| "have a plugin see secrets".into()));
         }
     }
-    asks.into_iter().collect()
+    requested_permissions.into_iter().collect()
 }
 
 /// A grant, and what it is for a user who sets nothing. A default is the author's choice, so it must be seen.

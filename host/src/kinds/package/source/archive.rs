@@ -7,7 +7,7 @@ use std::path::{Component, Path};
 use flate2::read::GzDecoder;
 use flate2::{Compression, GzBuilder};
 
-use crate::exec::CarriedFile;
+use crate::exec::PackageFile;
 use crate::model::error::{Context, Result, bail};
 
 /// The most that an archive may hold, once it is decompressed.
@@ -21,7 +21,7 @@ pub fn stays_inside(path: &str) -> bool {
 }
 
 /// The archive of these files. The same files always make the same bytes.
-pub fn pack(files: &BTreeMap<String, CarriedFile>) -> Result<Vec<u8>> {
+pub fn pack(files: &BTreeMap<String, PackageFile>) -> Result<Vec<u8>> {
     let mut builder = tar::Builder::new(GzBuilder::new().write(Vec::new(), Compression::default()));
     for (name, file) in files {
         let mut header = tar::Header::new_gnu();
@@ -34,7 +34,7 @@ pub fn pack(files: &BTreeMap<String, CarriedFile>) -> Result<Vec<u8>> {
 }
 
 /// The files in an archive, by path. Those that `is_wanted` passes over are not kept.
-pub fn unpack(bytes: &[u8], is_wanted: impl Fn(&str) -> bool) -> Result<BTreeMap<String, CarriedFile>> {
+pub fn unpack(bytes: &[u8], is_wanted: impl Fn(&str) -> bool) -> Result<BTreeMap<String, PackageFile>> {
     let damaged = || "it is not a whole .tar.gz archive";
     // Headers count too, since the library reads a long name whole.
     let mut archive = tar::Archive::new(GzDecoder::new(bytes).take(MAX_ARCHIVE_LEN + (MAX_ENTRIES << 11) as u64));
@@ -53,7 +53,7 @@ pub fn unpack(bytes: &[u8], is_wanted: impl Fn(&str) -> bool) -> Result<BTreeMap
             bail!("`{name}` in it is a link or a device. A package holds only files and folders");
         }
         let mut file =
-            CarriedFile { bytes: Vec::new(), is_executable: entry.header().mode().context(damaged)? & 0o100 != 0 };
+            PackageFile { bytes: Vec::new(), is_executable: entry.header().mode().context(damaged)? & 0o100 != 0 };
         if entry.read_to_end(&mut file.bytes).context(damaged)? as u64 != entry.size() {
             bail!("{}", damaged());
         }
@@ -116,7 +116,7 @@ mod tests {
 
         #[test]
         fn files_come_back_as_they_were_packed(files in prop::collection::btree_map("[aé ]{1,60}(/[b-]{1,60})?", any::<(Vec<u8>, bool)>(), 0..4)) {
-            let files = files.into_iter().map(|(name, (bytes, is_executable))| (name, CarriedFile { bytes, is_executable })).collect();
+            let files = files.into_iter().map(|(name, (bytes, is_executable))| (name, PackageFile { bytes, is_executable })).collect();
             prop_assert!(unpack(&pack(&files).unwrap(), |_| true).unwrap() == files);
         }
     }

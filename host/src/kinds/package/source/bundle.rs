@@ -8,7 +8,7 @@ use cap_std::fs::MetadataExt;
 
 use super::archive::{self, MAX_ARCHIVE_LEN};
 use crate::config::yaml::Document;
-use crate::exec::CarriedFile;
+use crate::exec::PackageFile;
 use crate::inputs::DeciderInput;
 use crate::kinds::FileFilter;
 use crate::kinds::package::manifest::{Manifest, ResourceManifest};
@@ -27,9 +27,9 @@ const NOT_PACKED: [&str; 8] =
 /// A package's files, by their paths.
 pub struct Bundle {
     /// The manifest, and what its scripts find at `WASMCMD_PACKAGE`.
-    pub files: BTreeMap<String, CarriedFile>,
+    pub files: BTreeMap<String, PackageFile>,
     /// The plugins that its deciders name.
-    pub plugins: BTreeMap<String, CarriedFile>,
+    pub plugins: BTreeMap<String, PackageFile>,
 }
 
 /// Parses and checks a manifest, as far as its declaration goes. Errors name it as the one in `place`.
@@ -86,7 +86,7 @@ impl Bundle {
         let read = |name: &str, most: u64| {
             let (mut bytes, file) = (Vec::new(), folder.file(name.as_ref())?);
             file.take(most + 1).read_to_end(&mut bytes)?;
-            Ok(CarriedFile { bytes, is_executable: folder.dir.metadata(name)?.mode() & 0o100 != 0 })
+            Ok(PackageFile { bytes, is_executable: folder.dir.metadata(name)?.mode() & 0o100 != 0 })
         };
         Bundle::gather(place, list, read)
     }
@@ -116,7 +116,7 @@ impl Bundle {
     fn gather(
         place: &str,
         list: impl Fn(Option<&FileFilter>) -> Result<Vec<String>>,
-        read: impl Fn(&str, u64) -> io::Result<CarriedFile>,
+        read: impl Fn(&str, u64) -> io::Result<PackageFile>,
     ) -> Result<Bundle> {
         let no_manifest = |cause| {
             error!(

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::archive::stays_inside;
 use super::bundle::Bundle;
 use super::origin::Origin;
-use crate::exec::{CarriedFile, Luggage};
+use crate::exec::{PackageFile, PackageFiles};
 use crate::model::digest::sha256;
 use crate::model::error::{Context, Result, bail};
 
@@ -38,7 +38,7 @@ struct StoredFile {
 impl Definition {
     /// The definition of a package that was just read from `origin`.
     pub fn of(bundle: &Bundle, origin: Origin) -> Definition {
-        let store = |CarriedFile { bytes, is_executable }: &CarriedFile| {
+        let store = |PackageFile { bytes, is_executable }: &PackageFile| {
             let text = String::from_utf8(bytes.clone());
             StoredFile {
                 base64: text.is_err(),
@@ -57,7 +57,7 @@ impl Definition {
     }
 
     /// Its files. A stored definition can have been edited, so their paths are checked again.
-    pub fn luggage(&self) -> Result<Luggage> {
+    pub fn package_files(&self) -> Result<PackageFiles> {
         if self.format != FORMAT {
             bail!("the package was stored in format {}, and this wasmcmd reads {FORMAT}. Upgrade wasmcmd", self.format);
         }
@@ -68,8 +68,8 @@ impl Definition {
             }
             let bytes =
                 if *base64 { BASE64_STANDARD.decode(content).context(|| name)? } else { content.clone().into_bytes() };
-            files.insert(name.clone(), CarriedFile { bytes, is_executable: *executable });
+            files.insert(name.clone(), PackageFile { bytes, is_executable: *executable });
         }
-        Ok(Luggage { digest: self.digest(), files })
+        Ok(PackageFiles { digest: self.digest(), files })
     }
 }

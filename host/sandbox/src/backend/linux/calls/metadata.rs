@@ -58,7 +58,7 @@ pub fn apply(call: &Call, context: &TrapContext) -> io::Result<CallResponse> {
         decoded => decoded?,
     };
     let location = file.location()?;
-    if let Some(hole) = context.holes.holding(&location) {
+    if let Some(hole) = context.denied_paths.holding(&location) {
         return Err(context.refuse_denied(&location, hole));
     }
     let is_own_memory = || lock(&context.shared_memory).path().is_some_and(|folder| location.parent() == Some(folder));

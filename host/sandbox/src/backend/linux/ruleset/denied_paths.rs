@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 
 /// One command's denied paths. They are real, and need not exist.
 #[derive(Clone, Default, PartialEq)]
-pub struct Holes(pub Vec<PathBuf>);
+pub struct DeniedPaths(pub Vec<PathBuf>);
 
-impl Holes {
+impl DeniedPaths {
     /// Whether there are none.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()

@@ -16,8 +16,8 @@ use landlock::{
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
-use self::denied_paths::Holes;
-use self::preallocated::Spares;
+use self::denied_paths::DeniedPaths;
+use self::preallocated::PreallocatedInodes;
 use self::stamps::PathStamps;
 use super::errors::checked;
 use super::own_terminals::SpareTerminals;
@@ -71,7 +71,7 @@ pub struct RulesetSpec {
     /// The folders in which a command could have left a link.
     pub untrusted: Vec<PathBuf>,
     /// What is held back from every grant.
-    pub holes: Holes,
+    pub denied_paths: DeniedPaths,
     /// What no write grant lets it change.
     pub read_only: ReadOnlyPaths,
 }
@@ -84,7 +84,7 @@ pub struct RulesetCache {
 }
 
 impl RulesetCache {
-    /// Returns a ruleset for `spec` that also lets the command write `scratch`, `spares` and `terminals`, and the
+    /// Returns a ruleset for `spec` that also lets the command write `scratch`, `preallocated` and `terminals`, and the
     /// grants that had to be split.
     ///
     /// A Landlock rule is tied to a file, not to its name, so the last ruleset is used again only while each
@@ -93,7 +93,7 @@ impl RulesetCache {
         &mut self,
         spec: RulesetSpec,
         scratch: &Path,
-        spares: &Spares,
+        preallocated: &PreallocatedInodes,
         terminals: &SpareTerminals,
     ) -> io::Result<(Arc<OwnedFd>, Vec<PathBuf>)> {
         let current = self.defaults.take().filter(|(stamps, _)| stamps.is_current());
@@ -111,7 +111,7 @@ impl RulesetCache {
             rules.allow(scratch, rules.writing())?;
             rules.scratches.push(scratch.into());
         }
-        spares.all().try_for_each(|spare| rules.allow_file(spare, rules.writing()))?;
+        preallocated.all().try_for_each(|spare| rules.allow_file(spare, rules.writing()))?;
         Ok((rules.handle.clone(), rules.split.clone()))
     }
 }
@@ -156,10 +156,10 @@ impl BuiltRuleset {
         let read = [defaults.readable(&spec.untrusted), with_devices(&spec.read, defaults::READ_DEVICES)].concat();
         let write = with_devices(&spec.write, defaults::WRITE_DEVICES);
         let granted = PathStamps::of_files(spec.read.iter().chain(&spec.write).cloned());
-        let split = read.iter().chain(&write).filter(|root| spec.holes.splits(root));
+        let split = read.iter().chain(&write).filter(|root| spec.denied_paths.splits(root));
         let split = split.chain(spec.write.iter().filter(|root| spec.read_only.splits(root))).cloned().collect();
         let [mut read, mut write] =
-            [read, write].map(|roots| roots.iter().flat_map(|root| spec.holes.around(root)).collect::<Vec<_>>());
+            [read, write].map(|roots| roots.iter().flat_map(|root| spec.denied_paths.around(root)).collect::<Vec<_>>());
         read.extend(write.extract_if(.., |root| paths::is_within(root, &spec.write) && spec.read_only.splits(root)));
         let mut rules = BuiltRuleset { spec, granted, scratches: Vec::new(), split, level, ruleset, handle };
         read.iter().try_for_each(|path| rules.allow(path, AccessFs::from_read(level)))?;
@@ -172,7 +172,7 @@ impl BuiltRuleset {
     /// one's, since the rule for it stays. What lies beside a denied path may have changed.
     fn can_serve(&self, spec: &RulesetSpec, scratch: &Path) -> bool {
         self.spec == *spec
-            && spec.holes.is_empty()
+            && spec.denied_paths.is_empty()
             && self.scratches.len() < MAX_SCRATCHES
             && self.granted.is_current()
             && self.scratches.last().is_none_or(|folder| folder == scratch || !folder.exists())

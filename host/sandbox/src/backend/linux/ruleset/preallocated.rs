@@ -21,7 +21,7 @@ const FOLDERS: usize = 16;
 
 /// The spares of one command. Those that it doesn't use are removed when this is dropped.
 #[derive(Default)]
-pub struct Spares {
+pub struct PreallocatedInodes {
     /// Files with no name yet.
     files: Vec<Pinned>,
     /// Folders, each named by its index.
@@ -30,9 +30,9 @@ pub struct Spares {
     store: Option<(Pinned, TempDir)>,
 }
 
-impl Spares {
+impl PreallocatedInodes {
     /// Makes spares that can be moved into the folder `root`, as many as its file system allows.
-    pub fn make(root: &Path) -> Spares {
+    pub fn make(root: &Path) -> PreallocatedInodes {
         let open =
             |path: &Path, flags| rustix::fs::open(path, flags | OFlags::CLOEXEC, Mode::RUSR | Mode::WUSR).map(Pinned);
         let files = (0..FILES).map_while(|_| open(root, OFlags::TMPFILE | OFlags::WRONLY).ok());
@@ -53,7 +53,7 @@ impl Spares {
             let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
             rustix::fs::openat(store, &name, flags, Mode::empty()).ok().map(Pinned)
         });
-        Spares { files, folders: folders.collect(), store }
+        PreallocatedInodes { files, folders: folders.collect(), store }
     }
 
     /// Every spare, to be given its rule.

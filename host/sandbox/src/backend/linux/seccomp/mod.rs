@@ -2,7 +2,7 @@
 
 pub mod bpf;
 pub mod file_call;
-mod interruption;
+pub mod interruption;
 pub mod listener;
 pub mod pinned;
 pub mod proc_fields;

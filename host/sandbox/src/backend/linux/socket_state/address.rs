@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use rustix::io::Errno;
 
-use crate::backend::listener::Call;
+use crate::backend::linux::seccomp::listener::Call;
 
 /// The size of `sockaddr_storage`.
 const MAX_LEN: usize = 128;

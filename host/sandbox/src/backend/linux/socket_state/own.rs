@@ -10,7 +10,7 @@ use rustix::net::AddressFamily;
 
 use super::seal::Seal;
 use super::table::HeldSocket;
-use crate::backend::pinned::Pinned;
+use crate::backend::linux::seccomp::pinned::Pinned;
 
 /// The most socket files that are remembered. Each takes a descriptor of the supervisor.
 const MAX_FILES: usize = 256;

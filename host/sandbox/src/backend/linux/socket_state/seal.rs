@@ -12,7 +12,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use rustix::net::AddressFamily;
 
 use super::address;
-use crate::backend::errors::checked;
+use crate::backend::linux::errors::checked;
 
 const KEY_LEN: usize = 32;
 /// `TCP_MD5SIG_FLAG_PREFIX`: the key is for a range of peers. With a prefix of length 0, that is all of them.

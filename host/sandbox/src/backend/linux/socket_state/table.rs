@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use rustix::net::AddressFamily;
 
-use crate::backend::listener::Call;
+use crate::backend::linux::seccomp::listener::Call;
 use crate::backend::process_tree;
 use crate::lock::lock;
 

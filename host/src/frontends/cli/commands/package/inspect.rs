@@ -29,7 +29,7 @@ pub fn run(source: &str, as_json: bool) -> Result<()> {
             "config": fields_json(&package.own_config),
             "resources": of_role(Role::Resource),
             "functions": of_role(Role::Function),
-            "asks": package.asks(),
+            "asks": package.requested_permissions(),
             "files": bundle.files.keys().collect::<Vec<_>>(),
             "plugins": package.definition.plugins,
         }));
@@ -44,7 +44,7 @@ pub fn run(source: &str, as_json: bool) -> Result<()> {
         say!("\n{BOLD}{}{BOLD:#}  {}{inputs}{outputs}", ty.schema.token(), ty.schema.inputs.doc);
     }
     package.definition.plugins.iter().for_each(|(name, digest)| say!("\nplugin {name}, with the digest {digest}"));
-    say!("\n{}", package.describe_asks(None).unwrap_or_default());
+    say!("\n{}", package.describe_permissions(None).unwrap_or_default());
     Ok(())
 }
 

@@ -16,10 +16,12 @@ use crate::model::schema::Role;
 use crate::model::value::{self, Value};
 use crate::output::difference::show;
 use crate::output::print::Outlet;
-use crate::provider::{Deleted, NameSource, Pass, Record, Registry, Resource, Services, Setup, Subject, Terms};
+use crate::provider::{
+    Deleted, FrontendOptions, NameSource, Pass, Record, Registry, Resource, Services, Setup, Subject,
+};
 
 /// One run of a package's examples, in a project of its own.
-struct Rehearsal<'a> {
+struct PackageTest<'a> {
     services: &'a Services,
     setup: Setup,
     registry: &'a Registry,
@@ -39,9 +41,9 @@ pub async fn run(dir: &Path, overrides: &[String]) -> Result<bool> {
     let registry = package.registry(cases::config(&document, &package, overrides)?, &here, &package.name);
     let (scripts, services) =
         (cases::scripts(&document, &package, &registry)?, Services::new(project.path().into(), None)?);
-    let terms = Terms { forget_command: "nothing more", ..Terms::default() };
+    let terms = FrontendOptions { forget_command: "nothing more", ..FrontendOptions::default() };
     let setup = Setup { policies: Policy::load_all(&[])?, terms, ..Setup::default() };
-    let mut rehearsal = Rehearsal {
+    let mut rehearsal = PackageTest {
         services: &services,
         setup,
         registry: &registry,
@@ -55,7 +57,7 @@ pub async fn run(dir: &Path, overrides: &[String]) -> Result<bool> {
     Ok(rehearsal.failed == 0 && rehearsal.passed > 0)
 }
 
-impl<'a> Rehearsal<'a> {
+impl<'a> PackageTest<'a> {
     async fn play(&mut self, scripts: &'a [Script<'a>]) -> Result<()> {
         for script in scripts {
             if self.live(script).await.is_none() {

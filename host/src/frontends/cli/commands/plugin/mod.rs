@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use crate::fetch::{ArtifactType, DownloadTerms, Source};
+use crate::fetch::{ArtifactType, DownloadLimits, Source};
 use crate::frontends::cli::arguments::PluginCommand;
 use crate::frontends::cli::console::{Console, say};
 use crate::model::digest::sha256;
@@ -79,7 +79,7 @@ async fn push(file: &std::path::Path, reference: &str) -> Result<()> {
 }
 
 async fn precompile(sources: &[String], digests: &[String]) -> Result<()> {
-    let (plugins, terms, here) = (Plugins::optimising(), DownloadTerms::default(), std::env::current_dir()?);
+    let (plugins, terms, here) = (Plugins::optimising(), DownloadLimits::default(), std::env::current_dir()?);
     let Some(cache) = plugin::cache_folder() else { bail!("there is no home to keep a cache in. Set WASMCMD_CACHE") };
     // A run can do without its cache, but filling it is all that this command is for.
     std::fs::create_dir_all(&cache)

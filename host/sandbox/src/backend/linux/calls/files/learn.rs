@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, OFlags};
 
-use crate::backend::file_call::{FileCall, PathArgument, opens_through_link, opens_to_write};
-use crate::backend::listener::Call;
+use crate::backend::linux::seccomp::file_call::{FileCall, PathArgument, opens_through_link, opens_to_write};
+use crate::backend::linux::seccomp::listener::Call;
 use crate::grants::denials::Denials;
 use crate::learn::{FileUse, note_file};
 use crate::paths;

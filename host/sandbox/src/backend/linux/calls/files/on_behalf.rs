@@ -12,13 +12,15 @@ use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 use rustix::thread::CapabilitySets;
 
-use crate::backend::context::{TrapContext, in_background};
-use crate::backend::file_call::{FileCall, FolderEntry, PathArgument, opens_through_link, opens_to_write};
-use crate::backend::interruption::interruptibly;
-use crate::backend::listener::{Call, CallResponse};
-use crate::backend::pinned::Pinned;
-use crate::backend::spares::freshen;
-use crate::backend::spawn::kept_capabilities;
+use crate::backend::linux::context::{TrapContext, in_background};
+use crate::backend::linux::ruleset::preallocated::freshen;
+use crate::backend::linux::seccomp::file_call::{
+    FileCall, FolderEntry, PathArgument, opens_through_link, opens_to_write,
+};
+use crate::backend::linux::seccomp::interruption::interruptibly;
+use crate::backend::linux::seccomp::listener::{Call, CallResponse};
+use crate::backend::linux::seccomp::pinned::Pinned;
+use crate::backend::linux::spawn::kept_capabilities;
 use crate::lock::lock;
 use crate::paths;
 
@@ -44,7 +46,7 @@ impl<E: Into<io::Error>> From<E> for Declined {
 /// Answers `call`, which asks for `request`.
 pub fn answer(call: Call, request: &FileCall, context: &Arc<TrapContext>) {
     let is_stuck_move = !context.kernel_moves && matches!(request, FileCall::Rename(..) | FileCall::Link(..));
-    if context.holes.is_empty() && context.read_only.is_empty() && !is_stuck_move {
+    if context.denied_paths.is_empty() && context.read_only.is_empty() && !is_stuck_move {
         return call.reply(Ok(CallResponse::Continue));
     }
     let delegate = Delegate { call: &call, context, is_stuck_move };
@@ -142,7 +144,7 @@ impl Delegate<'_> {
     fn open(&self, at: &PathArgument, flags: OFlags, mode: u32, links: usize) -> Result<CallResponse, Declined> {
         let only_reads = !opens_to_write(flags) && !flags.contains(OFlags::CREATE);
         // Landlock doesn't govern an `O_PATH` descriptor, and nothing can be done with one that isn't checked again.
-        if flags.contains(OFlags::PATH) || (only_reads && self.context.holes.is_empty()) {
+        if flags.contains(OFlags::PATH) || (only_reads && self.context.denied_paths.is_empty()) {
             return Err(Declined::NotOurs);
         }
         if flags.contains(OFlags::CREATE | OFlags::EXCL) {
@@ -177,7 +179,7 @@ impl Delegate<'_> {
         self.require_replaceable(&entry.location)?;
         let is_plain = !flags.contains(OFlags::DIRECTORY);
         if let Some(spare) =
-            (is_plain && self.lacks_rule(&entry)).then(|| lock(&self.context.spares).place_file(&entry)).flatten()
+            (is_plain && self.lacks_rule(&entry)).then(|| lock(&self.context.preallocated).place_file(&entry)).flatten()
         {
             // The spare's own descriptor still counts as that of a file with no name.
             let opened =
@@ -212,9 +214,9 @@ impl Delegate<'_> {
         }
         // A folder on the way to a denied or read-only path may be made, but must not have a rule.
         if self.lacks_rule(&entry)
-            && self.context.holes.behind(&entry.location).is_none()
+            && self.context.denied_paths.behind(&entry.location).is_none()
             && !self.context.read_only.splits(&entry.location)
-            && let Some(spare) = lock(&self.context.spares).place_folder(&entry)
+            && let Some(spare) = lock(&self.context.preallocated).place_folder(&entry)
         {
             return Ok(freshen(&spare, permissions(mode) & !self.call.umask())?);
         }
@@ -228,7 +230,7 @@ impl Delegate<'_> {
         at_entry(&entry).symlink_metadata()?;
         // An empty folder holds no read-only path, and can come back only as a folder.
         let is_folder = flags.contains(AtFlags::REMOVEDIR) && self.context.read_only.holding(&entry.location).is_none();
-        if !is_folder || !self.context.holes.is_empty() {
+        if !is_folder || !self.context.denied_paths.is_empty() {
             self.require_replaceable(&entry.location)?;
         }
         Ok(rustix::fs::unlinkat(entry.folder.0, entry.name, flags)?)
@@ -269,7 +271,7 @@ impl Delegate<'_> {
         let kind = FileType::from_raw_mode(rustix::fs::fstat(&file.0)?.st_mode);
         // A file with no name may have been a denied one. `/proc` shows whoever opens it their own secrets.
         let is_ordinary = matches!(kind, FileType::RegularFile | FileType::Directory | FileType::Fifo)
-            && (self.context.holes.is_empty() || file.has_name())
+            && (self.context.denied_paths.is_empty() || file.has_name())
             && rustix::fs::fstatfs(&file.0)?.f_type != rustix::fs::PROC_SUPER_MAGIC;
         if is_ordinary { Ok(kind) } else { Err(Declined::NotOurs) }
     }
@@ -298,17 +300,20 @@ impl Delegate<'_> {
 
     /// Whether something new at `entry` would have no Landlock rule above it.
     fn lacks_rule(&self, entry: &FolderEntry) -> bool {
-        entry.location.parent().is_some_and(|folder| self.context.holes.behind(folder).is_some())
+        entry.location.parent().is_some_and(|folder| self.context.denied_paths.behind(folder).is_some())
     }
 
     fn refuse_hole(&self, location: &Path) -> io::Result<()> {
-        self.context.holes.holding(location).map_or(Ok(()), |hole| Err(self.context.refuse_denied(location, hole)))
+        self.context
+            .denied_paths
+            .holding(location)
+            .map_or(Ok(()), |hole| Err(self.context.refuse_denied(location, hole)))
     }
 
     /// Refuses a name that is read-only, or is on the way to a denied or read-only path.
     fn require_replaceable(&self, location: &Path) -> io::Result<()> {
-        let TrapContext { holes, read_only, .. } = self.context;
-        if let Some(hole) = holes.behind(location) {
+        let TrapContext { denied_paths, read_only, .. } = self.context;
+        if let Some(hole) = denied_paths.behind(location) {
             return Err(self.context.refuse_denied(location, hole));
         }
         let held = read_only.holding(location).or_else(|| read_only.behind(location));

@@ -12,11 +12,11 @@ use rustix::io::Errno;
 use rustix::net::AddressFamily;
 
 use super::{never_granted, refuse, socket_file};
-use crate::backend::context::TrapContext;
-use crate::backend::listener::{Call, CallResponse};
-use crate::backend::socket_state::address::Address;
-use crate::backend::socket_state::own::is_local;
-use crate::backend::socket_state::table::{HeldSocket, SocketState};
+use crate::backend::linux::context::TrapContext;
+use crate::backend::linux::seccomp::listener::{Call, CallResponse};
+use crate::backend::linux::socket_state::address::Address;
+use crate::backend::linux::socket_state::own::is_local;
+use crate::backend::linux::socket_state::table::{HeldSocket, SocketState};
 use crate::grants::network::{Destination, Host};
 use crate::learn::{FileUse, note_file};
 use crate::lock::lock;

@@ -13,16 +13,16 @@ use rustix::net::sockopt::Timeout;
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
 use super::{datagrams, never_granted, refuse};
-use crate::backend::context::{TrapContext, in_background};
-use crate::backend::interruption::interruptibly;
-use crate::backend::listener::{Call, CallResponse};
-use crate::backend::pinned::Pinned;
-use crate::backend::socket_state::address::Address;
-use crate::backend::socket_state::own::is_local;
-use crate::backend::socket_state::table::{HeldSocket, SocketState, open_sockets};
+use crate::backend::linux::context::{TrapContext, in_background};
+use crate::backend::linux::seccomp::interruption::interruptibly;
+use crate::backend::linux::seccomp::listener::{Call, CallResponse};
+use crate::backend::linux::seccomp::pinned::Pinned;
+use crate::backend::linux::socket_state::address::Address;
+use crate::backend::linux::socket_state::own::is_local;
+use crate::backend::linux::socket_state::table::{HeldSocket, SocketState, open_sockets};
 use crate::grants::network::Host;
 use crate::lock::lock;
-use crate::net::names::Passage;
+use crate::net::names::ConnectMethod;
 use crate::net::proxy;
 
 /// Where the C library tries a socket for every look-up, and does without it.
@@ -143,7 +143,7 @@ fn admit_address(held: &HeldSocket, address: SocketAddr, context: &TrapContext) 
     let passage = match context.denials.is_learning() {
         false => context.names.route(address),
         true if is_server() => return Ok(Some(Service::Resolver)),
-        true if is_own => Passage::Direct,
+        true if is_own => ConnectMethod::Direct,
         true => {
             let (passage, needs) = context.names.learn(address);
             needs.into_iter().try_for_each(|wanted| refuse(context, format!("connect to {wanted}"), wanted))?;
@@ -151,12 +151,12 @@ fn admit_address(held: &HeldSocket, address: SocketAddr, context: &TrapContext) 
         }
     };
     match passage {
-        Passage::Direct => Ok(None),
-        Passage::Relayed(host) => Ok(Some(Service::Relay(host, address.port()))),
-        Passage::Refused(_) if is_server() => Ok(Some(Service::Resolver)),
+        ConnectMethod::Direct => Ok(None),
+        ConnectMethod::Relayed(host) => Ok(Some(Service::Relay(host, address.port()))),
+        ConnectMethod::Refused(_) if is_server() => Ok(Some(Service::Resolver)),
         // The command's server isn't there yet, or has gone. Whoever has the port now is none of its business.
-        Passage::Refused(_) if is_own => Err(Errno::CONNREFUSED.into()),
-        Passage::Refused(wanted) => refuse(context, format!("connect to {wanted}"), wanted).map(|()| None),
+        ConnectMethod::Refused(_) if is_own => Err(Errno::CONNREFUSED.into()),
+        ConnectMethod::Refused(wanted) => refuse(context, format!("connect to {wanted}"), wanted).map(|()| None),
     }
 }
 
@@ -173,7 +173,7 @@ fn service_listener() -> io::Result<TcpListener> {
 fn admit_file(call: &Call, path: &Path, context: &TrapContext) -> io::Result<Pinned> {
     let file = call.pin(libc::AT_FDCWD, path, true)?;
     let location = file.location()?;
-    if let Some(hole) = context.holes.holding(&location) {
+    if let Some(hole) = context.denied_paths.holding(&location) {
         return Err(context.refuse_denied(&location, hole));
     }
     if file.is_within(&context.sockets)? || lock(&context.own).has_file(&file) {

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
-use crate::backend::context::TrapContext;
-use crate::backend::listener::{Call, CallResponse};
-use crate::backend::socket_state::table::{HeldSocket, SocketState};
+use crate::backend::linux::context::TrapContext;
+use crate::backend::linux::seccomp::listener::{Call, CallResponse};
+use crate::backend::linux::socket_state::table::{HeldSocket, SocketState};
 
 /// Answers `socket`, for the kinds that the filter traps: TCP, UDP, and Unix sockets that have connections.
 pub fn create(call: &Call, context: &TrapContext) -> io::Result<CallResponse> {

@@ -12,11 +12,11 @@ use rustix::io::Errno;
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 
 use super::refuse;
-use crate::backend::context::{TrapContext, in_background};
-use crate::backend::listener::{Call, CallResponse};
-use crate::backend::socket_state::address::{self, Address};
-use crate::backend::socket_state::own::is_local;
-use crate::backend::socket_state::table::SocketState;
+use crate::backend::linux::context::{TrapContext, in_background};
+use crate::backend::linux::seccomp::listener::{Call, CallResponse};
+use crate::backend::linux::socket_state::address::{self, Address};
+use crate::backend::linux::socket_state::own::is_local;
+use crate::backend::linux::socket_state::table::SocketState;
 use crate::grants::network::Destination;
 use crate::net::dns::{self, Lookup, MAX_QUERY_LEN};
 use crate::net::resolver_files;

@@ -12,13 +12,13 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketAddrUnix, SocketFlags, SocketType, netlink};
 
-use crate::backend::context::TrapContext;
-use crate::backend::file_call::PathArgument;
-use crate::backend::files::make_socket_file;
-use crate::backend::listener::Call;
-use crate::backend::pinned::Pinned;
-use crate::backend::proc_fields::ProcFields;
-use crate::backend::ruleset;
+use crate::backend::linux::calls::files::make_socket_file;
+use crate::backend::linux::context::TrapContext;
+use crate::backend::linux::ruleset;
+use crate::backend::linux::seccomp::file_call::PathArgument;
+use crate::backend::linux::seccomp::listener::Call;
+use crate::backend::linux::seccomp::pinned::Pinned;
+use crate::backend::linux::seccomp::proc_fields::ProcFields;
 
 /// Binds `socket` to `path`. In a split grant the supervisor judges the path. Elsewhere the kernel does, since it is
 /// bound from a thread under the command's own Landlock rules.

@@ -18,24 +18,24 @@ pub struct Subject {
 
 /// A change, with what happens to it if no plan speaks for it.
 #[derive(Clone, Debug)]
-pub struct Considered {
+pub struct ClassifiedChange {
     /// What differs.
     pub change: Change,
     /// The action that it gets when no plan speaks for it.
     pub default: Action,
     /// Which plans can speak for it.
-    pub weight: Weight,
+    pub visibility: Visibility,
 }
 
 /// Which plans can speak for a change.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Weight {
+pub enum Visibility {
     /// Any that names it, or that names no path.
     Ordinary,
     /// Only one that names it.
     Bookkeeping,
     /// None: it is a credential, or has only become secret, and is always saved.
-    Unoffered,
+    Hidden,
 }
 
 /// The patterns, of rules or of plans, that speak for one change.
@@ -47,15 +47,15 @@ pub(super) struct MatchedPatterns {
     pub worst_beneath: Option<Action>,
 }
 
-impl Considered {
+impl ClassifiedChange {
     /// Finds those of `patterns` that speak for this change.
     pub(super) fn look_up(&self, patterns: &PathIndex<Action>) -> MatchedPatterns {
-        if self.weight == Weight::Unoffered {
+        if self.visibility == Visibility::Hidden {
             return MatchedPatterns::default();
         }
         let (mut matches, mut covering) = (patterns.at_root(), Vec::new());
         for (len, segment) in (1..).zip(self.change.path.segments()) {
-            let must_be_named = len == 1 && self.weight == Weight::Bookkeeping;
+            let must_be_named = len == 1 && self.visibility == Visibility::Bookkeeping;
             matches = if must_be_named { matches.follow_literally(segment) } else { matches.follow(segment) };
             covering.extend(matches.ending_here().map(|(literals, action)| (len, literals, action)));
         }
@@ -69,7 +69,7 @@ impl Considered {
 }
 
 /// One resource's old and new state, and what differs between them.
-pub struct Situation<'a> {
+pub struct DecisionInput<'a> {
     /// Which resource it is.
     pub subject: &'a Subject,
     /// The inputs in force.
@@ -81,12 +81,12 @@ pub struct Situation<'a> {
     /// The named updates that a plan may pick from.
     pub updates: &'a NamedUpdates,
     /// Sorted by path.
-    pub changes: &'a [Considered],
+    pub changes: &'a [ClassifiedChange],
 }
 
-impl Situation<'_> {
+impl DecisionInput<'_> {
     /// The changes that plugins and scripts are told of.
     pub(super) fn offered(&self) -> impl Iterator<Item = &Change> {
-        self.changes.iter().filter(|each| each.weight == Weight::Ordinary).map(|each| &each.change)
+        self.changes.iter().filter(|each| each.visibility == Visibility::Ordinary).map(|each| &each.change)
     }
 }
