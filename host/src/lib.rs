@@ -1,11 +1,7 @@
 //! Shell and SSH commands as resources with a lifecycle. A WebAssembly component decides what a
 //! change means, and the matching command runs in a capability sandbox.
 //!
-//! Imports point down this list, and `docs/architecture.md` says what each module is for:
-//! `pulumi` and `cli`; `package`; `kinds`; `lifecycle`; `decide` and `policy`; `plugin` and `exec`; `inputs`,
-//! `yaml` and `report`; `schema`; `error` and `value`.
-
-#![warn(missing_docs, clippy::missing_docs_in_private_items)]
+//! `docs/architecture.md` says what each module is for, and follows one change through them.
 
 pub mod config;
 pub mod decide;
@@ -27,7 +23,7 @@ mod testing;
 
 use std::process::ExitCode;
 
-/// The version of both programs, and of the Pulumi package.
+/// The version of both programs.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The stack of the thread that does the work. A message is decoded, by recursion, before its depth can be refused,

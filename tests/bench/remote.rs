@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use wasmcmd::frontends::pulumi::wire::SIGNATURE_KEY;
 use wasmcmd::model::digest::{random_hex, sha256, sha256_of};
-use wasmcmd::model::value::SIGNATURE_KEY;
 use wasmcmd_tests::servers::Relay;
 use wasmcmd_tests::sshd::{Server, Sshd, USER};
 

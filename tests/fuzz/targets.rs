@@ -9,10 +9,11 @@ use wasmcmd::config::yaml::Document;
 use wasmcmd::decide::{
     self, Action, ClassifiedChange, Decider, DecisionInput, Method, Owner, ScriptRunner, Subject, Visibility,
 };
+use wasmcmd::frontends::pulumi::wire::{SIGNATURE_KEY, UNKNOWN_SENTINELS};
 use wasmcmd::frontends::pulumi::{proto, wire};
 use wasmcmd::kinds;
 use wasmcmd::model::schema::{Completeness, Declared, Type, conform, units};
-use wasmcmd::model::value::{self, Path, SIGNATURE_KEY, Secrecy, UNKNOWN_SENTINELS, Value};
+use wasmcmd::model::value::{self, Path, Secrecy, Value};
 use wasmcmd::output::Log;
 use wasmcmd::provider::async_trait;
 use wasmcmd_sandbox::grants::network::{Destination, Host};
@@ -111,7 +112,7 @@ fn wire_values(input: &[u8]) {
         assert_eq!(again.to_json(secrecy), value.to_json(secrecy));
     }
     assert!(value.has_unknown() || value::changes(&value, &again).is_empty());
-    for schema in kinds::built_in().schemas() {
+    for schema in wasmcmd::provider::Registry::from_iter(kinds::built_in()).schemas() {
         conform(&schema.inputs, &mut value.clone(), Completeness::Whole);
     }
 }
@@ -196,7 +197,11 @@ fn yaml(input: &[u8]) {
     match Document::parse("f".as_ref(), input) {
         Err(error) => assert!(error.to_string().starts_with("f:")),
         Ok(document) => {
-            for object in kinds::built_in().schemas().iter().map(|schema| &schema.inputs).chain([PolicyFile::object()])
+            for object in wasmcmd::provider::Registry::from_iter(kinds::built_in())
+                .schemas()
+                .iter()
+                .map(|schema| &schema.inputs)
+                .chain([PolicyFile::object()])
             {
                 let failures =
                     conform(object, &mut document.root.to_value(&Type::Object(object.clone())), Completeness::Whole);

@@ -1,8 +1,6 @@
 //! `#[derive(Declared)]`, which makes one struct both the declaration of some inputs and the type
 //! that code reads them as. `wasmcmd::model::schema::Declared` describes the attributes.
 
-#![warn(missing_docs)]
-
 use heck::ToLowerCamelCase;
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};

@@ -10,9 +10,8 @@ pub struct Subject {
     pub kind: String,
     /// Its name in the program or the file.
     pub name: String,
-    /// The Pulumi project, or the folder of `wasmcmd.yaml`.
+    /// The project. On the command line, the folder of `wasmcmd.yaml`.
     pub project: String,
-    /// The Pulumi stack, or `default`.
     pub stack: String,
 }
 

@@ -5,14 +5,13 @@ use std::collections::HashMap;
 use super::input::DecisionInput;
 use crate::inputs::{Action, NamedUpdates};
 use crate::model::error::{Error, Result, bail, suggest};
+use crate::model::schema::units::fits_in_variable;
 use crate::model::value::Path;
 
 /// How many paths a reason lists.
 const MAX_PATHS_NAMED: usize = 5;
 /// The longest reason that is kept, since a reason is one line of a preview.
 const MAX_REASON_LEN: usize = 2000;
-/// The longest variable. Linux refuses to start a process with one of 128 KiB.
-const MAX_VARIABLE_LEN: usize = 100 << 10;
 const MAX_COMMANDS: usize = 1000;
 
 /// What one decider wants done about some changes, and why.
@@ -71,8 +70,8 @@ impl Plan {
             if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
                 bail!("its plan has the variable `{name}`. A name takes only letters, digits and `_`");
             }
-            if value.contains('\0') || name.len() + value.len() > MAX_VARIABLE_LEN {
-                bail!("its plan's variable `{name}` holds a NUL byte or is over {} KiB", MAX_VARIABLE_LEN >> 10);
+            if !fits_in_variable(&format!("PLAN_{name}"), value) {
+                bail!("its plan's variable `{name}` holds a NUL byte or is over 128 KiB");
             }
             name.make_ascii_uppercase();
         }

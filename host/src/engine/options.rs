@@ -15,9 +15,6 @@ pub struct RunOptions {
     pub replace: BTreeSet<String>,
     /// Whether each `read` runs first.
     pub refresh: bool,
-    /// Whether a secret that can't be had counts as unchanged.
-    #[serde(skip)]
-    pub without_secrets: bool,
     /// Whether the user has agreed beforehand to every `delete` of the plan.
     #[serde(skip)]
     pub is_confirmed: bool,

@@ -1,136 +1,108 @@
-//! Tells the user of steps whose outcome isn't known, and tidies away the doubts that are none.
+//! What a run does about the steps that an earlier run didn't see to their end.
+//!
+//! When the create of a replacement is interrupted, the old thing stays the resource. The attempt is stored as a second
+//! entry of the same name, flagged `replaced`, so that it is deleted like any leftover. That would be wrong in two
+//! cases: when the attempt and the resource are one thing, and when the next plan makes that very thing again.
 
 use std::collections::HashMap;
 
-use serde_json::json;
-
-use super::planner::step::{Step, Work};
-use super::run::{Labels, Session};
-use super::state::Entry;
-use crate::frontends::cli::console;
+use super::Engine;
+use super::events::Event;
+use super::planner::step::Step;
+use super::state::{Entry, State};
 use crate::model::error::Result;
-use crate::output::inert_name;
-use crate::provider::{Deleted, Interrupted, Sameness};
+use crate::provider::{ImportRequest, Interrupted, Sameness};
 
-/// When a replacement's interrupted create is compared with the resource of its name.
+/// When an interrupted replacement is compared with the resource of its name.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Moment {
-    /// That resource is the older, so the create may have been at work on it.
+    /// The resource is the older of the two, so the interrupted create may have changed its thing.
     BeforeSteps,
-    /// That resource has been made since.
+    /// The resource has been made since.
     AfterSteps,
 }
 
-impl Session<'_> {
-    /// Puts into its record the id that a killed run's create had written.
-    pub fn take_in_written_ids(&mut self) -> Result<()> {
-        let noted = self.state.entries.iter().filter(|(_, entry)| entry.written.is_some());
-        for (id, mut entry) in noted.map(|(id, entry)| (*id, entry.clone())).collect::<Vec<_>>() {
-            let ((kind, attempt), written) = (self.record(id)?, entry.written.take().unwrap_or_default().into());
-            if let Some(record) = self.quiet(&entry.name, kind).with_written_id(&attempt, &written) {
-                entry = Entry { replaced: entry.replaced, ..self.entry(Labels::of(&entry), kind, &record)? };
+/// Reports each interrupted step, and brings its entry up to date as far as that takes no command.
+pub async fn recover(engine: &Engine<'_>, state: &mut State) -> Result<()> {
+    let marked = state.entries.values().filter_map(|entry| Some((&entry.name, entry.interrupted.clone()?)));
+    let unrecorded = state.unrecorded.iter().map(|name| (name, Interrupted::Create));
+    for (name, step) in marked.chain(unrecorded).filter(|(_, step)| *step != Interrupted::FailedCreate) {
+        engine.observer.notify(Event::Interrupted { name, operation: step.operation() });
+    }
+    // A killed run's create may have written its id.
+    let noted = state.all().filter(|(_, entry)| entry.written.is_some());
+    for (id, mut entry) in noted.map(|(id, entry)| (id, entry.clone())).collect::<Vec<_>>() {
+        let (ty, attempt) = engine.record(&entry)?;
+        let written = entry.written.take().unwrap_or_default().into();
+        let request = ImportRequest::Written { attempt: &attempt, written: &written };
+        if let Some(found) = engine.provider.import(&engine.quiet(&entry.name, ty), request).await? {
+            entry = Entry { replaced: entry.replaced, ..engine.entry(entry.labels(), ty, &found.record)? };
+        }
+        state.edit(vec![(id, Some(entry))]);
+    }
+    merge_interrupted_replacements(engine, state, Moment::BeforeSteps)
+}
+
+/// Drops each interrupted replacement that is the same thing as the resource of its name. Deleting the attempt would
+/// delete the resource's thing.
+pub fn merge_interrupted_replacements(engine: &Engine<'_>, state: &mut State, moment: Moment) -> Result<()> {
+    let attempts = state.all().filter(|(_, entry)| entry.replaced && entry.is_unfinished_create());
+    let attempts: Vec<usize> = attempts.map(|(id, _)| id).collect();
+    if attempts.is_empty() {
+        return Ok(());
+    }
+    let current: HashMap<String, usize> = state.current().map(|(id, entry)| (entry.name.clone(), id)).collect();
+    for attempt in attempts {
+        let Some(&id) = current.get(&state.entries[&attempt].name) else { continue };
+        let mut entry = state.entries[&id].clone();
+        let attempted = engine.identity(&state.entries[&attempt])?;
+        let own = engine.identity(&entry)?;
+        if attempted.compare(&own) == Sameness::Same || attempted.has_output_id_of(&own) {
+            if moment == Moment::BeforeSteps {
+                entry.interrupted.get_or_insert(Interrupted::Update(String::new()));
             }
-            self.state.edit(vec![(id, Some(entry))]);
-        }
-        Ok(())
-    }
-
-    /// Whether the thing of the entry `id` is the one that `step` makes or keeps.
-    fn is_thing_of(&self, id: usize, step: &Step<'_>) -> Result<bool> {
-        let Some(inputs) = step.inputs() else { return Ok(false) };
-        let ((kind, attempt), new) = (self.record(id)?, self.quiet(&step.name, step.kind));
-        let is_same_kind = kind.schema.token() == step.kind.schema.token();
-        Ok(is_same_kind
-            && self.quiet(&step.name, kind).identity(&attempt).compare(&new.identity_of_new(inputs)) == Sameness::Same)
-    }
-
-    /// Warns of each step that an earlier run didn't see to its end.
-    pub fn report_interruptions(&mut self) {
-        let marked = self.state.entries.values().filter_map(|entry| Some((&entry.name, entry.doubt()?)));
-        let unrecorded = self.state.unrecorded.iter().map(|name| (name, Interrupted::Create));
-        let interrupted = marked.chain(unrecorded).filter(|(_, step)| *step != Interrupted::FailedCreate);
-        for (name, operation) in interrupted.map(|(name, step)| (name.clone(), step.operation())).collect::<Vec<_>>() {
-            console::warn(format!(
-                "an earlier run was interrupted during the {operation} of {}, or failed in it, so it may be partly done",
-                inert_name(&name)
-            ));
-            self.note("interrupted", || json!({"name": name, "operation": operation}));
+            state.edit(vec![(attempt, None), (id, Some(entry))]);
         }
     }
+    Ok(())
+}
 
-    /// Drops each interrupted create that stands for the same thing as the resource of its name.
-    /// Deleting it would delete that.
-    pub fn absorb_strays(&mut self, moment: Moment) -> Result<()> {
-        let is_stray = |entry: &Entry| entry.replaced && entry.doubt().is_some_and(|step| step.is_create());
-        let strays: Vec<usize> =
-            self.state.entries.iter().filter(|(_, entry)| is_stray(entry)).map(|(id, _)| *id).collect();
-        let live = self.state.entries.iter().filter(|(_, entry)| !strays.is_empty() && !entry.replaced);
-        let live: HashMap<String, usize> = live.map(|(id, entry)| (entry.name.clone(), *id)).collect();
-        for stray in strays {
-            let Some(&id) = live.get(&self.state.entries[&stray].name) else { continue };
-            let [attempt, own] = [self.identity(stray)?, self.identity(id)?];
-            if attempt.compare(&own) == Sameness::Same || attempt.has_output_id_of(&own) {
-                let mut entry = self.state.entries[&id].clone();
-                if moment == Moment::BeforeSteps {
-                    entry.unsettled.get_or_insert_with(|| Interrupted::Update(String::new()).to_string());
-                }
-                self.state.edit(vec![(stray, None), (id, Some(entry))]);
-            }
-        }
-        Ok(())
-    }
-
-    /// The interrupted creates of replacements, each with its resource's name.
-    pub fn interrupted_replacements(&self) -> HashMap<String, Vec<usize>> {
-        let mut found: HashMap<String, Vec<usize>> = HashMap::new();
-        for (id, entry) in
-            self.state.entries.iter().filter(|(_, entry)| entry.replaced && entry.doubt() == Some(Interrupted::Create))
+/// The interrupted create, among the `leftovers` of its name, of the very thing that `step` makes.
+pub fn resumed_by(engine: &Engine<'_>, state: &State, step: &Step, leftovers: &[usize]) -> Result<Option<usize>> {
+    for id in leftovers.iter().rev() {
+        let entry = &state.entries[id];
+        if entry.interrupted == Some(Interrupted::Create) && step.makes().is_some() && is_thing_of(engine, entry, step)?
         {
-            found.entry(entry.name.clone()).or_default().push(*id);
+            return Ok(Some(*id));
         }
-        found
     }
+    Ok(None)
+}
 
-    /// The one of the `interrupted` creates that `step` would make again. It is finished, and not deleted.
-    pub fn resumed_by(&self, step: &Step<'_>, interrupted: &HashMap<String, Vec<usize>>) -> Result<Option<usize>> {
-        for id in interrupted.get(&step.name).into_iter().flatten().filter(|_| step.makes().is_some()) {
-            if self.is_thing_of(*id, step)? {
-                return Ok(Some(*id));
-            }
-        }
-        Ok(None)
-    }
+/// Whether the thing of `entry` is the one that `step` makes or keeps.
+fn is_thing_of(engine: &Engine<'_>, entry: &Entry, step: &Step) -> Result<bool> {
+    let (Some(inputs), true) = (step.inputs(), entry.kind == step.ty.schema.token()) else { return Ok(false) };
+    Ok(engine.identity(entry)?.compare(&engine.identity_of_new(&step.name, &step.ty, inputs)) == Sameness::Same)
+}
 
-    /// The names of the things that may have been made, and that none of the `steps` will find out about.
-    pub fn left_in_doubt(&self, steps: &[Step<'_>]) -> Result<Vec<String>> {
-        let entry_of =
-            |step: &Step<'_>| if let Work::Delete { id } = step.work { Some(id) } else { step.predecessor() };
-        let steps_by_entry: HashMap<usize, &Step<'_>> =
-            steps.iter().filter_map(|step| Some((entry_of(step)?, step))).collect();
-        let by_name: HashMap<&String, &Step<'_>> =
-            steps.iter().filter(|step| step.may_run()).map(|step| (&step.name, step)).collect();
-        let mut names = Vec::new();
-        for (id, entry) in
-            self.state.entries.iter().filter(|(_, entry)| entry.doubt().is_some_and(|step| step.is_create()))
-        {
-            let (kind, attempt) = self.record(*id)?;
-            // A replace makes another thing, and so leaves this one as it is if it can't delete it.
-            if steps_by_entry.get(id).is_some_and(|step| !(step.replaces() && kind.is_beyond_reach(&attempt))) {
-                continue;
-            }
-            let is_made_again = by_name.get(&entry.name).map(|step| self.is_thing_of(*id, step)).transpose()?;
-            if is_made_again != Some(true) {
-                names.push(entry.name.clone());
-            }
+/// The names of the things that an interrupted create may have made, and that none of the `steps` will find out about.
+pub fn needing_manual_cleanup(engine: &Engine<'_>, state: &State, steps: &[Step]) -> Result<Vec<String>> {
+    let by_entry: HashMap<usize, &Step> =
+        steps.iter().filter_map(|step| Some((step.deletes().or(step.predecessor())?, step))).collect();
+    let by_name: HashMap<&String, &Step> =
+        steps.iter().filter(|step| step.may_run()).map(|step| (&step.name, step)).collect();
+    let mut names = Vec::new();
+    for (id, entry) in
+        state.all().filter(|(_, entry)| entry.is_unfinished_create() && engine.options.covers(&entry.name))
+    {
+        let (ty, attempt) = engine.record(entry)?;
+        // A replace makes another thing, and so leaves this one as it is if it can't delete it.
+        if by_entry.get(&id).is_some_and(|step| !(step.replaces() && ty.needs_manual_cleanup(&attempt))) {
+            continue;
         }
-        Ok(names)
-    }
-
-    /// Says that a thing may exist which no command of ours may delete, and how to go on. It is said once in a run.
-    pub fn warn_of_unknown_thing(&mut self, name: &str) {
-        if self.warned_of.insert(name.into()) {
-            let name = inert_name(name);
-            console::warn(format!("{name}: {}. Then run: wasmcmd forget {name}", Deleted::UNKNOWN_ADVICE));
+        if by_name.get(&entry.name).map(|step| is_thing_of(engine, entry, step)).transpose()? != Some(true) {
+            names.push(entry.name.clone());
         }
     }
+    Ok(names)
 }

@@ -3,7 +3,7 @@
 //! An entry belongs to a package as it was stored, so it can be read and deleted when the folder, the type or
 //! the server has changed since.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,15 +12,14 @@ use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
 use super::file::secret_env::keep_unset;
-use super::state::Entry;
 use super::state::codec::RecordCodec;
-use crate::kinds;
+use super::state::{Entry, State};
 use crate::kinds::package::{Definition, Package, is_left_out};
 use crate::model::digest::random_hex;
 use crate::model::error::{Context, Result, error, suggest};
 use crate::model::schema::Role;
 use crate::model::value::Value;
-use crate::provider::{Registered, Registry};
+use crate::provider::{Registry, ResourceType};
 
 /// The key of the file's packages.
 pub const PACKAGES: &str = "packages";
@@ -45,6 +44,7 @@ struct StoredPackage {
 }
 
 /// The packages in a state, each with its configuration still encoded.
+#[derive(Default)]
 pub struct StoredPackages(BTreeMap<String, (String, Arc<Package>, Json)>);
 
 impl StoredPackages {
@@ -93,7 +93,7 @@ impl ReplaceReason {
 /// Every kind that this run may meet.
 pub struct Types {
     /// wasmcmd's own.
-    pub built_in: Registry,
+    built_in: Registry,
     /// The file's packages and the state's, by label.
     packages: BTreeMap<String, (Configured, Registry)>,
     /// The label of each of the file's packages, by its key.
@@ -109,6 +109,7 @@ pub struct Types {
 impl Types {
     /// Matches the `wanted` packages of the file with the `stored` ones.
     pub fn new(
+        built_in: Registry,
         wanted: Vec<Configured>,
         stored: StoredPackages,
         codec: &RecordCodec<'_>,
@@ -155,22 +156,14 @@ impl Types {
             let registry = each.package.registry(each.config.clone(), project, &label);
             (label, (each, registry))
         };
-        Ok(Types {
-            built_in: kinds::built_in(),
-            packages: all.into_iter().map(open).collect(),
-            labels,
-            continuations,
-            lost_places,
-            news,
-        })
+        Ok(Types { built_in, packages: all.into_iter().map(open).collect(), labels, continuations, lost_places, news })
     }
 
     /// The kind that a `type` in the file names.
-    pub fn named(&self, token: &str) -> Result<&Registered> {
+    pub fn named(&self, token: &str) -> Result<&Arc<ResourceType>> {
         let in_package = || {
             let (key, name) = token.split_once(':')?;
-            let (Configured { package, .. }, registry) = &self.packages[self.labels.get(key)?];
-            registry.find(Role::Resource, &format!("{}:{}", package.name, name.trim_start_matches("index:")))
+            self.in_package(key, Role::Resource, name.trim_start_matches("index:"))
         };
         in_package().or_else(|| self.built_in.find(Role::Resource, token)).ok_or_else(|| {
             let packaged = self.labels.iter().flat_map(|(key, label)| {
@@ -189,14 +182,16 @@ impl Types {
         })
     }
 
-    /// The kind with this `token`, in the package with this `label` or else among wasmcmd's own.
-    pub fn find(&self, label: Option<&str>, token: &str) -> Option<&Registered> {
-        label.map_or(Some(&self.built_in), |label| Some(&self.packages.get(label)?.1))?.find(Role::Resource, token)
+    /// The resource or function `name` of the file's package `key`.
+    pub fn in_package(&self, key: &str, role: Role, name: &str) -> Option<&Arc<ResourceType>> {
+        let (Configured { package, .. }, registry) = &self.packages[self.labels.get(key)?];
+        registry.find(role, &format!("{}:{name}", package.name))
     }
 
     /// The kind of an entry.
-    pub fn of(&self, entry: &Entry) -> Result<&Registered> {
-        let kind = self.find(entry.package.as_deref(), &entry.kind);
+    pub fn of(&self, entry: &Entry) -> Result<&Arc<ResourceType>> {
+        let registry = entry.package.as_ref().map_or(Some(&self.built_in), |label| Some(&self.packages.get(label)?.1));
+        let kind = registry.and_then(|registry| registry.find(Role::Resource, &entry.kind));
         kind.ok_or_else(|| error!("the state gives {} the unknown type `{}`. Upgrade wasmcmd", entry.name, entry.kind))
     }
 
@@ -206,11 +201,13 @@ impl Types {
     }
 
     /// Why a resource of `kind` can't carry on the thing of `entry`, if it can't.
-    pub fn why_displaced(&self, entry: &Entry, kind: &Registered) -> Option<ReplaceReason> {
-        match entry.package.clone().zip(label_of(kind)) {
+    pub fn why_displaced(&self, entry: &Entry, kind: &ResourceType) -> Option<ReplaceReason> {
+        match entry.package.clone().zip(kind.traits.package.clone()) {
             _ if entry.kind != kind.schema.token() => Some(ReplaceReason::OtherType),
             Some(labels) if self.lost_places.contains(&labels) => Some(ReplaceReason::LostPlace),
-            Some(labels) if !self.continuations.contains(&labels) => Some(ReplaceReason::OtherPlace),
+            Some(labels) if labels.0 != labels.1 && !self.continuations.contains(&labels) => {
+                Some(ReplaceReason::OtherPlace)
+            }
             _ => None,
         }
     }
@@ -220,21 +217,21 @@ impl Types {
         self.labels.iter().map(|(key, label)| (key, self.packages[label].0.package.digest().to_string()))
     }
 
-    /// What the state is to hold for the package with this label.
-    pub fn encode(&self, label: &str, codec: &RecordCodec<'_>) -> Result<Box<RawValue>> {
-        let (Configured { key, package, config }, _) = &self.packages[label];
-        let stored = StoredPackage {
-            key: key.clone(),
-            config: codec.encode_config(config),
-            definition: package.definition.clone(),
-        };
-        Ok(serde_json::value::to_raw_value(&stored)?)
+    /// Has `state` keep the packages of these types, before any entry that belongs to one.
+    pub fn store<'t>(
+        &self,
+        types: impl Iterator<Item = &'t Arc<ResourceType>>,
+        state: &mut State,
+        codec: &RecordCodec<'_>,
+    ) -> Result<()> {
+        for label in types.filter_map(|ty| ty.traits.package.as_ref()).collect::<BTreeSet<_>>() {
+            let (Configured { key, package, config }, _) = &self.packages[label];
+            let definition = package.definition.clone();
+            let stored = StoredPackage { key: key.clone(), config: codec.encode_config(config), definition };
+            state.keep_package(label, serde_json::value::to_raw_value(&stored)?);
+        }
+        Ok(())
     }
-}
-
-/// The label of the package that `kind` belongs to, if it belongs to one.
-pub fn label_of(kind: &Registered) -> Option<String> {
-    kind.kind.frame().map(|frame| frame.label().into())
 }
 
 /// An earlier version, with each key that the file still gives. A rotated password then serves its deletes.
@@ -251,9 +248,7 @@ fn what_is_new<'a>(new: &Configured, recorded: impl Iterator<Item = &'a Configur
     let package = &new.package;
     let earlier: Vec<&Package> = recorded.filter(|old| old.key == new.key).map(|old| &*old.package).collect();
     let Some(old) = earlier.first() else {
-        return Vec::from_iter(
-            package.describe_permissions(None).map(|requested_permissions| (requested_permissions, false)),
-        );
+        return Vec::from_iter(package.describe_permissions(None).map(|text| (text, false)));
     };
     if earlier.iter().any(|old| old.digest() == package.digest()) {
         return Vec::new();
@@ -261,8 +256,5 @@ fn what_is_new<'a>(new: &Configured, recorded: impl Iterator<Item = &'a Configur
     let change = if old.version == package.version { "has been edited".into() } else { format!("was {}", old.version) };
     let granted: Vec<String> = earlier.iter().flat_map(|old| old.requested_permissions()).collect();
     let note = format!("the package {} {} {change}. Nothing runs for that", package.name, package.version);
-    [(note, false)]
-        .into_iter()
-        .chain(package.describe_permissions(Some(&granted)).map(|requested_permissions| (requested_permissions, true)))
-        .collect()
+    [(note, false)].into_iter().chain(package.describe_permissions(Some(&granted)).map(|text| (text, true))).collect()
 }

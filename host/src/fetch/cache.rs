@@ -40,7 +40,7 @@ pub fn cache_folder() -> Option<PathBuf> {
 }
 
 /// The cached machine code for the plugin with this `digest`, if there is any.
-pub(super) fn load_compiled(engine: &Engine, digest: &str) -> Option<Component> {
+pub fn load_compiled(engine: &Engine, digest: &str) -> Option<Component> {
     wasmcmd_native_code::load(engine, &open_entry(&cache_folder()?, &compiled_name(engine, digest)).ok()?).ok()
 }
 
@@ -53,7 +53,7 @@ fn compiled_name(engine: &Engine, digest: &str) -> String {
 
 /// Returns the cached machine code for the plugin with this `digest`, or else calls `compile` and caches its
 /// result.
-pub(super) fn load_or_compile(
+pub fn load_or_compile(
     engine: &Engine,
     digest: &str,
     compile: impl FnOnce() -> Result<Component>,
@@ -76,7 +76,7 @@ pub(super) fn remember_download(digest: &str, download: impl FnOnce() -> Result<
 }
 
 /// Returns the cached digest of the file with this `identity`, or else calls `hash` and caches its result.
-pub(super) fn remember_digest(identity: Option<FileIdentity>, hash: impl FnOnce() -> Result<String>) -> Result<String> {
+pub fn remember_digest(identity: Option<FileIdentity>, hash: impl FnOnce() -> Result<String>) -> Result<String> {
     let Some(identity) = identity.filter(|identity| identity.2 >= MIN_REMEMBERED_LEN) else { return hash() };
     let name = format!("{}.digest", sha256(format!("{identity:?}")));
     Ok(String::from_utf8(remember(&name, |_| true, || hash().map(String::into_bytes))?)?)

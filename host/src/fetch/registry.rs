@@ -173,24 +173,25 @@ impl<'a> RegistryClient<'a> {
     /// Makes the `Authorization` header that a `WWW-Authenticate` challenge asks for: Docker's login itself, or
     /// a token that the registry's token service gives for it.
     fn answer(&self, challenge: &str) -> Result<Option<String>> {
-        let RegistryLogin { basic, identity_token, registry_token } = docker_login(self.host)?;
-        let (basic, bearer) = (basic.map(|login| format!("Basic {login}")), |token: &str| format!("Bearer {token}"));
+        let login = docker_login(self.host)?;
+        let basic = if let RegistryLogin::Basic(login) = &login { Some(format!("Basic {login}")) } else { None };
+        let bearer = |token: &str| format!("Bearer {token}");
         let Some(parameters) = challenge.strip_prefix("Bearer ") else { return Ok(basic) };
-        if let Some(token) = registry_token {
-            return Ok(Some(bearer(&token)));
+        if let RegistryLogin::RegistryToken(token) = &login {
+            return Ok(Some(bearer(token)));
         }
         let parameter = |name: &str| parameters.split_once(&format!("{name}=\""))?.1.split('"').next();
         let realm = parameter("realm").ok_or_else(|| error!("the registry names no token service"))?;
         let query = ["service", "scope"].into_iter().filter_map(|name| Some((name, parameter(name)?)));
         let url = Url::parse_with_params(realm, query.clone()).context(|| "the registry's token service has no URL")?;
-        let response = match identity_token {
-            None => self.client.get(url.as_str(), "*/*", basic.as_deref()),
-            Some(token) => {
+        let response = match login {
+            RegistryLogin::IdentityToken(token) => {
                 let grant = [("grant_type", "refresh_token"), ("client_id", "wasmcmd"), ("refresh_token", &token)];
                 let form =
                     url::form_urlencoded::Serializer::new(String::new()).extend_pairs(query.chain(grant)).finish();
                 self.client.send(Method::POST, realm, ("application/x-www-form-urlencoded", form.as_bytes()), None)
             }
+            _ => self.client.get(url.as_str(), "*/*", basic.as_deref()),
         };
         let granted: Json = serde_json::from_slice(&self.read(response.context(|| "its token service")?)?)?;
         Ok(granted["token"].as_str().or(granted["access_token"].as_str()).map(bearer))

@@ -64,7 +64,7 @@ impl Source {
 
     /// What identifies a file's content without reading it. `None` for a download, or a file that changed too
     /// recently.
-    pub(super) fn identity(&self) -> Result<Option<FileIdentity>> {
+    pub fn identity(&self) -> Result<Option<FileIdentity>> {
         let Source::File { path, .. } = self else { return Ok(None) };
         let file = path.metadata().map_err(|cause| unreadable(path, &cause))?;
         let changed = SystemTime::UNIX_EPOCH + Duration::from_secs(file.ctime().unsigned_abs());
@@ -90,7 +90,7 @@ impl Source {
 
     /// Returns the plugin's bytes, and fails unless they have this `digest`. A download comes from the cache if
     /// it is there.
-    pub(super) fn read_verified(&self, digest: &str, ceilings: &[SourceCeiling]) -> Result<Vec<u8>> {
+    pub fn read_verified(&self, digest: &str, ceilings: &[SourceCeiling]) -> Result<Vec<u8>> {
         self.read_checked(digest, false, ceilings)
     }
 
@@ -118,7 +118,7 @@ pub fn normal_digest(text: &str) -> String {
 }
 
 /// The error for a plugin whose digest is not the one that the user gave.
-pub(super) fn mismatch(found: &str, expected: &str) -> Error {
+pub fn mismatch(found: &str, expected: &str) -> Error {
     error!("its sha256 is {found}, not {expected}, so it was not run. If you meant it to change, update `sha256`")
 }
 

@@ -8,7 +8,7 @@ use crate::model::schema::{Declared, Marked, SecretText, Type};
 #[derive(Clone, Declared)]
 pub struct RemoteAccess {
     /// How to reach the host.
-    #[field(required, defaultable, secret, upstream)]
+    #[field(required, defaultable, secret)]
     pub connection: Marked<ConnectionInput>,
     /// Work as root, through `sudo`.
     #[field(default = false)]
@@ -26,7 +26,7 @@ pub struct ConnectionInput {
     #[field(flatten)]
     pub login: Login,
     /// A bastion to go through.
-    #[field(bookkeeping, upstream)]
+    #[field(bookkeeping)]
     pub proxy: Marked<ProxyInput>,
     /// Apply the host's entry in `~/.ssh/config`, with `ProxyJump` and `ProxyCommand`.
     ///
@@ -57,40 +57,40 @@ pub struct ProxyInput {
 #[derive(Clone, Declared)]
 pub struct Login {
     /// The host's name or address.
-    #[field(required, defaultable, upstream)]
+    #[field(required, defaultable)]
     pub host: String,
     /// The SSH port.
-    #[field(filled = 22.0, upstream)]
+    #[field(filled = 22.0)]
     pub port: Marked<u16>,
     /// The user to log in as.
-    #[field(filled = "root", upstream)]
+    #[field(filled = "root")]
     pub user: Marked<String>,
     /// The password, also for keyboard-interactive prompts and for `sudo`.
-    #[field(secret, bookkeeping, upstream)]
+    #[field(secret, bookkeeping)]
     pub password: Option<SecretText>,
     /// A private key's text, in OpenSSH or PEM format.
-    #[field(secret, bookkeeping, upstream)]
+    #[field(secret, bookkeeping)]
     pub private_key: Option<SecretText>,
     /// The key's passphrase.
-    #[field(secret, bookkeeping, upstream)]
+    #[field(secret, bookkeeping)]
     pub private_key_password: Option<SecretText>,
     /// An OpenSSH user certificate for `privateKey`.
     #[field(ty = Type::Text, bookkeeping)]
     pub certificate: String,
     /// An SSH agent's socket. By default, `SSH_AUTH_SOCK`.
-    #[field(bookkeeping, upstream)]
+    #[field(bookkeeping)]
     pub agent_socket_path: String,
     /// The host's public key, as in `ssh-ed25519 AAAA...`.
-    #[field(ty = Type::Text, bookkeeping, upstream)]
+    #[field(ty = Type::Text, bookkeeping)]
     pub host_key: String,
     /// The path or the text of a `known_hosts` file that vouches for the host.
     #[field(ty = Type::Text, bookkeeping)]
     pub known_hosts: String,
     /// How often a failed login is tried again. Negative is without end.
-    #[field(filled = 10.0, bookkeeping, upstream)]
+    #[field(filled = 10.0, bookkeeping)]
     pub dial_error_limit: i64,
     /// Seconds for each attempt to log in.
-    #[field(ty = Type::Integer(0, 1 << 31), filled = 15.0, bookkeeping, upstream)]
+    #[field(ty = Type::Integer(0, 1 << 31), filled = 15.0, bookkeeping)]
     pub per_dial_timeout: Duration,
     /// Keep trying to log in for this many seconds in all, in place of `dialErrorLimit`.
     #[field(bookkeeping)]

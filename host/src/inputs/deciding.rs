@@ -15,7 +15,7 @@ pub struct Deciding {
     #[field(ty = DeciderInput::ty().list(), bookkeeping)]
     pub diff: Value,
     /// Values whose change replaces the resource.
-    #[field(ty = Type::Trigger.list(), upstream)]
+    #[field(ty = Type::Trigger.list())]
     pub triggers: Value,
 }
 

@@ -1,6 +1,6 @@
 //! The inputs that mean the same for every kind of resource, each declared once as a struct.
 //!
-//! A kind builds its schema from the groups that it wants, and the lifecycle acts on a group
+//! A kind builds its schema from the groups that it wants, and the provider acts on a group
 //! wherever it finds one: a kind with [`Deciding`] has deciders, and one with [`RemoteAccess`] is remote.
 
 mod action;
@@ -11,6 +11,7 @@ mod globs;
 mod naming;
 mod running;
 mod sandbox;
+mod scripts;
 mod settings;
 
 pub use self::action::Action;
@@ -21,4 +22,5 @@ pub use self::globs::Globs;
 pub use self::naming::Naming;
 pub use self::running::{Logging, Observations, Running, SecretOutputs, Shell, Stability, Streams, Terminal};
 pub use self::sandbox::{CommandLimits, Sandbox};
+pub use self::scripts::Scripts;
 pub use self::settings::{ProviderSettings, defaults_object, provider_object};

@@ -11,17 +11,17 @@ use crate::model::value::{Path, Value};
 #[derive(Clone, Declared)]
 pub struct Running {
     /// Environment variables.
-    #[field(ty = Type::Variables, upstream)]
+    #[field(ty = Type::Variables)]
     pub environment: Marked<BTreeMap<String, String>>,
     /// Variables that let a command log in, and say nothing of the thing. They are always masked. A change runs
     /// nothing, and `read` and `delete` get the newest values.
     #[field(ty = Type::Variables, secret, bookkeeping)]
     pub credentials: Marked<BTreeMap<String, String>>,
     /// The commands' standard input.
-    #[field(ty = Type::Text, upstream)]
+    #[field(ty = Type::Text)]
     pub stdin: Marked<String>,
     /// Pass the last output as `PULUMI_COMMAND_STDOUT` and `PULUMI_COMMAND_STDERR`.
-    #[field(default = true, bookkeeping, upstream)]
+    #[field(default = true, bookkeeping)]
     pub add_previous_output_in_env: bool,
     /// What the commands may touch.
     #[field(bookkeeping, keeps_empty)]
@@ -38,23 +38,19 @@ pub struct Running {
 #[derive(Clone, Declared)]
 pub struct Shell {
     /// The working directory. By default the project, or a remote user's home.
-    #[field(upstream)]
     pub dir: Marked<String>,
     /// The program and arguments that run each command. By default `/bin/sh -c`, or a remote user's shell.
-    #[field(upstream)]
     pub interpreter: Marked<Vec<String>>,
     /// Which streams are shown, in the log and in errors.
-    #[field(default = Logging::default().name(), bookkeeping, upstream)]
+    #[field(default = Logging::default().name(), bookkeeping)]
     pub logging: Logging,
 }
 
 impl Shell {
-    /// The fields as a remote kind has them: pulumi-command has only `logging` there, under
-    /// another token.
+    /// The fields as a remote kind has them: the SDKs know its `logging` under another token.
     pub fn remote_fields() -> Vec<Field> {
-        let adapt = |mut field: Field| {
-            field.is.upstream = field.name == Shell::LOGGING;
-            if field.is.upstream { field.ty(Logging::choices("remote:Logging")) } else { field }
+        let adapt = |field: Field| {
+            if field.name == Shell::LOGGING { field.ty(Logging::choices("remote:Logging")) } else { field }
         };
         Shell::fields().into_iter().map(adapt).collect()
     }
@@ -77,10 +73,10 @@ pub struct Terminal {
 #[derive(Declared)]
 pub struct Streams {
     /// What the last command printed, less one final newline.
-    #[field(ty = Type::Text, required, upstream, printed)]
+    #[field(ty = Type::Text, required, printed)]
     pub stdout: String,
     /// The same for its standard error.
-    #[field(ty = Type::Text, required, upstream, printed)]
+    #[field(ty = Type::Text, required, printed)]
     pub stderr: String,
     /// The JSON that a command last wrote to the file `WASMCMD_OUTPUT`.
     pub result: Value,

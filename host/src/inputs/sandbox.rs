@@ -77,6 +77,21 @@ fn is_credential(name: &str, value: &str) -> bool {
 }
 
 impl Sandbox {
+    /// Adds the grants of `more` to `all`. Lists are joined, and either may turn the sandbox off.
+    pub fn merge(all: &mut Value, more: &Value) {
+        for (key, added) in more.entries() {
+            let joined = match added.plain() {
+                Value::List(items) => Value::List([all[key].items(), items].concat()),
+                Value::Map(_) => {
+                    all[key].entries().chain(added.entries()).map(|(key, value)| (key, value.clone())).collect()
+                }
+                Value::Bool(true) if all[key].as_bool() == Some(false) => continue,
+                _ => added.clone(),
+            };
+            all.set(key, joined);
+        }
+    }
+
     /// The variables that `env` passes, as they are now.
     pub fn passed_variables(&self) -> Vec<(String, String)> {
         if self.env.0.is_empty() {

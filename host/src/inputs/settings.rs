@@ -52,9 +52,8 @@ pub fn provider_object() -> &'static Object {
     &OBJECT
 }
 
-/// A default is never required, and counts as pulumi-command's only if all its commands have it.
+/// A default is never required.
 fn as_default(mut field: Field) -> Field {
     field.is.required = false;
-    field.is.upstream &= ![Shell::DIR, Shell::INTERPRETER].contains(&field.name.as_str());
     field
 }

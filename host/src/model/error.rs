@@ -3,6 +3,7 @@
 
 use std::fmt::{self, Display};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::value::{Path, Value};
 
@@ -12,6 +13,8 @@ pub struct Error {
     cause: Box<Cause>,
     /// Shown in place of the cause's own words.
     wording: Option<String>,
+    /// The library's error that this one was made from.
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
 /// The result of anything that can fail with an [`Error`].
@@ -134,6 +137,11 @@ impl Error {
         &self.cause
     }
 
+    /// The library's error that this one was made from, if there was one. Its text is not masked either.
+    pub fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.source.as_deref().map(|source| source as _)
+    }
+
     /// The same failure in other words, made from its present ones.
     pub fn reword(self, edit: impl FnOnce(&str) -> String) -> Error {
         Error { wording: Some(edit(&self.to_string())), ..self }
@@ -141,7 +149,7 @@ impl Error {
 
     /// The same words, for a step that had done part of its work when it failed.
     pub fn partway(self) -> Error {
-        Error::from(Cause::OutcomeUnknown(Loss::Partway)).reword(|_| self.to_string())
+        Error { cause: Cause::OutcomeUnknown(Loss::Partway).into(), ..self.reword(str::to_string) }
     }
 
     /// The same failure, with `advice` on a line of its own.
@@ -173,24 +181,25 @@ impl fmt::Debug for Error {
 
 impl From<Cause> for Error {
     fn from(cause: Cause) -> Self {
-        Error { cause: Box::new(cause), wording: None }
+        Error { cause: Box::new(cause), wording: None, source: None }
     }
 }
 
-impl<E: std::error::Error> From<E> for Error {
+impl<E: std::error::Error + Send + Sync + 'static> From<E> for Error {
     fn from(error: E) -> Self {
-        Error::other(error.to_string())
+        let plain = Error::other(error.to_string());
+        Error { source: Some(Arc::new(error)), ..plain }
     }
 }
 
 /// An [`Error`] with a formatted message.
 macro_rules! error {
-    ($($message:tt)*) => { $self::Error::other(format!($($message)*)) };
+    ($($message:tt)*) => { $crate::model::error::Error::other(format!($($message)*)) };
 }
 
 /// Returns an [`Error`] with a formatted message.
 macro_rules! bail {
-    ($($message:tt)*) => { return Err($self::error!($($message)*)) };
+    ($($message:tt)*) => { return Err($crate::model::error::error!($($message)*)) };
 }
 
 pub(crate) use {bail, error};
@@ -277,6 +286,13 @@ mod tests {
         assert!(matches!(error.cause(), Cause::Unreachable { .. }));
         assert_eq!(error.to_string(), "connection: web: no answer from [secret]");
         assert_eq!(format!("{error:?}"), error.to_string());
+    }
+
+    #[test]
+    fn an_error_keeps_its_source() {
+        let error = std::fs::read("").context(|| "can't read it").unwrap_err().partway().advise("Name a file");
+        let source = error.source().and_then(|source| source.downcast_ref::<std::io::Error>());
+        assert_eq!(source.map(std::io::Error::kind), Some(std::io::ErrorKind::NotFound));
     }
 
     #[test]

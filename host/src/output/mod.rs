@@ -2,7 +2,7 @@
 //! No secret gets through.
 
 pub mod audit;
-mod diagnostics;
+pub mod diagnostics;
 pub mod difference;
 mod inert;
 pub mod learned_grants;

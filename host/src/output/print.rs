@@ -1,4 +1,4 @@
-//! The one way out of the process for text: the console, Pulumi's engine, and our JSON.
+//! The one way out of the process for text: the console, an engine's log, and our JSON.
 //!
 //! Text from a file, the state, a plugin or a command may hold a secret, and may be written to steer
 //! whatever shows it. Here it is masked and made inert. A resource's own [`Log`](super::Log) has

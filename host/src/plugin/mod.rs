@@ -2,7 +2,6 @@
 //!
 //! [`Plugins::load`] turns a [`Source`](crate::fetch::Source) into a [`Plugin`], and [`Plugin::diff`] calls it.
 
-#[allow(missing_docs, reason = "generated from the WIT file, which documents the interface")]
 mod bindings;
 mod call;
 mod compiling;
@@ -15,6 +14,6 @@ mod runtime;
 pub use self::bindings::WIT;
 pub use self::bindings::wasmcmd::plugin::types as wit;
 pub use self::call::Plugin;
-pub use self::describe::{Description, describe};
+pub use self::describe::describe;
 pub use self::loader::Plugins;
 pub use self::question::{Allowed, CallLimits, Question};

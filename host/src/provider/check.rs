@@ -1,46 +1,58 @@
 //! Check: completes a resource's inputs, and finds every mistake before anything runs.
 
-use super::kind::Kind;
+use std::sync::Arc;
+
 use super::plan::deciders;
-use super::scope::Scope;
 use super::scope::naming::{NameSource, fill_name};
-use super::scope::{defaults, grants, secrets};
+use super::scope::{Scope, defaults, grants, secrets};
+use super::{Provider, Resource};
 use crate::inputs::{DeciderInput, Deciding, Observations, Running, SecretOutputs, Stability};
 use crate::model::error::{Mistake, suggest};
 use crate::model::schema::{Completeness, Declared, Object, Role, conform_among};
 use crate::model::value::{Path, Value};
 
-/// The inputs as they will be used. `siblings` are the inputs of the other kinds of resource.
-pub async fn check(
-    scope: &Scope<'_>,
-    kind: &dyn Kind,
-    siblings: &[&Object],
-    given: Value,
-    name: &NameSource,
-) -> Result<Value, Vec<Mistake>> {
-    let object = &scope.schema.inputs;
-    let mut inputs = defaults::as_given(object, given);
-    defaults::merge(object, &mut inputs, scope.defaults());
-    let mistakes = conform_among(object, siblings, &mut inputs, Completeness::Whole);
-    secrets::hide(scope, &inputs);
-    if !mistakes.is_empty() {
-        return Err(mistakes);
+#[derive(Default)]
+pub struct CheckRequest {
+    /// As the program gives them.
+    pub inputs: Value,
+    /// Where a generated name comes from.
+    pub name: NameSource,
+    /// Whether a step that has yet to run may write this resource's local files.
+    pub files_may_come: bool,
+}
+
+impl Provider {
+    /// The inputs as they will be used, or the mistakes in them.
+    pub async fn check(&self, resource: &Resource, request: CheckRequest) -> Result<Value, Vec<Mistake>> {
+        tracing::debug!(resource = resource.subject.name, "check");
+        let scope = &Scope { files_may_come: request.files_may_come, ..Scope::new(self, resource) };
+        let mask = |Mistake { path, error }| Mistake { path, error: scope.mask(error) };
+        let object = &scope.schema.inputs;
+        let mut inputs = defaults::as_given(object, request.inputs);
+        defaults::merge(object, &mut inputs, scope.defaults());
+        let mistakes = conform_among(object, &self.siblings_of(resource), &mut inputs, Completeness::Whole);
+        secrets::hide(scope, &inputs);
+        if !mistakes.is_empty() {
+            return Err(mistakes.into_iter().map(mask).collect());
+        }
+        check_meaning(scope, &mut inputs, &request.name).await.map_err(|mistake| vec![mask(mistake)])?;
+        secrets::mark_computed(scope, &mut inputs);
+        Ok(inputs)
     }
-    check_meaning(scope, kind, &mut inputs, name).await.map_err(|mistake| vec![mistake])?;
-    secrets::mark_computed(scope, &mut inputs);
-    Ok(inputs)
+
+    /// The inputs of the types that were configured along with this one. A key of theirs suggests a wrong `type`.
+    fn siblings_of(&self, resource: &Resource) -> Vec<&Object> {
+        let all = || self.config.types.with_role(Role::Resource);
+        let is_among_them = all().any(|ty| Arc::ptr_eq(ty, &resource.ty));
+        if is_among_them { all().map(|ty| &*ty.schema.inputs).collect() } else { Vec::new() }
+    }
 }
 
 /// The checks that need well-typed inputs. They stop at the first mistake.
-async fn check_meaning(
-    scope: &Scope<'_>,
-    kind: &dyn Kind,
-    inputs: &mut Value,
-    name: &NameSource,
-) -> Result<(), Mistake> {
+async fn check_meaning(scope: &Scope<'_>, inputs: &mut Value, name: &NameSource) -> Result<(), Mistake> {
     fill_name(scope.schema, inputs, &scope.subject.name, name)?;
-    kind.check(scope, inputs).await?;
-    grants::check(scope, &grants::in_force(scope, inputs)).await?;
+    scope.kind.check(scope, inputs).await?;
+    grants::check(scope, &scope.ty.recorded_inputs(inputs)).await?;
     check_output_paths(scope, inputs)?;
     if scope.schema.declares(Deciding::DIFF) {
         warn_of_idle_rules(scope, inputs);
@@ -55,7 +67,8 @@ async fn check_meaning(
 /// Refuses a path of an output that starts at none.
 fn check_output_paths(scope: &Scope<'_>, inputs: &Value) -> Result<(), Mistake> {
     let outputs = || scope.schema.outputs.iter().map(|field| field.name.as_str());
-    for key in [Stability::STABLE_OUTPUTS, SecretOutputs::SECRET_OUTPUTS].into_iter().filter(|_| scope.frame.is_none())
+    for key in
+        [Stability::STABLE_OUTPUTS, SecretOutputs::SECRET_OUTPUTS].into_iter().filter(|key| scope.schema.declares(key))
     {
         let mut paths = inputs[key].texts().filter_map(|path| path.parse::<Path>().ok());
         if let Some(path) = paths.find(|path| !outputs().any(|name| name == path.top())) {

@@ -5,26 +5,32 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::identity::{DeleteTarget, Identity, Machine};
-use super::kind::Kind;
 use super::live::{LiveResource, Tense};
 use super::record::Record;
 use super::scope::Scope;
 use super::scope::grants;
 use super::script::text::ScriptText;
+use super::{Provider, Resource};
 use crate::model::error::Result;
 use crate::model::value::{Map, Value};
 
 /// How long a host gets to show its key. It may be gone, or not be there yet.
 const KEY_PATIENCE: Duration = Duration::from_secs(5);
 
-/// The identity of the thing that `record` stands for.
-pub fn identity(scope: &Scope<'_>, kind: &dyn Kind, record: &Record) -> Identity {
-    identity_of_target(scope, record, &kind.delete_target(scope, record))
+impl Provider {
+    /// The identity of the thing that `record` stands for. Nothing is run.
+    pub fn identify(&self, resource: &Resource, record: &Record) -> Identity {
+        identity(&Scope::new(self, resource), record)
+    }
+}
+
+pub(super) fn identity(scope: &Scope<'_>, record: &Record) -> Identity {
+    identity_of_target(scope, record, &scope.kind.delete_target(scope, record))
 }
 
 fn identity_of_target(scope: &Scope<'_>, record: &Record, target: &DeleteTarget) -> Identity {
     let machine = if target.is_local { Machine::default() } else { machine(scope, &record.inputs) };
-    Identity::new(&scope.key, scope.schema.token(), machine, target)
+    Identity::new(&scope.resource.key, scope.schema.token(), machine, target)
 }
 
 /// The machine that a resource with these `inputs` runs its commands on.
@@ -34,7 +40,7 @@ pub fn machine(scope: &Scope<'_>, inputs: &Value) -> Machine {
 
 /// Logs in to the host of `record` once, so that its identity has the host's key. A failure leaves the key unknown.
 pub async fn learn_host_key(scope: &Scope<'_>, record: &Record) {
-    scope.host_keys.adopt(&record.outputs);
+    scope.host_keys.adopt(record);
     let probing = async {
         let mut connection = grants::connection(scope, &scope.read(&record.inputs)).await?;
         connection.hops.iter_mut().for_each(|hop| (hop.retries, hop.total_timeout) = (0, None));
@@ -78,45 +84,38 @@ pub enum Arrival {
 }
 
 /// Notes that the resource of `scope` stays in the state, as `record`.
-pub fn note_live(scope: &Scope<'_>, kind: &dyn Kind, record: &Record, tense: Tense, arrival: Arrival) -> Result<()> {
-    let terms = scope.setup.terms;
-    if terms.deletes_blindly {
+pub(super) fn note_live(scope: &Scope<'_>, record: &Record, tense: Tense, arrival: Arrival) -> Result<()> {
+    if scope.options.deletes_blindly {
         return Ok(());
     }
-    let target = kind.delete_target(scope, record);
+    let target = scope.kind.delete_target(scope, record);
+    let abilities = scope.abilities(record);
     // Without a `delete` it can be the same as nothing but its own predecessor.
-    if arrival == Arrival::Kept && !kind.has_delete(record) && target.paths.is_none() {
-        return scope.services.live.set(&scope.address, tense, None);
+    if arrival == Arrival::Kept && !abilities.deletes && target.paths.is_none() {
+        return scope.services.live.set(scope.address, tense, None);
     }
     let may_be_read = tense == Tense::Recorded
-        && kind.can_tell_existence(record)
-        && (arrival != Arrival::Kept || terms.sees_part_of_deployment);
+        && abilities.tells_existence
+        && (arrival != Arrival::Kept || scope.options.sees_part_of_deployment);
     let resource = LiveResource {
         name: scope.subject.name.clone(),
         identity: identity_of_target(scope, record, &target),
         is_new: matches!(arrival, Arrival::Created(_)),
-        existed: if let Arrival::Created(existed) = arrival { existed } else { record.existed.then_some(true) },
-        record: (may_be_read || target.paths.is_some()).then(|| record.clone()),
-        package: scope.frame.map(|frame| frame.label().into()),
+        existed: if let Arrival::Created(existed) = arrival { existed } else { record.private.existed.then_some(true) },
+        record: (may_be_read || target.paths.is_some()).then(|| (scope.ty.clone(), record.clone())),
         paths: target.paths.unwrap_or_default(),
     };
-    scope.services.live.set(&scope.address, tense, Some(resource))
+    scope.services.live.set(scope.address, tense, Some(resource))
 }
 
 /// Notes the `paths` that a copy is about to write, so that no other step removes them meanwhile.
 pub fn note_writing(scope: &Scope<'_>, record: &Record, machine: Machine, paths: Vec<String>) -> Result<()> {
-    if scope.setup.terms.deletes_blindly {
+    if scope.options.deletes_blindly {
         return Ok(());
     }
     let of_copy = DeleteTarget { paths: Some(Vec::new()), ..DeleteTarget::default() };
-    let resource = LiveResource {
-        name: scope.subject.name.clone(),
-        identity: Identity::new(&scope.key, scope.schema.token(), machine, &of_copy),
-        is_new: false,
-        existed: None,
-        record: Some(Record::new(record.inputs.clone())),
-        package: None,
-        paths,
-    };
-    scope.services.live.set(&scope.address, Tense::Planned, Some(resource))
+    let identity = Identity::new(&scope.resource.key, scope.schema.token(), machine, &of_copy);
+    let record = Some((scope.ty.clone(), Record::new(record.inputs.clone())));
+    let resource = LiveResource { record, paths, ..LiveResource::new(&scope.subject.name, identity) };
+    scope.services.live.set(scope.address, Tense::Planned, Some(resource))
 }

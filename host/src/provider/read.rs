@@ -1,130 +1,106 @@
-//! The steps of a [`Resource`] that only look at the thing: a refresh, and an import.
+//! Read: looks at a recorded thing, and reports how it has drifted.
 
 use super::record::Record;
 use super::record::interrupted::Interrupted;
 use super::recovery::{self, Existence};
-use super::resource::Resource;
-use super::scope::naming::set_generated_name;
-use super::scope::{defaults, secrets};
-use crate::inputs::{Logging, Naming, Observations, RemoteAccess, Shell};
-use crate::model::error::{Cause, Result, bail};
-use crate::model::schema::{Completeness, comparable, conform, inputs_of};
-use crate::model::value::{self, Change, Value};
+use super::scope::{Scope, credentials, defaults, secrets};
+use super::{Provider, Resource};
+use crate::inputs::{Logging, Observations, Shell};
+use crate::model::error::{Cause, Result};
+use crate::model::value::{Change, Value};
 use crate::output::difference::{self, Difference};
 
-impl Resource<'_> {
+pub enum ReadRequest<'a> {
+    /// A resource of the state.
+    Recorded(&'a Record),
+    /// A thing that the program only refers to. Its inputs have had no check, so they get the defaults here.
+    Referenced(&'a Record),
+}
+
+pub struct ReadResponse {
     /// The record with any drift in it, or `None` if the thing is gone.
-    pub async fn read(&self, record: &Record) -> Result<Option<Record>> {
-        let reading = async {
-            if let Some(unsettled) = record.unsettled.as_ref().filter(|step| !matches!(step, Interrupted::Update(_))) {
-                return Ok(match Box::pin(recovery::look(&self.scope, self.kind, record)).await? {
-                    Existence::Present(found) => {
-                        Some(Record { unsettled: recovery::doubt_once_found(unsettled), ..*found })
-                    }
-                    // Half a thing may not answer `read`, and its `delete` is safe to run.
-                    Existence::Absent if !unsettled.is_surely_ours() => None,
-                    Existence::Absent | Existence::Unknown(_) => Some(record.clone()),
-                });
-            }
-            let mut fresh = record.clone();
-            match self.kind.read(&self.scope, &mut fresh).await {
-                Err(error) if matches!(error.cause(), Cause::Gone) => Ok(None),
-                read => read.map(|()| Some(fresh)),
-            }
+    pub record: Option<Record>,
+    /// The inputs that were found to be other than recorded.
+    pub drifted: Vec<Change>,
+    /// Whether `record` differs from the one that was read.
+    pub is_changed: bool,
+}
+
+impl Provider {
+    pub async fn read(&self, resource: &Resource, request: ReadRequest<'_>) -> Result<ReadResponse> {
+        tracing::debug!(resource = resource.subject.name, "read");
+        let scope = &Scope::new(self, resource);
+        let record = match request {
+            ReadRequest::Recorded(record) => credentials::freshened(scope, record),
+            ReadRequest::Referenced(given) => with_defaults(scope, given.clone()),
         };
-        let Some(mut fresh) = self.step("read", &[&record.inputs, &record.outputs], reading).await? else {
-            return Ok(None);
+        scope.take_in(&record);
+        let Some(mut fresh) = read(scope, &record).await.map_err(|error| scope.mask(error))? else {
+            return Ok(ReadResponse { record: None, drifted: Vec::new(), is_changed: true });
         };
-        self.scope.record_host_keys(&mut fresh.outputs);
-        if self.scope.frame.is_some() {
-            secrets::mark_derived(&self.scope, &mut fresh);
+        scope.host_keys.record(&mut fresh, scope.ssh());
+        if scope.ty.traits.has_ids {
+            // Such a `read` gives outputs too.
+            secrets::mark_derived(scope, &mut fresh);
         }
         if fresh.has_drifted() {
-            self.log().info(self.describe_drift(&fresh));
+            scope.log.info(describe_drift(scope, &fresh));
         }
-        self.drifted_inputs(record, &fresh)
-            .iter()
-            .for_each(|change| self.log().info(self.describe_drifted_input(change)));
-        Ok(Some(fresh))
+        let drifted = fresh.drifted_inputs(scope.schema, &record);
+        drifted.iter().for_each(|change| scope.log.info(describe_drifted_input(scope, change)));
+        Ok(ReadResponse { is_changed: fresh != record, record: Some(fresh), drifted })
     }
+}
 
-    /// The inputs that a refresh has found to be other than they were recorded.
-    pub fn drifted_inputs(&self, recorded: &Record, fresh: &Record) -> Vec<Change> {
-        if recorded.inputs == fresh.inputs {
-            return Vec::new();
-        }
-        let [before, after] = [recorded, fresh].map(|record| comparable(&self.schema().inputs, &record.inputs));
-        value::changes(&before, &after).into_iter().filter(|change| !change.path.top().starts_with("__")).collect()
-    }
-
-    fn describe_drifted_input(&self, Change { path, before, after }: &Change) -> String {
-        // A long value is cut, and half a secret could no longer be masked.
-        let [before, after] = [before, after].map(|side| match side {
-            Some(Value::Text(text)) => self.log().mask(text).into(),
-            other => other.clone().unwrap_or_default(),
+async fn read(scope: &Scope<'_>, record: &Record) -> Result<Option<Record>> {
+    if let Some(step) = record.private.interrupted.as_ref().filter(|step| !matches!(step, Interrupted::Update(_))) {
+        return Ok(match Box::pin(recovery::look(scope, record)).await? {
+            Existence::Present(found) => Some(found.with_interrupted(step.once_found())),
+            // Half a thing may not answer `read`, and its `delete` is safe to run.
+            Existence::Absent if !step.is_surely_ours() => None,
+            Existence::Absent | Existence::Unknown(_) => Some(record.clone()),
         });
-        match difference::between(&before, &after) {
-            Difference::Inline(before, after) => format!("{path} has drifted: {before} -> {after}"),
-            Difference::Lines(lines) => format!("{path} has drifted:\n{}", lines.join("\n")),
-        }
     }
-
-    /// What a refresh found, beside what was there before.
-    fn describe_drift(&self, record: &Record) -> String {
-        let (Observations { observed, drift }, Shell { logging, .. }) =
-            (record.observations(), self.scope.read(&record.inputs));
-        if drift.is_secret() || observed.is_secret() || logging == Logging::None {
-            return "it has drifted".into();
-        }
-        let [before, now] = [&observed, &drift].map(|side| self.log().mask(side.expose()));
-        match difference::between(&before.into(), &now.as_str().into()) {
-            _ if !observed.is_given() => format!("it has drifted: {now}"),
-            Difference::Inline(before, now) => {
-                format!("it has drifted: {}, and was {}", now.trim_matches('"'), before.trim_matches('"'))
-            }
-            Difference::Lines(lines) => format!("it has drifted:\n{}", lines.join("\n")),
-        }
+    let mut fresh = record.clone();
+    match scope.kind.read(scope, &mut fresh).await {
+        Err(error) if matches!(error.cause(), Cause::Gone) => Ok(None),
+        read => read.map(|()| Some(fresh)),
     }
+}
 
-    /// Whether an import finds the inputs out from the thing, and doesn't take them from the program.
-    pub fn reads_its_inputs(&self) -> bool {
-        self.scope.frame.is_some()
+fn with_defaults(scope: &Scope<'_>, mut given: Record) -> Record {
+    defaults::merge(&scope.schema.inputs, &mut given.inputs, scope.defaults());
+    for field in scope.schema.inputs.fields.iter().filter(|field| field.is.secret) {
+        let value = given.inputs.take(&field.name);
+        given.inputs.set(&field.name, value.clone().secret_if(!value.is_null()));
     }
+    Record { inputs: scope.ty.recorded_inputs(&given.inputs), ..given }
+}
 
-    /// The inputs and the record of a thing that exists already, under the name `id`. `None` if there is no
-    /// such thing. Of the inputs that are `given`, if any are, only the way to its host is used.
-    pub async fn import(&self, id: &str, given: &Value) -> Result<Option<(Value, Record)>> {
-        if id.trim().is_empty() {
-            bail!("an id can't be empty. Give the id of the thing to import");
+fn describe_drifted_input(scope: &Scope<'_>, Change { path, before, after }: &Change) -> String {
+    // A long value is cut, and half a secret could no longer be masked.
+    let [before, after] = [before, after].map(|side| match side {
+        Some(Value::Text(text)) => scope.log.mask(text).into(),
+        other => other.clone().unwrap_or_default(),
+    });
+    match difference::between(&before, &after) {
+        Difference::Inline(before, after) => format!("{path} has drifted: {before} -> {after}"),
+        Difference::Lines(lines) => format!("{path} has drifted:\n{}", lines.join("\n")),
+    }
+}
+
+/// What a refresh found, beside what was there before.
+fn describe_drift(scope: &Scope<'_>, record: &Record) -> String {
+    let (Observations { observed, drift }, Shell { logging, .. }) = (record.observations(), scope.read(&record.inputs));
+    if drift.is_secret() || observed.is_secret() || logging == Logging::None {
+        return "it has drifted".into();
+    }
+    let [before, now] = [&observed, &drift].map(|side| scope.log.mask(side.expose()));
+    match difference::between(&before.into(), &now.as_str().into()) {
+        _ if !observed.is_given() => format!("it has drifted: {now}"),
+        Difference::Inline(before, now) => {
+            format!("it has drifted: {}, and was {}", now.trim_matches('"'), before.trim_matches('"'))
         }
-        let (mut record, object) = (self.kind.import(), &self.schema().inputs);
-        if !self.reads_its_inputs() {
-            let mut inputs = Value::empty_map();
-            if self.schema().declares(Naming::NAME) {
-                // With `autoName`, the thing keeps the name that it was adopted under.
-                set_generated_name(&mut inputs, id.into());
-            }
-            return Ok(Some((inputs, record)));
-        }
-        let access =
-            [RemoteAccess::CONNECTION, RemoteAccess::SUDO].into_iter().filter(|key| self.schema().declares(key));
-        access.clone().for_each(|key| record.inputs.set(key, given[key].clone()));
-        defaults::merge(object, &mut record.inputs, self.scope.defaults());
-        // This completes the connection. The inputs that it misses are those that `read` is to find.
-        let mistakes = conform(object, &mut record.inputs, Completeness::Whole);
-        if let Some(mistake) = mistakes.into_iter().find(|mistake| access.clone().any(|key| key == mistake.path.top()))
-        {
-            return Err(mistake.into());
-        }
-        record.inputs = inputs_of(object, &record.inputs);
-        secrets::hide(&self.scope, &record.inputs);
-        match self.step("import", &[], self.kind.find(&self.scope, id, &mut record)).await {
-            Err(error) if matches!(error.cause(), Cause::Gone) => return Ok(None),
-            found => found?,
-        }
-        self.scope.record_host_keys(&mut record.outputs);
-        secrets::mark_derived(&self.scope, &mut record);
-        let own = record.inputs.entries().filter(|(key, _)| access.clone().all(|access| access != *key));
-        Ok(Some((own.map(|(key, value)| (key, value.clone())).collect(), record)))
+        Difference::Lines(lines) => format!("it has drifted:\n{}", lines.join("\n")),
     }
 }

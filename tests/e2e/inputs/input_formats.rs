@@ -6,6 +6,7 @@ use wasmcmd::config::policy::PolicyFile;
 use wasmcmd::config::yaml::Document;
 use wasmcmd::inputs::{defaults_object, provider_object};
 use wasmcmd::model::schema::{Completeness, Declared, Field, Object, Role, Type, conform};
+use wasmcmd::provider::Registry;
 use wasmcmd_tests::{Project, Stack, bin_folder, repo};
 
 use crate::with;
@@ -92,7 +93,8 @@ pub fn refused_by_json_schema(name: &str, documents: Vec<Value>) -> Value {
 
 #[test]
 fn the_pulumi_schema_has_room_for_every_spelling() {
-    let (package, registry) = (Project::default().wasmcmd("schema pulumi").ok().json(), wasmcmd::kinds::built_in());
+    let (package, registry) =
+        (Project::default().wasmcmd("schema pulumi").ok().json(), Registry::from_iter(wasmcmd::kinds::built_in()));
     let kinds = registry.schemas().into_iter().map(|kind| {
         let token = format!("wasmcmd:{}", kind.token());
         match kind.role {
@@ -113,7 +115,7 @@ fn the_pulumi_schema_has_room_for_every_spelling() {
 fn the_json_schemas_take_every_spelling() {
     let defaults = spellings_in(defaults_object()).into_iter();
     let mut files: Vec<Value> = defaults.map(|each| json!({"defaults": each.whole, "resources": {}})).collect();
-    for kind in wasmcmd::kinds::built_in().with_role(Role::Resource) {
+    for kind in Registry::from_iter(wasmcmd::kinds::built_in()).with_role(Role::Resource) {
         let resource = |each: Spelling| with(&each.whole, json!({"type": kind.schema.token()}));
         files.extend(
             spellings_in(&kind.schema.inputs).into_iter().map(|each| json!({"resources": {"it": resource(each)}})),
@@ -131,7 +133,7 @@ fn the_json_schemas_take_every_spelling() {
 
 #[test]
 fn check_takes_every_spelling_from_the_engine_and_from_a_file() {
-    let registry = wasmcmd::kinds::built_in();
+    let registry = Registry::from_iter(wasmcmd::kinds::built_in());
     let kinds = registry.schemas().into_iter().map(|kind| &*kind.inputs);
     for object in kinds.chain([provider_object(), PolicyFile::object()]) {
         for Spelling { whole, leaf: (ty, value) } in spellings_in(object) {

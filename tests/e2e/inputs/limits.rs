@@ -72,7 +72,7 @@ fn a_plugin_and_its_plan_have_a_size() {
         let decider = puppet(with(&json!({"action": "update"}), settings));
         project.apply(&with(&logging(), json!({"updates": {"u": "true"}, "diff": [decider]})))
     };
-    planning(json!({"variables": [["V", "x".repeat(101 << 10)]]})).fails("over 100 KiB");
+    planning(json!({"variables": [["V", "x".repeat(128 << 10)]]})).fails("over 128 KiB");
     planning(json!({"commands": vec!["u"; 1001]})).fails("over 1000 updates");
     assert_eq!(project.ran(), NOTHING);
     planning(json!({"variables": [["V", "x".repeat(99 << 10)]]})).ok();

@@ -179,7 +179,7 @@ fn a_stable_output_stays_known_so_that_what_uses_it_is_not_replaced() {
     assert_eq!(stack.steps(), ["update role", "update report"], "what uses another key still shows a change");
     stack.up().ok().never_says("stableOutputs`");
     program("another", with(&stable, json!({"environment": {"ID": "8"}})));
-    stack.up().ok().says("`result.id` is among the `stableOutputs`, and this update changed it");
+    stack.up().ok().says("`result.id` is declared stable, and this update changed it");
     program("another", json!({"stableOutputs": ["reslt.id"]}));
     stack.deploy("preview").fails("Did you mean `result`?");
 }

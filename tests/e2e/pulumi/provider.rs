@@ -31,7 +31,7 @@ fn a_preview_shows_each_key_and_knows_stdout_only_where_nothing_runs() {
             log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["resOutputsEvent"]["metadata"].clone());
         steps.find(|step| step["type"] == "wasmcmd:local:Command").unwrap()["new"]["outputs"]["stdout"].clone()
     };
-    let unknown = json!(wasmcmd::model::value::UNKNOWN_SENTINELS[0]);
+    let unknown = json!(wasmcmd::frontends::pulumi::wire::UNKNOWN_SENTINELS[0]);
     let base = json!({"create": "echo '{}'", "environment": {"A": 8080, "B": true, "a.b": "x"}});
     assert_eq!(preview(&base), unknown);
     stack.up().ok();

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use rustix::process::Pid;
 
+use super::Enforcement;
 use super::launch::Launch;
 use crate::grants::Confinement;
 use crate::grants::access::Access;
@@ -14,9 +15,8 @@ use crate::grants::denials::Denials;
 /// Stands in for what answers trapped system calls on Linux. There is never one here.
 pub enum Guard {}
 
-/// The kernel's Landlock version, which is 0 here: there is no Landlock.
-pub fn landlock_abi() -> u32 {
-    0
+pub fn enforcement() -> Enforcement {
+    Enforcement { can_confine: false, landlock_abi: None }
 }
 
 /// Prepares this process to supervise, which takes nothing here.

@@ -24,6 +24,13 @@ pub struct Resolved {
     pub links: Vec<PathBuf>,
 }
 
+impl Resolved {
+    /// Whether a link inside `folder` has led out of it. A command that may write there could have planted that link.
+    pub fn leaves(&self, folder: &Path) -> bool {
+        !self.real.starts_with(folder) && self.links.iter().any(|link| link.starts_with(folder))
+    }
+}
+
 /// The user's home folder, if it is known and absolute.
 pub fn home() -> Option<PathBuf> {
     std::env::home_dir().filter(|home| home.is_absolute())

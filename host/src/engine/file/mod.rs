@@ -6,10 +6,11 @@ pub mod safeguards;
 pub mod secret_env;
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use wasmcmd_sandbox::paths;
 
-use self::references::{self, Reference};
+use self::references::Reference;
 use self::secret_env::SecretReader;
 use super::types::Types;
 use crate::config::policy::Policy;
@@ -19,7 +20,7 @@ use crate::kinds;
 use crate::model::error::{Result, bail, suggest};
 use crate::model::schema::{Completeness, Declared, Field, Type, conform};
 use crate::model::value::{Asset, Content, Path, Value};
-use crate::provider::Registered;
+use crate::provider::ResourceType;
 
 const DEFAULTS: &str = "defaults";
 /// The key of the resources.
@@ -28,7 +29,7 @@ const TOP_KEYS: [&str; 3] = [DEFAULTS, "packages", RESOURCES];
 const TYPE: &str = "type";
 const PROPERTIES: &str = "properties";
 
-/// What a resource in `wasmcmd.yaml` takes beside its inputs. Pulumi has options of the same names.
+/// What a resource in `wasmcmd.yaml` takes beside its inputs.
 #[derive(Clone, Declared)]
 #[declared(token = "index:Options")]
 pub struct ResourceOptions {
@@ -53,11 +54,15 @@ impl ResourceOptions {
 }
 
 /// One resource of the file.
-pub struct FileResource<'a> {
+#[derive(Clone)]
+pub struct FileResource {
     /// Its key under `resources`.
     pub name: String,
     /// What its `type` names.
-    pub kind: &'a Registered,
+    pub ty: Arc<ResourceType>,
+    /// Where it is in the file, and where its inputs are.
+    pub at: Path,
+    pub inputs_at: Path,
     /// With secrets read, and not yet checked.
     pub inputs: Value,
     /// The places among them, unknown so far, that take another resource's output.
@@ -79,21 +84,13 @@ pub struct FileHead {
 }
 
 /// The whole file.
-pub struct ResourceFile<'a> {
+pub struct ResourceFile {
     /// Kept so that a later mistake can be given its line.
-    pub document: Document,
+    pub document: Arc<Document>,
     /// In the file's order, which is the order in which they run.
-    pub resources: Vec<FileResource<'a>>,
+    pub resources: Vec<FileResource>,
     /// The variables that `$secretEnv` names.
     pub secret_names: BTreeSet<String>,
-}
-
-impl FileResource<'_> {
-    /// Where its inputs are in the file.
-    pub fn inputs_path(&self) -> Path {
-        let at = resource_path(&self.name);
-        if self.kind.kind.frame().is_some() { at.key(PROPERTIES) } else { at }
-    }
 }
 
 /// Where a resource is in the file.
@@ -138,16 +135,16 @@ impl FileHead {
     }
 
     /// Reads its resources, and the variables that their `$secretEnv` name, as far as the policies allow.
-    pub fn with_resources<'a>(self, kinds: &'a Types, policies: &[Policy]) -> Result<ResourceFile<'a>> {
+    pub fn with_resources(self, types: &Types, policies: &[Policy]) -> Result<ResourceFile> {
         let FileHead { document, mut secret_names, secrets_may_be_unset: may_be_unset, .. } = self;
         let nodes = document.root.get(RESOURCES).and_then(Node::entries);
         let nodes =
             nodes.ok_or_else(|| document.error(&Path::of(RESOURCES), "expected a map from names to resources"))?;
         let mut secrets = SecretReader { document: &document, policies, names: &mut secret_names, may_be_unset };
         let resources =
-            nodes.map(|(name, node)| read_resource(&mut secrets, name, node, kinds)).collect::<Result<Vec<_>>>()?;
+            nodes.map(|(name, node)| read_resource(&mut secrets, name, node, types)).collect::<Result<Vec<_>>>()?;
         check_aliases(&document, &resources)?;
-        Ok(ResourceFile { secret_names, resources, document })
+        Ok(ResourceFile { secret_names, resources, document: document.into() })
     }
 }
 
@@ -156,10 +153,7 @@ impl FileHead {
 fn refuse_link_out(path: &std::path::Path) -> Result<()> {
     let path = std::path::absolute(path)?;
     let (file, working_dir) = (paths::resolve(&path), std::env::current_dir()?);
-    let leaves = |folder: &std::path::Path| {
-        !file.real.starts_with(folder) && file.links.iter().any(|link| link.starts_with(folder))
-    };
-    if leaves(&paths::real(path.parent().unwrap_or(&path))) || leaves(&working_dir) {
+    if file.leaves(&paths::real(path.parent().unwrap_or(&path))) || file.leaves(&working_dir) {
         bail!(
             "{} is a link that leaves the project, which a policy doesn't allow. Name its target with --file",
             path.display()
@@ -169,7 +163,7 @@ fn refuse_link_out(path: &std::path::Path) -> Result<()> {
 }
 
 /// Each alias must be no other resource's name or alias, or two would own one thing.
-fn check_aliases(document: &Document, resources: &[FileResource<'_>]) -> Result<()> {
+fn check_aliases(document: &Document, resources: &[FileResource]) -> Result<()> {
     let mut owners: HashMap<&str, &str> = resources.iter().map(|each| (&*each.name, &*each.name)).collect();
     for FileResource { name, options, .. } in resources {
         for alias in &options.aliases {
@@ -182,15 +176,10 @@ fn check_aliases(document: &Document, resources: &[FileResource<'_>]) -> Result<
     Ok(())
 }
 
-fn read_resource<'a>(
-    secrets: &mut SecretReader<'_>,
-    name: &str,
-    node: &Node,
-    kinds: &'a Types,
-) -> Result<FileResource<'a>> {
+fn read_resource(secrets: &mut SecretReader<'_>, name: &str, node: &Node, types: &Types) -> Result<FileResource> {
     let (at, document) = (resource_path(name), secrets.document);
     let token = node.get(TYPE).and_then(|node| node.to_value(&Type::Word).to_text());
-    let kind = kinds
+    let kind = types
         .named(token.as_deref().unwrap_or(kinds::DEFAULT))
         .map_err(|error| document.blame(&at.key(TYPE), error))?;
     let Some(keys) = node.entries().filter(|_| !node.is_blank()) else {
@@ -199,7 +188,9 @@ fn read_resource<'a>(
     let options = ResourceOptions::read(document, name, node)?;
 
     let own_keys = || ResourceOptions::object().keys().chain([TYPE]);
-    let inputs = if kind.kind.frame().is_some() {
+    // A package's inputs may have any name, such as `type`.
+    let inputs_at = if kind.traits.package.is_some() { at.key(PROPERTIES) } else { at.clone() };
+    let inputs = if inputs_at != at {
         if let Some((key, _)) = { keys }.find(|(key, _)| *key != PROPERTIES && !own_keys().any(|own| own == *key)) {
             return Err(document.error(&at.key(key), "unknown key. A package's inputs go under `properties`"));
         }
@@ -210,8 +201,9 @@ fn read_resource<'a>(
         own_keys().for_each(|key| _ = inputs.take(key));
         inputs
     };
-    let mut resource = FileResource { name: name.into(), kind, inputs, references: Vec::new(), options };
-    let at = resource.inputs_path();
+    let mut resource =
+        FileResource { name: name.into(), ty: kind.clone(), at, inputs_at, inputs, references: Vec::new(), options };
+    let at = resource.inputs_at.clone();
     if resource.inputs.as_map().is_none() {
         return Err(document.error(&at, "expected a map of its inputs"));
     }
@@ -228,7 +220,7 @@ fn read_resource<'a>(
 
 /// An asset as the file spells it: a path, or a map with one of `path`, `text` and `uri`. Check works out its hash.
 fn read_asset(source: &Value) -> Option<Value> {
-    let only = |key: &str| source[key].to_text().filter(|_| source.entries().count() == 1);
+    let only = |key: &str| if source.entries().count() == 1 { source[key].to_text() } else { None };
     let content = (source.to_text().or_else(|| only("path")).map(Content::Path))
         .or_else(|| only("text").map(Content::Text))
         .or_else(|| only("uri").map(Content::Uri))?;

@@ -63,9 +63,8 @@ impl FileHead {
             SecretReader { document, policies, names: &mut self.secret_names, may_be_unset: self.secrets_may_be_unset }
                 .read(&mut config, &at)?;
             if !config[Settings::POLICY].is_null() {
-                return Err(
-                    document.error(&at.key(Settings::POLICY), "only Pulumi takes a policy here. Name it with --policy")
-                );
+                return Err(document
+                    .error(&at.key(Settings::POLICY), "the command line takes no policy here. Name it with --policy"));
             }
             let mut config = package.check_config(config).map_err(|mistakes| document.blame_all(&at, &mistakes))?;
             add_defaults(&package, &mut config, &self.defaults);

@@ -4,7 +4,7 @@ use crate::inputs::Naming;
 use crate::model::error::{Mistake, Result, error};
 use crate::model::value::{Path, Secret, Segment, Value};
 use crate::provider::record::observation::fingerprint_key;
-use crate::provider::{Record, Registered};
+use crate::provider::{Record, ResourceType};
 
 /// The key of a map that stands for an output.
 const OUTPUT_KEY: &str = Secret::OUTPUT;
@@ -84,16 +84,16 @@ fn with_marked_leaves(value: &Value, is_secret: bool, source: &str) -> Value {
 }
 
 /// The names of what a resource of `kind` hands on.
-pub fn output_names(kind: &Registered) -> impl Iterator<Item = &str> {
-    let declared = kind.schema.outputs.iter().filter(|field| !field.is_hidden());
+pub fn output_names(kind: &ResourceType) -> impl Iterator<Item = &str> {
+    let declared = kind.schema.outputs.iter();
     let own = kind.schema.inputs.fields.iter().filter(|field| field.is.package_defined || field.name == Naming::NAME);
-    declared.chain(own).map(|field| field.name.as_str()).chain(kind.kind.frame().map(|_| ID))
+    declared.chain(own).map(|field| field.name.as_str()).chain(kind.traits.has_ids.then_some(ID))
 }
 
 /// What a resource hands on: its outputs, its name, and a package's id and inputs.
-pub fn outputs_of(kind: &Registered, record: &Record) -> Value {
+pub fn outputs_of(kind: &ResourceType, record: &Record) -> Value {
     let output = |key: &str| match key {
-        ID => kind.kind.id_of(record).map(Value::from).unwrap_or_default(),
+        ID => kind.abilities(record).id.map(Value::from).unwrap_or_default(),
         _ if kind.schema.inputs.field(key).is_some() => record.inputs[key].clone(),
         // Of what `read` printed, only a hash is kept if it is secret.
         _ if fingerprint_key(&record.outputs[key]).is_some() => Value::Null,
@@ -107,7 +107,7 @@ pub fn take(inputs: &mut Value) -> Result<Vec<Reference>, Mistake> {
     fn walk(value: &mut Value, at: &Path, found: &mut Vec<Reference>) -> Result<(), Mistake> {
         match value {
             Value::Map(map) if map.contains_key(OUTPUT_KEY) && !at.is_root() => {
-                let text = map[OUTPUT_KEY].as_str().filter(|_| map.len() == 1);
+                let text = if map.len() == 1 { map[OUTPUT_KEY].as_str() } else { None };
                 let output = OutputName::parse(text.unwrap_or_default()).ok().filter(|output| !output.path.is_root());
                 let error =
                     || Mistake { path: at.clone(), error: error!("write an output as {{ $output: db.result.port }}") };

@@ -1,88 +1,99 @@
 //! Plans deletes, and stops those that don't seem to be meant.
 
+use std::collections::HashSet;
+
+use super::Planner;
 use super::step::{Consent, Step, Work};
-use crate::config::yaml::Document;
-use crate::decide::Verdict;
-use crate::engine::file::{FileResource, ResourceOptions, resource_path};
-use crate::engine::run::Session;
 use crate::engine::state::Entry;
 use crate::model::error::{Context, Result, bail};
-use crate::provider::{Interrupted, Record, Registered};
+use crate::model::value::Value;
+use crate::provider::{DeleteRequest, Plan, PlanRequest, Resource};
 
-impl<'a> Session<'a> {
-    /// The steps that delete the `chosen` entries, last first. What can't be known to exist gets none.
-    /// `consent` is what each needs, if it runs anything.
-    pub fn deletions(&self, consent: Consent, chosen: impl Fn(usize, &Entry) -> bool) -> Result<Vec<Step<'a>>> {
-        let mut steps = Vec::new();
-        for (&id, Entry { name, protect, replaced, .. }) in
-            self.state.entries.iter().rev().filter(|(id, entry)| chosen(**id, entry))
-        {
-            if *protect && !replaced {
-                bail!(
-                    "{name} is protected, so nothing was run. To delete it, first apply it without `protect`. To keep it under another key, use `aliases`"
-                );
-            }
-            let (kind, record) = self.record_to_use(id)?;
-            if !kind.is_beyond_reach(&record) {
-                self.check_deletable(name, kind, &record)?;
-                let outline = self.quiet(name, kind).outline_of_delete(&record);
-                let consent = if kind.kind.has_delete(&record) { consent } else { Consent::NotNeeded };
-                steps.push(Step { outline, consent, ..Step::new(name, kind, Work::Delete { id }) });
+impl Planner<'_> {
+    /// The steps that delete everything. A `protect` in the file counts though it hasn't been applied yet.
+    pub async fn plan_destroy(self) -> Result<Vec<Step>> {
+        let is_target = |entry: &Entry| self.engine.options.covers(&entry.name);
+        let steps = self.deletions(Consent::Implied, |_, entry| is_target(entry)).await?;
+        for (id, entry) in self.state.current() {
+            if !is_target(entry) {
+                self.keep(id).await?;
+            } else if self.engine.safeguards.protects(&entry.name) && !entry.is_unfinished_create() {
+                bail!("{} is protected, so nothing was run. To delete it, remove its `protect`", entry.name);
             }
         }
         Ok(steps)
     }
 
-    /// Fails unless the entry `id` may be deleted, to make way for `wanted`.
-    pub fn check_replaceable(&self, document: &Document, wanted: &FileResource<'_>, id: usize) -> Result<()> {
-        let (kind, record) = self.record_to_use(id)?;
-        let (entry, at) = (&self.state.entries[&id], resource_path(&wanted.name));
-        // What a failed create left never was the thing that is protected.
-        if (wanted.options.protect || entry.protect)
-            && !record.unsettled.as_ref().is_some_and(Interrupted::is_surely_ours)
+    /// Puts the deletes around the file's `steps`. `left` is the entries that have left the file. Also returns those of
+    /// them that `--target` leaves for a later run.
+    pub(super) async fn add_deletes(self, steps: Vec<Step>, left: &HashSet<usize>) -> Result<(Vec<Step>, Vec<usize>)> {
+        let options = &self.engine.options;
+        let is_removed = |id: usize, entry: &Entry| left.contains(&id) && options.covers(&entry.name);
+        if let Some((_, Entry { name, .. })) =
+            self.state.all().find(|(id, entry)| entry.imported && is_removed(*id, entry))
         {
-            let reason = "this change would replace it, which deletes the old thing. Undo the change, \
-                or first apply the file with only `protect` removed";
-            return Err(document.error(&at.key(ResourceOptions::PROTECT), reason));
-        }
-        if entry.imported && !self.choices.replace.contains(&wanted.name) {
-            let reason = format!(
-                "this is not as {0} was imported, and would replace that thing, which deletes it. First apply it as \
-                 `import` printed it. To leave the thing alone, run: wasmcmd forget {0}",
-                wanted.name
+            bail!(
+                "{name} was imported, and is not in the file, so this would delete it. Nothing was run. Put it under \
+                 `resources` as `import` printed it. To leave the thing alone, run: wasmcmd forget {name}"
             );
-            return Err(document.error(&at, reason));
         }
-        self.check_deletable(&wanted.name, kind, &record)
-    }
+        let removals = self.deletions(Consent::Required, is_removed).await?;
 
-    /// Fails if a delete would lack a recorded value. A plan without secrets can't tell.
-    fn check_deletable(&self, name: &str, kind: &Registered, record: &Record) -> Result<()> {
-        if self.choices.without_secrets {
-            Ok(())
-        } else {
-            self.quiet(name, kind).check_deletable(record).context(|| name)
-        }
-    }
+        // What an earlier run replaced is deleted first, since it may have the name of what is made next. But it waits
+        // if values that are yet to come may bring it back.
+        let in_use: HashSet<usize> =
+            steps.iter().flat_map(|step| [step.predecessor(), step.resumes]).flatten().collect();
+        let is_open = |step: &&Step| step.replaces() && step.inputs().is_some_and(Value::has_unknown);
+        let undecided: HashSet<&String> = steps.iter().filter(is_open).map(|step| &step.name).collect();
+        let is_leftover = |id, entry: &Entry| entry.replaced && options.covers(&entry.name) && !in_use.contains(&id);
+        let leftovers = self.deletions(Consent::NotNeeded, is_leftover).await?;
+        let (last, first): (Vec<_>, Vec<_>) = leftovers.into_iter().partition(|step| undecided.contains(&step.name));
 
-    /// Asks the guards about each of these deletes. That of a replaced thing was cleared with its replace.
-    pub async fn ask_guards(&self, deletes: &mut [Step<'_>]) -> Result<()> {
-        for step in deletes {
-            if let Work::Delete { id } = step.work
-                && !self.state.entries[&id].replaced
-            {
-                step.refusal = self.refusal_of_delete(id).await?;
+        // These stay for now, though no diff has said so.
+        let has_leftover: HashSet<&String> = first.iter().map(|step| &step.name).collect();
+        for (id, entry) in self.state.current() {
+            if !options.covers(&entry.name) || (has_leftover.contains(&entry.name) && !left.contains(&id)) {
+                self.keep(id).await?;
             }
         }
-        Ok(())
+        let put_off = self.state.all().filter(|(id, entry)| left.contains(id) && !is_removed(*id, entry));
+        Ok(([first, steps, removals, last].into_iter().flatten().collect(), put_off.map(|(id, _)| id).collect()))
     }
 
-    /// The verdict of the guards that refuse to delete the entry `id`, if any do.
-    pub async fn refusal_of_delete(&self, id: usize) -> Result<Option<Verdict>> {
-        let ((kind, record), entry) = (self.record_to_use(id)?, &self.state.entries[&id]);
-        let (name, unapplied) = (&entry.name, self.safeguards.deciders(&entry.name, self.kinds.package_key(entry)));
-        self.on(name, kind, async |resource| resource.refusal_of_delete(&record, &unapplied).await)
-            .await
-            .context(|| name)
+    /// The steps that delete the `chosen` entries, last first. What can't be known to exist gets none.
+    /// `consent` is what each needs, if it runs anything.
+    pub async fn deletions(self, consent: Consent, chosen: impl Fn(usize, &Entry) -> bool) -> Result<Vec<Step>> {
+        let mut steps = Vec::new();
+        for (id, entry @ Entry { name, .. }) in self.state.all().rev().filter(|(id, entry)| chosen(*id, entry)) {
+            if entry.protect && !entry.replaced {
+                bail!(
+                    "{name} is protected, so nothing was run. To delete it, first apply it without `protect`. To keep it under another key, use `aliases`"
+                );
+            }
+            let (ty, record) = self.engine.record(entry)?;
+            if !ty.needs_manual_cleanup(&record) {
+                let consent = if ty.abilities(&record).deletes { consent } else { Consent::NotNeeded };
+                steps.push(Step { consent, ..Step::new(name, ty, Work::Delete { id }, self.plan_delete(id).await?) });
+            }
+        }
+        Ok(steps)
+    }
+
+    pub async fn plan_delete(self, id: usize) -> Result<Plan> {
+        let engine = self.engine;
+        let entry = &self.state.entries[&id];
+        let (ty, prior) = engine.record(entry)?;
+        let unapplied = engine.safeguards.deciders(&entry.name, engine.types.package_key(entry));
+        let request =
+            PlanRequest::Delete(DeleteRequest { prior: &prior, unapplied: &unapplied, is_current: !entry.replaced });
+        let planning = async |resource: &Resource| engine.provider.plan(resource, request).await;
+        engine.on(&entry.name, ty, planning).await.context(|| &entry.name)
+    }
+
+    /// Tells the provider that the entry `id` stays.
+    pub async fn keep(self, id: usize) -> Result<()> {
+        let entry = &self.state.entries[&id];
+        let (ty, record) = self.engine.record(entry)?;
+        self.engine.provider.plan(&self.engine.quiet(&entry.name, ty), PlanRequest::Keep(&record)).await.map(drop)
     }
 }

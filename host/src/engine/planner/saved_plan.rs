@@ -9,7 +9,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::step::{Step, Work, file_inputs};
+use super::step::{Step, file_inputs};
 use crate::decide::Action;
 use crate::engine::options::RunOptions;
 use crate::model::digest::sha256;
@@ -33,7 +33,8 @@ pub struct SavedPlan {
     /// The digest of each plugin that was loaded.
     plugins: BTreeSet<String>,
     /// The flags that it was made with.
-    pub choices: RunOptions,
+    #[serde(rename = "choices")]
+    pub options: RunOptions,
     /// By the resource's name. A delete is under `deletes`, since one name can have both.
     steps: BTreeMap<String, ReviewedStep>,
     deletes: BTreeSet<String>,
@@ -52,12 +53,12 @@ struct ReviewedStep {
 }
 
 impl ReviewedStep {
-    fn of(step: &Step<'_>) -> Option<ReviewedStep> {
+    fn of(step: &Step) -> Option<ReviewedStep> {
         let inputs = step.inputs()?;
-        let verdict = if let Work::Change { decision, .. } = &step.work { Some(&decision.verdict) } else { None };
+        let verdict = step.decision().map(|decision| &decision.verdict);
         let named = verdict.iter().flat_map(|verdict| verdict.named_updates.iter().cloned());
         let general = verdict.filter(|verdict| verdict.general_update).map(|_| String::new());
-        let files: Value = file_inputs(step.kind).map(|key| inputs[key].clone()).collect();
+        let files: Value = file_inputs(&step.ty).map(|key| inputs[key].clone()).collect();
         Some(ReviewedStep {
             action: step.action().into(),
             updates: named.chain(general).collect(),
@@ -81,19 +82,19 @@ impl ReviewedStep {
     }
 }
 
-fn deletes_among(steps: &[Step<'_>]) -> BTreeSet<String> {
+fn deletes_among(steps: &[Step]) -> BTreeSet<String> {
     steps.iter().filter(|step| step.inputs().is_none()).map(|step| step.name.clone()).collect()
 }
 
 impl SavedPlan {
     /// The record of these `steps`.
-    pub fn of(basis: Basis, plugins: Vec<String>, choices: RunOptions, steps: &[Step<'_>]) -> SavedPlan {
+    pub fn of(basis: Basis, plugins: Vec<String>, options: RunOptions, steps: &[Step]) -> SavedPlan {
         let reviewed = steps.iter().filter_map(|step| Some((step.name.clone(), ReviewedStep::of(step)?))).collect();
         SavedPlan {
             version: VERSION,
             basis,
             plugins: plugins.into_iter().collect(),
-            choices,
+            options,
             steps: reviewed,
             deletes: deletes_among(steps),
         }
@@ -136,7 +137,7 @@ impl SavedPlan {
     }
 
     /// Fails unless all `steps` were reviewed, before any runs.
-    pub fn check_steps(&self, steps: &[Step<'_>]) -> Result<()> {
+    pub fn check_steps(&self, steps: &[Step]) -> Result<()> {
         if let Some(name) = deletes_among(steps).difference(&self.deletes).next() {
             bail!("{name} would be deleted, and that is not in the plan. {ADVICE}");
         }
@@ -151,7 +152,7 @@ impl SavedPlan {
     }
 
     /// Fails if `step` does more than was reviewed.
-    pub fn check_step(&self, step: &Step<'_>) -> Result<()> {
+    pub fn check_step(&self, step: &Step) -> Result<()> {
         let (reviewed, Some(now)) = (self.steps.get(&step.name), ReviewedStep::of(step)) else { return Ok(()) };
         if !reviewed.is_some_and(|reviewed| reviewed.allows(&now)) {
             let was = reviewed.map_or("nothing", |reviewed| &reviewed.action);

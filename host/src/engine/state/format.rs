@@ -33,8 +33,8 @@ pub struct Entry {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub protect: bool,
     /// The step on it whose outcome isn't known.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub unsettled: Option<String>,
+    #[serde(default, rename = "unsettled", skip_serializing_if = "Option::is_none")]
+    pub interrupted: Option<Interrupted>,
     /// The id that its unfinished create had written when the run was killed, until that is part of its record.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub written: Option<serde_json::Value>,
@@ -48,23 +48,40 @@ pub struct Entry {
     pub outputs: Box<RawValue>,
 }
 
+/// What the state keeps of a resource beside its record. [`Entry`] explains each.
+#[derive(Clone, Copy)]
+pub struct Labels<'a> {
+    pub name: &'a str,
+    pub generated_name: bool,
+    pub protect: bool,
+    pub imported: bool,
+}
+
 impl Entry {
-    /// What is in doubt about it.
-    pub fn doubt(&self) -> Option<Interrupted> {
-        self.unsettled.as_deref().map(Interrupted::parse)
+    pub fn labels(&self) -> Labels<'_> {
+        Labels { name: &self.name, generated_name: self.generated_name, protect: self.protect, imported: self.imported }
+    }
+
+    /// Whether it stands for a create that was never seen to finish.
+    pub fn is_unfinished_create(&self) -> bool {
+        self.interrupted.as_ref().is_some_and(Interrupted::is_create)
+    }
+
+    /// The same entry, once another thing has taken its name.
+    pub fn as_replaced(&self) -> Entry {
+        Entry { replaced: true, protect: false, ..self.clone() }
     }
 }
 
 /// A step that was begun and not finished.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Pending {
-    /// The resource.
     pub name: String,
     /// `create`, `update`, `save` or `delete`.
     pub operation: String,
-    /// What is in doubt if the step's end is never seen.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub unsettled: Option<String>,
+    /// The mark for its entry, should the step's end never be seen.
+    #[serde(default, rename = "unsettled", skip_serializing_if = "Option::is_none")]
+    pub interrupted: Option<Interrupted>,
     /// Whether the step is about a replaced entry of that name.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub replaced: bool,
@@ -77,7 +94,6 @@ pub struct Pending {
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Snapshot<E> {
-    /// Its format.
     pub version: u32,
     /// How many edits it has had.
     pub serial: u64,

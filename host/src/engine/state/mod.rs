@@ -10,21 +10,23 @@ mod owner;
 mod store;
 #[cfg(test)]
 mod tests;
+mod upgrade;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use self::codec::RecordCodec;
 use self::format::{Edit, FIRST_VERSION, LATEST_VERSION, Snapshot};
-pub use self::format::{Entry, Pending};
+pub use self::format::{Entry, Labels, Pending};
 pub use self::owner::{DEFAULT_STACK, StateOwner};
 use self::store::Store;
 pub use self::store::bucket::unlock;
 use self::store::files::{JOURNAL, SNAPSHOT};
 pub use self::store::location::{Location, holds_a_state};
 use self::store::lock::Lock;
-use crate::frontends::cli::console;
+use super::withheld::STATE_KEY;
 use crate::model::error::{Error, Result, bail, error};
 use crate::provider::Interrupted;
 
@@ -34,8 +36,12 @@ const JOURNAL_FROM_LEN: usize = 64 << 10;
 /// Entries to store, and with `None` to remove, by their number.
 pub type Edits = Vec<(usize, Option<Entry>)>;
 
+/// Takes a warning about a state.
+pub type Warn = fn(String);
+
 /// An open state.
 pub struct State {
+    warn: Warn,
     location: Location,
     store: Store,
     will_write: bool,
@@ -76,8 +82,8 @@ struct Stored {
 
 impl State {
     /// Locks and reads the state, or starts an empty one. A run that won't write only edits it in memory.
-    pub fn open(location: Location, will_write: bool) -> Result<State> {
-        let state = State::open_even_if_moved(location, will_write)?;
+    pub fn open(location: Location, will_write: bool, warn: Warn) -> Result<State> {
+        let state = State::open_even_if_moved(location, will_write, warn)?;
         match &state.moved_to {
             Some(place) => bail!("{} has been moved to {place}. Name that with --state", state.location),
             None => Ok(state),
@@ -85,17 +91,43 @@ impl State {
     }
 
     /// Locks and reads a state that must exist.
-    pub fn open_existing(location: Location) -> Result<State> {
+    pub fn open_existing(location: Location, warn: Warn) -> Result<State> {
         if !location.may_exist() {
             bail!("there is no {location}. Name the state with --state");
         }
-        let state = State::open(location, true)?;
+        let state = State::open(location, true, warn)?;
         state.require().map(|()| state)
     }
 
-    /// Locks and reads whatever is in the place that a state is to be moved to.
-    pub fn open_as_target(location: Location) -> Result<State> {
-        State::open_even_if_moved(location, true)
+    /// An empty state that is never stored.
+    pub fn in_memory() -> State {
+        State::empty(Location::File("memory".into()), Store::Absent, false, drop)
+    }
+
+    /// Fails unless the key opens every secret. With another key, they would all seem to have changed.
+    pub fn check_key(&self, codec: &RecordCodec<'_>) -> Result<()> {
+        for entry in self.entries.values().filter(|entry| entry.sealed) {
+            if !codec.opens(&serde_json::from_str(entry.outputs.get())?) {
+                let cause =
+                    if codec.key.is_some() { "is not the key that they were stored with" } else { "is not set" };
+                bail!(
+                    "the state holds encrypted secrets of {0}, and {STATE_KEY} {cause}, so nothing was run or changed. \
+                     Set that key. If it is lost, run: wasmcmd forget {0}",
+                    entry.name
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Each entry, with its number.
+    pub fn all(&self) -> impl DoubleEndedIterator<Item = (usize, &Entry)> {
+        self.entries.iter().map(|(id, entry)| (*id, entry))
+    }
+
+    /// Those that stand for a resource, and not for a thing that one has replaced.
+    pub fn current(&self) -> impl DoubleEndedIterator<Item = (usize, &Entry)> {
+        self.all().filter(|(_, entry)| !entry.replaced)
     }
 
     /// Fails unless a state has ever been stored here.
@@ -119,9 +151,10 @@ impl State {
         if self.exists { crate::model::digest::sha256(format!("{} {}", self.salt, self.serial)) } else { String::new() }
     }
 
-    fn open_even_if_moved(location: Location, will_write: bool) -> Result<State> {
-        let mut state = State {
-            store: Store::open(&location, will_write)?,
+    fn empty(location: Location, store: Store, will_write: bool, warn: Warn) -> State {
+        State {
+            warn,
+            store,
             location,
             will_write,
             exists: false,
@@ -136,14 +169,23 @@ impl State {
             serial: 0,
             unused_id: 0,
             stored: Stored::default(),
-        };
+        }
+    }
+
+    /// Like [`State::open`], for the place that a state is to be moved to.
+    pub fn open_even_if_moved(location: Location, will_write: bool, warn: Warn) -> Result<State> {
+        let store = Store::open(&location, will_write, warn)?;
+        let mut state = State::empty(location, store, will_write, warn);
         state.read()?;
         // Only the last can have been running.
         if let Some(attempt) = state.pending.last_mut().and_then(|step| step.attempt.as_mut()) {
             attempt.written = state.store.lock().and_then(Lock::noted_id).or(attempt.written.take());
         }
-        for pending in std::mem::take(&mut state.pending) {
-            state.take_in(pending);
+        // A step that an earlier run didn't finish becomes a mark on its entry.
+        for mut pending in std::mem::take(&mut state.pending) {
+            state.unrecorded.extend(upgrade::is_unrecorded_create(&pending).then(|| pending.name.clone()));
+            upgrade::complete_pending(&mut pending, state.entries.values());
+            state.edit(state.marks_for(pending));
         }
         Ok(state)
     }
@@ -184,31 +226,16 @@ impl State {
         Ok(())
     }
 
-    /// Turns a step that an earlier run didn't finish into a mark on its entry, where it stays until it is settled.
-    fn take_in(&mut self, mut pending: Pending) {
-        // Format 1 noted only the name and the operation.
-        if pending.unsettled.is_none() {
-            match pending.operation.as_str() {
-                "create" => self.unrecorded.push(pending.name.clone()),
-                "save" => {}
-                operation => pending.unsettled = Some(operation.into()),
-            }
-            let is_replaced = |entry: &Entry| entry.replaced && entry.name == pending.name;
-            pending.replaced = pending.operation == "delete" && self.entries.values().any(is_replaced);
-        }
-        self.edit(self.marks_for(pending));
-    }
-
-    /// The edits that record the doubt of a step.
-    fn marks_for(&self, Pending { name, unsettled, replaced, attempt, .. }: Pending) -> Edits {
-        let mark = |entry: Entry| Some(Entry { unsettled: unsettled.clone(), ..entry });
+    /// The edits that mark a step as interrupted.
+    fn marks_for(&self, Pending { name, interrupted, replaced, attempt, .. }: Pending) -> Edits {
+        let mark = |entry: Entry| Some(Entry { interrupted: interrupted.clone(), ..entry });
         match attempt {
-            _ if unsettled.is_none() => Vec::new(),
+            _ if interrupted.is_none() => Vec::new(),
             Some(attempt) => vec![(self.next_id(), mark(attempt))],
             None => {
                 // Of several replaced ones it can't be told which was meant, and none may lose an earlier mark.
                 let is_meant = |entry: &Entry| {
-                    entry.name == name && entry.replaced == replaced && !(replaced && entry.unsettled.is_some())
+                    entry.name == name && entry.replaced == replaced && !(replaced && entry.interrupted.is_some())
                 };
                 self.entries
                     .iter()
@@ -261,9 +288,9 @@ impl State {
         self.commit(Vec::new(), edits)
     }
 
-    /// Ends a step that failed, and leaves what is `unsettled` about it on its entry.
-    pub fn give_up(&mut self, unsettled: Option<String>) -> Result<()> {
-        let marks = self.pending.pop().map(|step| self.marks_for(Pending { unsettled, ..step }));
+    /// Ends a step that failed, and leaves the mark `interrupted` on its entry.
+    pub fn give_up(&mut self, interrupted: Option<Interrupted>) -> Result<()> {
+        let marks = self.pending.pop().map(|step| self.marks_for(Pending { interrupted, ..step }));
         self.finish(marks.unwrap_or_default())
     }
 
@@ -300,7 +327,7 @@ impl State {
     fn notice_tampering(&mut self) {
         if self.store.was_tampered_with() {
             let path = &self.location;
-            console::warn(format!(
+            (self.warn)(format!(
                 "a command removed or changed {path}, so it is written again. Keep it out of their way with --state"
             ));
             self.edit(Vec::new());
@@ -342,7 +369,7 @@ impl State {
             return Ok(());
         };
         if matches!(self.store, Store::Bucket(_)) {
-            // A step that couldn't be noted doesn't run, and so leaves no doubt.
+            // A step that couldn't be noted doesn't run, and so needs no mark.
             if std::mem::take(&mut self.stored.is_noting_a_step) {
                 self.pending.clear();
             }
@@ -356,13 +383,16 @@ impl State {
 
     /// Puts the entries in the order of `rank`, and leaves the whole state in the one file. Nothing may follow.
     pub fn close(&mut self, rank: impl Fn(&Entry) -> usize) -> Result<()> {
+        if !self.will_write {
+            return Ok(());
+        }
         self.notice_tampering();
         let attempts = self.pending.iter().flat_map(|step| &step.attempt);
         let used: HashSet<&String> = self.entries.values().chain(attempts).flat_map(|entry| &entry.package).collect();
         self.stored.is_behind |= self.packages.extract_if(.., |key, _| !used.contains(key)).count() > 0;
         let has_journal = self.store.has_journal();
         let is_attempt =
-            |entry: &Entry| matches!(entry.doubt(), Some(Interrupted::Create | Interrupted::GeneratedCreate));
+            |entry: &Entry| matches!(entry.interrupted, Some(Interrupted::Create | Interrupted::GeneratedCreate));
         let is_tidy = self.entries.values().is_sorted_by_key(&rank) && !self.entries.values().any(is_attempt);
         if is_tidy && !has_journal && !self.stored.is_behind {
             return Ok(());
@@ -371,8 +401,8 @@ impl State {
         entries.sort_by_key(&rank);
         // What isn't known to exist is stored as a pending step, and not as a resource.
         let as_pending = |mut attempt: Entry| {
-            let (name, unsettled) = (attempt.name.clone(), attempt.unsettled.take());
-            Pending { name, operation: "create".into(), unsettled, replaced: false, attempt: Some(attempt) }
+            let (name, interrupted) = (attempt.name.clone(), attempt.interrupted.take());
+            Pending { name, operation: "create".into(), interrupted, replaced: false, attempt: Some(attempt) }
         };
         self.pending.extend(entries.extract_if(.., |entry| is_attempt(entry)).map(as_pending));
         self.entries = entries.into_iter().enumerate().collect();

@@ -17,7 +17,7 @@ fn entry(name: usize, padding: usize) -> Entry {
         replaced: false,
         generated_name: false,
         protect: false,
-        unsettled: None,
+        interrupted: None,
         written: None,
         imported: false,
         sealed: false,
@@ -31,7 +31,7 @@ fn names(state: &State) -> Vec<String> {
 
 /// A state that is large enough for its later steps to go to the journal.
 fn large_state(path: &Path) -> State {
-    let mut state = State::open(Location::File(path.into()), true).unwrap();
+    let mut state = State::open(Location::File(path.into()), true, drop).unwrap();
     state.finish(vec![(0, Some(entry(0, JOURNAL_FROM_LEN)))]).unwrap();
     state
 }
@@ -40,16 +40,16 @@ fn large_state(path: &Path) -> State {
 fn a_second_run_is_refused_until_the_first_has_ended() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("state");
-    let first = State::open(Location::File(path.clone()), true).unwrap();
+    let first = State::open(Location::File(path.clone()), true, drop).unwrap();
     assert!(
-        State::open(Location::File(path.clone()), false)
+        State::open(Location::File(path.clone()), false, drop)
             .err()
             .unwrap()
             .to_string()
             .contains("another wasmcmd is using")
     );
     drop(first);
-    State::open(Location::File(path), true).unwrap();
+    State::open(Location::File(path), true, drop).unwrap();
 }
 
 #[test]
@@ -59,16 +59,22 @@ fn a_journal_line_that_was_cut_short_leaves_its_step_pending() {
     let mut state = large_state(&path);
     let (operation, attempt) = ("create".to_string(), Some(entry(1, 1)));
     state
-        .begin(Pending { name: "1".into(), unsettled: Some(operation.clone()), operation, replaced: false, attempt })
+        .begin(Pending {
+            name: "1".into(),
+            interrupted: Some(Interrupted::Create),
+            operation,
+            replaced: false,
+            attempt,
+        })
         .unwrap();
     state.finish(vec![(1, Some(entry(1, 1)))]).unwrap();
     drop(state);
-    assert_eq!(names(&State::open(Location::File(path.clone()), true).unwrap()), ["0", "1"]);
+    assert_eq!(names(&State::open(Location::File(path.clone()), true, drop).unwrap()), ["0", "1"]);
 
     let whole = std::fs::read(&journal).unwrap();
     std::fs::write(&journal, &whole[..whole.len() - 5]).unwrap();
-    let state = State::open(Location::File(path), true).unwrap();
-    assert_eq!((names(&state).len(), state.entries[&1].unsettled.as_deref()), (2, Some("create")));
+    let state = State::open(Location::File(path), true, drop).unwrap();
+    assert_eq!((names(&state).len(), state.entries[&1].interrupted.clone()), (2, Some(Interrupted::Create)));
 }
 
 proptest! {
@@ -95,7 +101,7 @@ proptest! {
             state.finish(vec![edit]).unwrap();
             if reopens {
                 drop(state);
-                state = State::open(Location::File(path.clone()), true).unwrap();
+                state = State::open(Location::File(path.clone()), true, drop).unwrap();
             }
             prop_assert_eq!(&names(&state), &expected);
         }

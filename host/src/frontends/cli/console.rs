@@ -4,10 +4,11 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
+use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::Instant;
 
 use crate::output::print::{self, Outlet};
-use crate::output::{Level, Log, inert_name};
+use crate::output::{Level, Log, Message, inert_name};
 
 /// For what is of less interest.
 pub const DIM: Style = Style::new().dimmed();
@@ -25,10 +26,10 @@ pub const MAGENTA: Style = AnsiColor::Magenta.on_default();
 /// How often a CI log, which can't be redrawn, is told that a quiet step is still running.
 const PLAIN_INTERVAL: Duration = Duration::from_secs(10);
 
-/// `println!`, through the [door](crate::output::print).
+/// `println!`, through the [`print`](crate::output::print) module.
 macro_rules! say {
     ($($text:tt)*) => {
-        $self::Console($crate::output::print::Outlet::Stdout).line(format!($($text)*))
+        $crate::frontends::cli::console::Console($crate::output::print::Outlet::Stdout).line(format!($($text)*))
     };
 }
 
@@ -57,41 +58,42 @@ impl Console {
 
     /// Runs `work`, showing its log under `name`.
     pub async fn follow<T>(self, name: &str, work: impl AsyncFnOnce(Log) -> T) -> T {
-        let ((log, mut messages), name) = (Log::open(), inert_name(name));
-        let show = async {
-            let (started, redraws) = (Instant::now(), self.redraws());
-            let mut has_timer = false;
-            loop {
-                let next = tokio::time::timeout(
-                    if redraws { Duration::from_secs(1) } else { PLAIN_INTERVAL },
-                    messages.recv(),
-                )
-                .await;
-                if std::mem::take(&mut has_timer) {
-                    print::print_own(self.0, "\r\x1b[2K");
+        let (log, messages) = Log::open();
+        tokio::join!(work(log), self.show(name, messages)).0
+    }
+
+    /// Shows a log under `name`, until it ends.
+    pub async fn show(self, name: &str, mut messages: UnboundedReceiver<Message>) {
+        let name = inert_name(name);
+        let (started, redraws) = (Instant::now(), self.redraws());
+        let mut has_timer = false;
+        loop {
+            let next =
+                tokio::time::timeout(if redraws { Duration::from_secs(1) } else { PLAIN_INTERVAL }, messages.recv())
+                    .await;
+            if std::mem::take(&mut has_timer) {
+                print::print_own(self.0, "\r\x1b[2K");
+            }
+            match next {
+                Ok(None) => return,
+                Ok(Some(message)) if message.level == Level::Warning => warn(format!("{name}: {}", message.text)),
+                Ok(Some(message)) => {
+                    // A secret may span lines, so it is masked before each gets the name.
+                    let named = |line| format!("  {DIM}{name} |{DIM:#} {line}\n");
+                    print::print(self.0, &print::text(&message.text).split('\n').map(named).collect::<String>());
                 }
-                match next {
-                    Ok(None) => return,
-                    Ok(Some(message)) if message.level == Level::Warning => warn(format!("{name}: {}", message.text)),
-                    Ok(Some(message)) => {
-                        // A secret may span lines, so it is masked before each gets the name.
-                        let named = |line| format!("  {DIM}{name} |{DIM:#} {line}\n");
-                        print::print(self.0, &print::text(&message.text).split('\n').map(named).collect::<String>());
-                    }
-                    Err(_) => {
-                        has_timer = redraws;
-                        print::print(
-                            self.0,
-                            &format!(
-                                "  {DIM}{name}: still running, {} s{DIM:#}{}",
-                                started.elapsed().as_secs(),
-                                if redraws { "" } else { "\n" }
-                            ),
-                        );
-                    }
+                Err(_) => {
+                    has_timer = redraws;
+                    print::print(
+                        self.0,
+                        &format!(
+                            "  {DIM}{name}: still running, {} s{DIM:#}{}",
+                            started.elapsed().as_secs(),
+                            if redraws { "" } else { "\n" }
+                        ),
+                    );
                 }
             }
-        };
-        tokio::join!(work(log), show).0
+        }
     }
 }

@@ -74,7 +74,7 @@ pub async fn main() -> Result<ExitCode> {
 }
 
 fn print_schema(name: SchemaName) {
-    let registry = kinds::built_in();
+    let registry: crate::provider::Registry = kinds::built_in().collect();
     let (all, provider, policy) = (registry.schemas(), provider_object(), &**PolicyFile::object());
     let resources: Vec<_> = all.iter().copied().filter(|schema| schema.role == Role::Resource).collect();
     let (options, used, [manifest, field]) = (&**ResourceOptions::object(), &**PackageUse::object(), declarations());

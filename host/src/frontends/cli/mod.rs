@@ -1,11 +1,12 @@
-//! The command line: a file and flags in, lifecycle calls out.
+//! The command line: a file and flags in, calls on the engine out.
 
-pub mod arguments;
+mod arguments;
 mod commands;
-pub mod console;
+mod console;
 mod dispatch;
 mod interrupt;
 mod learn;
-pub mod render;
+mod render;
+mod report;
 
 pub use self::dispatch::main;

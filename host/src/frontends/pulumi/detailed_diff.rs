@@ -8,16 +8,16 @@ use super::proto::{DiffResponse, PropertyDiff};
 use crate::decide::Action;
 use crate::inputs::{Deciding, Observations};
 use crate::model::value::{Change, Path, Value};
-use crate::provider::{Decision, Record};
+use crate::provider::{Decision, Plan, Record};
 
-/// The answer to Diff for a resource's decision.
-pub fn of(decision: &Decision, old: &Record, new: &Value) -> DiffResponse {
+/// The answer to Diff for the plan of an update.
+pub fn of(plan: &Plan, decision: &Decision, old: &Record) -> DiffResponse {
     // Drift is the one change at an output, and the engine shows it as added unless there is an old side.
     let mut before = old.inputs.clone();
     before.set(Observations::OBSERVED, old.outputs[Observations::OBSERVED].clone());
-    let mut answer = response(decision.verdict.action, decision.applied(), &before, new);
+    let mut answer = response(decision.verdict.action, decision.applied(), &before, &plan.inputs);
     // Also for an update, which `replaceOnChanges` may turn into a replace.
-    answer.delete_before_replace |= decision.order.deletes_first.is_some();
+    answer.delete_before_replace |= plan.order.deletes_first.is_some();
     answer
 }
 

@@ -6,18 +6,19 @@
 
 use std::sync::Arc;
 
-use super::schema::{OWN_PACKAGE, PulumiPackage, UPSTREAM_PACKAGE, UPSTREAM_TOKENS};
+use super::schema::{OWN_PACKAGE, PulumiPackage, UPSTREAM_PACKAGE, has_upstream, is_upstream};
+use super::wire;
 use crate::config::policy::Policy;
-use crate::decide::{Action, ClassifiedChange, Verdict, Visibility};
+use crate::decide::Action;
 use crate::inputs::{
     Attempts, ConnectionInput, DeciderInput, Deciding, ProviderSettings, RemoteAccess, Running, Sandbox,
     provider_object,
 };
 use crate::kinds;
-use crate::model::error::{Cause, Error, Mistake, Result};
+use crate::model::error::{Cause, Error};
 use crate::model::schema::{Field, Object, Schema, Type, without_filled_lists};
 use crate::model::value::Value;
-use crate::provider::{FrontendOptions, Kind, Pass, Record, Registered, Registry, Scope, Setup, async_trait};
+use crate::provider::{Config, FrontendOptions, Record, Resource, ResourceType};
 
 /// The keys of the provider's configuration that apply under the name `command`.
 const UPSTREAM_CONFIG: [&str; 5] =
@@ -50,7 +51,7 @@ impl Dialect {
 
     /// The Pulumi schema of the package.
     pub fn package_schema(self) -> serde_json::Value {
-        let (registry, _) = self.configure(Value::Null, Vec::new());
+        let registry = self.configure(Value::Null, Vec::new()).types;
         let (name, provider) = match self {
             Dialect::Native => (OWN_PACKAGE, provider_object().clone()),
             Dialect::Upstream => (UPSTREAM_PACKAGE, Object { fields: Vec::new(), ..provider_object().clone() }),
@@ -64,8 +65,7 @@ impl Dialect {
         self == Dialect::Native || UPSTREAM_CONFIG.contains(&key)
     }
 
-    /// What it promises, and asks for.
-    pub fn terms(self) -> FrontendOptions {
+    pub fn options(self) -> FrontendOptions {
         let is_upstream = self == Dialect::Upstream;
         FrontendOptions {
             assets_are_hashed: true,
@@ -77,28 +77,42 @@ impl Dialect {
             copies_in_place: is_upstream,
             deletes_blindly: is_upstream,
             sees_part_of_deployment: !is_upstream,
+            is_reserved: Some(wire::is_reserved),
             forget_command: "pulumi state delete, with the URN of NAME",
+            learn_advice: "run Pulumi with WASMCMD_LEARN=FILE",
+            ..FrontendOptions::default()
         }
     }
 
-    /// The kinds and the setup for a checked configuration.
-    pub fn configure(self, config: Value, policies: Vec<Policy>) -> (Registry, Setup) {
-        let terms = self.terms();
+    /// What a checked configuration asks of the provider.
+    pub fn configure(self, config: Value, policies: Vec<Policy>) -> Config {
+        let options = self.options();
         if self == Dialect::Native {
-            return (kinds::built_in(), Setup { defaults: config, policies, terms });
+            return Config { types: kinds::built_in().collect(), defaults: config, policies, options };
         }
-        let mut registry = Registry::default();
-        for Registered { schema, kind } in kinds::built_in().into_entries() {
-            if UPSTREAM_TOKENS.contains(&schema.token()) {
-                registry.add(Box::new(AsUpstream { kind, schema: upstream_schema(&schema, &config, &policies) }));
-            }
-        }
-        (registry, Setup { defaults: Value::Null, policies, terms })
+        let types = kinds::built_in().filter(|ty| has_upstream(ty.schema.token()));
+        let types = types.map(|ty| as_upstream(ty, &config, &policies)).collect();
+        Config { types, defaults: Value::Null, policies, options }
     }
 
-    /// Whether a step whose outcome is unknown is noted in the record. pulumi-command couldn't read that.
-    pub fn records_doubt(self) -> bool {
-        self == Dialect::Native
+    /// Starts a command's failure as pulumi-command does, since people's scripts match that.
+    pub fn reword(self, resource: &Resource, error: Error) -> Error {
+        let (Dialect::Upstream, Cause::CommandFailed { exit_code, script, .. }) = (self, error.cause()) else {
+            return error;
+        };
+        let status = match exit_code {
+            Some(code) if resource.ty.is_remote() => format!("Process exited with status {code}"),
+            Some(code) => format!("exit status {code}"),
+            None => "signal: killed".into(),
+        };
+        let mut script = script.as_ref().map_or("[secret]".into(), |script| resource.log.mask(script));
+        script.truncate(script.floor_char_boundary(MAX_SCRIPT_QUOTED));
+        error.reword(|words| format!("{status}: running {script:?}:\n{words}"))
+    }
+
+    /// `record`, less the marks that pulumi-command couldn't read.
+    pub fn storable(self, record: Record) -> Record {
+        if self == Dialect::Native { record } else { Record { private: Default::default(), ..record } }
     }
 
     /// Checked inputs, as the engine will store them.
@@ -117,13 +131,14 @@ impl Dialect {
                 *value = value.plain().clone();
             }
         }
-        record.into_stored()
+        self.storable(record).into_stored()
     }
 }
 
-/// `native` with only pulumi-command's fields. What a program can't ask for is implied instead.
-fn upstream_schema(native: &Schema, config: &Value, policies: &[Policy]) -> Schema {
-    let is_remote = native.declares(RemoteAccess::CONNECTION);
+/// `ty` with only pulumi-command's fields, and its idea of what a change means. What a program can't ask for is implied.
+fn as_upstream(mut ty: ResourceType, config: &Value, policies: &[Policy]) -> ResourceType {
+    let native = &ty.schema;
+    let is_remote = ty.is_remote();
     let mut implied = Value::empty_map();
     implied.set(Deciding::DIFF, DeciderInput::inherit(&config[Deciding::DIFF]).collect::<Value>());
     implied.set(Attempts::TIMEOUT, config[Attempts::TIMEOUT].clone());
@@ -138,87 +153,48 @@ fn upstream_schema(native: &Schema, config: &Value, policies: &[Policy]) -> Sche
         // pulumi-command logs in for each command, so a changed group or shell takes effect at once.
         implied.set(RemoteAccess::CONNECTION, Value::from_iter([(ConnectionInput::REUSE, false.into())]));
     }
-    let (inputs, outputs) = (upstream_object(&native.inputs), upstream_fields(&native.outputs));
-    Schema { role: native.role, inputs, outputs, implied }
+    ty.traits.least_action = Some(if native.token() == ALWAYS_REPLACED { Action::Replace } else { Action::Update });
+    let outputs = upstream_fields(native.token(), &native.outputs);
+    ty.schema = Schema { role: native.role, inputs: upstream_object(&native.inputs), outputs };
+    ty.traits.settings = Some(Box::new(move |inputs| {
+        let mut settings = inputs.clone();
+        overlay(&mut settings, &implied);
+        settings
+    }));
+    ty
+}
+
+/// Sets each of `implied` in `values`, key by key where both hold a map.
+fn overlay(values: &mut Value, implied: &Value) {
+    for (key, value) in implied.entries() {
+        let mut own = values.take(key);
+        match (own.plain(), value.plain()) {
+            (Value::Map(_), Value::Map(_)) => overlay(&mut own, value),
+            (Value::Unknown, _) => {}
+            _ => own = value.clone(),
+        }
+        values.set(key, own);
+    }
 }
 
 fn upstream_object(native: &Object) -> Arc<Object> {
     const ADVICE: &str = "the `command` package has no such key. Use the `wasmcmd` package";
-    let withheld = native.fields.iter().filter(|field| !field.is.upstream).map(|field| (field.name.clone(), ADVICE));
-    Object { withheld: withheld.collect(), ..Object::new(&native.token, &native.doc, upstream_fields(&native.fields)) }
-        .into()
+    let withheld = native
+        .fields
+        .iter()
+        .filter(|field| !is_upstream(&native.token, &field.name))
+        .map(|field| (field.name.clone(), ADVICE));
+    Object {
+        withheld: withheld.collect(),
+        ..Object::new(&native.token, &native.doc, upstream_fields(&native.token, &native.fields))
+    }
+    .into()
 }
 
-fn upstream_fields(native: &[Field]) -> Vec<Field> {
+fn upstream_fields(token: &str, native: &[Field]) -> Vec<Field> {
     let narrow = |field: &Field| match field.ty.as_object() {
         Some(object) => field.clone().ty(Type::Object(upstream_object(object))),
         None => field.clone(),
     };
-    native.iter().filter(|field| field.is.upstream).map(narrow).collect()
-}
-
-/// One of our kinds, with pulumi-command's schema and its idea of what a change means. The methods
-/// that aren't passed on serve inputs that it lacks, such as `read`.
-struct AsUpstream {
-    kind: Box<dyn Kind>,
-    schema: Schema,
-}
-
-#[async_trait]
-impl Kind for AsUpstream {
-    fn schema(&self) -> Schema {
-        self.schema.clone()
-    }
-
-    /// pulumi-command runs the update for every change, and sees none in a value that becomes secret.
-    fn weigh(&self, _: &Scope<'_>, _: &Record, changes: &mut Vec<ClassifiedChange>) {
-        changes.retain(|each| each.visibility != Visibility::Hidden);
-        let least = if self.schema.token() == ALWAYS_REPLACED { Action::Replace } else { Action::Update };
-        changes.iter_mut().for_each(|each| each.default = each.default.max(least));
-    }
-
-    /// The marks of an import are keys that pulumi-command doesn't know.
-    fn import(&self) -> Record {
-        Record { outputs: self.kind.import().declared_outputs(&self.schema), ..Record::new(Value::empty_map()) }
-    }
-
-    async fn check(&self, scope: &Scope<'_>, inputs: &mut Value) -> Result<(), Mistake> {
-        self.kind.check(scope, inputs).await
-    }
-
-    async fn create(&self, scope: &Scope<'_>, record: &mut Record, pass: Pass) -> Result<()> {
-        self.kind.create(scope, record, pass).await.map_err(|error| in_upstreams_words(scope, error))
-    }
-
-    async fn update(
-        &self,
-        scope: &Scope<'_>,
-        old: &Record,
-        record: &mut Record,
-        verdict: &Verdict,
-        pass: Pass,
-    ) -> Result<()> {
-        self.kind.update(scope, old, record, verdict, pass).await.map_err(|error| in_upstreams_words(scope, error))
-    }
-
-    fn has_delete(&self, record: &Record) -> bool {
-        self.kind.has_delete(record)
-    }
-
-    async fn delete(&self, scope: &Scope<'_>, record: &Record) -> Result<()> {
-        self.kind.delete(scope, record).await.map_err(|error| in_upstreams_words(scope, error))
-    }
-}
-
-/// Starts a command's failure as pulumi-command does, since people's scripts match that.
-fn in_upstreams_words(scope: &Scope<'_>, error: Error) -> Error {
-    let Cause::CommandFailed { exit_code, script, .. } = error.cause() else { return error };
-    let status = match exit_code {
-        Some(code) if scope.is_remote() => format!("Process exited with status {code}"),
-        Some(code) => format!("exit status {code}"),
-        None => "signal: killed".into(),
-    };
-    let mut script = script.as_ref().map_or("[secret]".into(), |script| scope.log.mask(script));
-    script.truncate(script.floor_char_boundary(MAX_SCRIPT_QUOTED));
-    error.reword(|words| format!("{status}: running {script:?}:\n{words}"))
+    native.iter().filter(|field| is_upstream(token, &field.name)).map(narrow).collect()
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::model::value::{Change, Value};
-use crate::provider::{Decision, Predecessor, credentials_in};
+use crate::provider::{Plan, Predecessor, credentials_in};
 
 /// What was last asked about a resource. Nothing else tells the engine's three kinds of Diff apart.
 pub enum LastCall {
@@ -12,8 +12,8 @@ pub enum LastCall {
     Check,
     /// The next Diff only labels the row of a refresh, which found these inputs to have drifted.
     Read(Vec<Change>),
-    /// With the fingerprint of the two sides, since Update is not told what Diff decided.
-    Diff(String, Box<Decision>),
+    /// With the fingerprint of the two sides, since Update is not told what Diff decided. The plan's inputs are left out.
+    Diff(String, Box<Plan>),
 }
 
 /// The provider's memory of one deployment. Resources are known by their URN.

@@ -1,4 +1,4 @@
-//! The Pulumi provider: gRPC in, lifecycle calls out.
+//! The Pulumi provider: gRPC in, calls on the provider out.
 
 mod config;
 mod detailed_diff;
@@ -7,14 +7,15 @@ mod engine;
 mod failure;
 mod memory;
 mod peer;
-mod provider;
+mod process;
+mod resources;
 pub mod schema;
 mod server;
 mod service;
 pub mod wire;
 
 /// The messages and services of Pulumi's protocol, generated from `proto/pulumi.proto`.
-#[allow(clippy::all, missing_docs, reason = "generated")]
+#[allow(clippy::all, reason = "generated")]
 pub mod proto {
     tonic::include_proto!("pulumirpc");
 }

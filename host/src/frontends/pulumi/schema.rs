@@ -2,6 +2,8 @@
 
 use serde_json::{Value as Json, json};
 
+use crate::kinds::package::Package;
+use crate::model::error::Result;
 use crate::model::schema::declaration::{Field, Object, Role, Schema, Type};
 use crate::model::value::{Secrecy, Value};
 
@@ -19,9 +21,43 @@ pub struct PulumiPackage<'a> {
 pub const OWN_PACKAGE: &str = "wasmcmd";
 /// The package whose resources move to ours without being replaced.
 pub const UPSTREAM_PACKAGE: &str = "command";
-/// The resources and the function that it has.
-pub const UPSTREAM_TOKENS: [&str; 5] =
-    ["local:Command", "remote:Command", "remote:CopyToRemote", "remote:CopyFile", "local:run"];
+/// The keys that it has in each of its resources, its function and its objects, by their tokens.
+const UPSTREAM_KEYS: [(&str, &[&str]); 7] = [
+    ("local:Command", &[COMMAND_KEYS, "create update delete triggers dir interpreter", ARTIFACT_KEYS]),
+    ("remote:Command", &[COMMAND_KEYS, "create update delete triggers connection"]),
+    ("remote:CopyToRemote", &["source remotePath triggers connection"]),
+    ("remote:CopyFile", &["localPath remotePath triggers connection"]),
+    ("local:run", &[COMMAND_KEYS, "command dir interpreter", ARTIFACT_KEYS]),
+    ("remote:Connection", &[LOGIN_KEYS, "proxy"]),
+    ("remote:ProxyConnection", &[LOGIN_KEYS]),
+];
+const COMMAND_KEYS: &str = "environment stdin addPreviousOutputInEnv logging stdout stderr";
+const ARTIFACT_KEYS: &str = "assetPaths archivePaths assets archive";
+const LOGIN_KEYS: &str =
+    "host port user password privateKey privateKeyPassword agentSocketPath hostKey dialErrorLimit perDialTimeout";
+
+/// Whether pulumi-command has the resource or the function `token`.
+pub fn has_upstream(token: &str) -> bool {
+    UPSTREAM_KEYS.iter().any(|(own, _)| *own == token)
+}
+
+/// Whether it has `key` there, or in the object `token`.
+pub fn is_upstream(token: &str, key: &str) -> bool {
+    let lists = UPSTREAM_KEYS.iter().filter(|(own, _)| *own == token).flat_map(|(_, lists)| *lists);
+    lists.flat_map(|list| list.split(' ')).any(|own| own == key)
+}
+
+/// The schema from which Pulumi generates a package's SDKs. It holds the definition, which the engine then stores.
+pub fn of_package(package: &Package) -> Result<Json> {
+    let kinds: Vec<&Schema> = package.types.iter().map(|ty| &ty.schema).collect();
+    let mut schema = PulumiPackage { name: &package.name, kinds: &kinds, provider: &package.config }.to_json();
+    let parameter = base64::Engine::encode(&base64::prelude::BASE64_STANDARD, serde_json::to_vec(&package.definition)?);
+    (schema["version"], schema["description"]) = (package.version.as_str().into(), package.description.as_str().into());
+    schema["parameterization"] =
+        serde_json::json!({"baseProvider": {"name": OWN_PACKAGE, "version": crate::VERSION}, "parameter": parameter});
+    schema.as_object_mut().map(|keys| keys.remove("license"));
+    Ok(schema)
+}
 
 impl PulumiPackage<'_> {
     /// The schema, as `GetSchema` returns it.
@@ -84,7 +120,7 @@ impl PackageWriter<'_> {
         resource["description"] = kind.inputs.doc.as_str().into();
         resource["inputProperties"] = self.properties(inputs.clone());
         resource["requiredInputs"] = required(inputs);
-        if self.name != UPSTREAM_PACKAGE && UPSTREAM_TOKENS.contains(&kind.token()) {
+        if self.name != UPSTREAM_PACKAGE && has_upstream(kind.token()) {
             resource["aliases"] = json!([{"type": format!("{UPSTREAM_PACKAGE}:{}", kind.token())}]);
         }
         resource
@@ -101,8 +137,8 @@ impl PackageWriter<'_> {
 
     fn outputs(&mut self, kind: &Schema) -> Json {
         let echoes_inputs = kind.role == Role::Resource || [OWN_PACKAGE, UPSTREAM_PACKAGE].contains(&self.name);
-        let fields =
-            kind.inputs.fields.iter().filter(|_| echoes_inputs).chain(&kind.outputs).filter(|field| !field.is_hidden());
+        let echoed = if echoes_inputs { &kind.inputs.fields[..] } else { &[] };
+        let fields = echoed.iter().chain(&kind.outputs).filter(|field| !field.is_hidden());
         let is_always_there =
             |field: &&Field| is_demanded(field) || (field.is.package_defined && field.default.is_some());
         let always: Json = fields.clone().filter(is_always_there).map(|field| &*field.name).collect();

@@ -10,8 +10,8 @@ use tonic::transport::server::{Server, TcpIncoming};
 
 use super::dialect::Dialect;
 use super::peer;
+use super::process::Process;
 use super::proto::resource_provider_server::ResourceProviderServer;
-use super::provider::Provider;
 use crate::model::error::Result;
 use crate::output::learned_grants::LearnedGrants;
 use crate::provider::Services;
@@ -39,7 +39,7 @@ pub async fn main() -> Result<ExitCode> {
         services.learning = Some(LearnedGrants::in_file(&file)?);
         services.own_files.push(wasmcmd_sandbox::paths::real(&services.project.join(file)));
     }
-    let provider = Arc::new(Provider::new(services, dialect, engine));
+    let provider = Arc::new(Process::new(services, dialect, engine));
     let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into())?.with_nodelay(Some(true));
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     writeln!(std::io::stdout(), "{}", incoming.local_addr()?.port())?;

@@ -2,14 +2,14 @@
 
 use tonic::{Request, Response, Status};
 
+use super::process::Process;
 use super::proto::resource_provider_server::ResourceProvider;
 use super::proto::*;
-use super::provider::Provider;
 
 type Reply<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
-impl ResourceProvider for Provider {
+impl ResourceProvider for Process {
     async fn handshake(&self, request: Request<ProviderHandshakeRequest>) -> Reply<ProviderHandshakeResponse> {
         self.begin_deployment(&request.get_ref().engine_address);
         Ok(ProviderHandshakeResponse { accept_secrets: true, supports_autonaming_configuration: true }.into())
@@ -77,7 +77,7 @@ impl ResourceProvider for Provider {
     }
 
     async fn cancel(&self, _: Request<Empty>) -> Reply<Empty> {
-        self.stop_commands();
+        self.services.cancel();
         Ok(Empty {}.into())
     }
 }

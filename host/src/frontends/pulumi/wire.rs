@@ -3,11 +3,28 @@
 use super::proto::value::Kind;
 use super::proto::{self, Struct};
 use crate::model::error::{Result, bail};
-use crate::model::value::{Asset, Content, MAX_DEPTH, SIGNATURE_KEY, UNKNOWN_SENTINELS, Value};
+use crate::model::value::{Asset, Content, MAX_DEPTH, Value};
 
+/// A map with this key is a secret, an asset or the like.
+pub const SIGNATURE_KEY: &str = "4dabf18193072939515e22adb298388d";
+/// These are unknowns. The first stands for one of any type.
+pub const UNKNOWN_SENTINELS: [&str; 7] = [
+    "04da6b54-80e4-46f7-96ec-b56ff0331ba9",
+    "1c4a061d-8072-4f0a-a4cb-0ff528b18fe7",
+    "3eeb2bf0-c639-47a8-9e75-3b44932eb421",
+    "6a19a0b0-7e62-4c92-b797-7f8e31da9cc2",
+    "dd056dcd-154b-4c76-9bd3-c8f88648b5ff",
+    "030794c1-ac77-496b-92df-f27374a8bd58",
+    "e48ece36-62e2-4504-bad9-02848725956a",
+];
 const SECRET: &str = "1b47061264138c4ac30d75fd1eb44270";
 const ASSET: &str = "c44067f5952c0a294b673a41bacd8c17";
 const ARCHIVE: &str = "0def7320c3a5731c473e5ecbe6d01bc7";
+
+/// Whether the engine would take `value` for one of its own markers.
+pub fn is_reserved(value: &Value) -> bool {
+    !value[SIGNATURE_KEY].is_null() || value.as_str().is_some_and(|text| UNKNOWN_SENTINELS.contains(&text))
+}
 
 /// The properties of a request. An unset struct is an empty map.
 pub fn decode(properties: Option<Struct>) -> Result<Value> {
@@ -132,7 +149,13 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::{seeded, values};
+    use crate::testing::{seeded, value, values};
+
+    #[test]
+    fn a_value_that_the_engine_would_misread_is_reserved() {
+        let values = [value!({"port": 5432}), value!(UNKNOWN_SENTINELS[1]), value!({SIGNATURE_KEY: "x"})];
+        assert_eq!(values.each_ref().map(is_reserved), [false, true, true]);
+    }
 
     proptest! {
         #![proptest_config(seeded())]

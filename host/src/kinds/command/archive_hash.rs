@@ -1,4 +1,4 @@
-//! The hash that Pulumi gives an archive of files: the SHA-256 of the tar stream that Go writes for
+//! The hash by which an engine knows an archive of files: the SHA-256 of the tar stream that Go writes for
 //! them, with only each name, size and the mode 0600 set. Other tar writers fill headers differently.
 
 use std::fs::File;

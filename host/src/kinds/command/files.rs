@@ -117,7 +117,7 @@ impl ArtifactFolder {
         let denied = grants::confinement(scope, &sandbox)?.map(|confinement| confinement.grants.deny);
         let follows_any_link = denied.is_none();
         let real = if follows_any_link {
-            paths::real(&scope.services.project.join(&spelled))
+            paths::real(&scope.project().join(&spelled))
         } else {
             grants::readable(scope, &spelled)?
         };
@@ -161,7 +161,7 @@ impl ArtifactFolder {
 
     fn matching(&self, globs: &Globs, log: &Log) -> Result<BTreeMap<String, Asset>> {
         let hashes =
-            hash_matching(&self.folder, Path::new(""), MAX_FOLDER_DEPTH, &FileFilter::like_upstream(globs)?, log)?;
+            hash_matching(&self.folder, Path::new(""), MAX_FOLDER_DEPTH, &FileFilter::for_artifacts(globs)?, log)?;
         let asset = |path: &str, hash| Asset::file(self.spelled.join(path).to_string_lossy().into(), hash);
         Ok(hashes.into_iter().map(|(path, hash)| (path.clone(), asset(&path, hash))).collect())
     }

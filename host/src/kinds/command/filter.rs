@@ -24,8 +24,8 @@ impl FileFilter {
         FileFilter::spelled(patterns, |pattern| vec![pattern.into()])
     }
 
-    /// The filter of `assetPaths` and `archivePaths`, which follow pulumi-command.
-    pub fn like_upstream(patterns: &Globs) -> Result<FileFilter> {
+    /// The filter of `assetPaths` and `archivePaths`.
+    pub fn for_artifacts(patterns: &Globs) -> Result<FileFilter> {
         FileFilter::spelled(patterns, crossing_anywhere)
     }
 
@@ -83,7 +83,7 @@ fn folders_on_the_way(pattern: &str) -> Vec<String> {
     globs
 }
 
-/// The globs that together mean one of pulumi-command's, where `**` crosses folders wherever it
+/// The globs that together mean a pattern in which `**` crosses folders wherever it
 /// stands, as in `**.js`.
 fn crossing_anywhere(pattern: &str) -> Vec<String> {
     let Some((before, after)) = pattern.split_once("**") else { return vec![pattern.into()] };
@@ -122,7 +122,7 @@ mod tests {
             files in prop::collection::vec("([ab]/){1,3}[ab]", 8),
         ) {
             let patterns = Globs(patterns);
-            for filter in [FileFilter::new(&patterns).unwrap(), FileFilter::like_upstream(&patterns).unwrap()] {
+            for filter in [FileFilter::new(&patterns).unwrap(), FileFilter::for_artifacts(&patterns).unwrap()] {
                 for file in files.iter().map(Path::new).filter(|file| filter.includes(file)) {
                     let mut above = file.ancestors().skip(1).filter(|folder| *folder != Path::new(""));
                     prop_assert!(above.all(|folder| filter.may_include_beneath(folder)), "{file:?}");

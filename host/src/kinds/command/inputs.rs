@@ -3,43 +3,22 @@
 use std::collections::BTreeMap;
 
 use crate::inputs::{
-    Deciding, Globs, NamedUpdates, Naming, Observations, RemoteAccess, Running, SecretOutputs, Shell, Stability,
-    Streams, Terminal,
+    Deciding, Globs, Naming, Observations, RemoteAccess, Running, Scripts, SecretOutputs, Shell, Stability, Streams,
+    Terminal,
 };
 use crate::model::schema::{Declared, Field, Marked, Schema, Type};
 use crate::model::value::Asset;
-use crate::provider::script::missing::MissingValue;
 
 /// The token of the resource that runs on this machine.
 pub const LOCAL: &str = "local:Command";
 /// The token of the function.
 pub const RUN: &str = "local:run";
 
-/// The script for each step.
-#[derive(Declared)]
-pub struct Scripts {
-    /// The command that creates the thing.
-    #[field(upstream)]
-    pub create: Marked<String>,
-    /// The command that updates it. Without one, `create` runs again.
-    #[field(upstream)]
-    pub update: Marked<String>,
-    /// The command that deletes it.
-    #[field(bookkeeping, upstream)]
-    pub delete: Marked<String>,
-    /// The updates that a plan can pick by name.
-    #[field(flatten)]
-    pub named: NamedUpdates,
-    /// A command that prints what the thing looks like now, or exits with `$WASMCMD_GONE`.
-    #[field(bookkeeping)]
-    pub read: Marked<String>,
-}
-
 /// The script of the function.
 #[derive(Declared)]
 pub struct FunctionScript {
     /// The command to run.
-    #[field(required, upstream)]
+    #[field(required)]
     pub command: Marked<String>,
 }
 
@@ -57,10 +36,8 @@ pub struct Watching {
 #[derive(Declared)]
 pub struct ArtifactPaths {
     /// Globs of files under `dir` to return as `assets`. `!` excludes, and the last match wins.
-    #[field(upstream)]
     pub asset_paths: Marked<Globs>,
     /// Globs of files under `dir` to return as `archive`.
-    #[field(upstream)]
     pub archive_paths: Marked<Globs>,
 }
 
@@ -68,10 +45,10 @@ pub struct ArtifactPaths {
 #[derive(Declared)]
 pub struct Artifacts {
     /// The files that match `assetPaths`.
-    #[field(ty = Type::Asset.map(), upstream)]
+    #[field(ty = Type::Asset.map())]
     pub assets: BTreeMap<String, Asset>,
     /// The files that match `archivePaths`.
-    #[field(ty = Type::Archive, upstream)]
+    #[field(ty = Type::Archive)]
     pub archive: Option<Asset>,
 }
 
@@ -95,7 +72,7 @@ pub fn local_schema() -> Schema {
         LOCAL,
         "Commands with a lifecycle, run on this machine in a sandbox.",
         [resource_inputs(), Shell::fields(), ArtifactPaths::fields()].concat(),
-        [Streams::fields(), Artifacts::fields(), Observations::fields(), vec![MissingValue::field()]].concat(),
+        [Streams::fields(), Artifacts::fields(), Observations::fields()].concat(),
     )
 }
 
@@ -105,7 +82,7 @@ pub fn remote_schema() -> Schema {
         "remote:Command",
         "Commands with a lifecycle, run on a host over SSH.",
         [resource_inputs(), RemoteAccess::fields(), Shell::remote_fields(), Terminal::fields()].concat(),
-        [Streams::fields(), Observations::fields(), vec![MissingValue::field()]].concat(),
+        [Streams::fields(), Observations::fields()].concat(),
     )
 }
 

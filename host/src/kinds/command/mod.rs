@@ -11,9 +11,17 @@ pub use self::files::hash_watched;
 pub use self::filter::FileFilter;
 pub use self::inputs::{LOCAL, RUN, Watching};
 use self::steps::{Commands, RunFunction};
-use crate::provider::Kind;
+use crate::inputs::Streams;
+use crate::model::value::Value;
+use crate::provider::{ResourceType, Traits};
 
-/// This folder's kinds.
-pub fn kinds() -> Vec<Box<dyn Kind>> {
-    vec![Box::new(Commands(inputs::local_schema)), Box::new(Commands(inputs::remote_schema)), Box::new(RunFunction)]
+pub fn types() -> [ResourceType; 3] {
+    let resource = |schema| {
+        // The SDKs demand both streams.
+        let blanks = [(Streams::STDOUT, "".into()), (Streams::STDERR, "".into()), (Streams::RESULT, Value::Null)];
+        let traits = Traits { repeats_create: true, blank_outputs: Value::from_iter(blanks), ..Traits::default() };
+        ResourceType::new(schema, traits, Commands)
+    };
+    let function = ResourceType::new(inputs::function_schema(), Traits::default(), RunFunction);
+    [resource(inputs::local_schema()), resource(inputs::remote_schema()), function]
 }

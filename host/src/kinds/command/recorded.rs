@@ -2,18 +2,18 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::inputs::Scripts;
-use crate::inputs::{Naming, Running, Shell, Streams};
+use crate::inputs::{Naming, Running, Scripts, Shell, Streams};
 use crate::model::error::{Result, bail};
 use crate::model::schema::Marked;
 use crate::model::value::Value;
 use crate::provider::identify::target_of_script;
-use crate::provider::script::missing::{self, MissingInput, MissingValue, names_in_state_file};
+use crate::provider::record::missing::MissingValue;
+use crate::provider::script::missing::{self, MissingInput, names_in_state_file};
 use crate::provider::script::{CommandInputs, NAME_VARIABLE, PREVIOUS_STREAMS};
-use crate::provider::{DeleteTarget, Interrupted, Record, Scope, ScriptText};
+use crate::provider::{DeleteTarget, Record, Scope, ScriptText};
 
 /// The outputs that a script can take.
-pub const OUTPUTS: [&str; 3] = [Streams::STDOUT, Streams::STDERR, Streams::RESULT];
+const OUTPUTS: [&str; 3] = [Streams::STDOUT, Streams::STDERR, Streams::RESULT];
 
 /// What the `delete` of `record` acts on.
 pub fn delete_target(scope: &Scope<'_>, record: &Record) -> DeleteTarget {
@@ -36,7 +36,7 @@ pub fn delete_target(scope: &Scope<'_>, record: &Record) -> DeleteTarget {
     DeleteTarget {
         sort: Value::List(vec![inputs[Scripts::DELETE].clone(), plain_dir(scope, &inputs[Shell::DIR])]),
         details: Value::List(details.into()),
-        printed: if text.is_complete || record.unsettled.is_some() {
+        printed: if text.is_complete || record.private.interrupted.is_some() {
             Value::Null
         } else {
             record.outputs[Streams::STDOUT].clone()
@@ -49,7 +49,7 @@ pub fn delete_target(scope: &Scope<'_>, record: &Record) -> DeleteTarget {
 /// One spelling for `dir`, `./dir` and `dir/`, and on this machine for its whole path too.
 fn plain_dir(scope: &Scope<'_>, dir: &Value) -> Value {
     let given = Path::new(dir.as_str().unwrap_or_default());
-    let given = given.strip_prefix(&scope.services.project).ok().filter(|_| !scope.is_remote()).unwrap_or(given);
+    let given = given.strip_prefix(scope.project()).ok().filter(|_| !scope.is_remote()).unwrap_or(given);
     let path: PathBuf = given.components().filter(|part| *part != Component::CurDir).collect();
     if dir.is_unknown() { Value::Unknown } else { path.to_string_lossy().as_ref().into() }
 }
@@ -63,22 +63,21 @@ fn names_output(text: &ScriptText, key: &str) -> bool {
 /// Whether the `delete` among these `inputs` takes the output `key`.
 pub fn delete_names(scope: &Scope<'_>, inputs: &Value, key: &str) -> bool {
     let Scripts { delete, .. } = scope.read(inputs);
-    !scope.setup.terms.deletes_blindly && names_output(&ScriptText::of(scope, inputs, &delete), key)
+    !scope.options.deletes_blindly && names_output(&ScriptText::of(scope, inputs, &delete), key)
 }
 
 /// The outputs that a script takes. Of `result`, that is the keys which it names, or else all of it.
 fn named_outputs(text: &ScriptText, record: &Record) -> Value {
-    let is_to_come = record.outputs.entries().next().is_none();
+    let is_to_come = record.awaits_outputs();
     let named = |key: &'static str| {
-        let (whole, is_unwritten) =
-            (&record.outputs[key], MissingValue::at(&record.outputs, key) == Some(MissingValue::NeverGiven));
+        let (whole, is_unwritten) = (&record.outputs[key], record.why_missing(key) == Some(MissingValue::NeverGiven));
         let keys = whole.entries().filter(|(inner, _)| text.names(inner));
         let part: Value = keys.map(|(inner, value)| (inner, value.clone())).collect();
         match whole {
-            _ if is_to_come || (is_unwritten && record.unsettled.is_some()) => Some((key, Value::Unknown)),
+            _ if is_to_come || (is_unwritten && record.private.interrupted.is_some()) => Some((key, Value::Unknown)),
             _ if part.entries().next().is_some() => Some((key, part)),
             // What a create wrote before it failed may as well be a server's complaint.
-            _ if record.unsettled.as_ref().is_some_and(Interrupted::is_create) => Some((key, Value::Unknown)),
+            _ if record.is_unfinished_create() => Some((key, Value::Unknown)),
             whole => (!whole.is_null() && whole.as_str() != Some("")).then(|| (key, whole.clone())),
         }
     };
@@ -90,7 +89,7 @@ fn named_outputs(text: &ScriptText, record: &Record) -> Value {
 pub fn keep_named_outputs(scope: &Scope<'_>, old: &Record, record: &mut Record) {
     if is_blank(&record.outputs[Streams::STDOUT]) && delete_names(scope, &record.inputs, Streams::STDOUT) {
         record.outputs.set(Streams::STDOUT, old.outputs[Streams::STDOUT].clone());
-        MissingValue::mark(&mut record.outputs, Streams::STDOUT, MissingValue::at(&old.outputs, Streams::STDOUT));
+        record.mark_missing(Streams::STDOUT, old.private.missing.get(Streams::STDOUT).cloned());
     }
     if record.outputs[Streams::RESULT].as_map().is_some() && delete_names(scope, &record.inputs, Streams::RESULT) {
         let Scripts { delete, .. } = scope.read(&record.inputs);
@@ -128,7 +127,7 @@ pub fn refuse_missing(
     }
     let is_delete = label == Scripts::DELETE;
     let if_absent = (is_delete && text().names(Streams::RESULT)).then_some(MissingValue::NeverGiven);
-    let mut all = MissingInput::of(&old.outputs, Streams::RESULT, None, if_absent);
+    let mut all = MissingInput::of(old, Streams::RESULT, None, if_absent);
     for (key, variable) in PREVIOUS_STREAMS {
         if is_delete && is_blank(&old.outputs[key]) && text().has_in_a_path(variable) {
             all.push(MissingInput {
@@ -138,7 +137,7 @@ pub fn refuse_missing(
             });
         }
         let variable = given.running.add_previous_output_in_env.then(|| variable.into());
-        all.extend(MissingInput::of(&old.outputs, key, variable, Some(MissingValue::NotStored)));
+        all.extend(MissingInput::of(old, key, variable, Some(MissingValue::NotStored)));
     }
     for (name, value) in old.inputs[Running::ENVIRONMENT].entries() {
         if let Some(variable) = value.forgotten_variable().filter(|_| text().names(name)) {

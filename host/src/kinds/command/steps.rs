@@ -1,25 +1,37 @@
 //! Which script runs at each step, and what is recorded of it.
 
 use super::files::{ArtifactFolder, hash_watched};
-use super::inputs::{ArtifactPaths, Artifacts, FunctionScript, Scripts, Watching, function_schema};
+use super::inputs::{ArtifactPaths, Artifacts, FunctionScript, Watching};
 use super::recorded::{self, delete_names, refuse_missing};
 use crate::decide::Verdict;
-use crate::inputs::{Observations, Streams};
-use crate::model::error::{Cause, Error, Mistake, Result, bail};
-use crate::model::schema::{Declared, Marked, Schema};
+use crate::inputs::{Observations, Scripts, Streams};
+use crate::model::error::{Cause, Error, Mistake, Result};
 use crate::model::value::Value;
 use crate::provider::record::observation;
-use crate::provider::script::missing::{MISSING_KEY, MissingValue};
-use crate::provider::script::{Invocation, Operation, WrittenId, check_total_len, execute};
-use crate::provider::{DeleteTarget, Kind, LifeStage, Pass, Record, Scope, ScriptText, async_trait};
+use crate::provider::script::{Invocation, Operation, WrittenId, check_total_len, chosen_updates, execute};
+use crate::provider::{Abilities, DeleteTarget, Kind, Lookup, Pass, Record, Scope, ScriptText, async_trait};
 
-/// The local or the remote resource. They differ only in their schema.
-pub struct Commands(pub fn() -> Schema);
+/// The local and the remote resource. They differ only in their schema.
+pub struct Commands;
 
 #[async_trait]
 impl Kind for Commands {
-    fn schema(&self) -> Schema {
-        self.0()
+    type Inputs = Scripts;
+
+    fn abilities(&self, record: &Record) -> Abilities {
+        let has = |key: &str| !record.inputs[key].is_null();
+        Abilities {
+            creates: has(Scripts::CREATE),
+            updates: has(Scripts::UPDATE),
+            tells_existence: has(Scripts::READ),
+            deletes: has(Scripts::DELETE),
+            reads_local_files: has(Watching::WATCH),
+            ..Abilities::default()
+        }
+    }
+
+    fn delete_target(&self, scope: &Scope<'_>, record: &Record) -> DeleteTarget {
+        recorded::delete_target(scope, record)
     }
 
     async fn check(&self, scope: &Scope<'_>, inputs: &mut Value) -> Result<(), Mistake> {
@@ -34,19 +46,19 @@ impl Kind for Commands {
         Ok(())
     }
 
-    async fn create(&self, scope: &Scope<'_>, record: &mut Record, pass: Pass) -> Result<()> {
-        let scripts: Scripts = scope.read(&record.inputs);
+    async fn create(&self, scope: &Scope<'_>, scripts: Scripts, record: &mut Record, pass: Pass) -> Result<()> {
         if pass == Pass::Preview {
             set_outputs_unknown(scope, &scripts, record);
             return Ok(());
         }
-        record.outputs = empty_streams();
+        record.outputs = Value::from_iter([(Streams::STDOUT, "".into()), (Streams::STDERR, "".into())]);
+        let inputs = record.inputs.clone();
         if scripts.create.is_given() {
             let goes_by_result = delete_names(scope, &record.inputs, Streams::RESULT);
             let text = goes_by_result.then(|| ScriptText::of(scope, &record.inputs, &scripts.delete));
             let id = text.as_ref().map_or(WrittenId::None, WrittenId::NamedBy);
-            let invocation = Invocation { id, ..Invocation::new(Operation::Create, &scripts.create, &record.inputs) };
-            run_and_record(scope, invocation, &mut record.outputs).await?;
+            let invocation = Invocation { id, ..Invocation::new(Operation::Create, &scripts.create, &inputs) };
+            run_and_record(scope, invocation, record).await?;
         }
         observe(scope, &scripts, record).await;
         Ok(())
@@ -55,13 +67,12 @@ impl Kind for Commands {
     async fn update(
         &self,
         scope: &Scope<'_>,
-        old: &Record,
+        scripts: Scripts,
+        (old, verdict): (&Record, &Verdict),
         record: &mut Record,
-        verdict: &Verdict,
         pass: Pass,
     ) -> Result<()> {
-        let scripts: Scripts = scope.read(&record.inputs);
-        let updates = chosen_updates(&scripts, verdict)?;
+        let updates = chosen_updates(scope, &scripts, verdict)?;
         if pass == Pass::Preview {
             if !updates.is_empty() || scripts.read.is_given() {
                 set_outputs_unknown(scope, &scripts, record);
@@ -77,10 +88,11 @@ impl Kind for Commands {
                 )
             }),
         };
+        let inputs = record.inputs.clone();
         for (position, (label, script)) in updates.iter().enumerate() {
-            let invocation = Invocation::new(Operation::Update, script, &record.inputs);
+            let invocation = Invocation::new(Operation::Update, script, &inputs);
             let invocation = Invocation { label, old: Some(old), verdict: Some(verdict), ..invocation };
-            let ran = run_and_record(scope, invocation, &mut record.outputs).await.map_err(warn_of_repeats);
+            let ran = run_and_record(scope, invocation, record).await.map_err(warn_of_repeats);
             ran.map_err(|error| if position > 0 { error.partway() } else { error })?;
         }
         recorded::keep_named_outputs(scope, old, record);
@@ -88,8 +100,7 @@ impl Kind for Commands {
         Ok(())
     }
 
-    async fn read(&self, scope: &Scope<'_>, record: &mut Record) -> Result<()> {
-        let scripts: Scripts = scope.read(&record.inputs);
+    async fn read(&self, scope: &Scope<'_>, scripts: Scripts, record: &mut Record) -> Result<()> {
         if !scripts.read.is_given() {
             return Ok(());
         }
@@ -106,70 +117,21 @@ impl Kind for Commands {
         Ok(())
     }
 
-    fn can_tell_existence(&self, record: &Record) -> bool {
-        Scripts::from_value(&record.inputs).read.is_given()
+    async fn delete(&self, scope: &Scope<'_>, scripts: Scripts, record: &Record, pass: Pass) -> Result<()> {
+        refuse_missing(scope, Scripts::DELETE, &scripts.delete, &record.inputs, record)?;
+        if pass == Pass::Real {
+            execute(scope, Invocation::on(record, Operation::Delete, &scripts.delete)).await?;
+        }
+        Ok(())
     }
 
-    fn delete_target(&self, scope: &Scope<'_>, record: &Record) -> DeleteTarget {
-        recorded::delete_target(scope, record)
-    }
-
-    fn take_written(&self, _: &Scope<'_>, written: &Value, record: &mut Record) {
+    async fn import(&self, _: &Scope<'_>, lookup: Lookup<'_>, record: &mut Record) -> Result<()> {
+        let Lookup::Written(written) = lookup else { return Ok(()) };
         let given = written.entries().filter(|(_, value)| !value.is_null() && value.as_str() != Some(""));
         let given: Value = given.map(|(key, value)| (key, value.clone())).collect();
         record.outputs.set(Streams::RESULT, given.secret_if(written.is_secret()));
-        MissingValue::mark(&mut record.outputs, Streams::RESULT, None);
-    }
-
-    fn scripts(&self, inputs: &Value, stage: LifeStage<'_>) -> Vec<(String, Marked<String>)> {
-        let scripts = Scripts::from_value(inputs);
-        let mut chosen = match stage {
-            LifeStage::Create => vec![(Scripts::CREATE.into(), &scripts.create)],
-            LifeStage::Update { verdict, .. } => chosen_updates(&scripts, verdict).unwrap_or_default(),
-            LifeStage::Delete => return vec![(Scripts::DELETE.into(), scripts.delete)],
-        };
-        chosen.push((Scripts::READ.into(), &scripts.read));
-        chosen.into_iter().map(|(label, script)| (label, script.clone())).collect()
-    }
-
-    fn has_create(&self, inputs: &Value) -> bool {
-        Scripts::from_value(inputs).create.is_given()
-    }
-
-    fn has_update(&self, inputs: &Value) -> bool {
-        Scripts::from_value(inputs).update.is_given()
-    }
-
-    fn reads_local_files(&self, inputs: &Value) -> bool {
-        Watching::from_value(inputs).watch.is_given()
-    }
-
-    fn has_delete(&self, record: &Record) -> bool {
-        Scripts::from_value(&record.inputs).delete.is_given()
-    }
-
-    fn check_delete(&self, scope: &Scope<'_>, record: &Record) -> Result<()> {
-        let Scripts { delete, .. } = scope.read(&record.inputs);
-        refuse_missing(scope, Scripts::DELETE, &delete, &record.inputs, record)
-    }
-
-    async fn delete(&self, scope: &Scope<'_>, record: &Record) -> Result<()> {
-        self.check_delete(scope, record)?;
-        let scripts: Scripts = scope.read(&record.inputs);
-        execute(scope, Invocation::on(record, Operation::Delete, &scripts.delete)).await.map(drop)
-    }
-
-    /// What another `read` printed can't be compared with what this one prints.
-    fn drop_stale_outputs(&self, old: &Record, record: &mut Record) {
-        if record.inputs[Scripts::READ].plain() != old.inputs[Scripts::READ].plain() {
-            forget_observations(record);
-        }
-    }
-
-    fn import(&self) -> Record {
-        let mut outputs = empty_streams();
-        recorded::OUTPUTS.iter().for_each(|key| MissingValue::mark(&mut outputs, key, Some(MissingValue::NeverGiven)));
-        Record { outputs, is_imported: true, ..Record::new(Value::empty_map()) }
+        record.mark_missing(Streams::RESULT, None);
+        Ok(())
     }
 }
 
@@ -178,38 +140,13 @@ pub struct RunFunction;
 
 #[async_trait]
 impl Kind for RunFunction {
-    fn schema(&self) -> Schema {
-        function_schema()
-    }
+    type Inputs = FunctionScript;
 
-    async fn create(&self, scope: &Scope<'_>, record: &mut Record, _: Pass) -> Result<()> {
-        let FunctionScript { command } = scope.read(&record.inputs);
-        let invocation = Invocation::new(Operation::Run, &command, &record.inputs);
-        run_and_record(scope, Invocation { label: FunctionScript::COMMAND, ..invocation }, &mut record.outputs).await?;
-        record.outputs.take(MISSING_KEY);
-        Ok(())
+    async fn create(&self, scope: &Scope<'_>, script: FunctionScript, record: &mut Record, _: Pass) -> Result<()> {
+        let inputs = record.inputs.clone();
+        let invocation = Invocation::new(Operation::Run, &script.command, &inputs);
+        run_and_record(scope, Invocation { label: FunctionScript::COMMAND, ..invocation }, record).await
     }
-}
-
-/// The outputs of a resource that has run nothing. The SDKs demand both streams.
-fn empty_streams() -> Value {
-    Value::from_iter([(Streams::STDOUT, "".into()), (Streams::STDERR, "".into())])
-}
-
-/// The scripts that a verdict runs, in order, each with its label.
-fn chosen_updates<'a>(scripts: &'a Scripts, verdict: &Verdict) -> Result<Vec<(String, &'a Marked<String>)>> {
-    let mut chosen = Vec::new();
-    for name in &verdict.named_updates {
-        let label = format!("updates.{name}");
-        let Some(script) = scripts.named.updates.expose().get(name) else {
-            bail!("a plan runs `{label}`, but another keeps that change back, so nothing was run");
-        };
-        chosen.push((label, script));
-    }
-    let general = [(Scripts::UPDATE, &scripts.update), (Scripts::CREATE, &scripts.create)];
-    let general = general.into_iter().find(|(_, script)| verdict.general_update && script.is_given());
-    chosen.extend(general.map(|(label, script)| (label.to_string(), script)));
-    Ok(chosen)
 }
 
 /// For a preview, marks each output that running the scripts would set.
@@ -226,10 +163,11 @@ fn set_outputs_unknown(scope: &Scope<'_>, scripts: &Scripts, record: &mut Record
     outputs.into_iter().filter(|(_, is_set)| *is_set).for_each(|(key, _)| record.outputs.set(key, Value::Unknown));
 }
 
-/// Runs a script, and puts what it left in `outputs`. Once it has succeeded, nothing may fail the step.
-async fn run_and_record(scope: &Scope<'_>, invocation: Invocation<'_>, outputs: &mut Value) -> Result<()> {
+/// Runs a script, and puts what it left in `record`. Once it has succeeded, nothing may fail the step.
+async fn run_and_record(scope: &Scope<'_>, invocation: Invocation<'_>, record: &mut Record) -> Result<()> {
     let folder = ArtifactFolder::open(scope, invocation.inputs).transpose();
-    execute(scope, invocation).await?.record_in(outputs);
+    execute(scope, invocation).await?.record_in(record);
+    let outputs = &mut record.outputs;
     let Some(folder) = folder else { return Ok(()) };
     // The last command's files must not pass for this one's.
     outputs.take(Artifacts::ASSETS);
@@ -264,10 +202,5 @@ async fn observe(scope: &Scope<'_>, scripts: &Scripts, record: &mut Record) {
         }
         Err(error) => scope.log.warn(format!("the step is recorded, but {error}")),
     }
-    forget_observations(record);
-}
-
-fn forget_observations(record: &mut Record) {
-    record.outputs.take(Observations::OBSERVED);
-    record.outputs.take(Observations::DRIFT);
+    record.forget_observations();
 }

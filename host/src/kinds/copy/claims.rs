@@ -40,8 +40,8 @@ impl Claims<'_> {
         if entries.is_empty() {
             return Ok(());
         }
-        let live = &self.scope.services.live;
-        let own = live.at(&self.scope.address).filter(|_| self.is_update);
+        let live = self.scope.live();
+        let own = if self.is_update { live.at(self.scope.address) } else { None };
         let mut others = live.copies();
         others.retain(|other| self.machine.compare(&other.identity.machine) != Sameness::Different);
         others.retain(|other| !own.as_ref().is_some_and(|own| Arc::ptr_eq(own, other)));
@@ -70,7 +70,7 @@ impl Claims<'_> {
     async fn real_paths_of(&self, other: &LiveResource, files: &dyn Files) -> Result<HashMap<String, String>> {
         let is_relative = other.paths.iter().any(|path| !path.starts_with('/'));
         match &other.record {
-            Some(record) if is_relative && !self.machine.has_user_of(&other.identity.machine) => {
+            Some((_, record)) if is_relative && !self.machine.has_user_of(&other.identity.machine) => {
                 let find = async |remote: Remote<'_>| real_paths(&*files::of_host(remote).await?, &other.paths).await;
                 on_host(self.scope, record, "read", find).await
             }

@@ -19,7 +19,7 @@ use crate::model::schema::Declared;
 use crate::model::value::Value;
 use crate::provider::scope::attempt::within_limits;
 use crate::provider::scope::grants;
-use crate::provider::{Interrupted, Record, Scope};
+use crate::provider::{Abilities, Interrupted, Record, Scope};
 
 /// How many drifted paths a refresh lists.
 const MAX_DRIFTED_NAMED: usize = 20;
@@ -37,19 +37,31 @@ pub fn check_allowed(scope: &Scope<'_>) -> Result<(), Mistake> {
 
 /// Tells the resource from every other, for its journal.
 pub fn identity(scope: &Scope<'_>) -> String {
-    let Subject { project, stack, name, .. } = &scope.subject;
+    let Subject { project, stack, name, .. } = scope.subject;
     format!("{project:?} {stack:?} {name:?}")
 }
 
-/// Whether a delete is to remove the copied files. pulumi-command's records don't say which those are.
+/// Whether a delete is to remove the copied files. A record that another tool wrote doesn't say which those are.
 pub fn removes_files(record: &Record) -> bool {
     SyncOptions::from_value(&record.inputs).delete_on_destroy
         && (!record.outputs[CopyOutputs::COPIED].is_null() || was_cut(record))
 }
 
+/// What a copy can do in either direction.
+pub fn abilities(record: &Record) -> Abilities {
+    Abilities {
+        creates: true,
+        updates: true,
+        // What a cut create left is told by its journal, so there is nothing to guess.
+        tells_existence: was_cut(record),
+        deletes: removes_files(record) || was_cut(record),
+        ..Abilities::default()
+    }
+}
+
 /// Whether the record's last copy was cut off, and may have left temporary files.
-pub fn was_cut(record: &Record) -> bool {
-    record.unsettled.as_ref().is_some_and(|step| *step != Interrupted::Delete)
+fn was_cut(record: &Record) -> bool {
+    record.private.interrupted.as_ref().is_some_and(|step| *step != Interrupted::Delete)
 }
 
 /// What the source had at the last copy, by its paths at the destination.
@@ -107,7 +119,7 @@ pub fn hide_parts_of_paths(scope: &Scope<'_>, record: &Record) {
             continue;
         };
         let folders = folders_up_from(from_home(path)).filter(|folder| !ON_EVERY_HOST.contains(folder));
-        let last = Some(split(path.trim_end_matches('/')).1).filter(|_| key == FetchPaths::LOCAL_PATH);
+        let last = (key == FetchPaths::LOCAL_PATH).then(|| split(path.trim_end_matches('/')).1);
         for part in folders.chain(last) {
             scope.log.hide(|secrets| secrets.learn_maskable(&Value::from(part).into_secret()));
         }
@@ -129,7 +141,7 @@ pub async fn on_host<T>(
         let path = Placement::from_value(&record.inputs).remote_path;
         serde_json::json!({"operation": operation, "host": connection.to_string(), "remotePath": path.known()})
     })?;
-    let (pool, sudo) = (&scope.services.executor.ssh, *access.sudo.expose());
+    let (pool, sudo) = (scope.ssh(), *access.sudo.expose());
     let remote = Remote { pool, connection: &connection, sudo, stop: &stop, log: &scope.log };
     // A stalled download or server heeds no stop, so the wait for it has an end of its own.
     let abandoned = async {

@@ -7,7 +7,7 @@ use wasmcmd_sandbox::paths;
 use super::claims::Claims;
 use super::common::{self, check_allowed, from_home, identity, on_host, recorded_manifest};
 use super::files::{self, LocalFiles};
-use super::inputs::{CopyOutputs, FetchOutputs, FetchPaths, SyncOptions, fetch_schema};
+use super::inputs::{CopyOutputs, FetchOutputs, FetchPaths, SyncOptions};
 use super::manifest::{self, Manifest};
 use super::remote_tree::RemoteTree;
 use super::sync::landing::Landing;
@@ -18,11 +18,11 @@ use crate::decide::{Action, ClassifiedChange, Verdict, Visibility};
 use crate::exec::ssh::Remote;
 use crate::inputs::Observations;
 use crate::model::error::{Context, Mistake, Result, bail, error};
-use crate::model::schema::{Declared, Schema};
+use crate::model::schema::Declared;
 use crate::model::value::{self, Change, Value};
 use crate::provider::scope::attempt::retrying;
 use crate::provider::scope::grants;
-use crate::provider::{DeleteTarget, Kind, Machine, Pass, Record, Scope, async_trait};
+use crate::provider::{Abilities, DeleteTarget, Kind, Machine, Pass, Record, Scope, async_trait};
 
 /// The kind `remote:CopyFromRemote`.
 pub struct Fetches;
@@ -37,8 +37,12 @@ struct LocalTarget {
 
 #[async_trait]
 impl Kind for Fetches {
-    fn schema(&self) -> Schema {
-        fetch_schema()
+    type Inputs = SyncOptions;
+
+    fn abilities(&self, record: &Record) -> Abilities {
+        // With a `localPath` the outputs hold only paths and digests, without which it could delete nothing.
+        let has_public_outputs = record.outputs[FetchOutputs::CONTENT].is_null() && !has_secret_path(record);
+        Abilities { has_public_outputs, ..common::abilities(record) }
     }
 
     async fn check(&self, scope: &Scope<'_>, inputs: &mut Value) -> Result<(), Mistake> {
@@ -46,23 +50,23 @@ impl Kind for Fetches {
         LocalTarget::of(scope, inputs).map(drop)
     }
 
-    async fn create(&self, scope: &Scope<'_>, record: &mut Record, pass: Pass) -> Result<()> {
+    async fn create(&self, scope: &Scope<'_>, _: SyncOptions, record: &mut Record, pass: Pass) -> Result<()> {
         fetch(scope, record, Manifest::new(), pass).await
     }
 
     async fn update(
         &self,
         scope: &Scope<'_>,
-        old: &Record,
+        _: SyncOptions,
+        (old, _): (&Record, &Verdict),
         record: &mut Record,
-        _: &Verdict,
         pass: Pass,
     ) -> Result<()> {
         let is_same_place = old.inputs[FetchPaths::LOCAL_PATH].plain() == record.inputs[FetchPaths::LOCAL_PATH].plain();
         fetch(scope, record, if is_same_place { recorded_manifest(old) } else { Manifest::new() }, pass).await
     }
 
-    async fn read(&self, scope: &Scope<'_>, record: &mut Record) -> Result<()> {
+    async fn read(&self, scope: &Scope<'_>, _: SyncOptions, record: &mut Record) -> Result<()> {
         if record.outputs[CopyOutputs::COPIED].is_null() && record.outputs[FetchOutputs::CONTENT].is_null() {
             return Ok(());
         }
@@ -72,16 +76,10 @@ impl Kind for Fetches {
         Ok(())
     }
 
-    /// What a cut create left is told by its journal, so there is nothing to guess.
-    fn can_tell_existence(&self, record: &Record) -> bool {
-        common::was_cut(record)
-    }
-
-    fn has_delete(&self, record: &Record) -> bool {
-        common::removes_files(record) || common::was_cut(record)
-    }
-
-    async fn delete(&self, scope: &Scope<'_>, record: &Record) -> Result<()> {
+    async fn delete(&self, scope: &Scope<'_>, _: SyncOptions, record: &Record, pass: Pass) -> Result<()> {
+        if pass == Pass::Preview {
+            return Ok(());
+        }
         let Some(target) = LocalTarget::of(scope, &record.inputs)? else { return Ok(()) };
         let Some(local) = target.open_if_there()? else { return Ok(()) };
         let ours = common::removes_files(record).then(|| recorded_manifest(record));
@@ -96,13 +94,9 @@ impl Kind for Fetches {
         .await
     }
 
-    fn needs_host_to_delete(&self) -> bool {
-        false
-    }
-
     /// Another `localPath` is another thing. A missing file is fetched again without a refresh, since a new checkout
     /// has the state and not the file.
-    fn weigh(&self, scope: &Scope<'_>, old: &Record, changes: &mut Vec<ClassifiedChange>) {
+    fn diff(&self, scope: &Scope<'_>, old: &Record, changes: &mut Vec<ClassifiedChange>) {
         for moved in changes.iter_mut().filter(|each| each.change.path.top() == FetchPaths::LOCAL_PATH) {
             if moved.visibility == Visibility::Ordinary && !moved.change.after.as_ref().is_some_and(Value::has_unknown)
             {
@@ -111,7 +105,7 @@ impl Kind for Fetches {
         }
         let Ok(Some(target)) = LocalTarget::of(scope, &old.inputs) else { return };
         let missing = common::expected(old).into_keys().filter(|path| target.whole(path).symlink_metadata().is_err());
-        if let Some(path) = missing.min().filter(|_| !old.has_drifted()) {
+        if let (Some(path), false) = (missing.min(), old.has_drifted()) {
             let after = Some(Value::from(format!("{path} is missing")).secret_if(has_secret_path(old)));
             let change = Change { path: value::Path::of(Observations::OBSERVED), before: None, after };
             changes.push(ClassifiedChange { change, default: Action::Update, visibility: Visibility::Ordinary });
@@ -123,11 +117,6 @@ impl Kind for Fetches {
         let whole = |path: String| Some(target.as_ref()?.whole(&path).to_string_lossy().into_owned());
         let paths = common::expected(record).into_keys().filter_map(whole).collect();
         DeleteTarget { paths: Some(paths), is_local: true, ..DeleteTarget::default() }
-    }
-
-    /// With a `localPath` they hold only paths and digests, without which it could delete nothing.
-    fn outputs_are_public(&self, record: &Record) -> bool {
-        record.outputs[FetchOutputs::CONTENT].is_null() && !has_secret_path(record)
     }
 }
 
@@ -143,7 +132,7 @@ impl LocalTarget {
         }
         let path = grants::writable(scope, given.as_ref()).map_err(|error| error.at(FetchPaths::LOCAL_PATH))?;
         // An earlier fetch may have brought such a link, and its host then chose where this one writes.
-        let (project, typed) = (&scope.services.project, paths::absolute(&scope.services.project, given.as_ref()));
+        let (project, typed) = (scope.project(), paths::absolute(scope.project(), given.as_ref()));
         let inside = paths::resolve(&typed).links.into_iter().find(|link| link.starts_with(project));
         if let Some(link) = inside.or(Some(typed.components().collect()).filter(|typed: &PathBuf| typed.is_symlink())) {
             let fix =
@@ -179,7 +168,7 @@ impl LocalTarget {
     fn top(&self, source: &RemoteTree<'_>) -> String {
         let own = self.path.file_name().unwrap_or_default().to_string_lossy();
         let goes_inside = !source.is_folder() && (self.is_folder || self.path.is_dir());
-        join(&own, source.name().filter(|_| goes_inside).unwrap_or_default())
+        join(&own, if goes_inside { source.name().unwrap_or_default() } else { "" })
     }
 }
 

@@ -135,7 +135,7 @@ fn add_missing_folders(items: &mut BTreeMap<String, Item>) -> Result<()> {
     Ok(())
 }
 
-/// Adds one part at the path `at`. Of two members with one name the first wins, as in Pulumi's own archives.
+/// Adds one part at the path `at`. Of two members with one name the first wins.
 fn add(
     items: &mut BTreeMap<String, Item>,
     at: String,

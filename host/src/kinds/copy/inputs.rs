@@ -10,9 +10,9 @@ use crate::model::value::{Asset, Value};
 #[derive(Declared)]
 pub struct AssetSource {
     /// What to copy. In `wasmcmd.yaml`, a path, `{text: ...}` or `{uri: ...}`.
-    #[field(required, upstream)]
+    #[field(required)]
     pub source: Marked<Option<Asset>>,
-    /// A hash of the source's modes, links and empty folders, which Pulumi's own hash leaves out.
+    /// A hash of the source's modes, links and empty folders, which an asset's own hash leaves out.
     #[field(ty = Type::Text, computed, best_effort, part_of = "source")]
     pub layout_hash: Option<String>,
 }
@@ -21,11 +21,11 @@ pub struct AssetSource {
 #[derive(Declared)]
 pub struct FileSource {
     /// The file to copy.
-    #[field(required, upstream)]
+    #[field(required)]
     pub local_path: Option<String>,
     /// The file's SHA-256.
     ///
-    /// pulumi-command's records lack it, and so does one whose file an earlier resource has yet to make.
+    /// A record that another tool wrote lacks it, and so does one whose file an earlier resource has yet to make.
     #[field(ty = Type::Text, computed, best_effort)]
     pub local_hash: Option<String>,
 }
@@ -34,7 +34,7 @@ pub struct FileSource {
 #[derive(Declared)]
 pub struct Placement {
     /// Where the copy goes on the host.
-    #[field(required, upstream)]
+    #[field(required)]
     pub remote_path: Marked<String>,
     /// `user` or `user:group`, for the files and the folders that the copy makes.
     pub owner: Option<String>,

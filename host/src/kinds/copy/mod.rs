@@ -20,9 +20,12 @@ mod tree;
 
 use self::fetch::Fetches;
 use self::steps::Copies;
-use crate::provider::Kind;
+use crate::provider::{ResourceType, Traits};
 
-/// This folder's kinds.
-pub fn kinds() -> Vec<Box<dyn Kind>> {
-    vec![Box::new(Copies::Asset), Box::new(Copies::OneFile), Box::new(Fetches)]
+pub fn types() -> [ResourceType; 3] {
+    [
+        ResourceType::new(inputs::asset_schema(), Traits::default(), Copies::Asset),
+        ResourceType::new(inputs::file_schema(), Traits::default(), Copies::OneFile),
+        ResourceType::new(inputs::fetch_schema(), Traits { deletes_locally: true, ..Traits::default() }, Fetches),
+    ]
 }

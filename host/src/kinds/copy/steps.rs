@@ -4,7 +4,7 @@ use super::claims::Claims;
 use super::common::{self, check_allowed, from_home, identity, on_host, recorded_manifest};
 use super::files::{self, look_up_owner};
 use super::gather::{check_asset, gather, gather_local, is_missing};
-use super::inputs::{AssetSource, CopyOutputs, FileSource, Placement, SyncOptions, asset_schema, file_schema};
+use super::inputs::{AssetSource, CopyOutputs, FileSource, Placement, SyncOptions};
 use super::manifest::{self, Manifest, Ownership};
 use super::sync::landing::Landing;
 use super::sync::transfer::{self, Transfer};
@@ -14,11 +14,11 @@ use crate::decide::Verdict;
 use crate::exec::ssh::Remote;
 use crate::model::digest::sha256;
 use crate::model::error::{Mistake, Result, bail, error};
-use crate::model::schema::{Declared, Schema};
+use crate::model::schema::Declared;
 use crate::model::value::{Asset, Content, Value};
 use crate::provider::identify::machine;
 use crate::provider::scope::attempt::retrying;
-use crate::provider::{DeleteTarget, Kind, Pass, Record, Scope, async_trait};
+use crate::provider::{Abilities, DeleteTarget, Kind, Pass, Record, Scope, async_trait};
 use crate::support::background::blocking;
 
 /// The mode of secret text, which has none of its own and must not be readable by all.
@@ -35,11 +35,12 @@ pub enum Copies {
 
 #[async_trait]
 impl Kind for Copies {
-    fn schema(&self) -> Schema {
-        match self {
-            Copies::Asset => asset_schema(),
-            Copies::OneFile => file_schema(),
-        }
+    type Inputs = SyncOptions;
+
+    fn abilities(&self, record: &Record) -> Abilities {
+        // The outputs hold only paths and digests, without which the copy could delete nothing.
+        let has_public_outputs = !record.inputs[Placement::REMOTE_PATH].is_secret();
+        Abilities { has_public_outputs, reads_local_files: true, ..common::abilities(record) }
     }
 
     async fn check(&self, scope: &Scope<'_>, inputs: &mut Value) -> Result<(), Mistake> {
@@ -66,24 +67,27 @@ impl Kind for Copies {
         Ok(())
     }
 
-    async fn create(&self, scope: &Scope<'_>, record: &mut Record, pass: Pass) -> Result<()> {
+    async fn create(&self, scope: &Scope<'_>, _: SyncOptions, record: &mut Record, pass: Pass) -> Result<()> {
         self.copy(scope, record, None, pass).await
     }
 
     async fn update(
         &self,
         scope: &Scope<'_>,
-        old: &Record,
+        options: SyncOptions,
+        (old, _): (&Record, &Verdict),
         record: &mut Record,
-        _: &Verdict,
         pass: Pass,
     ) -> Result<()> {
         let [was, is] = [old, &*record].map(|side| machine(scope, &side.inputs));
         // A path that isn't whole starts at its user's home.
         let is_same_home = was.has_user_of(&is) || destination(old).starts_with('/');
-        self.copy(scope, record, Some(old).filter(|_| was.has_address_of(&is) && is_same_home), pass).await?;
-        let SyncOptions { prune, delete_on_destroy, .. } = scope.read(&record.inputs);
-        if pass == Pass::Real && was.has_address_of(&is) && !is_same_home && (prune || delete_on_destroy) {
+        self.copy(scope, record, (was.has_address_of(&is) && is_same_home).then_some(old), pass).await?;
+        if pass == Pass::Real
+            && was.has_address_of(&is)
+            && !is_same_home
+            && (options.prune || options.delete_on_destroy)
+        {
             // The new copy is complete, and failing now would lose the record of it.
             if let Err(cause) = undo(scope, old, Some(recorded_manifest(old)), true).await {
                 scope.log.warn(format!("the files that the earlier user copied are left in that user's home: {cause}"));
@@ -92,7 +96,7 @@ impl Kind for Copies {
         Ok(())
     }
 
-    async fn read(&self, scope: &Scope<'_>, record: &mut Record) -> Result<()> {
+    async fn read(&self, scope: &Scope<'_>, _: SyncOptions, record: &mut Record) -> Result<()> {
         let expected = common::expected(record);
         if expected.is_empty() {
             return Ok(());
@@ -104,20 +108,10 @@ impl Kind for Copies {
         Ok(())
     }
 
-    /// What a cut create left is told by its journal, so there is nothing to guess.
-    fn can_tell_existence(&self, record: &Record) -> bool {
-        common::was_cut(record)
-    }
-
-    fn has_delete(&self, record: &Record) -> bool {
-        common::removes_files(record) || common::was_cut(record)
-    }
-
-    fn reads_local_files(&self, _: &Value) -> bool {
-        true
-    }
-
-    async fn delete(&self, scope: &Scope<'_>, record: &Record) -> Result<()> {
+    async fn delete(&self, scope: &Scope<'_>, _: SyncOptions, record: &Record, pass: Pass) -> Result<()> {
+        if pass == Pass::Preview {
+            return Ok(());
+        }
         let ours = common::removes_files(record).then(|| recorded_manifest(record));
         let is_only_tidying = ours.is_none();
         match undo(scope, record, ours, false).await {
@@ -131,11 +125,6 @@ impl Kind for Copies {
 
     fn delete_target(&self, _: &Scope<'_>, record: &Record) -> DeleteTarget {
         DeleteTarget { paths: Some(common::expected(record).into_keys().collect()), ..DeleteTarget::default() }
-    }
-
-    /// They hold only paths and digests, without which the copy could delete nothing.
-    fn outputs_are_public(&self, record: &Record) -> bool {
-        !Placement::from_value(&record.inputs).remote_path.is_secret()
     }
 }
 
@@ -160,7 +149,11 @@ impl Copies {
             let is_local = self.source(&record.inputs).is_some_and(|asset| !matches!(asset.content, Content::Uri(_)));
             let is_repair = |old: &&Record| {
                 let is_all_put = recorded_manifest(old).values().all(|(ownership, _)| *ownership != Ownership::Found);
-                is_local && is_all_put && old.has_drifted() && old.unsettled.is_none() && old.inputs == record.inputs
+                is_local
+                    && is_all_put
+                    && old.has_drifted()
+                    && old.private.interrupted.is_none()
+                    && old.inputs == record.inputs
             };
             let copied = old.filter(is_repair).map_or(Value::Unknown, |old| old.outputs[CopyOutputs::COPIED].clone());
             record.outputs.set(CopyOutputs::COPIED, copied);
@@ -170,7 +163,9 @@ impl Copies {
         // Sending a file again is harmless, so any failure may be retried.
         let manifest = retrying(scope, &scope.read(&record.inputs), |_| true, once).await?;
         // A file that was missing at Check has been made since, and later edits are measured from this.
-        if let Some(file) = self.source(&record.inputs).filter(|_| self.lacks_hash(scope, &record.inputs)) {
+        if self.lacks_hash(scope, &record.inputs)
+            && let Some(file) = self.source(&record.inputs)
+        {
             record.inputs.set(FileSource::LOCAL_HASH, digest(scope, &file).await.map(Value::from).unwrap_or_default());
         }
         let is_secret = [AssetSource::SOURCE, Placement::REMOTE_PATH].iter().any(|key| record.inputs[key].is_secret());
@@ -202,7 +197,7 @@ impl Copies {
             record.inputs[AssetSource::SOURCE].is_secret() && matches!(asset.content, Content::Text(_));
         let private = (is_secret_text && scope.schema.declares(SyncOptions::MODE)).then_some(PRIVATE_MODE);
         tree.prepare_modes(sync_options.mode.map(|mode| mode.0).or(private));
-        let is_hashed_file = scope.setup.terms.assets_are_hashed
+        let is_hashed_file = scope.options.assets_are_hashed
             && !asset.is_archive
             && matches!(tree.top(), Some(Item::File { .. }))
             && !matches!(asset.content, Content::Uri(_));
@@ -217,7 +212,7 @@ impl Copies {
             owner,
             prune: sync_options.prune,
             modes: match sync_options.mode {
-                _ if scope.setup.terms.copies_in_place => Modes::InPlace,
+                _ if scope.options.copies_in_place => Modes::InPlace,
                 Some(_) => Modes::Given,
                 None => Modes::Inherited,
             },

@@ -46,8 +46,9 @@ pub fn declare(document: &Document, own: &[TypedField], has_remote_types: bool) 
     let is_taken =
         |name: &&String| ENGINES_KEYS.contains(&name.as_str()) || ours.iter().any(|field| field.name == **name);
     if let Some(name) = own.iter().map(|each| &each.field.name).find(is_taken) {
-        return Err(document
-            .error(&Path::of(Manifest::CONFIG).key(name), "Pulumi or wasmcmd uses this name. Call it something else"));
+        return Err(
+            document.error(&Path::of(Manifest::CONFIG).key(name), "this name is reserved. Call it something else")
+        );
     }
     Ok(Object::new(
         "index:Provider",

@@ -9,19 +9,18 @@ use super::manifest::fields::fill_defaults;
 use super::manifest::template::{Slot, Template};
 use super::manifest::types::{DEFAULTED, PackageType, slot_of};
 use super::manifest::{CommonManifest, ResourceManifest};
-use super::printed;
 use super::source::bundle::own_plugin;
 use super::source::origin::Origin;
 use super::variables::{is_passable, variables};
 use crate::exec::PackageFiles;
 use crate::fetch::Source;
-use crate::inputs::{Attempts, DeciderInput, Deciding, NamedUpdates, RemoteAccess, Running, Sandbox, Shell};
+use crate::inputs::{Attempts, DeciderInput, Deciding, RemoteAccess, Running, Sandbox, Scripts, Shell, Stability};
 use crate::kinds::Watching;
 use crate::model::error::{Mistake, Result};
 use crate::model::schema::{Declared, Role};
 use crate::model::value::{Path, Value};
 use crate::provider::script::{Invocation, Ran, check_total_len, execute};
-use crate::provider::{Framing, Scope};
+use crate::provider::{Scope, Traits};
 
 /// The key, among the inputs of one step, of the variables that only that step has. A null takes one away.
 const STEP_VARIABLES: &str = "__variables";
@@ -60,29 +59,14 @@ pub struct PackageContext {
     fixed: Value,
     /// The grants of the package and of the type together, with their placeholders.
     grants: Value,
-    defaults: Value,
-}
-
-/// Adds the grants of `more` to `all`. Lists are joined, and either may turn the sandbox off.
-fn add_grants(all: &mut Value, more: &Value) {
-    for (key, added) in more.entries() {
-        let joined = match added.plain() {
-            Value::List(items) => Value::List([all[key].items(), items].concat()),
-            Value::Map(_) => {
-                all[key].entries().chain(added.entries()).map(|(key, value)| (key, value.clone())).collect()
-            }
-            Value::Bool(true) if all[key].as_bool() == Some(false) => continue,
-            _ => added.clone(),
-        };
-        all.set(key, joined);
-    }
 }
 
 impl PackageContext {
-    /// The frame of `ty`, in the package that `shared` describes.
     pub fn new(shared: Arc<Shared>, ty: Arc<PackageType>) -> PackageContext {
-        let passed_on = [Attempts::TIMEOUT, Attempts::RETRY, Shell::INTERPRETER, NamedUpdates::UPDATES];
-        let mut fixed: Value = passed_on.into_iter().map(|key| (key, ty.declared[key].clone())).collect();
+        let passed_on = Attempts::object().keys().chain(Scripts::object().keys()).chain([Shell::INTERPRETER]);
+        let mut fixed: Value = passed_on.map(|key| (key, ty.declared[key].clone())).collect();
+        let stable = ty.outputs.iter().filter(|each| each.is_stable || ty.id() == Some(&each.field.name));
+        fixed.set(Stability::STABLE_OUTPUTS, stable.map(|each| Value::from(&*each.field.name)).collect::<Value>());
         let pin = |decider: &Value| {
             let mut pinned = decider.clone();
             if let Some(digest) = own_plugin(decider).and_then(|path| shared.plugins.get(path)) {
@@ -107,12 +91,30 @@ impl PackageContext {
         )]);
         [&shared.sandbox, &ty.declared[CommonManifest::SANDBOX], &dir]
             .into_iter()
-            .for_each(|more| add_grants(&mut grants, more));
+            .for_each(|more| Sandbox::merge(&mut grants, more));
+        PackageContext { shared, ty, fixed, grants }
+    }
 
-        let access =
-            [(RemoteAccess::CONNECTION, &shared.settings.connection), (RemoteAccess::SUDO, &shared.settings.sudo)];
-        let defaults = access.into_iter().filter(|_| ty.is_remote).map(|(key, value)| (key, value.clone())).collect();
-        PackageContext { shared, ty, fixed, grants, defaults }
+    /// All that the provider must know to run this type's scripts as it runs any other.
+    pub fn traits(self: &Arc<Self>) -> Traits {
+        let mut defaults = Value::empty_map();
+        if self.ty.is_remote {
+            defaults.set(RemoteAccess::CONNECTION, self.shared.settings.connection.clone());
+            defaults.set(RemoteAccess::SUDO, self.shared.settings.sudo.clone());
+        }
+        let context = self.clone();
+        let shared = self.shared.clone();
+        Traits {
+            settings: Some(Box::new(move |inputs| context.settings(inputs))),
+            defaults: Some(defaults),
+            config: self.shared.config.clone(),
+            files: Some(self.shared.package_files.clone()),
+            plugins: Some(Box::new(move |path| shared.plugin(path))),
+            package: Some(self.shared.label.clone()),
+            has_ids: self.ty.schema.role == Role::Resource,
+            has_own_grants: true,
+            ..Traits::default()
+        }
     }
 
     /// The values of the type's own inputs.
@@ -125,7 +127,7 @@ impl PackageContext {
         let defaulted: Value = fill_defaults(&self.ty.inputs, inputs).into_iter().map(Value::from).collect();
         inputs.set(DEFAULTED, defaulted);
         for (key, value) in self.own_inputs(inputs) {
-            if variables("", [(key, value)].into_iter()).any(|(_, text)| !text.is_unknown() && !is_passable(&text)) {
+            if variables("INPUT", [(key, value)].into_iter()).any(|each| !each.1.is_unknown() && !is_passable(&each)) {
                 return Err(Mistake::at(
                     key,
                     "this is over 128 KiB as JSON, which no script can be passed. Make it smaller",
@@ -172,9 +174,8 @@ impl PackageContext {
         inputs.set(STEP_VARIABLES, step_variables);
         execute(scope, Invocation { inputs: &inputs, ..invocation }).await
     }
-}
 
-impl Framing for PackageContext {
+    /// The inputs that a plain command would have in this resource's place.
     fn settings(&self, inputs: &Value) -> Value {
         let (mut settings, declared) = (self.fixed.clone(), &self.ty.declared);
         let mut environment = settings.take(Running::ENVIRONMENT);
@@ -187,47 +188,25 @@ impl Framing for PackageContext {
             _ => (key.clone(), grant.clone()),
         };
         let mut sandbox: Value = self.grants.entries().map(fill).collect();
-        add_grants(&mut sandbox, &self.shared.settings.sandbox);
+        Sandbox::merge(&mut sandbox, &self.shared.settings.sandbox);
         settings.set(Running::SANDBOX, sandbox);
         settings.set(Shell::DIR, self.fill(Slot::Path, &declared[CommonManifest::DIR], inputs));
         if !declared[ResourceManifest::WATCH].is_null() {
             settings.set(Watching::WATCH, self.fill_all(Slot::Glob, &declared[ResourceManifest::WATCH], inputs));
         }
-        RemoteAccess::object()
-            .keys()
-            .filter(|_| self.ty.is_remote)
-            .for_each(|key| settings.set(key, inputs[key].clone()));
+        if self.ty.is_remote {
+            RemoteAccess::object().keys().for_each(|key| settings.set(key, inputs[key].clone()));
+        }
         settings
     }
+}
 
-    fn config(&self) -> &Value {
-        &self.shared.config
-    }
-
-    fn defaults(&self) -> &Value {
-        &self.defaults
-    }
-
-    fn package_files(&self) -> &PackageFiles {
-        &self.shared.package_files
-    }
-
-    fn plugin(&self, path: &str) -> Option<Source> {
-        let (path, digest) = self.shared.plugins.get_key_value(path.trim_start_matches("./"))?;
-        let (shared, wanted, digest) = (self.shared.clone(), path.clone(), digest.clone());
+impl Shared {
+    /// Where to get the package's own plugin with this path, if it has one.
+    fn plugin(self: &Arc<Self>, path: &str) -> Option<Source> {
+        let (path, digest) = self.plugins.get_key_value(path.trim_start_matches("./"))?;
+        let (shared, wanted, digest) = (self.clone(), path.clone(), digest.clone());
         let fetch = Arc::new(move |ceilings: &[_]| shared.origin.plugin(&shared.project, &wanted, &digest, ceilings));
-        Some(Source::Packaged { written: path.clone(), is_download: self.shared.origin.is_download(), fetch })
-    }
-
-    fn has_secret_outputs(&self) -> bool {
-        self.ty.outputs.iter().any(printed::holds_secret)
-    }
-
-    fn with_secrets_marked(&self, printed: Value) -> Value {
-        printed::with_secrets_marked(&self.ty.outputs, printed)
-    }
-
-    fn label(&self) -> &str {
-        &self.shared.label
+        Some(Source::Packaged { written: path.clone(), is_download: self.origin.is_download(), fetch })
     }
 }

@@ -3,8 +3,6 @@
 use std::path::Path as FilePath;
 use std::sync::Arc;
 
-use serde_json::Value as Json;
-
 use super::config::{self, Settings};
 use super::context::{PackageContext, Shared};
 use super::function::PackageFunction;
@@ -17,14 +15,13 @@ use super::source::bundle::{MANIFEST, read_manifest};
 use super::source::definition::Definition;
 use crate::config::yaml::{Document, Node};
 use crate::exec::PackageFiles;
-use crate::frontends::pulumi::schema::{OWN_PACKAGE, PulumiPackage, UPSTREAM_PACKAGE};
 use crate::model::error::{Mistake, Result, error};
-use crate::model::schema::{Declared, Object, Role, Schema};
+use crate::model::schema::{Declared, Object, Role};
 use crate::model::value::{Path, Value};
-use crate::provider::{Kind, Registry};
+use crate::provider::{Registry, ResourceType};
 
 /// The words that start other types than a package's.
-const RESERVED_NAMES: [&str; 7] = [OWN_PACKAGE, UPSTREAM_PACKAGE, "pulumi", "local", "remote", "index", "settings"];
+const RESERVED_NAMES: [&str; 7] = ["wasmcmd", "command", "pulumi", "local", "remote", "index", "settings"];
 
 /// A package that is ready to be configured.
 pub struct Package {
@@ -137,7 +134,7 @@ impl Package {
         deleting.peek().is_some() && deleting.all(|ty| !has(ty, ResourceManifest::READ))
     }
 
-    /// Its kinds, under a checked configuration. `label` is what their frames call that.
+    /// Its types, under a checked configuration. `label` is what the front end calls the two together.
     pub fn registry(&self, config: Value, project: &FilePath, label: &str) -> Registry {
         let shared = Arc::new(Shared {
             settings: Settings::from_value(&config),
@@ -151,29 +148,14 @@ impl Package {
             project: project.into(),
             label: label.into(),
         });
-        let mut registry = Registry::default();
-        for ty in &self.types {
-            let frame = PackageContext::new(shared.clone(), ty.clone());
-            let kind: Box<dyn Kind> = if ty.schema.role == Role::Resource {
-                Box::new(PackageResource::new(frame))
-            } else {
-                Box::new(PackageFunction(frame))
-            };
-            registry.add(kind);
-        }
-        registry
-    }
-
-    /// The schema from which Pulumi generates its SDKs. It holds the definition, which the engine then stores.
-    pub fn pulumi_schema(&self) -> Result<Json> {
-        let kinds: Vec<&Schema> = self.types.iter().map(|ty| &ty.schema).collect();
-        let mut schema = PulumiPackage { name: &self.name, kinds: &kinds, provider: &self.config }.to_json();
-        let parameter =
-            base64::Engine::encode(&base64::prelude::BASE64_STANDARD, serde_json::to_vec(&self.definition)?);
-        (schema["version"], schema["description"]) = (self.version.as_str().into(), self.description.as_str().into());
-        schema["parameterization"] = serde_json::json!({"baseProvider": {"name": OWN_PACKAGE, "version": crate::VERSION}, "parameter": parameter});
-        schema.as_object_mut().map(|keys| keys.remove("license"));
-        Ok(schema)
+        let configure = |ty: &Arc<PackageType>| {
+            let context = Arc::new(PackageContext::new(shared.clone(), ty.clone()));
+            match ty.schema.role {
+                Role::Resource => ResourceType::new(ty.schema.clone(), context.traits(), PackageResource(context)),
+                Role::Function => ResourceType::new(ty.schema.clone(), context.traits(), PackageFunction(context)),
+            }
+        };
+        self.types.iter().map(configure).collect()
     }
 }
 

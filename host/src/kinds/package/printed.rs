@@ -4,14 +4,15 @@ use super::manifest::fields::{self, TypedField};
 use crate::model::error::{Error, Result, bail, error};
 use crate::model::schema::{Completeness, Object, comparable};
 use crate::model::value::{self, Secret, Value};
-use crate::provider::Scope;
-use crate::provider::script::missing::MissingValue;
+use crate::provider::record::missing::MissingValue;
+use crate::provider::script::check_portable;
+use crate::provider::{Record, Scope};
 
 /// Stands for the variable of a secret that only the thing itself has told us.
 const NO_VARIABLE: &str = "the secret that a refresh found";
 
 /// The object in what the script `label` printed. The error quotes none of it, since it may hold a secret.
-pub fn parse(label: &str, stdout: &Value) -> Result<Value> {
+pub fn parse(scope: &Scope<'_>, label: &str, stdout: &Value) -> Result<Value> {
     let advice = "Print everything else to stderr";
     let json: serde_json::Value = serde_json::from_str(stdout.as_str().unwrap_or_default())
         .map_err(|cause| error!("`{label}` must print one JSON object: {cause}. {advice}"))?;
@@ -19,8 +20,7 @@ pub fn parse(label: &str, stdout: &Value) -> Result<Value> {
     if printed.as_map().is_none() {
         bail!("`{label}` must print one JSON object, and printed {}", printed.kind_name());
     }
-    printed
-        .check_portable()
+    check_portable(scope, &printed)
         .map(|()| printed)
         .map_err(|reason| error!("what `{label}` printed can't be used: {reason}"))
 }
@@ -29,54 +29,22 @@ pub fn parse(label: &str, stdout: &Value) -> Result<Value> {
 fn fit(field: &TypedField, printed: &Value) -> Result<Value> {
     let mut value = printed.clone();
     drop_undeclared(field, &mut value);
-    let mut value = field.fit(value, Completeness::Partial)?;
-    mark_secrets(field, &mut value);
-    Ok(value)
+    Ok(field.field.with_secrets_marked(field.fit(value, Completeness::Partial)?))
 }
 
-/// Calls `visit` for each value right inside `value`, with its field.
-fn each_inside(field: &TypedField, value: &mut Value, visit: fn(&TypedField, &mut Value)) {
+fn drop_undeclared(field: &TypedField, value: &mut Value) {
     match (value.plain_mut(), field.inner.first()) {
         (Value::Map(map), _) if field.is_object() => {
-            map.iter_mut().for_each(|(key, each)| {
-                fields::find(&field.inner, key).into_iter().for_each(|inner| visit(inner, each))
-            });
+            map.retain(|key, each| fields::find(&field.inner, key).map(|inner| drop_undeclared(inner, each)).is_some());
         }
-        (Value::Map(map), Some(item)) => map.values_mut().for_each(|each| visit(item, each)),
-        (Value::List(items), Some(item)) => items.iter_mut().for_each(|each| visit(item, each)),
+        (Value::Map(map), Some(item)) => map.values_mut().for_each(|each| drop_undeclared(item, each)),
+        (Value::List(items), Some(item)) => items.iter_mut().for_each(|each| drop_undeclared(item, each)),
         _ => {}
     }
 }
 
-fn drop_undeclared(field: &TypedField, value: &mut Value) {
-    if let (true, Value::Map(map)) = (field.is_object(), value.plain_mut()) {
-        map.retain(|key, _| fields::find(&field.inner, key).is_some());
-    }
-    each_inside(field, value, drop_undeclared);
-}
-
-fn mark_secrets(field: &TypedField, value: &mut Value) {
-    each_inside(field, value, mark_secrets);
-    *value = std::mem::take(value).secret_if(field.field.is.secret);
-}
-
-/// Whether `field` is secret, or has a field inside it that is.
-pub fn holds_secret(field: &TypedField) -> bool {
-    field.field.is.secret || field.inner.iter().any(holds_secret)
-}
-
-/// What `printed` has of the `outputs`, with the secret ones marked. They need not fit their types.
-pub fn with_secrets_marked(outputs: &[TypedField], mut printed: Value) -> Value {
-    let marked = |field: &TypedField| {
-        let mut value = Some(printed.take(&field.field.name)).filter(|value| !value.is_null())?;
-        mark_secrets(field, &mut value);
-        Some((field.field.name.clone(), value))
-    };
-    outputs.iter().filter_map(marked).collect()
-}
-
 /// Sets each of the `outputs` that `printed` has. Returns what is wrong with those that don't fit, which are left out.
-pub fn take_outputs(outputs: &[TypedField], printed: &Value, recorded: &mut Value) -> Vec<Error> {
+pub fn take_outputs(outputs: &[TypedField], printed: &Value, record: &mut Record) -> Vec<Error> {
     let mut misfits = Vec::new();
     for field in outputs {
         let (name, Some(value)) = (&field.field.name, printed.as_map().and_then(|map| map.get(&field.field.name)))
@@ -84,8 +52,8 @@ pub fn take_outputs(outputs: &[TypedField], printed: &Value, recorded: &mut Valu
             continue;
         };
         let fitted = if value.is_null() { Ok(Value::Null) } else { fit(field, value) };
-        MissingValue::mark(recorded, name, fitted.is_err().then_some(MissingValue::NeverGiven));
-        recorded.set(name, fitted.map_err(|misfit| misfits.push(misfit)).unwrap_or_default());
+        record.mark_missing(name, fitted.is_err().then_some(MissingValue::NeverGiven));
+        record.outputs.set(name, fitted.map_err(|misfit| misfits.push(misfit)).unwrap_or_default());
     }
     misfits
 }

@@ -3,14 +3,14 @@
 use super::context::PackageContext;
 use super::manifest::fields::{self, TypedField, fill_defaults};
 use super::manifest::template::spell;
-use super::manifest::types::ID;
 use super::upgrade::refit;
 use super::variables::{CHANGED_VARIABLE, ID_VARIABLE, is_passable, variable_name, variables};
 use crate::inputs::Action;
 use crate::model::schema::comparable;
 use crate::model::value::{self, Value};
 use crate::provider::identify::target_of_script;
-use crate::provider::script::missing::{MissingInput, MissingValue};
+use crate::provider::record::missing::MissingValue;
+use crate::provider::script::missing::MissingInput;
 use crate::provider::{DeleteTarget, GENERATED_ID, Record, ScriptText};
 
 /// Whether `id` is text that names nothing. In a path or a URL, it would stand for all that the parent holds.
@@ -26,7 +26,7 @@ impl PackageContext {
 
     /// The output that is the id, if one is.
     pub fn id_output(&self) -> Option<&str> {
-        self.ty.id().filter(|_| self.id_input().is_none())
+        if self.id_input().is_some() { None } else { self.ty.id() }
     }
 
     /// The id as the inputs give it. Null if only the thing can tell.
@@ -37,7 +37,7 @@ impl PackageContext {
     /// The id of a record, if it has one.
     pub fn id<'v>(&self, record: &'v Record) -> Option<&'v Value> {
         // A record from a version with another `id` has its own.
-        let places = [self.id_among(&record.inputs), &record.outputs[ID]];
+        let places = [self.id_among(&record.inputs), &record.private.id];
         places.into_iter().find(|id| !id.is_null() && !id.is_unknown() && !is_blank(id))
     }
 
@@ -67,12 +67,7 @@ impl PackageContext {
         let before = old.into_iter().flat_map(|old| variables("OLD", self.own_inputs(&old.inputs)));
         let changed = old.map(|old| (CHANGED_VARIABLE.to_string(), self.changed_inputs(old, record).join(" ").into()));
         let id = self.id(old.unwrap_or(record)).map(|id| (ID_VARIABLE.to_string(), Value::from(spell(id))));
-        variables("OUTPUT", outputs)
-            .chain(before)
-            .chain(changed)
-            .chain(id)
-            .filter(|(_, value)| is_passable(value))
-            .collect()
+        variables("OUTPUT", outputs).chain(before).chain(changed).chain(id).filter(is_passable).collect()
     }
 
     fn changed_inputs(&self, old: &Record, new: &Record) -> Vec<&str> {
@@ -83,15 +78,15 @@ impl PackageContext {
 
     /// The values of `record` that a script can't be given. `old` is the record before an update.
     pub fn missing_values(&self, record: &Record, old: Option<&Record>) -> Vec<MissingInput> {
-        let of = |values: &Value, prefix: &str, each: &TypedField, is_due: bool| {
+        let of = |record: &Record, prefix: &str, each: &TypedField, is_due: bool| {
             let variable = Some(variable_name(prefix, &each.field.name));
-            MissingInput::of(values, &each.field.name, variable, is_due.then_some(MissingValue::NeverGiven))
+            MissingInput::of(record, &each.field.name, variable, is_due.then_some(MissingValue::NeverGiven))
         };
         let is_due = |each: &TypedField| each.field.is.required || each.field.is.secret;
-        let outputs = self.ty.outputs.iter().flat_map(|each| of(&record.outputs, "OUTPUT", each, is_due(each)));
+        let outputs = self.ty.outputs.iter().flat_map(|each| of(record, "OUTPUT", each, is_due(each)));
         let inputs = self.ty.inputs.iter().flat_map(|each| match old {
-            Some(old) => of(&old.inputs, "OLD", each, false),
-            None => of(&record.inputs, "INPUT", each, each.field.is.required),
+            Some(old) => of(old, "OLD", each, false),
+            None => of(record, "INPUT", each, each.field.is.required),
         });
         outputs.chain(inputs).collect()
     }
@@ -135,7 +130,7 @@ impl PackageContext {
             self.ty.outputs.iter().map(|each| &each.field.name).filter(|key| text.names(&variable_name("OUTPUT", key)));
         match keys.map(|key| record.outputs[key].clone()).collect::<Vec<_>>() {
             named if named.is_empty() => Value::Null,
-            _ if record.outputs.entries().next().is_none() => Value::Unknown,
+            _ if record.awaits_outputs() => Value::Unknown,
             named => Value::List(named),
         }
     }

@@ -3,8 +3,8 @@
 use heck::ToShoutySnakeCase;
 
 use super::manifest::template::spell;
+use crate::model::schema::units::fits_in_variable;
 use crate::model::value::{Secret, Value};
-use crate::provider::script::missing::MissingValue;
 
 /// The variable that holds a thing's id.
 pub const ID_VARIABLE: &str = "WASMCMD_ID";
@@ -35,6 +35,6 @@ fn as_text(value: &Value) -> Value {
 }
 
 /// Whether a command can be given this variable.
-pub fn is_passable(value: &Value) -> bool {
-    value.as_str().is_some_and(|text| MissingValue::in_variable(text).is_none())
+pub fn is_passable((name, value): &(String, Value)) -> bool {
+    value.as_str().is_some_and(|text| fits_in_variable(name, text))
 }

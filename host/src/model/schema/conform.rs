@@ -4,15 +4,13 @@
 
 use super::declaration::{Field, Object, Type};
 use super::filled::{DEFAULTS_KEY, note_filled};
-use super::units;
+use super::units::{self, MAX_WORD_LEN, fits_in_variable};
 use crate::model::error::{Error, Mistake, suggest};
 use crate::model::value::{Number, Path, Secrecy, Segment, Value};
 
-/// The longest argument, or variable with its name, that Linux lets a process start with.
-const MAX_WORD_LEN: usize = (128 << 10) - 1;
 const TOO_LONG: &str = "this is over 128 KiB, which no command can be started with. Pass it through `stdin` or a file";
 
-/// Only Pulumi passes a number without its digits.
+/// For a number that has come as a double, without its digits.
 const LOSES_SPELLING: &str = "a fraction or a very large number loses its spelling on the way (1.10 arrives as 1.1). \
     Quote it, or turn an output into text first";
 
@@ -96,8 +94,9 @@ impl Checker<'_> {
                     if matches!(ty, Type::Variables) && (key.is_empty() || key.contains(['=', '\0'])) {
                         self.fail(&path.key(key), "a variable's name can't be empty, or hold `=` or NUL");
                     }
-                    let len = each.as_str().map_or(0, str::len);
-                    if matches!(ty, Type::Variables) && len <= MAX_WORD_LEN && key.len() + 1 + len > MAX_WORD_LEN {
+                    // What is wrong with the text alone is reported below.
+                    let text = each.as_str().filter(|text| fits_in_variable("", text));
+                    if matches!(ty, Type::Variables) && text.is_some_and(|text| !fits_in_variable(key, text)) {
                         self.fail(&path.key(key), TOO_LONG);
                     }
                     self.check(ty.inside(&Segment::Any), each, &path.key(key), secret);
@@ -139,7 +138,11 @@ impl Checker<'_> {
         if let Some((_, reason)) = object.withheld.iter().find(|(withheld, _)| withheld == key) {
             return reason.to_string();
         }
-        let fix = match self.siblings.iter().find(|sibling| path.is_root() && sibling.field(key).is_some()) {
+        let fix = match self
+            .siblings
+            .iter()
+            .find(|sibling| path.is_root() && sibling.field(key).is_some_and(|field| !field.is.package_defined))
+        {
             Some(owner) => format!("It belongs to `{}`, and this resource's `type` is `{}`", owner.token, object.token),
             None => suggest(key, object.fields.iter().filter(|field| !field.is.computed).map(|field| &*field.name)),
         };
@@ -177,7 +180,7 @@ fn coerce(ty: &Type, value: &Value, secret: bool) -> Result<Option<Value>, Strin
     let wrong = |wanted: &str| Err(format!("expected {wanted}, found {}", value.kind_name()));
     match (ty, value) {
         (Type::Word, Value::Text(text)) if text.contains('\0') => Err("this can't hold a NUL byte".into()),
-        (Type::Word, Value::Text(text)) if text.len() > MAX_WORD_LEN => Err(TOO_LONG.into()),
+        (Type::Word, Value::Text(text)) if text.len() >= MAX_WORD_LEN => Err(TOO_LONG.into()),
         (Type::Text | Type::Word, Value::Text(_)) | (Type::Bool, Value::Bool(_)) => Ok(None),
         (Type::Text | Type::Word, Value::Bool(flag)) => Ok(Some(flag.to_string().into())),
         (Type::Text | Type::Word, Value::Number(number)) => match number.spelling() {

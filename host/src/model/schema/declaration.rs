@@ -32,7 +32,7 @@ pub enum Type {
     Any,
     /// Any value. In `wasmcmd.yaml` a number keeps its spelling, so that 1.1 and 1.10 differ.
     Trigger,
-    /// One of some words. The first field is the type's token in the Pulumi schema.
+    /// One of some words. The first field is the type's token in an SDK.
     Choice(String, Vec<String>),
     /// A list of one type.
     List(Box<Type>),
@@ -42,9 +42,9 @@ pub enum Type {
     Variables,
     /// A map with declared keys.
     Object(Arc<Object>),
-    /// One file, as Pulumi describes it.
+    /// One file.
     Asset,
-    /// Several files, as Pulumi describes them.
+    /// Several files.
     Archive,
     /// Either of those.
     AssetOrArchive,
@@ -53,7 +53,7 @@ pub enum Type {
 }
 
 impl Type {
-    /// One of `words`, known to Pulumi as `token`.
+    /// One of `words`, known to an SDK as `token`.
     pub fn choice<'a>(token: &str, words: impl IntoIterator<Item = &'a str>) -> Type {
         Type::Choice(token.into(), words.into_iter().map(String::from).collect())
     }
@@ -81,6 +81,23 @@ impl Type {
     /// The declared keys, if it is an object.
     pub fn as_object(&self) -> Option<&Object> {
         if let Type::Object(object) = self.unchecked() { Some(object) } else { None }
+    }
+
+    fn mark_secrets(&self, value: &mut Value) {
+        match (self.unchecked(), value.plain_mut()) {
+            (Type::Object(object), Value::Map(map)) => {
+                for (field, each) in map.iter_mut().filter_map(|(key, each)| Some((object.field(key)?, each))) {
+                    *each = field.with_secrets_marked(std::mem::take(each));
+                }
+            }
+            (Type::List(item) | Type::Map(item), Value::Map(map)) => {
+                map.values_mut().for_each(|each| item.mark_secrets(each))
+            }
+            (Type::List(item) | Type::Map(item), Value::List(items)) => {
+                items.iter_mut().for_each(|each| item.mark_secrets(each))
+            }
+            _ => {}
+        }
     }
 
     /// The type of what lies at `segment` inside a value of this type.
@@ -124,9 +141,7 @@ pub struct Flags {
     /// It is secret however it was given. Of a secret object, only the secret fields are masked:
     /// a connection's host and user are in every other message.
     pub secret: bool,
-    /// pulumi-command has it too.
-    pub upstream: bool,
-    /// Check writes the default into the inputs, as pulumi-command does.
+    /// Check writes the default into the inputs.
     pub filled: bool,
     /// While it is true, Check fills in no default beside it, since those come from elsewhere.
     pub stops_filling: bool,
@@ -161,9 +176,25 @@ impl Field {
         Field { name: name.into(), ty, doc: doc.into(), default: None, part_of: None, is: Flags::default() }
     }
 
-    /// Whether it is ours to keep track with, and no user's or SDK's business. Pulumi doesn't show such keys.
+    /// Whether it is ours to keep track with, and no user's or SDK's business.
     pub fn is_hidden(&self) -> bool {
         self.name.starts_with("__")
+    }
+
+    /// Whether it is secret, or has a field at any depth inside it that is.
+    pub fn holds_secret(&self) -> bool {
+        let mut ty = self.ty.unchecked();
+        while let Type::List(item) | Type::Map(item) = ty {
+            ty = item.unchecked();
+        }
+        self.is.secret || ty.as_object().is_some_and(|object| object.fields.iter().any(Field::holds_secret))
+    }
+
+    /// `value`, with those parts marked. It need not fit the type.
+    pub fn with_secrets_marked(&self, mut value: Value) -> Value {
+        self.ty.mark_secrets(&mut value);
+        let is_secret = self.is.secret && !value.is_null();
+        value.secret_if(is_secret)
     }
 
     /// Gives it a narrower type than its Rust type implies.
@@ -187,7 +218,7 @@ impl Field {
         Field { part_of: Some(whole), ..self }
     }
 
-    flag_setters!(required, defaultable, bookkeeping, secret, upstream, stops_filling, keeps_empty);
+    flag_setters!(required, defaultable, bookkeeping, secret, stops_filling, keeps_empty);
     flag_setters!(computed, best_effort, printed);
 }
 
@@ -259,14 +290,12 @@ pub struct Schema {
     pub inputs: Arc<Object>,
     /// What it has besides its inputs, which are outputs too.
     pub outputs: Vec<Field>,
-    /// Values that apply to each resource though nobody gave them and no record holds them.
-    pub implied: Value,
 }
 
 impl Schema {
     /// The schema of a resource. `token` is `module:Name`.
     pub fn resource(token: &str, doc: &str, inputs: Vec<Field>, outputs: Vec<Field>) -> Schema {
-        Schema { role: Role::Resource, inputs: Object::new(token, doc, inputs).into(), outputs, implied: Value::Null }
+        Schema { role: Role::Resource, inputs: Object::new(token, doc, inputs).into(), outputs }
     }
 
     /// The schema of a function. `token` is `module:name`.
@@ -287,6 +316,11 @@ impl Schema {
     /// The input or output with this key.
     pub fn field(&self, name: &str) -> Option<&Field> {
         self.inputs.field(name).or_else(|| self.outputs.iter().find(|field| field.name == name))
+    }
+
+    /// The outputs that its scripts give, and that hold a secret by their declaration.
+    pub fn secret_outputs(&self) -> impl Iterator<Item = &Field> {
+        self.outputs.iter().filter(|field| field.is.package_defined && field.holds_secret())
     }
 
     /// Whether it has an input or an output with this key, and with the meaning that we give that key.

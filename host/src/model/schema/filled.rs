@@ -3,7 +3,7 @@
 
 use crate::model::value::Value;
 
-/// The key of the list. Pulumi's display knows it, and leaves it out.
+/// The key of the list. An engine's display leaves it out.
 pub const DEFAULTS_KEY: &str = "__defaults";
 
 /// The keys that Check filled into `object`.

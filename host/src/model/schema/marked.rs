@@ -5,7 +5,7 @@ use super::declaration::Type;
 use super::read::{Given, Input};
 use crate::model::value::Value;
 
-/// An input with the marks that Pulumi can put on any value. Use it where code must know whether
+/// An input with the marks that any value can have. Use it where code must know whether
 /// the input was given, is secret or is unknown; a plain type reads an unknown as left out.
 #[derive(Clone, Default)]
 pub struct Marked<T> {

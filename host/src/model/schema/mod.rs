@@ -1,5 +1,5 @@
 //! How inputs are declared, and all that follows from a declaration: checking a value, reading it
-//! as a struct, comparing two, the Pulumi schema, the JSON Schemas and the reference page.
+//! as a struct, comparing two, and the JSON Schemas.
 
 mod compare;
 pub mod conform;

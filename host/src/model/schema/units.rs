@@ -1,9 +1,11 @@
-//! Durations and sizes, as numbers or with a unit.
+//! Durations and sizes, as numbers or with a unit, and the limit on a variable.
 
 use std::time::Duration;
 
 use crate::model::value::Value;
 
+/// The longest argument, or variable with its name, that Linux lets a process start with.
+pub const MAX_WORD_LEN: usize = (128 << 10) - 1;
 const YEAR: f64 = 365.0 * 86_400.0;
 
 fn scaled(value: &Value, units: &[(&str, f64)]) -> Option<f64> {
@@ -14,6 +16,11 @@ fn scaled(value: &Value, units: &[(&str, f64)]) -> Option<f64> {
         Some(digits.trim().parse::<f64>().ok()? * factor)
     });
     number.filter(|number| number.is_finite() && *number >= 0.0)
+}
+
+/// Whether a process can be started with the variable `name` set to `text`.
+pub fn fits_in_variable(name: &str, text: &str) -> bool {
+    name.len() + "=".len() + text.len() <= MAX_WORD_LEN && !text.contains('\0')
 }
 
 /// Seconds, or text such as `500ms`, `90s`, `5m` or `2h`.

@@ -1,4 +1,4 @@
-//! Pulumi's assets and archives.
+//! Assets and archives: one file, or several, as a value.
 
 use std::collections::BTreeMap;
 

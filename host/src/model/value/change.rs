@@ -100,7 +100,7 @@ fn is_same_leaf(old: Option<&Value>, new: Option<&Value>) -> bool {
     match (old, new) {
         (_, Some(Value::Unknown)) => false,
         (Some(Value::Asset(old)), Some(Value::Asset(new))) => old.hash == new.hash,
-        // Pulumi stores as text a number that no double holds.
+        // A number that no double holds may have been stored as text.
         (Some(Value::Number(number)), Some(Value::Text(text)))
         | (Some(Value::Text(text)), Some(Value::Number(number))) => {
             !number.fits_a_double() && number.to_string() == *text

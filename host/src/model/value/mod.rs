@@ -1,4 +1,4 @@
-//! Property values, with Pulumi's secrets, unknowns and assets.
+//! Property values, with secrets, unknowns and assets.
 
 mod asset;
 mod change;
@@ -24,19 +24,6 @@ pub type Map = BTreeMap<String, Value>;
 
 /// How deep values may be nested: enough for any real input, and little enough for every recursive walk.
 pub const MAX_DEPTH: usize = 100;
-
-/// On Pulumi's wire, a map with this key is a secret, an asset or the like.
-pub const SIGNATURE_KEY: &str = "4dabf18193072939515e22adb298388d";
-/// On Pulumi's wire, these are unknowns. The first stands for one of any type.
-pub const UNKNOWN_SENTINELS: [&str; 7] = [
-    "04da6b54-80e4-46f7-96ec-b56ff0331ba9",
-    "1c4a061d-8072-4f0a-a4cb-0ff528b18fe7",
-    "3eeb2bf0-c639-47a8-9e75-3b44932eb421",
-    "6a19a0b0-7e62-4c92-b797-7f8e31da9cc2",
-    "dd056dcd-154b-4c76-9bd3-c8f88648b5ff",
-    "030794c1-ac77-496b-92df-f27374a8bd58",
-    "e48ece36-62e2-4504-bad9-02848725956a",
-];
 
 /// Data of any shape. It serves the wire, the search for changes and what deciders see; other code reads it into a
 /// [declared](crate::model::schema::Declared) struct.
@@ -293,20 +280,9 @@ impl Value {
         self.items().iter().chain(self.entries().map(|(_, value)| value))
     }
 
-    /// Refuses data from a command that the engine would take for one of its own markers, or
-    /// that is too deep to be read back.
-    pub fn check_portable(&self) -> Result<(), String> {
-        fn depth(value: &Value) -> usize {
-            1 + value.children().map(depth).max().unwrap_or(0)
-        }
-        let is_marker = |value: &Value| {
-            !value[SIGNATURE_KEY].is_null() || value.as_str().is_some_and(|text| UNKNOWN_SENTINELS.contains(&text))
-        };
-        match depth(self) {
-            MAX_DEPTH.. => Err(format!("it is nested {MAX_DEPTH} deep or more")),
-            _ if self.any(&is_marker) => Err("it holds a value that Pulumi reserves".into()),
-            _ => Ok(()),
-        }
+    /// How deep it is nested. A single value has the depth 1.
+    pub fn depth(&self) -> usize {
+        1 + self.children().map(Value::depth).max().unwrap_or(0)
     }
 
     /// Applies `edit` to this value, then to each value inside what it leaves.

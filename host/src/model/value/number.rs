@@ -12,7 +12,7 @@ const MAX_ZEROS: usize = 400;
 pub struct Number {
     /// The nearest double.
     float: f64,
-    /// How it was written, in JSON's syntax. `None` for one that came as a double, as all do from Pulumi.
+    /// How it was written, in JSON's syntax. `None` for one that came as a double.
     written: Option<Box<str>>,
 }
 

@@ -1,4 +1,4 @@
-//! Property paths in Pulumi's syntax: `environment.PORT`, `files["a.sql"]`, `triggers[0]`, `files[*]`.
+//! Property paths: `environment.PORT`, `files["a.sql"]`, `triggers[0]`, `files[*]`.
 
 use std::fmt;
 use std::str::FromStr;

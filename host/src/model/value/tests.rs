@@ -34,13 +34,6 @@ fn holding_a_later_item_back_leaves_no_hole_in_a_list() {
     assert_eq!(restore(&old, &new, &["list[2]".parse().unwrap()]), value!({"list": [9, 2, 3]}));
 }
 
-#[test]
-fn a_result_that_the_engine_would_misread_is_not_portable() {
-    assert!(value!({"port": 5432}).check_portable().is_ok());
-    assert!(value!([UNKNOWN_SENTINELS[1]]).check_portable().unwrap_err().contains("reserves"));
-    assert!(value!({"a": {SIGNATURE_KEY: "x"}}).check_portable().unwrap_err().contains("reserves"));
-}
-
 proptest! {
     #![proptest_config(seeded())]
 

@@ -24,14 +24,14 @@ pub fn apply(scope: &Scope<'_>, old: &Record, record: &mut Record, pass: Pass) {
             let is_broken =
                 |change: &value::Change| change.before.is_some() && stable.iter().any(|path| path.covers(&change.path));
             if let Some(change) = value::changes(&before, &after).into_iter().find(is_broken) {
-                scope.log.warn(format!("`{}` is among the `stableOutputs`, and this update changed it", change.path));
+                scope.log.warn(format!("`{}` is declared stable, and this update changed it", change.path));
             }
         }
     }
 }
 
-/// The stable part of `value`, which is at `at`. The rest is left out and not marked unknown, since Pulumi's
-/// SDKs take a value with any unknown in it for wholly unknown.
+/// The stable part of `value`, which is at `at`. The rest is left out and not marked unknown, since an
+/// SDK takes a value with any unknown in it for wholly unknown.
 fn only_stable(value: &Value, at: &Path, stable: &[Path]) -> Option<Value> {
     let known: Value = match value.plain() {
         Value::Null => return None,

@@ -13,29 +13,32 @@ use tokio::sync::{OwnedRwLockReadGuard, RwLock};
 use self::shared::SharedFile;
 use super::identity::{Identity, IdentityIndex, Sameness};
 use super::record::Record;
+use super::resource_type::ResourceType;
 use crate::model::error::Result;
 use crate::support::background::lock;
 
 /// One live resource. Other processes are told only of the first four fields.
 #[derive(Serialize, Deserialize)]
 pub struct LiveResource {
-    /// Its name in the program.
     pub name: String,
-    /// Its thing.
     pub identity: Identity,
     /// Whether this deployment has created it.
     pub is_new: bool,
     /// Whether `read` found its thing before its `create` ran. `None` if it wasn't asked, or gave no answer.
     pub existed: Option<bool>,
-    /// Its record, if it may have to be read after a delete, or is a copy.
+    /// Its type and its record, if it may have to be read after a delete, or is a copy.
     #[serde(skip)]
-    pub record: Option<Record>,
-    /// The label of the package that it belongs to.
-    #[serde(skip)]
-    pub package: Option<String>,
+    pub record: Option<(Arc<ResourceType>, Record)>,
     /// For a copy, the paths at its destination.
     #[serde(skip)]
     pub paths: Vec<String>,
+}
+
+impl LiveResource {
+    /// One of which only the identity is known.
+    pub fn new(name: &str, identity: Identity) -> LiveResource {
+        LiveResource { name: name.into(), identity, is_new: false, existed: None, record: None, paths: Vec::new() }
+    }
 }
 
 /// Which of a resource's two notes is meant. While a step is due or running, both things count as live.
@@ -123,7 +126,7 @@ impl LiveSet {
         notes.by_address.values().map(|(_, each)| each).filter(|each| !each.paths.is_empty()).cloned().collect()
     }
 
-    /// Notes that the thing `identity` is being deleted. Pulumi runs steps side by side.
+    /// Notes that the thing `identity` is being deleted. Steps may run side by side.
     pub fn begin_delete(&self, identity: &Identity) -> RunningDelete<'_> {
         let gate = Arc::new(RwLock::new(()));
         let held = gate.clone().try_read_owned().ok();

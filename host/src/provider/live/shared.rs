@@ -1,6 +1,6 @@
 //! A file through which the provider processes of one deployment tell each other of their live resources.
 //!
-//! Pulumi starts a process for each package, version and configuration. So after a type is renamed, one process creates
+//! An outside engine starts a process for each package, version and configuration. So after a type is renamed, one process creates
 //! the new resource and another deletes the old. The file holds a line of JSON for each note, with digests and no value.
 
 use std::fs::File;

@@ -95,8 +95,10 @@ async fn plugin(
     let folders = folders.collect::<Result<Vec<_>>>()?;
     ceilings.iter().try_for_each(|policy| policy.check_plugin(given, &folders, project))?;
 
-    let packaged =
-        scope.frame.filter(|_| owner.is_none() && given.sha256.is_some()).and_then(|frame| frame.plugin(source));
+    let packaged = match &scope.ty.traits.plugins {
+        Some(find) if owner.is_none() && given.sha256.is_some() => find(source),
+        _ => None,
+    };
     let source = packaged.map_or_else(|| Source::parse(source, base), Ok)?;
     // A file outside the policy's reach loads only if its digest is listed. Any failure there gets
     // this one error, so that nothing is told of other files.
@@ -115,8 +117,8 @@ async fn plugin(
     let is_download = source.is_download();
     let approve = |digest: &str| ceilings.iter().try_for_each(|policy| policy.check_digest(digest, is_download));
     let digest = given.sha256.as_ref().map(|digest| digest.0.as_str());
-    let terms = DownloadLimits { ceilings: ceilings.iter().map(Policy::source_ceiling).collect(), timeout };
-    let loading = scope.services.plugins.load(&source, digest, approve, &terms, &scope.log).boxed();
+    let limits = DownloadLimits { ceilings: ceilings.iter().map(Policy::source_ceiling).collect(), timeout };
+    let loading = scope.services.plugins.load(&source, digest, approve, &limits, &scope.log).boxed();
     let loaded = scope.stop.run_until_cancelled(loading).await.ok_or_else(|| error!("its loading was cancelled"))?;
     Ok(PluginDecider {
         plugin: loaded.map_err(|cause| out_of_reach.unwrap_or(cause))?.into(),
@@ -131,8 +133,7 @@ async fn plugin(
 /// could have planted.
 fn granted_folder(base: &Path, name: &str) -> Result<PathBuf> {
     let (folder, base) = (paths::resolve(&paths::absolute(base, name.as_ref())), paths::real(base));
-    let leaves = !folder.real.starts_with(&base) && folder.links.iter().any(|link| link.starts_with(&base));
-    if leaves && !paths::holds_home(&base) {
+    if folder.leaves(&base) && !paths::holds_home(&base) {
         bail!(
             "allow.read: {name} is a link that leaves the project. If you mean its target, name {}",
             folder.real.display()

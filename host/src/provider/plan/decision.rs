@@ -2,15 +2,20 @@
 
 use std::collections::HashSet;
 
-use super::order::Order;
-use crate::decide::{Action, ClassifiedChange, Verdict};
-use crate::inputs::Observations;
+use crate::decide::{Action, ClassifiedChange, Plan, Verdict, merge};
+use crate::inputs::{Observations, Scripts};
+use crate::model::error::Result;
 use crate::model::value::{self, Change, Path, Value};
+use crate::provider::record::interrupted::Interrupted;
+use crate::provider::record::{Import, Record};
+use crate::provider::resource_type::ResourceType;
+
+/// The label on a plan that an interrupted step calls for.
+pub const INTERRUPTED_LABEL: &str = "unsettled step";
 
 /// What changed in one resource, and what will be done about it.
 #[derive(Clone, Debug)]
 pub struct Decision {
-    /// What will be done.
     pub verdict: Verdict,
     /// What changed, sorted by path.
     pub changes: Vec<ClassifiedChange>,
@@ -18,12 +23,10 @@ pub struct Decision {
     pub ignored: Vec<Path>,
     /// For each change, whether it is held back.
     is_held: Vec<bool>,
-    /// The deciders' own verdict, where an unsettled step has called for more.
-    pub if_unharmed: Option<Verdict>,
+    /// The deciders' own verdict, where an interrupted step has called for more.
+    pub own_verdict: Option<Verdict>,
     /// Whether the update is really a create, because the thing may not exist.
     pub may_create: bool,
-    /// How the old thing makes way, if this is a replace or Pulumi turns it into one.
-    pub order: Order,
 }
 
 impl Decision {
@@ -31,15 +34,7 @@ impl Decision {
     pub fn new(verdict: Verdict, changes: Vec<ClassifiedChange>, ignored: &[Path]) -> Decision {
         let held: HashSet<&Path> = verdict.held.iter().collect();
         let is_held = changes.iter().map(|each| held.contains(&each.change.path)).collect();
-        Decision {
-            verdict,
-            changes,
-            ignored: ignored.to_vec(),
-            is_held,
-            if_unharmed: None,
-            may_create: false,
-            order: Order::default(),
-        }
+        Decision { verdict, changes, ignored: ignored.to_vec(), is_held, own_verdict: None, may_create: false }
     }
 
     /// The word for it in a plan.
@@ -63,13 +58,73 @@ impl Decision {
         self.verdict.action != Action::Keep || !self.changes.is_empty()
     }
 
-    /// The inputs to record: `new`, less what is held back or ignored.
-    pub fn recorded_inputs(&self, old: &Value, new: &Value) -> Value {
-        value::restore(old, new, &[&self.verdict.held[..], &self.ignored].concat())
+    /// The record that a save or an update starts from: the old outputs, and the checked `inputs` less what is held
+    /// back or ignored.
+    pub(in crate::provider) fn carry_over(&self, ty: &ResourceType, old: &Record, inputs: &Value) -> Record {
+        let held = [&self.verdict.held[..], &self.ignored].concat();
+        let new = ty.new_record(inputs);
+        let mut record = Record {
+            inputs: value::restore(&ty.recorded_inputs(&old.inputs), &new.inputs, &held),
+            outputs: old.declared_outputs(&ty.schema),
+            private: old.private.clone(),
+        };
+        let is_saved = self.verdict.action == Action::Save;
+        record.private.inherited_credentials = new.private.inherited_credentials;
+        record.private.interrupted = None;
+        record.private.import = old.private.import.filter(|import| *import == Import::Read && is_saved);
+        if !held.iter().any(|path| path.covers(&Path::of(Observations::OBSERVED))) {
+            // An update undoes drift. A save accepts it, as the new baseline.
+            let drift = record.outputs.take(Observations::DRIFT);
+            if is_saved && !drift.is_null() && ty.schema.declares(Observations::OBSERVED) {
+                record.outputs.set(Observations::OBSERVED, drift);
+            }
+        }
+        // What another `read` printed can't be compared with what this one prints.
+        if ty.schema.declares(Scripts::READ)
+            && record.inputs[Scripts::READ].plain() != old.inputs[Scripts::READ].plain()
+        {
+            record.forget_observations();
+        }
+        record
     }
 
-    /// Whether drift is held back or ignored, and so stays drift.
-    pub fn holds_drift(&self) -> bool {
-        self.verdict.held.iter().chain(&self.ignored).any(|path| path.covers(&Path::of(Observations::OBSERVED)))
+    /// The mark for `old`, should this update to the recorded `inputs` not be seen to its end.
+    pub(super) fn if_interrupted(&self, old: &Record, inputs: &Value) -> Option<Interrupted> {
+        let would_update = self.own_verdict.as_ref().is_some_and(|verdict| verdict.action == Action::Update);
+        match &old.private.interrupted {
+            _ if self.verdict.action != Action::Update => None,
+            None => Some(Interrupted::update_to(inputs)),
+            // Finding the thing without drift would no longer show that it is as recorded.
+            Some(Interrupted::Delete) if would_update => Some(Interrupted::Create),
+            // Two updates are interrupted now, so repeating either isn't enough.
+            Some(Interrupted::Update(_)) if self.own_verdict.is_some() => Some(Interrupted::Update(String::new())),
+            Some(earlier) => Some(earlier.clone()),
+        }
+    }
+
+    /// Makes sure that something runs for a resource whose last `step` was interrupted, even if nothing changed. It
+    /// never calls for a replace: that would destroy the thing on a guess.
+    pub(super) fn finish_interrupted(&mut self, step: &Interrupted, new: &Value) {
+        let verdict = &mut self.verdict;
+        let is_repeated = *step == Interrupted::update_to(new) && verdict.action == Action::Update;
+        if verdict.action > Action::Update || is_repeated {
+            return;
+        }
+        self.own_verdict = Some(verdict.clone());
+        self.may_create = !matches!(step, Interrupted::Update(_));
+        let reason = match step {
+            Interrupted::Update(_) => "an earlier step may have been left half done",
+            _ => "it may not exist, so `create` runs, unless `read` finds it",
+        };
+        verdict.action = Action::Update;
+        verdict.general_update = true;
+        verdict.plans.insert(0, Plan { decider: INTERRUPTED_LABEL.into(), ..Plan::new(Action::Update, reason) });
+    }
+
+    /// The decision that finishes an interrupted create, which has been decided on already.
+    pub(in crate::provider) fn to_resume_create(inputs: &Value) -> Result<Decision> {
+        let mut decision = Decision::new(merge(&[], Vec::new())?, Vec::new(), &[]);
+        decision.finish_interrupted(&Interrupted::Create, inputs);
+        Ok(decision)
     }
 }

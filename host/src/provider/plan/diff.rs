@@ -1,7 +1,7 @@
 //! Diff: what changed against the record, and what the deciders make of it.
 
 use super::decider_scripts::DeciderScripts;
-use super::decision::Decision;
+use super::decision::{Decision, INTERRUPTED_LABEL};
 use super::order::{self, Order, Thing};
 use super::saved_case::save_case;
 use super::{deciders, guards};
@@ -12,15 +12,11 @@ use crate::model::error::{Cause, Result};
 use crate::model::schema::{Object, comparable};
 use crate::model::value::{self, Change, Path, Segment, Value};
 use crate::output::Log;
-use crate::provider::kind::Kind;
-use crate::provider::record::Record;
-use crate::provider::record::interrupted::Interrupted;
+use crate::provider::record::{Import, Record};
 use crate::provider::scope::Scope;
+use crate::provider::scope::audit;
 use crate::provider::scope::naming::{self, generated_name};
-use crate::provider::scope::{audit, grants};
 
-/// The label on a plan that an unsettled step calls for.
-const UNSETTLED_LABEL: &str = "unsettled step";
 /// The label on a plan that keeps a replace from losing a thing.
 const SAFETY_LABEL: &str = "wasmcmd";
 
@@ -31,33 +27,33 @@ struct Comparison {
     changes: Vec<ClassifiedChange>,
 }
 
-/// Finds the changes, and asks the deciders.
+/// Finds the changes, and asks the deciders. Also returns the order that a replace would have.
 pub async fn diff(
     scope: &Scope<'_>,
-    kind: &dyn Kind,
     record: &Record,
     inputs: &Value,
     ignored: &[Path],
-) -> Result<Decision> {
-    let Comparison { old, new, changes } = compare(scope, kind, record, inputs, ignored);
-    if record.is_imported {
-        return adopt(changes, ignored);
+    must_replace: bool,
+) -> Result<(Decision, Order)> {
+    let Comparison { old, new, changes } = compare(scope, record, inputs, ignored);
+    if record.private.import == Some(Import::Blind) {
+        return Ok((adopt(changes, ignored)?, Order::default()));
     }
-    if record.unsettled.as_ref().is_some_and(Interrupted::is_surely_ours) {
-        return start_over(changes, ignored);
+    if record.is_our_leftover() {
+        return Ok((start_over(changes, ignored)?, Order::default()));
     }
-    if !scope.setup.terms.lets_secrets_empty {
+    if !scope.options.lets_secrets_empty {
         refuse_emptied_secrets(&scope.schema.inputs, &changes)?;
     }
     let mut deciders = deciders::load(scope, inputs, Some(Occasion::Change)).await?;
-    if scope.must_replace {
+    if must_replace {
         deciders.push(Decider { owner: Owner::Resource, label: "--replace".into(), method: Method::ForcedReplace });
     }
     let old_outputs = record.declared_outputs(scope.schema);
     let input = DecisionInput {
-        subject: &scope.subject,
+        subject: scope.subject,
         old_inputs: &old.without_hidden(),
-        old_outputs: &old_outputs.without_hidden(),
+        old_outputs: &old_outputs,
         new_inputs: &new.without_hidden(),
         updates: &scope.read(&new),
         changes: &changes,
@@ -65,23 +61,22 @@ pub async fn diff(
     let decided = decide::decide(&deciders, &input, &DeciderScripts { scope, inputs: &new }, &scope.log).await;
     let mut verdict = decided.map_err(|error| save_case(scope, error, &input, inputs))?;
 
-    let order = Box::pin(order_replace(scope, kind, record, &new, inputs, &mut verdict)).await;
+    let order = Box::pin(order_replace(scope, record, &new, inputs, &mut verdict)).await;
     // The old thing may go first, so both halves are cleared now. A worst case waits for the real values.
     if verdict.action.replaces() && !inputs.has_unknown() {
-        let refusals =
-            [Box::pin(guards::of_create(scope, inputs)).await?, Box::pin(guards::of_delete(scope, record, &[])).await?];
-        for refusal in refusals.concat() {
+        let of_create = Box::pin(guards::of_create(scope, inputs)).await?;
+        let of_delete = Box::pin(guards::of_delete(scope, record, &[])).await?;
+        for refusal in of_create.into_iter().chain(of_delete).flat_map(|refusal| refusal.plans) {
             verdict.action = Action::Refuse;
             verdict.plans.insert(0, refusal);
         }
     }
     let mut decision = Decision::new(verdict, changes, ignored);
-    decision.order = order;
-    if let Some(unsettled) = &record.unsettled {
-        insist_on_settling(&mut decision, unsettled, &new);
+    if let Some(step) = &record.private.interrupted {
+        decision.finish_interrupted(step, &new);
     }
     audit::verdict(scope, &decision.verdict, &decision.changes, &deciders)?;
-    Ok(decision)
+    Ok((decision, order))
 }
 
 /// Refuses a secret that has become empty. That is how CI passes one that it doesn't have.
@@ -97,17 +92,10 @@ fn refuse_emptied_secrets(object: &Object, changes: &[ClassifiedChange]) -> Resu
 
 /// Works out how `old` would make way for a thing with the `new` inputs, and holds the `verdict` of a replace to that.
 /// `checked` is the same inputs as Check gave them.
-async fn order_replace(
-    scope: &Scope<'_>,
-    kind: &dyn Kind,
-    old: &Record,
-    new: &Value,
-    checked: &Value,
-    verdict: &mut Verdict,
-) -> Order {
-    // Pulumi turns an update into a replace for `replaceOnChanges`, in the order that Diff has asked for.
+async fn order_replace(scope: &Scope<'_>, old: &Record, new: &Value, checked: &Value, verdict: &mut Verdict) -> Order {
+    // An outside engine may turn an update into a replace, in the order that the plan has asked for.
     let may_be_promoted =
-        scope.setup.terms.sees_part_of_deployment && matches!(verdict.action, Action::Save | Action::Update);
+        scope.options.sees_part_of_deployment && matches!(verdict.action, Action::Save | Action::Update);
     if !verdict.action.replaces() && !may_be_promoted {
         return Order::default();
     }
@@ -116,14 +104,15 @@ async fn order_replace(
         // It is drawn afresh for the replacement.
         naming::rename(&mut replacement.inputs, random_hex(8).into());
     }
-    let [before, after] = [old, &replacement].map(|record| Thing { scope, kind, record });
+    let [before, after] = [old, &replacement].map(|record| Thing { scope, record });
     if may_be_promoted {
         return order::of(before, after);
     }
     let order = order::of_replace(before, after).await;
+    let deletes_only = scope.abilities(old).deletes && !scope.abilities(&replacement).creates;
     let plan = if verdict.action != Action::Replace {
         None
-    } else if kind.has_delete(old) && !kind.has_create(new) && !new.has_unknown() {
+    } else if deletes_only && !new.has_unknown() && !scope.options.deletes_blindly {
         let reason = "this replace would run the old `delete`, and there is no `create` to make the thing again. \
             Add one, or decide this change as a `save`. If you mean it, decide it as `delete-then-create`";
         Some(Plan::new(Action::Refuse, reason))
@@ -137,47 +126,17 @@ async fn order_replace(
     order
 }
 
-/// Makes sure that something runs for a resource whose last step is in doubt, even if nothing changed.
-/// It never calls for a replace: that would destroy the thing on a guess.
-fn insist_on_settling(decision: &mut Decision, unsettled: &Interrupted, new: &Value) {
-    let verdict = &mut decision.verdict;
-    let is_repeated = *unsettled == Interrupted::update_to(new) && verdict.action == Action::Update;
-    if verdict.action > Action::Update || is_repeated {
-        return;
-    }
-    decision.if_unharmed = Some(verdict.clone());
-    decision.may_create = !matches!(unsettled, Interrupted::Update(_));
-    let reason = match unsettled {
-        Interrupted::Update(_) => "an earlier step may have been left half done",
-        _ => "it may not exist, so `create` runs, unless `read` finds it",
-    };
-    (verdict.action, verdict.general_update) = (Action::Update, true);
-    verdict.plans.insert(0, Plan { decider: UNSETTLED_LABEL.into(), ..Plan::new(Action::Update, reason) });
-}
-
-/// The decision on what a create left under a generated name, or under the id that it wrote. It never was the resource, so no decider is asked.
+/// The decision on what an unfinished create left under a generated name, or under the id that it wrote: delete that,
+/// and create again. The leftover never was the resource, so no decider is asked.
 fn start_over(changes: Vec<ClassifiedChange>, ignored: &[Path]) -> Result<Decision> {
     let plan = Plan::new(Action::DeleteThenCreate, "its create did not finish");
-    let verdict = decide::merge(&changes, vec![Plan { decider: UNSETTLED_LABEL.into(), ..plan }])?;
+    let verdict = decide::merge(&changes, vec![Plan { decider: INTERRUPTED_LABEL.into(), ..plan }])?;
     Ok(Decision::new(Verdict { action: Action::DeleteThenCreate, ..verdict }, changes, ignored))
 }
 
-/// The decision that finishes an interrupted create, which has been decided on already.
-pub fn resumption(inputs: &Value) -> Result<Decision> {
-    let mut decision = Decision::new(decide::merge(&[], Vec::new())?, Vec::new(), &[]);
-    insist_on_settling(&mut decision, &Interrupted::Create, inputs);
-    Ok(decision)
-}
-
 /// Finds the changes, and gives each its default without asking anyone.
-pub fn diff_by_defaults(
-    scope: &Scope<'_>,
-    kind: &dyn Kind,
-    record: &Record,
-    inputs: &Value,
-    ignored: &[Path],
-) -> Result<Decision> {
-    let changes = compare(scope, kind, record, inputs, ignored).changes;
+pub fn by_defaults(scope: &Scope<'_>, record: &Record, inputs: &Value, ignored: &[Path]) -> Result<Decision> {
+    let changes = compare(scope, record, inputs, ignored).changes;
     Ok(Decision::new(decide::merge(&changes, Vec::new())?, changes, ignored))
 }
 
@@ -204,9 +163,9 @@ pub fn mask(decision: &mut Decision, log: &Log) {
     }
 }
 
-fn compare(scope: &Scope<'_>, kind: &dyn Kind, record: &Record, inputs: &Value, ignored: &[Path]) -> Comparison {
+fn compare(scope: &Scope<'_>, record: &Record, inputs: &Value, ignored: &[Path]) -> Comparison {
     let object = &scope.schema.inputs;
-    let (old, mut new) = (grants::in_force(scope, &record.inputs), grants::in_force(scope, inputs));
+    let (old, mut new) = (scope.ty.recorded_inputs(&record.inputs), scope.ty.recorded_inputs(inputs));
     if !ignored.is_empty() {
         new = value::restore(&old, &new, ignored);
     }
@@ -220,7 +179,7 @@ fn compare(scope: &Scope<'_>, kind: &dyn Kind, record: &Record, inputs: &Value, 
         }
     }
     let mut changes: Vec<ClassifiedChange> =
-        value::changes(&before, &after).into_iter().map(|change| consider(object, change, &after)).collect();
+        value::changes(&before, &after).into_iter().map(|change| classify(object, change, &after)).collect();
     changes.extend(drift(record).filter(|drift| !ignored.iter().any(|path| path.covers(&drift.change.path))));
     for path in value::newly_secret(&before, &after).into_iter().filter(|path| !old.at(path).is_null()) {
         let hidden = Some(after.at(&path).clone().into_secret());
@@ -228,12 +187,24 @@ fn compare(scope: &Scope<'_>, kind: &dyn Kind, record: &Record, inputs: &Value, 
         changes.push(ClassifiedChange { change, default: Action::Save, visibility: Visibility::Hidden });
     }
     changes.sort_by(|a, b| a.change.path.cmp(&b.change.path));
-    kind.weigh(scope, record, &mut changes);
+    scope.kind.diff(scope, record, &mut changes);
+    if let Some(least) = scope.ty.traits.least_action {
+        changes.retain(|each| each.visibility != Visibility::Hidden);
+        changes.iter_mut().for_each(|each| each.default = each.default.max(least));
+    }
+    if record.private.import == Some(Import::Read) {
+        // What `read` couldn't tell at the import is no evidence of a change.
+        for untold in changes.iter_mut().filter(|each| each.default >= Action::Replace) {
+            if record.inputs[untold.change.path.top()].is_null() {
+                untold.default = Action::Save;
+            }
+        }
+    }
     Comparison { old, new, changes }
 }
 
 /// Gives a changed input its default action. `new` is all of the new inputs.
-fn consider(object: &Object, change: Change, new: &Value) -> ClassifiedChange {
+fn classify(object: &Object, change: Change, new: &Value) -> ClassifiedChange {
     // A variable that moves to `credentials` is still passed, so the move is only saved too.
     let is_credential = match change.path.segments() {
         [Segment::Key(top), Segment::Key(name)] if top == Running::ENVIRONMENT => {

@@ -2,27 +2,26 @@
 
 use super::decider_scripts::DeciderScripts;
 use super::deciders;
-use crate::decide::{self, Action, ClassifiedChange, DecisionInput, Method, Plan, Visibility};
+use crate::decide::{self, Action, ClassifiedChange, DecisionInput, Method, Plan, Verdict, Visibility};
 use crate::inputs::{DeciderInput, Deciding, Occasion};
 use crate::model::error::Result;
 use crate::model::schema::{Declared, comparable, without_filled_lists};
 use crate::model::value::{self, Value};
 use crate::provider::record::Record;
 use crate::provider::scope::Scope;
-use crate::provider::scope::{audit, grants};
+use crate::provider::scope::audit;
 
-/// The refusals of making a thing with these checked `inputs`.
-pub async fn of_create(scope: &Scope<'_>, inputs: &Value) -> Result<Vec<Plan>> {
+/// The refusal of making a thing with these checked `inputs`.
+pub async fn of_create(scope: &Scope<'_>, inputs: &Value) -> Result<Option<Verdict>> {
     ask(scope, Occasion::Create, &scope.settings(inputs)[Deciding::DIFF], inputs, &Value::empty_map()).await
 }
 
-/// The refusals of deleting a thing: by its recorded deciders, by those of the present defaults and policies, and by
+/// The refusal of deleting a thing: by its recorded deciders, by those of the present defaults and policies, and by
 /// those that the program has for it but that are `unapplied`.
-pub async fn of_delete(scope: &Scope<'_>, record: &Record, unapplied: &[Value]) -> Result<Vec<Plan>> {
+pub async fn of_delete(scope: &Scope<'_>, record: &Record, unapplied: &[Value]) -> Result<Option<Verdict>> {
     let mut all = scope.settings(&record.inputs)[Deciding::DIFF].items().to_vec();
-    let has_defaults = scope.frame.is_none() && scope.schema.declares(Deciding::DIFF);
-    let defaults = DeciderInput::inherit(&scope.defaults()[Deciding::DIFF]).filter(|_| has_defaults);
-    for added in defaults.chain(unapplied.iter().cloned()) {
+    let defaults = if scope.schema.declares(Deciding::DIFF) { &scope.defaults()[Deciding::DIFF] } else { &Value::Null };
+    for added in DeciderInput::inherit(defaults).chain(unapplied.iter().cloned()) {
         if !all.iter().any(|item| without_filled_lists(item.clone()) == without_filled_lists(added.clone())) {
             all.push(added);
         }
@@ -36,10 +35,10 @@ async fn ask(
     diff: &Value,
     inputs: &Value,
     outputs: &Value,
-) -> Result<Vec<Plan>> {
+) -> Result<Option<Verdict>> {
     let has_own = diff.items().iter().any(|item| DeciderInput::from_value(item).is_asked(occasion));
     if !has_own && !scope.policies().iter().flat_map(|policy| &policy.rules.diff).any(|each| each.is_asked(occasion)) {
-        return Ok(Vec::new());
+        return Ok(None);
     }
     let deciders = deciders::load_listed(scope, inputs, diff, Some(occasion)).await?;
     // A create is put to its guards again once its values are known. A delete has no later turn.
@@ -47,9 +46,9 @@ async fn ask(
         deciders.iter().find(|each| occasion == Occasion::Delete && matches!(each.method, Method::Unknown))
     {
         let plan = Plan::new(Action::Refuse, "it can't be asked, since one of its values isn't set");
-        return Ok(vec![Plan { decider: unknown.label.clone(), ..plan }]);
+        return decide::merge(&[], vec![Plan { decider: unknown.label.clone(), ..plan }]).map(Some);
     }
-    let (inputs, nothing) = (grants::in_force(scope, inputs), Value::empty_map());
+    let (inputs, nothing) = (scope.ty.recorded_inputs(inputs), Value::empty_map());
     let (shown, compared) = (inputs.without_hidden(), comparable(&scope.schema.inputs, &inputs));
     let (old_inputs, new_inputs, changes) = match occasion {
         Occasion::Delete => (&*shown, &nothing, value::changes(&compared.without_hidden(), &nothing)),
@@ -58,9 +57,9 @@ async fn ask(
     let consider = |change| ClassifiedChange { change, default: Action::Save, visibility: Visibility::Ordinary };
     let changes: Vec<ClassifiedChange> = changes.into_iter().map(consider).collect();
     let input = DecisionInput {
-        subject: &scope.subject,
+        subject: scope.subject,
         old_inputs,
-        old_outputs: &outputs.without_hidden(),
+        old_outputs: outputs,
         new_inputs,
         updates: &scope.read(&inputs),
         changes: &changes,
@@ -68,8 +67,9 @@ async fn ask(
     let scripts = DeciderScripts { scope, inputs: &inputs };
     let mut refusals = decide::refusals(&deciders, &input, &scripts, &scope.log).await?;
     refusals.iter_mut().for_each(|plan| plan.decider += &format!(", asked about the {}", occasion.name()));
-    if !refusals.is_empty() {
-        audit::verdict(scope, &decide::merge(&[], refusals.clone())?, &changes, &deciders)?;
+    if refusals.is_empty() {
+        return Ok(None);
     }
-    Ok(refusals)
+    let verdict = decide::merge(&[], refusals)?;
+    audit::verdict(scope, &verdict, &changes, &deciders).map(|()| Some(verdict))
 }

@@ -3,16 +3,13 @@
 use std::collections::BTreeSet;
 
 use crate::decide::{Action, Verdict};
-use crate::inputs::{Login, RemoteAccess, Running, Sandbox, Shell};
-use crate::model::schema::Marked;
+use crate::inputs::{Login, RemoteAccess, Running, Sandbox, Scripts, Shell};
+use crate::model::schema::{Declared, Marked};
 use crate::model::value::Value;
 use crate::output::difference::show;
-use crate::provider::kind::LifeStage;
 use crate::provider::record::Record;
-use crate::provider::recovery;
-use crate::provider::resource::Resource;
-use crate::provider::scope::grants;
-use crate::provider::scope::secrets;
+use crate::provider::scope::{Scope, grants};
+use crate::provider::script::chosen_updates;
 
 /// The gain of a resource whose commands run with all that their user may do.
 const UNCONFINED: &str = "no sandbox";
@@ -28,88 +25,99 @@ pub struct Outline {
     pub gains: Vec<String>,
 }
 
-impl Resource<'_> {
-    /// The outline of making a thing with these `inputs`.
-    pub fn outline_of_create(&self, inputs: &Value) -> Outline {
-        self.outline(None, inputs, &[(LifeStage::Create, inputs)])
-    }
+/// A part of a thing's life that runs scripts.
+#[derive(Clone, Copy)]
+enum Stage<'a> {
+    Create,
+    Update(&'a Verdict),
+    Delete,
+}
 
-    /// The outline of deleting a thing.
-    pub fn outline_of_delete(&self, record: &Record) -> Outline {
-        self.outline(Some(&record.inputs), &record.inputs, self.delete_stage(record).as_slice())
-    }
+pub fn of_create(scope: &Scope<'_>, inputs: &Value) -> Outline {
+    outline(scope, None, inputs, &[(Stage::Create, inputs)])
+}
 
-    /// The outline of carrying out a `verdict`.
-    pub fn outline_of_change(&self, old: &Record, inputs: &Value, verdict: &Verdict) -> Outline {
-        let (create, delete) = ((LifeStage::Create, inputs), self.delete_stage(old));
-        let stages = match verdict.action {
-            Action::Abstain | Action::Keep => return Outline::default(),
-            Action::Save | Action::Refuse => vec![],
-            Action::Update => vec![(LifeStage::Update { old, verdict }, inputs)],
-            Action::Replace => [create].into_iter().chain(delete).collect(),
-            Action::DeleteThenCreate => delete.into_iter().chain([create]).collect(),
-        };
-        self.outline(Some(&old.inputs), inputs, &stages)
-    }
+pub fn of_delete(scope: &Scope<'_>, record: &Record) -> Outline {
+    outline(scope, Some(&record.inputs), &record.inputs, delete_stage(scope, record).as_slice())
+}
 
-    /// The delete of `record`, unless that won't run because nothing shows that the thing exists.
-    fn delete_stage<'r>(&self, record: &'r Record) -> Option<(LifeStage<'r>, &'r Value)> {
-        (!recovery::is_beyond_reach(self.kind, record)).then_some((LifeStage::Delete, &record.inputs))
-    }
+pub fn of_update(scope: &Scope<'_>, old: &Record, inputs: &Value, verdict: &Verdict) -> Outline {
+    let create = (Stage::Create, inputs);
+    let stages = match verdict.action {
+        Action::Abstain | Action::Keep => return Outline::default(),
+        Action::Save | Action::Refuse => vec![],
+        Action::Update => vec![(Stage::Update(verdict), inputs)],
+        Action::Replace => [create].into_iter().chain(delete_stage(scope, old)).collect(),
+        Action::DeleteThenCreate => delete_stage(scope, old).into_iter().chain([create]).collect(),
+    };
+    outline(scope, Some(&old.inputs), inputs, &stages)
+}
 
-    fn outline(&self, old: Option<&Value>, new: &Value, stages: &[(LifeStage<'_>, &Value)]) -> Outline {
-        let scope = &self.scope;
-        old.into_iter().chain([new]).for_each(|inputs| secrets::hide(scope, inputs));
-        let mut commands = Vec::new();
-        for (stage, inputs) in stages {
-            let interpreter = &scope.settings(inputs)[Shell::INTERPRETER];
-            let words: Vec<String> = interpreter.items().iter().map(word).collect();
-            for (label, script) in self.kind.scripts(inputs, *stage).iter().filter(|(_, script)| script.is_given()) {
-                let label = if words.is_empty() { label.clone() } else { format!("{label}, with {}", words.join(" ")) };
-                commands.push((scope.log.mask(&label), scope.log.mask(&script_text(script))));
+/// The delete of `record`, unless that won't run because nothing shows that the thing exists.
+fn delete_stage<'r>(scope: &Scope<'_>, record: &'r Record) -> Option<(Stage<'r>, &'r Value)> {
+    (!scope.ty.needs_manual_cleanup(record)).then_some((Stage::Delete, &record.inputs))
+}
+
+fn outline(scope: &Scope<'_>, old: Option<&Value>, new: &Value, stages: &[(Stage<'_>, &Value)]) -> Outline {
+    if !scope.options.shows_outlines {
+        return Outline::default();
+    }
+    let mut commands = Vec::new();
+    for (stage, inputs) in stages {
+        let settings = scope.settings(inputs);
+        let scripts = Scripts::from_value(&settings);
+        let read = (Scripts::READ.into(), &scripts.read);
+        let chosen = match stage {
+            Stage::Create => vec![(Scripts::CREATE.into(), &scripts.create), read],
+            Stage::Update(verdict) => {
+                [chosen_updates(scope, &scripts, verdict).unwrap_or_default(), vec![read]].concat()
             }
+            Stage::Delete => vec![(Scripts::DELETE.into(), &scripts.delete)],
+        };
+        let words: Vec<String> = settings[Shell::INTERPRETER].items().iter().map(word).collect();
+        for (label, script) in chosen.into_iter().filter(|(_, script)| script.is_given()) {
+            let label = if words.is_empty() { label } else { format!("{label}, with {}", words.join(" ")) };
+            commands.push((scope.log.mask(&label), scope.log.mask(&script_text(script))));
         }
-        let host = scope.is_remote().then(|| scope.log.mask(&word(&new[RemoteAccess::CONNECTION][Login::HOST])));
-        Outline { commands, host, gains: self.gains(old, new).iter().map(|gain| scope.log.mask(gain)).collect() }
     }
+    let host = scope.is_remote().then(|| scope.log.mask(&word(&new[RemoteAccess::CONNECTION][Login::HOST])));
+    Outline { commands, host, gains: gains(scope, old, new).iter().map(|gain| scope.log.mask(gain)).collect() }
+}
 
-    fn gains(&self, old: Option<&Value>, new: &Value) -> Vec<String> {
-        let ((had, were_denied), (has, denied)) =
-            (old.map(|old| self.powers(old)).unwrap_or_default(), self.powers(new));
-        let is_new =
-            |power: &&String| !had.contains(*power) && (!had.contains(UNCONFINED) || *power == RemoteAccess::SUDO);
-        let opened = were_denied.difference(&denied).cloned();
-        has.iter().filter(is_new).cloned().chain(opened).collect()
-    }
+fn gains(scope: &Scope<'_>, old: Option<&Value>, new: &Value) -> Vec<String> {
+    let ((had, were_denied), (has, denied)) =
+        (old.map(|old| powers(scope, old)).unwrap_or_default(), powers(scope, new));
+    let is_new = |power: &&String| !had.contains(*power) && (!had.contains(UNCONFINED) || *power == RemoteAccess::SUDO);
+    let opened = were_denied.difference(&denied).cloned();
+    has.iter().filter(is_new).cloned().chain(opened).collect()
+}
 
-    /// All that commands with these `inputs` are granted, and each path that is held back from them, worded as its opening.
-    fn powers(&self, inputs: &Value) -> (BTreeSet<String>, BTreeSet<String>) {
-        let (scope, inputs) = (&self.scope, grants::in_force(&self.scope, inputs));
-        let (settings, Running { sandbox, .. }) = (scope.settings(&inputs), scope.read(&inputs));
-        let (given, mut powers) = (&settings[Running::SANDBOX], BTreeSet::new());
-        if settings[RemoteAccess::SUDO].is_true() {
-            powers.insert(RemoteAccess::SUDO.into());
-        }
-        if scope.frame.is_none() && !scope.schema.declares(Running::SANDBOX) {
-            return (powers, BTreeSet::new());
-        }
-        if matches!(grants::confinement(scope, &sandbox), Ok(None)) {
-            powers.insert(UNCONFINED.into());
-        } else {
-            let writes = grants::write_grants(&settings, scope.is_remote());
-            powers.extend(writes.iter().map(|path| format!("{} {}", Sandbox::WRITE, word(path))));
-        }
-        for key in [Sandbox::READ, Sandbox::NETWORK, Sandbox::SOCKETS, Sandbox::ENV] {
-            let unknown = given[key].is_unknown() || given.is_unknown();
-            let items = given[key].items().iter().chain(unknown.then_some(&Value::Unknown));
-            powers.extend(items.map(|item| format!("{key} {}", word(item))));
-        }
-        let held = [(Sandbox::DENY, "denied"), (Sandbox::READ_ONLY, "read-only")].into_iter();
-        let lifted = held.flat_map(|(key, how)| {
-            given[key].items().iter().map(move |path| format!("{}, no longer {how}", word(path)))
-        });
-        (powers, lifted.collect())
+/// All that commands with these `inputs` are granted, and each path that is held back from them, worded as its opening.
+fn powers(scope: &Scope<'_>, inputs: &Value) -> (BTreeSet<String>, BTreeSet<String>) {
+    let inputs = scope.ty.recorded_inputs(inputs);
+    let (settings, Running { sandbox, .. }) = (scope.settings(&inputs), scope.read(&inputs));
+    let (given, mut powers) = (&settings[Running::SANDBOX], BTreeSet::new());
+    if settings[RemoteAccess::SUDO].is_true() {
+        powers.insert(RemoteAccess::SUDO.into());
     }
+    if given.is_null() && !scope.schema.declares(Running::SANDBOX) {
+        return (powers, BTreeSet::new());
+    }
+    if matches!(grants::confinement(scope, &sandbox), Ok(None)) {
+        powers.insert(UNCONFINED.into());
+    } else {
+        let writes = grants::write_grants(&settings, scope.is_remote());
+        powers.extend(writes.iter().map(|path| format!("{} {}", Sandbox::WRITE, word(path))));
+    }
+    for key in [Sandbox::READ, Sandbox::NETWORK, Sandbox::SOCKETS, Sandbox::ENV] {
+        let unknown = given[key].is_unknown() || given.is_unknown();
+        let items = given[key].items().iter().chain(unknown.then_some(&Value::Unknown));
+        powers.extend(items.map(|item| format!("{key} {}", word(item))));
+    }
+    let held = [(Sandbox::DENY, "denied"), (Sandbox::READ_ONLY, "read-only")].into_iter();
+    let lifted = held
+        .flat_map(|(key, how)| given[key].items().iter().map(move |path| format!("{}, no longer {how}", word(path))));
+    (powers, lifted.collect())
 }
 
 /// Text as it is, and anything else as a plan shows it.

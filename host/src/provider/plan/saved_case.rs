@@ -38,9 +38,9 @@ pub fn save_case(scope: &Scope<'_>, error: Error, input: &DecisionInput<'_>, inp
 
 /// One item of a file of cases.
 fn case(input: &DecisionInput<'_>, decider: &Value) -> Value {
-    let terms = [DeciderInput::SETTINGS, DeciderInput::ALLOW, DeciderInput::LIMITS].map(|key| (key, &decider[key]));
+    let own = [DeciderInput::SETTINGS, DeciderInput::ALLOW, DeciderInput::LIMITS].map(|key| (key, &decider[key]));
     let sides = [("old", input.old_inputs), ("outputs", input.old_outputs), ("new", input.new_inputs)];
-    let given = sides.into_iter().chain(terms).filter(|(_, value)| !value.is_null());
+    let given = sides.into_iter().chain(own).filter(|(_, value)| !value.is_null());
     let mut case: Value = given.map(|(key, value)| (key, value.clone())).collect();
     number_secrets(&mut case);
     case.set("name", format!("saved from {}", input.subject.name));
@@ -66,7 +66,7 @@ fn number_secrets(case: &mut Value) {
 fn write_afresh(project: &Path, file: &Path, text: &str) -> std::io::Result<()> {
     let (file, project) = (std::path::absolute(file)?, paths::real(project));
     let (place, name) = (paths::resolve(&file.with_file_name("")), file.file_name().unwrap_or_default());
-    if !place.real.starts_with(&project) && place.links.iter().any(|link| link.starts_with(&project)) {
+    if place.leaves(&project) {
         return Err(std::io::Error::other("its folder is a link that leaves the project"));
     }
     std::fs::create_dir_all(&place.real)?;

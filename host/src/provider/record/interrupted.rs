@@ -2,13 +2,16 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use crate::model::digest::sha256;
 use crate::model::error::{Cause, Error};
 use crate::model::value::{Secrecy, Value};
 
-/// What is in doubt about a resource. It stays in the record, whatever the inputs then become, until
-/// a step has succeeded or a `read` has shown what is there.
-#[derive(Clone, Debug, PartialEq)]
+/// A step that failed or was cut off, so that the record may not match the thing. The mark stays in the record,
+/// whatever the inputs then become, until a step has succeeded or a `read` has shown what is there.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
 pub enum Interrupted {
     /// A create was cut off. The thing may exist, and if it does it may be someone else's.
     Create,
@@ -23,7 +26,7 @@ pub enum Interrupted {
 }
 
 impl Interrupted {
-    /// The doubt about an update to `inputs`. Secrets stay out of the digest, which is stored.
+    /// An interrupted update to `inputs`. Secrets stay out of the digest, which is stored.
     pub fn update_to(inputs: &Value) -> Interrupted {
         Interrupted::Update(sha256(inputs.to_json(Secrecy::Hide).to_string()))
     }
@@ -44,6 +47,16 @@ impl Interrupted {
         }
     }
 
+    /// The mark that stays once `read` has found the thing. Damage from half a delete shows as drift, but nothing shows
+    /// whether a create or an update got to its end.
+    pub fn once_found(&self) -> Option<Interrupted> {
+        match self {
+            Interrupted::Delete => None,
+            Interrupted::Create => Some(Interrupted::Update(String::new())),
+            other => Some(other.clone()),
+        }
+    }
+
     /// Whether the thing was never seen to exist.
     pub fn is_create(&self) -> bool {
         *self == Interrupted::Create || self.is_surely_ours()
@@ -54,8 +67,9 @@ impl Interrupted {
         matches!(self, Interrupted::GeneratedCreate | Interrupted::FailedCreate)
     }
 
-    /// The doubt that is left when the step that raised this one ends in `error`. A command that has run may have
-    /// changed anything. But a create that fails under a given name may have found someone else's thing there.
+    /// The mark that stays when this step ends in `error`. A command that has run may have changed anything, so the
+    /// mark stays. The exception is a create under a given name: it may have failed because someone else's thing is
+    /// there, and a mark would let a later run delete that.
     pub fn after(self, error: &Error) -> Option<Interrupted> {
         match (error.cause(), self) {
             (Cause::OutcomeUnknown(_) | Cause::CommandFailed { exit_code: None, .. }, step) => Some(step),
@@ -64,6 +78,18 @@ impl Interrupted {
             (Cause::CommandFailed { .. }, step) => Some(step),
             _ => None,
         }
+    }
+}
+
+impl From<String> for Interrupted {
+    fn from(text: String) -> Interrupted {
+        Interrupted::parse(&text)
+    }
+}
+
+impl From<Interrupted> for String {
+    fn from(step: Interrupted) -> String {
+        step.to_string()
     }
 }
 

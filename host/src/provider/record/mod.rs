@@ -1,23 +1,30 @@
 //! What is stored of a resource between deployments.
 
 pub mod interrupted;
+pub mod missing;
 pub mod observation;
 
-use self::interrupted::Interrupted;
-use crate::inputs::Observations;
-use crate::model::schema::{Declared, Schema};
-use crate::model::value::{Map, Value};
+use std::collections::BTreeMap;
 
-/// The key that stores [`Record::is_imported`].
-const IMPORTED_KEY: &str = "__imported";
-/// The key that stores [`Record::unsettled`].
-const UNSETTLED_KEY: &str = "__unsettled";
-/// The key that stores [`Record::inherited_credentials`].
-const INHERITED_KEY: &str = "__inherited";
-/// The key that stores [`Record::existed`].
-const EXISTED_KEY: &str = "__existed";
-/// The key that stores [`Record::replaced`].
-const REPLACED_KEY: &str = "__replaced";
+use self::interrupted::Interrupted;
+use self::missing::MissingValue;
+use crate::inputs::{Observations, RemoteAccess};
+use crate::model::schema::{Declared, Schema, comparable, filled_keys};
+use crate::model::value::{self, Change, Map, Value};
+
+/// The keys under which [`Private`] is stored, in one map with the inputs and the outputs.
+mod key {
+    pub const IMPORTED: &str = "__imported";
+    pub const ADOPTED: &str = "__adopted";
+    pub const INTERRUPTED: &str = "__unsettled";
+    pub const INHERITED: &str = "__inherited";
+    pub const EXISTED: &str = "__existed";
+    pub const REPLACED: &str = "__replaced";
+    pub const HOST_KEYS: &str = "__hostKeys";
+    pub const MISSING: &str = "__missing";
+    pub const ID: &str = "__id";
+    pub const VERSION: &str = "__version";
+}
 
 /// A resource as its last step left it. Diff, read and delete take their settings from here, and
 /// not from the program, which may have changed or gone since.
@@ -25,80 +32,129 @@ const REPLACED_KEY: &str = "__replaced";
 pub struct Record {
     /// The inputs in force. A change that a plan kept back is not among them.
     pub inputs: Value,
-    /// Everything else: what the kind's steps found out.
     pub outputs: Value,
-    /// It was adopted, and has no inputs yet. Its next diff saves them, and runs nothing.
-    pub is_imported: bool,
-    /// A step on it whose outcome isn't known. Until that is settled, the rest may not be true.
-    pub unsettled: Option<Interrupted>,
+    pub private: Private,
+}
+
+/// What the provider keeps for itself. No decider, script or user sees it.
+#[derive(Clone, Default, PartialEq)]
+pub struct Private {
+    pub import: Option<Import>,
+    /// A step whose outcome isn't known. While there is one, the rest of the record may not be true.
+    pub interrupted: Option<Interrupted>,
     /// Those of its `credentials` that came from the provider's defaults, and so follow them.
     pub inherited_credentials: Vec<String>,
-    /// Under Pulumi, whether `read` found the thing before `create` ran. Another resource may then stand for it too.
+    /// The same for the keys of its `connection`. It isn't stored: see [`Record::note_inherited_login`].
+    pub inherited_login: Vec<String>,
+    /// Whether `read` found the thing before `create` ran. Another resource may then stand for it too.
     pub existed: bool,
-    /// Under Pulumi, a summary of the thing that it replaced, by which a revert is recognised. Otherwise null.
+    /// A [summary](super::Predecessor) of the thing that it replaced, by which a revert is recognised.
     pub replaced: Value,
+    /// The key that each hop of its connection has shown, by the hop's place.
+    pub host_keys: BTreeMap<String, String>,
+    /// The outputs that aren't as their command gave them, each with the reason.
+    pub missing: BTreeMap<String, MissingValue>,
+    /// The thing's id, kept apart in case the field that holds it is renamed or becomes secret.
+    pub id: Value,
+    /// The version of the package that ran its last step.
+    pub version: Value,
+}
+
+/// How much an import knows of its thing.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Import {
+    /// Nothing. The next plan records the program's inputs, and runs nothing.
+    Blind,
+    /// The inputs that `read` printed. Until an update has run, one that it left out is no reason to replace.
+    Read,
 }
 
 impl Record {
     /// A record with no outputs yet.
     pub fn new(inputs: Value) -> Record {
-        Record {
-            inputs,
-            outputs: Value::empty_map(),
-            is_imported: false,
-            unsettled: None,
-            inherited_credentials: Vec::new(),
-            existed: false,
-            replaced: Value::Null,
-        }
+        Record { inputs, outputs: Value::empty_map(), private: Private::default() }
     }
 
-    /// Splits the one map that Pulumi and the state file store.
+    /// Splits the one map that a state holds.
     pub fn from_stored(schema: &Schema, mut stored: Value) -> Record {
-        let is_imported = stored.take(IMPORTED_KEY).is_true();
-        let unsettled = stored.take(UNSETTLED_KEY).as_str().map(Interrupted::parse);
-        let inherited_credentials = stored.take(INHERITED_KEY).texts().map(String::from).collect();
-        let (existed, replaced) = (stored.take(EXISTED_KEY).is_true(), stored.take(REPLACED_KEY));
-        let all = if let Value::Map(all) = stored { all } else { Map::new() };
-        let (inputs, outputs) = all.into_iter().partition(|(key, _)| schema.inputs.field(key).is_some());
-        Record {
-            inputs: Value::Map(inputs),
-            outputs: Value::Map(outputs),
-            is_imported,
-            unsettled,
-            inherited_credentials,
-            existed,
-            replaced,
-        }
+        let is_blind = stored.take(key::IMPORTED).is_true();
+        let is_read = stored.take(key::ADOPTED).is_true();
+        let text = |(key, value): (&String, &Value)| Some((key.clone(), value.to_text()?));
+        let reason = |(key, word): (&String, &Value)| Some((key.clone(), MissingValue::parse(word.as_str()?)?));
+        let private = Private {
+            import: if is_blind { Some(Import::Blind) } else { is_read.then_some(Import::Read) },
+            interrupted: stored.take(key::INTERRUPTED).as_str().map(Interrupted::parse),
+            inherited_credentials: stored.take(key::INHERITED).texts().map(String::from).collect(),
+            inherited_login: Vec::new(),
+            existed: stored.take(key::EXISTED).is_true(),
+            replaced: stored.take(key::REPLACED),
+            host_keys: stored.take(key::HOST_KEYS).entries().filter_map(text).collect(),
+            missing: stored.take(key::MISSING).entries().filter_map(reason).collect(),
+            id: stored.take(key::ID),
+            version: stored.take(key::VERSION),
+        };
+        let (inputs, outputs) =
+            into_entries(stored).into_iter().partition(|(key, _)| schema.inputs.field(key).is_some());
+        Record { inputs: Value::Map(inputs), outputs: Value::Map(outputs), private }
     }
 
-    /// Takes the best-effort inputs that it lacks from the inputs that Pulumi stores beside it.
-    /// Those are kept current even when nothing changes, as after a move from pulumi-command.
-    pub fn completed(mut self, schema: &Schema, checked_inputs: &Value) -> Record {
+    /// The one map that a state holds.
+    pub fn into_stored(self) -> Value {
+        let Record { inputs, outputs, private } = self;
+        let mut stored: Value = into_entries(inputs).into_iter().chain(into_entries(outputs)).collect();
+        let missing = private.missing.into_iter().filter_map(|(key, reason)| Some((key, reason.word()?.into())));
+        let all = [
+            (key::IMPORTED, (private.import == Some(Import::Blind)).into()),
+            (key::ADOPTED, (private.import == Some(Import::Read)).into()),
+            (key::INTERRUPTED, private.interrupted.map(|step| step.to_string().into()).unwrap_or_default()),
+            (key::INHERITED, private.inherited_credentials.into_iter().map(Value::from).collect()),
+            (key::EXISTED, private.existed.into()),
+            (key::REPLACED, private.replaced),
+            (key::HOST_KEYS, private.host_keys.into_iter().map(|(place, key)| (place, key.into())).collect()),
+            (key::MISSING, missing.collect()),
+            (key::ID, private.id),
+            (key::VERSION, private.version),
+        ];
+        let blanks = [false.into(), Value::List(Vec::new()), Value::empty_map()];
+        all.into_iter().filter(|(_, value)| !blanks.contains(value)).for_each(|(key, value)| stored.set(key, value));
+        stored
+    }
+
+    /// Takes the best-effort inputs that it lacks from the `checked` inputs, for a front end that stores those beside
+    /// it and keeps them current even when nothing changes.
+    pub fn completed(mut self, schema: &Schema, checked: &Value) -> Record {
         for field in schema.inputs.fields.iter().filter(|field| field.is.best_effort) {
             if self.inputs[&field.name].is_null() {
-                self.inputs.set(&field.name, checked_inputs[&field.name].clone());
+                self.inputs.set(&field.name, checked[&field.name].clone());
             }
         }
         self
     }
 
-    /// The one map that Pulumi and the state file store.
-    pub fn into_stored(self) -> Value {
-        let entries = |values| if let Value::Map(map) = values { map } else { Map::new() };
-        let mut stored: Value = entries(self.inputs).into_iter().chain(entries(self.outputs)).collect();
-        if self.is_imported {
-            stored.set(IMPORTED_KEY, true);
-        }
-        if self.existed {
-            stored.set(EXISTED_KEY, true);
-        }
-        stored.set(REPLACED_KEY, self.replaced);
-        stored.set(UNSETTLED_KEY, self.unsettled.map(|step| Value::from(step.to_string())).unwrap_or_default());
-        if !self.inherited_credentials.is_empty() {
-            stored.set(INHERITED_KEY, self.inherited_credentials.into_iter().map(Value::from).collect::<Value>());
-        }
-        stored
+    /// Learns from the `checked` inputs which parts of its login were the provider's defaults.
+    pub fn note_inherited_login(&mut self, checked: &Value) {
+        self.private.inherited_login = filled_keys(&checked[RemoteAccess::CONNECTION]).map(String::from).collect();
+    }
+
+    /// This record, with `step` as the one whose outcome isn't known.
+    pub fn with_interrupted(mut self, step: Option<Interrupted>) -> Record {
+        self.private.interrupted = step;
+        self
+    }
+
+    /// Whether it stands for a create that was never seen to finish.
+    pub fn is_unfinished_create(&self) -> bool {
+        self.private.interrupted.as_ref().is_some_and(Interrupted::is_create)
+    }
+
+    /// Whether it is what an unfinished create left, and [can't be anyone else's](Interrupted::is_surely_ours).
+    pub fn is_our_leftover(&self) -> bool {
+        self.private.interrupted.as_ref().is_some_and(Interrupted::is_surely_ours)
+    }
+
+    /// Whether no step has given it any outputs yet.
+    pub fn awaits_outputs(&self) -> bool {
+        self.outputs.entries().next().is_none() && self.private.missing.is_empty() && self.private.version.is_null()
     }
 
     /// The outputs that `schema` declares, and that have a value.
@@ -114,6 +170,38 @@ impl Record {
 
     /// Whether the last refresh found the thing other than it was left.
     pub fn has_drifted(&self) -> bool {
-        self.observations().drift.is_given()
+        !self.outputs[Observations::DRIFT].is_null()
     }
+
+    /// The inputs that a `read` has found to be other than they were `recorded`.
+    pub fn drifted_inputs(&self, schema: &Schema, recorded: &Record) -> Vec<Change> {
+        if recorded.inputs == self.inputs {
+            return Vec::new();
+        }
+        let [before, after] = [recorded, self].map(|record| comparable(&schema.inputs, &record.inputs));
+        value::changes(&before.without_hidden(), &after.without_hidden())
+    }
+
+    pub fn forget_observations(&mut self) {
+        self.outputs.take(Observations::OBSERVED);
+        self.outputs.take(Observations::DRIFT);
+    }
+
+    /// Notes why the output `key` is missing, or with `None` that it isn't.
+    pub fn mark_missing(&mut self, key: &str, reason: Option<MissingValue>) {
+        _ = match reason {
+            Some(reason) => self.private.missing.insert(key.into(), reason),
+            None => self.private.missing.remove(key),
+        };
+    }
+
+    /// Why the input or output `key` is missing, if it is known to be.
+    pub fn why_missing(&self, key: &str) -> Option<MissingValue> {
+        let rotated = self.inputs[key].forgotten_variable().or(self.outputs[key].forgotten_variable());
+        self.private.missing.get(key).cloned().or(rotated.map(|variable| MissingValue::Rotated(variable.into())))
+    }
+}
+
+fn into_entries(value: Value) -> Map {
+    if let Value::Map(map) = value { map } else { Map::new() }
 }

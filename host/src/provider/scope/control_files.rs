@@ -14,7 +14,7 @@ use crate::support::background::lock;
 
 /// The name of a package's manifest.
 pub const MANIFEST: &str = "wasmcmd.package.yaml";
-/// The files in which a project can name a plugin or a package, beside Pulumi's `Pulumi.*` files.
+/// The files in which a project can name a plugin or a package, beside the `Pulumi.*` files.
 const PROGRAMS: [&str; 2] = ["wasmcmd.yaml", "Main.yaml"];
 /// The most values of one file that are looked at. Aliases can make a small file hold far more.
 const MAX_NODES: usize = 5_000_000;
@@ -84,7 +84,7 @@ fn plugins_in(root: &Node) -> BTreeSet<String> {
     found
 }
 
-/// The local packages under `packages`, as either front end writes them, and the SDKs that Pulumi made of them.
+/// The local packages under `packages`, as either front end writes them, and the SDKs that were made of them.
 fn packages_in(root: &Node, project: &Path) -> Vec<PathBuf> {
     let mut found = Vec::new();
     for (name, package) in root.get("packages").and_then(Node::entries).into_iter().flatten() {

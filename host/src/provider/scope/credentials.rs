@@ -1,7 +1,7 @@
 //! Gives a recorded resource the newest credentials to be had, since those that it was recorded with
 //! may have been revoked.
 
-use super::Scope;
+use super::{Scope, secrets};
 use crate::inputs::{ConnectionInput, Login, RemoteAccess, Running};
 use crate::model::schema::{DEFAULTS_KEY, Declared, filled_keys};
 use crate::model::value::Value;
@@ -12,21 +12,26 @@ pub fn inherited(checked_inputs: &Value) -> Vec<String> {
     filled_keys(&checked_inputs[Running::CREDENTIALS]).map(String::from).collect()
 }
 
-/// The part of a resource's inputs that [`freshen`] reads, if it has any.
+/// The part of a resource's inputs that [`freshened`] reads, if it has any.
 pub fn credentials_in(inputs: &Value) -> Option<Value> {
     let given = [Running::CREDENTIALS, RemoteAccess::CONNECTION].into_iter().filter(|key| !inputs[key].is_null());
     Some(given.map(|key| (key, inputs[key].clone())).collect::<Value>()).filter(|part| part.entries().next().is_some())
 }
 
-/// Puts into `record` the credentials of the provider's present defaults, and those of `current`,
-/// which is the resource's present inputs or null. `checked` is the inputs that it was recorded
-/// from, where the front end has kept them.
-pub fn freshen(scope: &Scope<'_>, record: &mut Record, current: &Value, checked: &Value) {
+/// `record`, with the credentials of the provider's present defaults, and those that the program gives it now.
+pub fn freshened(scope: &Scope<'_>, record: &Record) -> Record {
+    freshened_from(scope, record, &scope.resource.credentials)
+}
+
+/// The same, with those among the `current` inputs.
+pub fn freshened_from(scope: &Scope<'_>, record: &Record, current: &Value) -> Record {
+    secrets::hide(scope, &record.inputs);
+    let mut record = record.clone();
     let defaults = scope.defaults();
     if scope.schema.declares(Running::CREDENTIALS) {
         let mut credentials = record.inputs.take(Running::CREDENTIALS);
         for (name, value) in known_entries(&defaults[Running::CREDENTIALS]) {
-            if credentials[name].is_null() || record.inherited_credentials.contains(name) {
+            if credentials[name].is_null() || record.private.inherited_credentials.contains(name) {
                 credentials.set(name, value.clone());
             }
         }
@@ -37,15 +42,16 @@ pub fn freshen(scope: &Scope<'_>, record: &mut Record, current: &Value, checked:
     }
     if scope.is_remote() && record.inputs[RemoteAccess::CONNECTION].as_map().is_some() {
         let mut connection = record.inputs.take(RemoteAccess::CONNECTION);
-        let was_default = |key: &str| filled_keys(&checked[RemoteAccess::CONNECTION]).any(|filled| filled == key);
+        let was_default = |key: &str| record.private.inherited_login.iter().any(|filled| filled == key);
         freshen_login(&mut connection, &defaults[RemoteAccess::CONNECTION], was_default);
         freshen_login(&mut connection, &current[RemoteAccess::CONNECTION], |_| true);
         // In a replace, a new key means a new machine, on which the old `delete` has no business.
-        if !scope.services.host_keys.is_replaced(&scope.address) {
+        if !scope.services.host_keys.is_replaced(scope.address) {
             freshen_pin(&mut connection, &current[RemoteAccess::CONNECTION]);
         }
         record.inputs.set(RemoteAccess::CONNECTION, connection);
     }
+    record
 }
 
 /// Whether `newer` is the login of another host or user than `connection`.

@@ -18,30 +18,13 @@ use crate::exec::ssh::Connection;
 use crate::fetch::{cache_folder, default_cache_folder};
 use crate::inputs::{RemoteAccess, Running, Sandbox, Shell};
 use crate::model::error::{Error, Mistake, Result};
-use crate::model::schema::{Declared, Marked, inputs_of};
+use crate::model::schema::{Declared, Marked};
 use crate::model::value::Value;
 use crate::provider::script::unconfined::max_abi;
 
 /// How long a check waits for `ssh -G`. The engine checks one resource at a time, so all others wait too. A slower
 /// config is left to the step, which applies it and asks the policies before it connects.
 const CONFIG_PATIENCE: Duration = Duration::from_secs(2);
-
-/// The inputs as they are recorded. A local resource's always name its sandbox, because a record
-/// without one means unconfined: it is a remote command's, or pulumi-command wrote it.
-pub fn in_force(scope: &Scope<'_>, inputs: &Value) -> Value {
-    let mut inputs = inputs_of(&scope.schema.inputs, inputs);
-    // A computed input is marked only for its storage: deciders must still see which file changed.
-    for field in scope.schema.inputs.fields.iter().filter(|field| field.is.computed) {
-        if inputs[&field.name].is_secret() {
-            let computed = inputs.take(&field.name);
-            inputs.set(&field.name, computed.plain().clone());
-        }
-    }
-    if !scope.is_remote() && scope.schema.declares(Running::SANDBOX) && inputs[Running::SANDBOX].is_null() {
-        inputs.set(Running::SANDBOX, Value::from_iter([(Sandbox::ENABLED, true.into())]));
-    }
-    inputs
-}
 
 /// Checks the connection and the grants, as far as they are known.
 pub async fn check(scope: &Scope<'_>, inputs: &Value) -> Result<(), Mistake> {
@@ -83,7 +66,7 @@ pub fn confinement(scope: &Scope<'_>, given: &Marked<Sandbox>) -> Result<Option<
     if !sandbox.enabled || (!given.is_given() && is_optional) {
         return Ok(None);
     }
-    let services = Some(scope.services).filter(|_| !is_remote);
+    let services = (!is_remote).then_some(scope.services);
     grants.deny.extend(services.iter().flat_map(|services| store_keys_within(services, &grants)).collect::<Vec<_>>());
     Ok(Some(Confinement {
         project: services.map(|services| services.project.clone()),
@@ -139,29 +122,30 @@ pub fn write_grants(inputs: &Value, is_remote: bool) -> Vec<Value> {
 /// Adds the grants of `successor`, the inputs of a replacement, to the `recorded` ones of what it
 /// replaces. A grant that the old `delete` turns out to need can then still be given.
 pub fn add_grants(recorded: &mut Value, successor: &Value, is_remote: bool) {
-    let (writes, added) = (write_grants(recorded, is_remote), &successor[Running::SANDBOX]);
+    let writes = write_grants(recorded, is_remote);
     let mut widened = recorded.take(Running::SANDBOX);
     if widened.is_null() {
         return;
     }
+    let mut added = successor[Running::SANDBOX].clone();
+    added.take(Sandbox::LIMITS);
+    // What the successor holds back comes with its grants, and not without them.
     let lists = [Sandbox::READ, Sandbox::WRITE, Sandbox::NETWORK, Sandbox::SOCKETS, Sandbox::ENV];
-    // What the successor holds back from its grants comes with them.
-    let is_widened = lists.iter().any(|key| !added[key].is_null());
-    let held_back = [Sandbox::DENY, Sandbox::READ_ONLY].into_iter().filter(|_| is_widened);
-    for key in lists.into_iter().chain(held_back).filter(|key| !added[key].is_null()) {
-        let own = if key == Sandbox::WRITE { &writes } else { widened[key].items() };
-        widened.set(key, Value::List([own, added[key].items()].concat()));
+    if lists.iter().all(|key| added[key].is_null()) {
+        added.take(Sandbox::DENY);
+        added.take(Sandbox::READ_ONLY);
     }
-    if !Sandbox::from_value(added).enabled {
-        widened.set(Sandbox::ENABLED, false);
+    if !added[Sandbox::WRITE].is_null() {
+        widened.set(Sandbox::WRITE, Value::List(writes));
     }
+    Sandbox::merge(&mut widened, &added);
     recorded.set(Running::SANDBOX, widened);
 }
 
 /// The real path of something that this process is asked to read. It is refused where a command
 /// with that read grant would be.
 pub fn readable(scope: &Scope<'_>, path: &Path) -> Result<PathBuf> {
-    if scope.setup.terms.follows_any_link && scope.policies().is_empty() {
+    if scope.options.follows_any_link && scope.policies().is_empty() {
         return Ok(paths::real(&paths::absolute(&scope.services.project, path)));
     }
     readable_in(&scope.services.project, scope.policies(), path)
@@ -261,10 +245,10 @@ pub async fn connection(scope: &Scope<'_>, remote: &RemoteAccess) -> Result<Conn
         applied.map_err(|reason| Mistake::at("connection.sshConfig", reason))?;
     }
     for hop in &mut connection.hops {
-        hop.hides_user = scope.setup.terms.hides_ssh_users;
-        hop.repeats_password |= scope.setup.terms.repeats_passwords;
+        hop.hides_user = scope.options.hides_ssh_users;
+        hop.repeats_password |= scope.options.repeats_passwords;
     }
-    let others = Some(&scope.services.host_keys).filter(|known| !known.is_replaced(&scope.address));
+    let others = Some(&scope.services.host_keys).filter(|known| !known.is_replaced(scope.address));
     scope.host_keys.bind(&mut connection, others);
     scope.policies().iter().try_for_each(|policy| policy.bound_connection(&mut connection))?;
     Ok(connection)

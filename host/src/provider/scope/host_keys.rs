@@ -4,12 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Mutex;
 
 use crate::exec::ssh::{Connection, Pool};
-use crate::model::value::Value;
 use crate::provider::identity::Machine;
+use crate::provider::record::Record;
 use crate::support::background::lock;
-
-/// The output that holds each hop's key, by the hop's [place](Connection::places).
-pub const HOST_KEYS: &str = "__hostKeys";
 
 /// What the resources of one deployment know of their hosts.
 #[derive(Default)]
@@ -22,15 +19,15 @@ pub struct KnownKeys {
 }
 
 impl KnownKeys {
-    /// Notes what a diff has decided for the resource at `address`, whose record has these `outputs`. `successor` is
-    /// where its replacement goes, if it is replaced.
-    pub fn note_decision(&self, address: &str, outputs: &Value, successor: Option<Machine>) {
+    /// Notes what a diff has decided for the resource at `address`. `successor` is where its replacement goes, if it
+    /// is replaced.
+    pub fn note_decision(&self, address: &str, record: &Record, successor: Option<Machine>) {
         if let Some(successor) = successor {
             lock(&self.replaced).insert(address.into(), successor);
             return;
         }
         lock(&self.replaced).remove(address);
-        for (place, key) in recorded_in(outputs) {
+        for (place, key) in record.private.host_keys.clone() {
             lock(&self.kept).entry(place).or_default().insert(key);
         }
     }
@@ -61,9 +58,9 @@ pub struct OwnKeys {
 }
 
 impl OwnKeys {
-    /// Binds its logins from now on to the keys among these `outputs`.
-    pub fn adopt(&self, outputs: &Value) {
-        lock(&self.recorded).extend(recorded_in(outputs));
+    /// Binds its logins from now on to the keys of `record`.
+    pub fn adopt(&self, record: &Record) {
+        lock(&self.recorded).extend(record.private.host_keys.clone());
     }
 
     /// Gives each hop of `connection` its recorded key, or else the one that the `others` have recorded.
@@ -75,16 +72,12 @@ impl OwnKeys {
         lock(&self.used).extend(places);
     }
 
-    /// Sets among `outputs` the keys that its hosts have shown to the `logins`. With no login, they stay as they are.
-    pub fn record(&self, outputs: &mut Value, logins: &Pool) {
-        let shown = |place: &String| Some((place.clone(), Value::from(logins.shown_key(place)?)));
-        let keys: Option<Value> = lock(&self.used).iter().map(shown).collect();
-        if let Some(keys) = keys.filter(|keys| keys.entries().next().is_some()) {
-            outputs.set(HOST_KEYS, keys);
+    /// Puts into `record` the keys that its hosts have shown to the `logins`. With no login, they stay as they are.
+    pub fn record(&self, record: &mut Record, logins: &Pool) {
+        let shown = |place: &String| Some((place.clone(), logins.shown_key(place)?));
+        let keys: Option<BTreeMap<_, _>> = lock(&self.used).iter().map(shown).collect();
+        if let Some(keys) = keys.filter(|keys| !keys.is_empty()) {
+            record.private.host_keys = keys;
         }
     }
-}
-
-fn recorded_in(outputs: &Value) -> impl Iterator<Item = (String, String)> {
-    outputs[HOST_KEYS].entries().filter_map(|(place, key)| Some((place.clone(), key.to_text()?)))
 }

@@ -5,7 +5,6 @@ pub mod audit;
 pub mod control_files;
 pub mod credentials;
 pub mod defaults;
-pub mod frame;
 pub mod grants;
 pub mod host_keys;
 pub mod naming;
@@ -15,20 +14,24 @@ pub mod secrets;
 pub mod services;
 
 use std::borrow::Cow;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use self::frame::Framing;
 use self::host_keys::OwnKeys;
-use self::options::Setup;
+use self::options::FrontendOptions;
 use self::services::Services;
+use super::kind::{Abilities, AnyKind};
+use super::live::LiveSet;
+use super::record::Record;
+use super::{Provider, Resource, ResourceType};
 use crate::config::policy::Policy;
 use crate::decide::Subject;
-use crate::inputs::RemoteAccess;
-use crate::model::error::Result;
+use crate::exec::ssh::Pool;
+use crate::model::error::{Error, Result};
 use crate::model::schema::{Declared, Schema};
 use crate::model::value::Value;
 use crate::output::Log;
@@ -37,46 +40,75 @@ use crate::support::background::lock;
 /// One call about one resource: who it is, where its messages go, and when it must stop.
 #[derive(Clone)]
 pub struct Scope<'a> {
-    /// What the whole process shares.
-    pub services: &'a Services,
-    /// The defaults and the policies.
-    pub setup: &'a Setup,
-    /// The inputs and outputs that this resource can have.
+    pub(super) provider: &'a Provider,
+    pub(super) resource: &'a Resource,
+    pub(super) services: &'a Services,
+    pub(super) kind: &'a dyn AnyKind,
+    pub options: &'a FrontendOptions,
+    pub ty: &'a Arc<ResourceType>,
     pub schema: &'a Schema,
-    /// What surrounds its inputs, if they are a package's.
-    pub frame: Option<&'a dyn Framing>,
-    /// Which resource it is.
-    pub subject: Subject,
-    /// What tells it from every other resource of the deployment.
-    pub address: String,
-    /// The same, less its type, so that it stays when that changes.
-    pub key: String,
+    pub subject: &'a Subject,
+    /// What tells the resource from every other of the deployment.
+    pub address: &'a str,
     /// Its messages, which are masked on the way in.
     pub log: Log,
-    /// The keys by which its hosts are recognised.
+    /// Whether a step that has yet to run may write this resource's local files, so that a missing one is only unknown.
+    pub files_may_come: bool,
     pub(super) host_keys: Arc<OwnKeys>,
-    /// What a package's scripts have printed, while its `read` may still bring a secret that is in there.
+    /// What its scripts have printed, while a `read` may still bring a secret that is in there.
     pub(super) held_output: Arc<Mutex<Vec<String>>>,
     /// Fires when the deployment is cancelled.
     pub(super) stop: CancellationToken,
-    /// The engine's `customTimeouts`: when it ends, and how long it was.
+    /// When the call's time limit ends, and how long it was.
     pub(super) deadline: Option<(Instant, Duration)>,
-    /// Whether a step that has yet to run may write this resource's local files, so that a missing
-    /// one is only unknown.
-    pub files_may_come: bool,
-    /// Whether the user has asked for it to be replaced, whatever has changed.
-    pub(super) must_replace: bool,
 }
 
-impl Scope<'_> {
+impl<'a> Scope<'a> {
+    pub(super) fn new(provider: &'a Provider, resource: &'a Resource) -> Self {
+        resource.log.hide(|secrets| secrets.learn(&resource.ty.traits.config));
+        Scope {
+            provider,
+            resource,
+            services: &provider.services,
+            kind: &*resource.ty.kind,
+            options: &provider.config.options,
+            ty: &resource.ty,
+            schema: &resource.ty.schema,
+            subject: &resource.subject,
+            address: &resource.address,
+            log: resource.log.clone(),
+            files_may_come: false,
+            host_keys: Arc::default(),
+            held_output: Arc::default(),
+            stop: provider.services.stop_token(),
+            deadline: resource.timeout.map(|timeout| (Instant::now() + timeout, timeout)),
+        }
+    }
+
     /// The same call, for a `read` that is expected to find nothing, and whose complaints would only confuse.
     pub(super) fn with_quiet_log(&self) -> Self {
         Scope { log: self.log.quiet(), ..self.clone() }
     }
 
-    /// Records among `outputs` the keys that its hosts have shown.
-    pub(super) fn record_host_keys(&self, outputs: &mut Value) {
-        self.host_keys.record(outputs, &self.services.executor.ssh);
+    /// Masks the secrets of `record` from now on, and binds logins to its host keys.
+    pub(super) fn take_in(&self, record: &Record) {
+        secrets::hide(self, &record.inputs);
+        secrets::hide(self, &record.outputs);
+        self.host_keys.adopt(record);
+    }
+
+    pub(super) fn mask(&self, error: Error) -> Error {
+        error.reword(|words| self.log.mask(words))
+    }
+
+    pub(super) fn abilities(&self, record: &Record) -> Abilities {
+        self.kind.abilities(record)
+    }
+
+    /// Notes the keys that its hosts have shown, and marks the outputs that hold a secret.
+    pub(super) fn complete(&self, record: &mut Record) {
+        self.host_keys.record(record, self.ssh());
+        secrets::mark_derived(self, record);
     }
 
     /// Logs what its scripts have printed, now that its secret outputs are known.
@@ -89,61 +121,52 @@ impl Scope<'_> {
         Group::from_value(&self.settings(inputs))
     }
 
-    /// `inputs` with those that the schema implies, or what the frame makes of them.
+    /// What the commands of a resource with these inputs run with.
     pub fn settings<'v>(&self, inputs: &'v Value) -> Cow<'v, Value> {
-        match self.frame {
-            Some(frame) => Cow::Owned(frame.settings(inputs)),
-            None if self.schema.implied.is_null() => Cow::Borrowed(inputs),
-            None => {
-                let mut all = inputs.clone();
-                overlay(&mut all, &self.schema.implied);
-                Cow::Owned(all)
-            }
-        }
+        self.ty.settings(inputs)
     }
 
     /// What is merged into its inputs.
     pub fn defaults(&self) -> &Value {
-        self.frame.map_or(&self.setup.defaults, Framing::defaults)
+        self.ty.traits.defaults.as_ref().unwrap_or(&self.provider.config.defaults)
     }
 
-    /// Whether the resource is on another machine.
     pub fn is_remote(&self) -> bool {
-        self.schema.declares(RemoteAccess::CONNECTION)
+        self.ty.is_remote()
+    }
+
+    /// The folder that relative paths start from.
+    pub fn project(&self) -> &'a Path {
+        &self.services.project
+    }
+
+    pub fn ssh(&self) -> &'a Pool {
+        &self.services.executor.ssh
+    }
+
+    pub fn live(&self) -> &'a LiveSet {
+        &self.services.live
     }
 
     /// The command that takes this resource out of the state, for advice.
     pub fn forget_command(&self) -> String {
-        self.setup.terms.forget_command.replace("NAME", &self.subject.name)
+        self.options.forget_command.replace("NAME", &self.subject.name)
     }
 
     /// The policies, all of which apply.
     pub fn policies(&self) -> &[Policy] {
-        &self.setup.policies
+        &self.provider.config.policies
     }
 
     /// Appends an `event` about this resource to the audit log, if there is one. `details` gives a JSON object.
     pub fn audit(&self, event: &str, details: impl FnOnce() -> serde_json::Value) -> Result<()> {
         let Some(audit) = &self.services.audit else { return Ok(()) };
-        let Subject { kind, name, project, stack } = &self.subject;
+        let Subject { kind, name, project, stack } = self.subject;
         let mut entry = details();
         entry["event"] = event.into();
         for (key, value) in [("resource", name), ("type", kind), ("project", project), ("stack", stack)] {
             entry[key] = value.as_str().into();
         }
         audit.record(entry, &self.log)
-    }
-}
-
-/// Sets each of `implied` in `values`, key by key where both hold a map.
-fn overlay(values: &mut Value, implied: &Value) {
-    for (key, value) in implied.entries() {
-        let mut own = values.take(key);
-        match (own.plain(), value.plain()) {
-            (Value::Map(_), Value::Map(_)) => overlay(&mut own, value),
-            (Value::Unknown, _) => {}
-            _ => own = value.clone(),
-        }
-        values.set(key, own);
     }
 }

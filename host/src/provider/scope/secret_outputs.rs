@@ -1,10 +1,11 @@
-//! The outputs that are secret by declaration: those of `secretOutputs`, and a package's.
+//! The outputs that are secret by declaration: those that `secretOutputs` names, and those that a schema marks.
 //!
 //! A new secret can be masked only once its command has handed it back. So what such a command prints waits until it
 //! has ended.
 
 use super::Scope;
 use crate::inputs::{SecretOutputs, Streams};
+use crate::model::schema::Field;
 use crate::model::value::{Path, Value};
 use crate::output::mask::Secrets;
 
@@ -13,8 +14,10 @@ pub const SHOW_VARIABLE: &str = "WASMCMD_SHOW_HELD_OUTPUT";
 
 /// The paths that `inputs` name.
 pub fn paths(scope: &Scope<'_>, inputs: &Value) -> Vec<Path> {
-    let named = inputs[SecretOutputs::SECRET_OUTPUTS].texts().filter(|_| scope.frame.is_none());
-    named.filter_map(|path| path.parse().ok()).collect()
+    if !scope.schema.declares(SecretOutputs::SECRET_OUTPUTS) {
+        return Vec::new();
+    }
+    inputs[SecretOutputs::SECRET_OUTPUTS].texts().filter_map(|path| path.parse().ok()).collect()
 }
 
 /// Marks what is at `paths` in `outputs`. Returns the paths at which there is nothing.
@@ -44,13 +47,13 @@ impl<'s> ExpectedSecrets<'s> {
     /// Those of a command with these `inputs`, if there are any. `changes` is whether it makes or updates the thing.
     pub fn of(scope: &'s Scope<'s>, inputs: &Value, changes: bool, is_first: bool) -> Option<Self> {
         let paths = if changes { paths(scope, inputs) } else { Vec::new() };
-        let is_expected = !paths.is_empty() || scope.frame.is_some_and(|frame| frame.has_secret_outputs());
+        let is_expected = !paths.is_empty() || scope.schema.secret_outputs().next().is_some();
         is_expected.then_some(ExpectedSecrets { scope, paths, is_first, changes })
     }
 
-    /// Whether a `read` that follows the command may still bring some, as in a package.
+    /// Whether a `read` that follows the command may still bring some.
     pub fn awaits_read(&self) -> bool {
-        self.changes && self.scope.frame.is_some()
+        self.changes && self.scope.ty.traits.has_ids
     }
 
     /// Marks them among `outputs`, which are the command's streams and its result, and masks them from now on. Returns
@@ -61,14 +64,21 @@ impl<'s> ExpectedSecrets<'s> {
         let missed = mark(&self.paths, outputs);
         let is_printed = |path: &Path| path.top() == Streams::RESULT || outputs[path.top()].as_str() != Some("");
         let mut is_known = missed.is_empty() && self.paths.iter().all(is_printed);
-        for path in missed.iter().filter(|_| has_succeeded && has_result) {
-            scope.log.warn(format!("`secretOutputs` names `{path}`, and there is nothing there. Check its spelling"));
+        if has_succeeded && has_result {
+            for path in missed {
+                scope
+                    .log
+                    .warn(format!("`secretOutputs` names `{path}`, and there is nothing there. Check its spelling"));
+            }
         }
-        if let Some(frame) = scope.frame {
+        if scope.schema.secret_outputs().next().is_some() {
             let printed =
                 outputs[Streams::STDOUT].as_str().and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok());
             let given = [outputs[Streams::RESULT].plain().clone(), printed.map(Value::from).unwrap_or_default()];
-            let marked = given.map(|object| frame.with_secrets_marked(object));
+            let marked = given.map(|mut object| {
+                let take = |field: &Field| (field.name.clone(), field.with_secrets_marked(object.take(&field.name)));
+                scope.schema.secret_outputs().map(take).collect::<Value>()
+            });
             is_known = marked.iter().any(Value::has_secret) || !(self.is_first || self.changes);
             marked.iter().for_each(|object| scope.log.hide(|secrets| secrets.learn(object)));
         }

@@ -56,7 +56,7 @@ pub fn mark_derived(scope: &Scope<'_>, record: &mut Record) {
     mark_computed(scope, &mut record.inputs);
     let secrets = scope.log.secrets();
     let in_text = |each: &Value| matches!(each, Value::Text(text) if secrets.are_in(text));
-    for field in scope.schema.outputs.iter().filter(|field| !field.is_hidden()) {
+    for field in &scope.schema.outputs {
         let output = record.outputs.take(&field.name);
         let is_secret = is_in_names(&secrets, &output) || has_unmarked(&output, &in_text);
         record.outputs.set(&field.name, output.secret_if(is_secret));

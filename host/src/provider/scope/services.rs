@@ -24,11 +24,11 @@ pub struct Services {
     /// The folder that relative paths start from.
     pub project: PathBuf,
     /// The plugins that have been compiled.
-    pub plugins: Opaque<Plugins>,
+    pub(in crate::provider) plugins: Opaque<Plugins>,
     /// The supervisors and the SSH logins.
-    pub executor: Executor,
+    pub(in crate::provider) executor: Executor,
     /// The audit log, if one was asked for.
-    pub audit: Option<Audit>,
+    pub(in crate::provider) audit: Option<Audit>,
     /// What commands have been seen to need, if they are to run unconfined so that this can be learnt.
     pub learning: Option<LearnedGrants>,
     /// Where to save a diff that fails, as a case for `plugin test`.
@@ -45,11 +45,11 @@ pub struct Services {
     /// The files that say what to run.
     pub control_files: ControlFiles,
     /// The resources that stay in the state after this deployment.
-    pub live: LiveSet,
+    pub(in crate::provider) live: LiveSet,
     /// The keys that their hosts have shown in earlier deployments.
-    pub host_keys: KnownKeys,
+    pub(in crate::provider) host_keys: KnownKeys,
     /// The scripts that have been read to see what they name, by path, or by digest for a package's.
-    pub scripts: Mutex<HashMap<PathBuf, Arc<ScriptFile>>>,
+    pub(in crate::provider) scripts: Mutex<HashMap<PathBuf, Arc<ScriptFile>>>,
     stop: Mutex<CancellationToken>,
 }
 
@@ -74,8 +74,8 @@ pub const DEFAULT_STATE: &str = "wasmcmd.state.json";
 /// What follows a state's name in those of its files: its snapshot, its journal, its lock and its next snapshot.
 pub const STATE_SUFFIXES: [&str; 4] = ["", ".journal", ".lock", ".new"];
 
-/// The states that are kept in `project` by default: the command line's, and that of `pulumi login file://.`. Whichever
-/// front end runs a command, the other may be used there next.
+/// The states that are kept in `project` by default: one for each front end. Whichever runs a command, the other may be
+/// used there next.
 fn default_state_files(project: &Path) -> Vec<PathBuf> {
     let project = wasmcmd_sandbox::paths::real(project);
     let names = STATE_SUFFIXES.iter().map(|suffix| format!("{DEFAULT_STATE}{suffix}"));
@@ -115,7 +115,28 @@ impl Services {
         lock(&self.stop).is_cancelled()
     }
 
-    /// Begins another deployment in the same process.
+    /// Starts the list of live resources afresh. It is shared with the other processes that name the same `deployment`.
+    pub fn begin_deployment(&self, deployment: Option<&str>) {
+        self.live.restart(deployment);
+    }
+
+    /// Removes what was unpacked or shared for this deployment.
+    pub fn end_deployment(&self) {
+        self.executor.unpacked.clear();
+        self.live.restart(None);
+    }
+
+    /// Has each command's supervisor hold the state's lock too, so that it lasts as long as the commands do.
+    pub fn share_lock(&self, file: std::fs::File) {
+        self.executor.share_lock(file);
+    }
+
+    /// The digests of the plugins that have been loaded.
+    pub fn loaded_plugins(&self) -> Vec<String> {
+        self.plugins.loaded()
+    }
+
+    /// Lets commands start again after [`Services::cancel`].
     pub fn resume(&self) {
         self.executor.unpacked.clear();
         lock(&self.scripts).clear();

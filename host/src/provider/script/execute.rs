@@ -8,7 +8,6 @@ use wasmcmd_sandbox::protocol::{LearnedGrant, Outcome, Request, Status};
 
 use super::failure::{describe_status, explain_denial, failure};
 use super::invocation::{CommandInputs, Invocation, Operation};
-use super::missing::MissingValue;
 use super::request::{GONE, job};
 use super::unconfined;
 use crate::exec::ssh::Remote;
@@ -16,8 +15,10 @@ use crate::exec::{Capture, Captured, Job, PackageFiles, Place, Shown, Sink, Stdi
 use crate::fetch::cache_folder;
 use crate::inputs::{Sandbox, Streams};
 use crate::model::error::{Cause, Context, Error, Result, error};
-use crate::model::value::{Secrecy, Secret, Value};
+use crate::model::value::{MAX_DEPTH, Secrecy, Secret, Value};
 use crate::output::mask::Secrets;
+use crate::provider::record::Record;
+use crate::provider::record::missing::MissingValue;
 use crate::provider::scope::Scope;
 use crate::provider::scope::attempt::{Stopped, retrying, within_limits};
 use crate::provider::scope::secret_outputs::ExpectedSecrets;
@@ -38,17 +39,17 @@ pub struct Ran {
 
 impl Ran {
     /// Sets the outputs of [`Streams`]. A command that wrote no result leaves the last one.
-    pub fn record_in(self, outputs: &mut Value) {
+    pub fn record_in(self, record: &mut Record) {
         let all = [
             (Streams::STDOUT, Some(self.stdout)),
             (Streams::STDERR, Some(self.stderr)),
             (Streams::RESULT, self.result),
         ];
         for (key, value) in all.into_iter().filter_map(|(key, value)| Some((key, value?))) {
-            outputs.set(key, value);
-            MissingValue::mark(outputs, key, None);
+            record.outputs.set(key, value);
+            record.mark_missing(key, None);
         }
-        self.missing.into_iter().for_each(|(key, reason)| MissingValue::mark(outputs, key, Some(reason)));
+        self.missing.into_iter().for_each(|(key, reason)| record.mark_missing(key, Some(reason)));
     }
 }
 
@@ -67,8 +68,8 @@ impl Target {
     pub async fn of(scope: &Scope<'_>, given: &CommandInputs) -> Result<Target> {
         let place = grants::place(scope, &given.remote).await?;
         let mut confinement = unconfined::adapt(scope, grants::confinement(scope, &given.running.sandbox)?)?;
-        let package = match scope.frame {
-            Some(frame) => Some(Box::pin(unpack(scope, given, &place, frame.package_files())).await?),
+        let package = match &scope.ty.traits.files {
+            Some(files) => Some(Box::pin(unpack(scope, given, &place, files)).await?),
             None => None,
         };
         confinement.iter_mut().for_each(|confinement| confinement.package = package.clone());
@@ -142,8 +143,10 @@ pub async fn attempt(
     let shown = Shown { stdout: logging.shows_stdout() && !is_answer, stderr: logging.shows_stderr() && !is_secret };
     let changes = matches!(operation, Operation::Create | Operation::Update);
     let is_first = matches!(operation, Operation::Create | Operation::Run);
-    let expected = ExpectedSecrets::of(scope, invocation.inputs, changes, is_first)
-        .filter(|_| !matches!(operation, Operation::Delete | Operation::Diff));
+    let expected = match operation {
+        Operation::Delete | Operation::Diff => None,
+        _ => ExpectedSecrets::of(scope, invocation.inputs, changes, is_first),
+    };
     let at_once = if expected.is_none() { shown } else { Shown { stdout: false, stderr: false } };
     let mut capture = Capture::new(at_once, given.running.max_output.0, &secrets, &scope.log);
     let (outcome, stopped) = supervise(scope, label, given, &target.place, job, &secrets, &mut capture).await;
@@ -151,7 +154,8 @@ pub async fn attempt(
     let mut outcome =
         outcome.context(|| format!("`{label}` {}", stopped.map_or("failed".into(), |why| why.to_string())))?;
 
-    let written = outcome.result.take().filter(|_| scope.schema.declares(Streams::RESULT) || scope.frame.is_some());
+    let takes_result = scope.schema.declares(Streams::RESULT) || scope.ty.traits.has_ids;
+    let written = if takes_result { outcome.result.take() } else { None };
     let result = written.and_then(|written| read_result(scope, invocation, written).transpose());
     let is_gone = operation == Operation::Read && outcome.status == Status::Exited(GONE);
     if !is_gone && outcome.status != Status::Exited(0) {
@@ -186,9 +190,7 @@ pub async fn attempt(
         false => as_output(stream.text.into(), stream.holds_secret, invocation),
     };
     let ran = Ran { stdout: marked(stdout), stderr: marked(stderr), result: result.and_then(Result::ok), missing };
-    if let Some(folder) =
-        outcome.findings.private_folder.filter(|_| matches!(operation, Operation::Create | Operation::Update))
-    {
+    if let (Some(folder), true) = (outcome.findings.private_folder, changes) {
         warn_of_temporary_path(scope, label, &ran, &folder);
     }
     // The next command is given this output, and may print it in a spelling in which its secret is no longer found.
@@ -229,8 +231,10 @@ fn show_without_secrets(
     shown: Shown,
     has_succeeded: bool,
 ) -> (Ran, Option<Vec<String>>) {
-    let (mut outputs, has_result, missing) = (Value::empty_map(), ran.result.is_some(), ran.missing.clone());
-    ran.record_in(&mut outputs);
+    let Ran { stdout, stderr, result, missing } = ran;
+    let has_result = result.is_some();
+    let mut outputs = Value::from_iter([(Streams::STDOUT, stdout), (Streams::STDERR, stderr)]);
+    outputs.set(Streams::RESULT, result.unwrap_or_default());
     let secrets = expected.take_from(&mut outputs, has_succeeded);
     let [stdout, stderr, result] = [Streams::STDOUT, Streams::STDERR, Streams::RESULT].map(|key| outputs.take(key));
     let streams = [(&stdout, shown.stdout), (&stderr, shown.stderr)].into_iter();
@@ -334,7 +338,18 @@ fn read_result(
     }
     let json: serde_json::Value = serde_json::from_str(&text).map_err(|cause| format!("it is not JSON: {cause}"))?;
     let result = Value::from(json);
-    result.check_portable()?;
+    check_portable(scope, &result)?;
     let holds_secret = scope.log.secrets().are_in(&result.to_json(Secrecy::Reveal).to_string());
     Ok(Some(as_output(result, holds_secret, invocation)))
+}
+
+/// Refuses data from a command that is too deep to be read back, or that the front end would take for a marker.
+pub fn check_portable(scope: &Scope<'_>, data: &Value) -> Result<(), String> {
+    if data.depth() >= MAX_DEPTH {
+        Err(format!("it is nested {MAX_DEPTH} deep or more"))
+    } else if scope.options.is_reserved.is_some_and(|is_reserved| data.any(&is_reserved)) {
+        Err("it holds a value that the engine reserves".into())
+    } else {
+        Ok(())
+    }
 }

@@ -89,13 +89,13 @@ pub fn failure(
     let hides_output = invocation.script.is_secret() || shell.logging == Logging::None;
     let shown = outcome.denials.iter().filter(|denial| !(denial.guessed && hides_output));
     lines.extend(shown.map(|denial| explain_denial(scope, invocation, denial)));
-    if scope.frame.is_some() && !outcome.denials.is_empty() {
+    if scope.ty.traits.has_own_grants && !outcome.denials.is_empty() {
         lines.push("A package's `sandbox` goes in its manifest, or among the keys of its configuration".into());
     }
     if outcome.findings.may_lack_grant && scope.policies().is_empty() && invocation.operation != Operation::Diff {
-        let how = match scope.frame {
-            Some(_) => "try its commands with `wasmcmd run --learn`",
-            None => "run `wasmcmd apply --learn`, or Pulumi with WASMCMD_LEARN=FILE",
+        let how = match scope.ty.traits.has_own_grants {
+            true => "try its commands with `wasmcmd run --learn`",
+            false => scope.options.learn_advice,
         };
         lines.push(format!("To see every grant that it needs, {how}"));
     }
@@ -106,7 +106,7 @@ pub fn failure(
         lines.extend(explain_missing_file(scope, invocation, shell, &outcome.status));
     }
     let report = lines.join("\n");
-    let script = invocation.script.known().filter(|_| !invocation.script.is_secret()).cloned();
+    let script = if invocation.script.is_secret() { None } else { invocation.script.known().cloned() };
     match (&outcome.status, stopped) {
         (Status::NotStarted(_), _) => Error::other(report),
         (Status::Exited(code), None) => Cause::CommandFailed { exit_code: Some(*code), script, report, written }.into(),

@@ -3,114 +3,30 @@
 
 use super::text::ScriptText;
 use crate::model::error::{Cause, Result};
-use crate::model::schema::{Field, Type};
-use crate::model::value::{Secrecy, Value};
+use crate::model::value::Secrecy;
+use crate::provider::record::Record;
+use crate::provider::record::missing::MissingValue;
 use crate::provider::scope::Scope;
-
-/// The hidden output that says, for each output that is missing, why.
-pub const MISSING_KEY: &str = "__missing";
-/// The longest value that fits into a variable on Linux, with room for its name.
-pub const MAX_VARIABLE_LEN: usize = (128 << 10) - 256;
-
-/// Why a value is missing.
-#[derive(Clone, Debug, PartialEq)]
-pub enum MissingValue {
-    /// No script has given it in a form that could be recorded. A later `read` or `update` may.
-    NeverGiven,
-    /// Only its start was recorded.
-    Truncated,
-    /// It was not UTF-8.
-    NotText,
-    /// It holds a secret, and there was no key to encrypt it with.
-    NotStored,
-    /// It was stored as the hash of this variable's value, which has changed since.
-    Rotated(String),
-    /// No variable can hold it.
-    Unpassable,
-}
-
-/// The reasons that are stored, each with its word.
-const STORED: [(&str, MissingValue); 4] = [
-    ("never given", MissingValue::NeverGiven),
-    ("truncated", MissingValue::Truncated),
-    ("not text", MissingValue::NotText),
-    ("not stored", MissingValue::NotStored),
-];
-
-impl MissingValue {
-    /// The declaration of [`MISSING_KEY`].
-    pub fn field() -> Field {
-        Field::new(MISSING_KEY, Type::Any, "")
-    }
-
-    /// Notes in `outputs` why the output `key` is missing, or with `None` that it isn't.
-    pub fn mark(outputs: &mut Value, key: &str, reason: Option<MissingValue>) {
-        let mut marks = outputs.take(MISSING_KEY);
-        let word =
-            STORED.iter().find(|(_, stored)| Some(stored) == reason.as_ref()).map(|(word, _)| Value::from(*word));
-        marks.set(key, word.unwrap_or_default());
-        if marks.entries().next().is_some() {
-            outputs.set(MISSING_KEY, marks);
-        }
-    }
-
-    /// Why the value at `key` of a record's inputs or outputs is missing, if it is known to be.
-    pub fn at(values: &Value, key: &str) -> Option<MissingValue> {
-        let marked = STORED.into_iter().find(|(word, _)| values[MISSING_KEY][key].as_str() == Some(word));
-        let rotated = || values[key].forgotten_variable().map(|variable| MissingValue::Rotated(variable.into()));
-        marked.map(|(_, reason)| reason).or_else(rotated)
-    }
-
-    /// Why `text` can't be put in a variable, if it can't.
-    pub fn in_variable(text: &str) -> Option<MissingValue> {
-        (text.len() > MAX_VARIABLE_LEN || text.contains('\0')).then_some(MissingValue::Unpassable)
-    }
-
-    /// The reason, in words.
-    pub fn explain(&self) -> String {
-        match self {
-            MissingValue::NeverGiven => "no script has given that, or not in a form that could be recorded".into(),
-            MissingValue::Truncated => "only the start of that was recorded, because of `maxOutput`".into(),
-            MissingValue::NotText => "that was not UTF-8, and so was not recorded as it was".into(),
-            MissingValue::NotStored => {
-                "that holds a secret, and was not stored since WASMCMD_STATE_KEY was not set".into()
-            }
-            MissingValue::Rotated(variable) => format!(
-                "the state has only a hash of the value that {variable} had then. For this run, also export that \
-                 value under any other name"
-            ),
-            MissingValue::Unpassable => "that is over 128 KiB or holds a NUL byte, so no variable can hold it. \
-                 Have the script read it from the file $WASMCMD_STATE"
-                .into(),
-        }
-    }
-}
 
 /// A missing value, and where a script would look for it.
 pub struct MissingInput {
     /// The variable that would hold it. `None` for the file `WASMCMD_STATE`.
     pub variable: Option<String>,
-    /// Its key among the inputs or outputs.
     pub key: String,
-    /// Why it is missing.
     pub reason: MissingValue,
 }
 
 impl MissingInput {
-    /// Where a script would miss the value at `key` of `values`: in the file `WASMCMD_STATE`, and in `variable` if it is
+    /// Where a script would miss the input or output `key`: in the file `WASMCMD_STATE`, and in `variable` if it is
     /// passed in one. `if_absent` is why, should there be no value and no note.
-    pub fn of(
-        values: &Value,
-        key: &str,
-        variable: Option<String>,
-        if_absent: Option<MissingValue>,
-    ) -> Vec<MissingInput> {
-        let value = &values[key];
-        let lost = MissingValue::at(values, key).or(if_absent.filter(|_| value.is_null()));
-        let unpassable = || {
-            MissingValue::in_variable(&value.to_text().unwrap_or_else(|| value.to_json(Secrecy::Reveal).to_string()))
-        };
-        let in_variable = variable.and_then(|variable| Some((Some(variable), lost.clone().or_else(unpassable)?)));
+    pub fn of(record: &Record, key: &str, variable: Option<String>, if_absent: Option<MissingValue>) -> Vec<Self> {
+        let value = if record.outputs[key].is_null() { &record.inputs[key] } else { &record.outputs[key] };
+        let lost = record.why_missing(key).or(if value.is_null() { if_absent } else { None });
+        let text = || value.to_text().unwrap_or_else(|| value.to_json(Secrecy::Reveal).to_string());
+        let in_variable = variable.and_then(|variable| {
+            let reason = lost.clone().or_else(|| MissingValue::in_variable(&variable, &text()))?;
+            Some((Some(variable), reason))
+        });
         let places = in_variable.into_iter().chain(lost.map(|reason| (None, reason)));
         places.map(|(variable, reason)| MissingInput { variable, key: key.into(), reason }).collect()
     }
@@ -140,7 +56,7 @@ pub fn refuse(
 ) -> Result<()> {
     // Any other script may be the one that finds the value out.
     missing.retain(|each| label == "delete" || each.reason != MissingValue::NeverGiven);
-    if missing.is_empty() || scope.setup.terms.deletes_blindly {
+    if missing.is_empty() || scope.options.deletes_blindly {
         return Ok(());
     }
     let text = text();

@@ -9,9 +9,11 @@ mod request;
 mod shebang;
 pub mod text;
 pub mod unconfined;
+mod updates;
 
-pub use self::execute::{Ran, execute};
+pub use self::execute::{Ran, check_portable, execute};
 pub(super) use self::execute::{Target, attempt, run_program};
 pub use self::failure::{describe_denial, describe_status, suggested_grant};
 pub use self::invocation::{CommandInputs, Invocation, Operation, WrittenId};
 pub use self::request::{NAME_VARIABLE, PREVIOUS_STREAMS, check_total_len};
+pub use self::updates::chosen_updates;

@@ -5,14 +5,13 @@ use wasmcmd_sandbox::grants::Confinement;
 use wasmcmd_sandbox::protocol::Request;
 
 use super::invocation::{CommandInputs, Invocation, WrittenId};
-use super::missing::MissingValue;
 use super::shebang;
 use crate::decide::Verdict;
 use crate::exec::{Job, Stdin};
 use crate::inputs::{RemoteAccess, Running, Streams};
 use crate::model::error::Mistake;
 use crate::model::schema::inputs_of;
-use crate::model::schema::units::show_size;
+use crate::model::schema::units::{fits_in_variable, show_size};
 use crate::model::value::Secrecy;
 use crate::provider::record::Record;
 use crate::provider::scope::Scope;
@@ -55,7 +54,8 @@ pub fn job(
     stdin: Option<String>,
 ) -> Job {
     let (script, interpreter) = (invocation.script.expose(), given.shell.interpreter.expose());
-    let by_first_line = shebang::argv(script).filter(|_| interpreter.is_empty() && !scope.setup.terms.ignores_shebangs);
+    let heeds_shebang = interpreter.is_empty() && !scope.options.ignores_shebangs;
+    let by_first_line = if heeds_shebang { shebang::argv(script) } else { None };
     let as_typed = by_first_line.is_some().then(|| script.clone());
     let argv = by_first_line.unwrap_or_else(|| match &interpreter[..] {
         [] if !is_remote => vec!["/bin/sh".into(), "-c".into(), script.clone()],
@@ -85,9 +85,10 @@ fn environment(scope: &Scope<'_>, invocation: Invocation<'_>, given: &CommandInp
     variables.extend(given.running.environment.expose().clone());
     variables.extend(given.running.credentials.expose().clone());
 
-    let previous = |key: &str| {
-        let text = invocation.old.filter(|_| given.running.add_previous_output_in_env)?.outputs[key].as_str()?;
-        Some(text).filter(|text| !text.is_empty() && MissingValue::in_variable(text).is_none())
+    let previous = |key: &str, variable| {
+        let text = invocation.old?.outputs[key].as_str()?;
+        (given.running.add_previous_output_in_env && !text.is_empty() && fits_in_variable(variable, text))
+            .then_some(text)
     };
     let gone = GONE.to_string();
     let own = [
@@ -97,7 +98,7 @@ fn environment(scope: &Scope<'_>, invocation: Invocation<'_>, given: &CommandInp
         ("WASMCMD_GONE", Some(&gone)),
         (NAME_VARIABLE, given.naming.name.known().map(String::as_str)),
     ];
-    let streams = PREVIOUS_STREAMS.map(|(key, variable)| (variable, previous(key)));
+    let streams = PREVIOUS_STREAMS.map(|(key, variable)| (variable, previous(key, variable)));
     variables.extend(own.into_iter().chain(streams).filter_map(|(name, value)| Some((name.into(), value?.into()))));
 
     let planned = invocation.verdict.iter().flat_map(|verdict| &verdict.variables);

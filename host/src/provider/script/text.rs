@@ -65,7 +65,8 @@ impl ScriptText {
                 let relative =
                     path.strip_prefix('$').and_then(|rest| rest.split_once('/')).map_or(&**path, |(_, rest)| rest);
                 let can_follow = !scope.is_remote() && !dir.is_unknown() && text.files.len() < MAX_SCRIPTS;
-                let mut places = folders.iter().filter(|_| can_follow).map(|folder| folder.join(relative));
+                let mut places =
+                    (if can_follow { &folders[..] } else { &[] }).iter().map(|folder| folder.join(relative));
                 match places.find_map(|place| Some((project_script(scope, &place, *is_plainly_run)?, place))) {
                     Some((found, place)) => {
                         folders.extend(place.parent().map(PathBuf::from));
@@ -168,7 +169,7 @@ fn project_script(scope: &Scope<'_>, path: &Path, is_plainly_run: bool) -> Optio
 
 /// All of a package's files but its manifest, as one. Which of them a script runs is too often worked out as it runs.
 fn package_files(scope: &Scope<'_>) -> Option<Arc<ScriptFile>> {
-    let package_files = scope.frame?.package_files();
+    let package_files = scope.ty.traits.files.as_ref()?;
     let read = || {
         let scripts =
             package_files.files.iter().filter(|(name, _)| !name.ends_with(".package.yaml") && !name.ends_with(".md"));

@@ -15,7 +15,7 @@ const LEARNING_WARNING: &str = "learning grants: the command runs unconfined, wi
 pub fn adapt(scope: &Scope<'_>, asked: Option<Confinement>) -> Result<Option<Confinement>> {
     // A remote command with no sandbox has no supervisor either, which is what would watch it. A package's command
     // may be a stranger's, and its grants are its author's to find.
-    if scope.services.learning.is_some() && scope.frame.is_none() && (asked.is_some() || !scope.is_remote()) {
+    if scope.services.learning.is_some() && !scope.ty.traits.has_own_grants && (asked.is_some() || !scope.is_remote()) {
         scope.policies().iter().try_for_each(Policy::check_learning)?;
         scope.log.warn(LEARNING_WARNING);
         let project = (!scope.is_remote()).then(|| scope.services.project.clone());
@@ -35,7 +35,7 @@ pub fn adapt(scope: &Scope<'_>, asked: Option<Confinement>) -> Result<Option<Con
 /// its user hasn't allowed that, or a policy doesn't.
 pub fn fallback_warning(policies: &[Policy]) -> Option<String> {
     let is_allowed = std::env::var(unavailable::VARIABLE).is_ok_and(|value| value == "true" || value == "1");
-    let is_impossible = || wasmcmd_sandbox::backend::landlock_abi() == 0;
+    let is_impossible = || !wasmcmd_sandbox::backend::enforcement().can_confine;
     (is_allowed && is_impossible() && !policies.iter().any(|policy| policy.confines(false))).then(|| {
         format!("this machine has no sandbox, and {} is set: the command runs unconfined", unavailable::VARIABLE)
     })

@@ -20,6 +20,12 @@ mod terminal;
 
 pub use self::calls::Guard;
 pub use self::confiner::Confiner;
-pub use self::ruleset::landlock_abi;
 pub use self::subreaper::become_supervisor;
 pub use self::terminal::open_pty;
+use super::Enforcement;
+
+/// Any version of Landlock is enough: the supervisor enforces what an older one can't.
+pub fn enforcement() -> Enforcement {
+    let landlock_abi = Some(ruleset::landlock_abi()).filter(|abi| *abi > 0);
+    Enforcement { can_confine: landlock_abi.is_some(), landlock_abi }
+}

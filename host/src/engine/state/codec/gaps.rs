@@ -22,9 +22,9 @@ pub fn outside(text: &str) -> impl Iterator<Item = &str> {
 
 /// `text`, with what `secret` gives for each gap's variable and hash. The error is a variable for which it has nothing.
 pub fn fill(text: &str, secret: impl Fn(&str, &str) -> Option<String>) -> Result<String, String> {
-    let fill = |(at, part): (usize, &str)| match part.split_once('=').filter(|_| at % 2 == 1) {
-        Some((variable, hash)) => secret(variable, hash).ok_or_else(|| variable.to_string()),
-        None => Ok(part.into()),
+    let fill = |(at, part): (usize, &str)| match part.split_once('=') {
+        Some((variable, hash)) if at % 2 == 1 => secret(variable, hash).ok_or_else(|| variable.to_string()),
+        _ => Ok(part.into()),
     };
     text.split(GAP).enumerate().map(fill).collect()
 }

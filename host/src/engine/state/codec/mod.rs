@@ -9,8 +9,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::{Value as Json, json};
 
-use self::gaps::{self, GAP};
+use self::gaps::GAP;
 use self::sealing::StateKey;
+use super::upgrade;
 use crate::config::policy::Policy;
 use crate::engine::file::secret_env::SECRET_KEY;
 use crate::inputs::{Observations, Running, Sandbox};
@@ -18,9 +19,9 @@ use crate::model::digest::sha256;
 use crate::model::schema::{DEFAULTS_KEY, Declared, Field, Object, Schema};
 use crate::model::value::{Asset, Secrecy, Secret, Value};
 use crate::output::mask::Secrets;
+use crate::provider::record::missing::MissingValue;
 use crate::provider::record::observation::{fingerprint, fingerprint_key};
-use crate::provider::script::missing::{MISSING_KEY, MissingValue};
-use crate::provider::{Record, Registered};
+use crate::provider::{Record, ResourceType};
 
 /// The outputs that are kept as a keyed hash when they hold a secret, each with the key that it is stored under.
 const HASHED_OUTPUTS: [(&str, &str); 2] =
@@ -86,9 +87,9 @@ impl<'a> RecordCodec<'a> {
     }
 
     /// Encodes `record`. An output that holds a secret is encrypted, given gaps, left out, or kept as a hash.
-    pub fn encode(&self, kind: &Registered, record: &Record) -> Encoded {
-        let (is_public, mut kept) =
-            (kind.kind.outputs_are_public(record), Record { unsettled: None, ..record.clone() });
+    pub fn encode(&self, kind: &ResourceType, record: &Record) -> Encoded {
+        let is_public = kind.abilities(record).has_public_outputs;
+        let mut kept = record.clone().with_interrupted(None);
         for (key, stored_key) in HASHED_OUTPUTS.into_iter().filter(|(key, _)| record.outputs[key].is_secret()) {
             let printed = kept.outputs.take(key);
             let text = printed.as_str().unwrap_or_default();
@@ -111,11 +112,11 @@ impl<'a> RecordCodec<'a> {
                 kept.outputs.set(&key, output);
             } else if let Some(json) = self.with_gaps(kind, record, &key) {
                 gapped.insert(key, json);
-            } else if kind.schema.declares(MISSING_KEY) {
-                MissingValue::mark(&mut kept.outputs, &key, Some(MissingValue::NotStored));
+            } else {
+                kept.mark_missing(&key, Some(MissingValue::NotStored));
             }
         }
-        let mut config = kind.kind.frame().map(|frame| frame.config().clone()).unwrap_or_default();
+        let mut config = kind.traits.config.clone();
         let has_written =
             self.mark_written(Some(&kind.schema.inputs), &mut kept.inputs) | self.mark_written(None, &mut config);
         let mut stored = kept.into_stored();
@@ -167,7 +168,7 @@ impl<'a> RecordCodec<'a> {
     }
 
     /// The output `key` with gaps, if it is secret only for holding the values of variables, spelt as those have them.
-    fn with_gaps(&self, kind: &Registered, record: &Record, key: &str) -> Option<Json> {
+    fn with_gaps(&self, kind: &ResourceType, record: &Record, key: &str) -> Option<Json> {
         let (output, field) = (&record.outputs[key], kind.schema.field(key)?);
         let is_derived =
             matches!(output, Value::Secret(secret) if secret.variable.is_none() && !secret.value.has_secret());
@@ -179,7 +180,7 @@ impl<'a> RecordCodec<'a> {
             return None;
         }
         let mut secrets = Secrets::default();
-        let settings = kind.kind.frame().map_or_else(|| record.inputs.clone(), |frame| frame.settings(&record.inputs));
+        let settings = kind.settings(&record.inputs);
         for (name, text) in Sandbox::from_value(&settings[Running::SANDBOX]).passed_credentials() {
             secrets.learn_credential(&text.as_str().into());
             self.variables.borrow_mut().entry(self.hash(&text)).or_insert((name, text));
@@ -195,7 +196,7 @@ impl<'a> RecordCodec<'a> {
             }
         });
         secrets.learn(&record.inputs);
-        kind.kind.frame().inspect(|frame| secrets.learn(frame.config()));
+        secrets.learn(&kind.traits.config);
         let shows_secret = |each: &Value| match each {
             Value::Text(text) => gaps::outside(text).any(|part| secrets.are_in(part)),
             Value::Map(map) => map.keys().any(|key| secrets.are_in(key)),
@@ -331,9 +332,8 @@ impl<'a> RecordCodec<'a> {
     fn unseal(&self, stored: &Json) -> Secret {
         let (sealed, source) =
             (stored[SEALED_KEY].as_str().unwrap_or_default(), stored["from"].as_str().unwrap_or(Secret::OUTPUT));
-        // Format 2 may hold a text that starts with a NUL in clear here, less that NUL.
-        if !sealed.is_empty() && !StateKey::may_have_sealed(sealed) {
-            return Secret::from_source(format!("\0{sealed}").into(), source);
+        if let Some(text) = upgrade::text_in_clear(sealed) {
+            return Secret::from_source(text.into(), source);
         }
         let opened = self.key.as_ref().and_then(|key| serde_json::from_str::<Json>(&key.open(sealed)?).ok());
         opened.map_or_else(|| Secret::forgotten(source, sealed), |json| Secret::from_source(json.into(), source))
@@ -408,7 +408,7 @@ mod tests {
 
     /// The JSON that stores `record`, and the record that is read back from it.
     fn through_the_state(token: &str, record: &Record) -> (Json, Record) {
-        let registry = kinds::built_in();
+        let registry: crate::provider::Registry = kinds::built_in().collect();
         let kind = registry.find(Role::Resource, token).unwrap();
         let codec = RecordCodec::new("salt".into(), None, &[VARIABLE.into()].into(), &[]);
         let stored = codec.encode(kind, record).json;

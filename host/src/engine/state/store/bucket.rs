@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::files::{JOURNAL, SNAPSHOT};
 use super::location::BucketUrl;
 use super::objects::{Objects, Put, Seen};
+use crate::engine::state::Warn;
 use crate::model::digest::random_hex;
 use crate::model::error::{Context, Error, Result, bail, error};
 
@@ -42,6 +43,7 @@ impl JournalHead {
 
 /// One open state in a bucket.
 pub struct BucketState {
+    warn: Warn,
     url: BucketUrl,
     objects: Objects,
     head: JournalHead,
@@ -55,7 +57,7 @@ pub struct BucketState {
 
 impl BucketState {
     /// Reads the head. That needs only the right to read.
-    pub fn open(url: &BucketUrl) -> Result<BucketState> {
+    pub fn open(url: &BucketUrl, warn: Warn) -> Result<BucketState> {
         let objects = Objects::at(url).context(|| format!("can't use {url}"))?;
         let (head, head_seen) = match objects.get(JOURNAL).context(|| format!("can't read {url}"))? {
             None => Default::default(),
@@ -65,6 +67,7 @@ impl BucketState {
             }
         };
         Ok(BucketState {
+            warn,
             url: url.clone(),
             objects,
             head,
@@ -196,16 +199,14 @@ impl Drop for BucketState {
             && !self.was_overtaken
         {
             let url = &self.url;
-            crate::frontends::cli::console::warn(format!(
-                "{url} stays locked: {cause}\nTo free it, run: wasmcmd unlock --state {url}"
-            ));
+            (self.warn)(format!("{url} stays locked: {cause}\nTo free it, run: wasmcmd unlock --state {url}"));
         }
     }
 }
 
 /// Frees the lock on the state at `url`. Returns who held it.
 pub fn unlock(url: &BucketUrl) -> Result<Option<String>> {
-    let mut state = BucketState::open(url)?;
+    let mut state = BucketState::open(url, drop)?;
     let Some(holder) = state.holder().map(String::from) else { return Ok(None) };
     match state.unlock() {
         Err(_) if state.was_overtaken => {

@@ -13,7 +13,7 @@ use self::bucket::BucketState;
 use self::files::{JOURNAL, SNAPSHOT, StateFiles};
 use self::location::Location;
 use self::lock::Lock;
-use crate::frontends::cli::console;
+use super::Warn;
 use crate::model::error::{Context, Result, bail};
 
 /// An open store.
@@ -28,16 +28,16 @@ pub enum Store {
 
 impl Store {
     /// Opens and locks the store at `location`.
-    pub fn open(location: &Location, will_write: bool) -> Result<Store> {
+    pub fn open(location: &Location, will_write: bool, warn: Warn) -> Result<Store> {
         let cant_lock = || format!("can't lock {location}");
         let path = match location {
             Location::File(path) => path,
             Location::Bucket(url) => {
-                let mut bucket = Box::new(BucketState::open(url)?);
+                let mut bucket = Box::new(BucketState::open(url, warn)?);
                 if will_write {
                     bucket.lock()?;
                 } else if let Some(holder) = bucket.holder() {
-                    console::warn(format!("{url} is locked by {holder}, so it may be changing"));
+                    warn(format!("{url} is locked by {holder}, so it may be changing"));
                 }
                 return Ok(Store::Bucket(bucket));
             }

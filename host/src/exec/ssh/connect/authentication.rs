@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use russh::client::{AuthResult, Handle, Handler, KeyboardInteractiveAuthResponse as Interactive};
+use russh::client::{self, Handle, Handler, KeyboardInteractiveAuthResponse as Interactive};
 use russh::keys::agent::AgentIdentity;
 use russh::keys::agent::client::AgentClient;
 use russh::keys::{Certificate, HashAlg, PrivateKey, PrivateKeyWithHashAlg, PublicKey};
@@ -161,10 +161,10 @@ impl Credential<'_> {
             }
         };
         Ok(match answer {
-            AuthResult::Success => AuthResult::Accepted,
+            client::AuthResult::Success => AuthResult::Accepted,
             // The library's answer when the connection has ended.
-            AuthResult::Failure { remaining_methods, .. } if remaining_methods.is_empty() => AuthResult::HungUp,
-            AuthResult::Failure { .. } => AuthResult::Refused,
+            client::AuthResult::Failure { remaining_methods, .. } if remaining_methods.is_empty() => AuthResult::HungUp,
+            client::AuthResult::Failure { .. } => AuthResult::Refused,
         })
     }
 }

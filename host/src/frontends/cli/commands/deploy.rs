@@ -2,44 +2,46 @@
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use serde_json::{Value as Json, json};
 use wasmcmd_sandbox::paths;
 
-use super::goal::Goal;
+use super::goal::{Goal, Run};
 use crate::config::policy::Policy;
 use crate::engine::file::FileHead;
 use crate::engine::file::safeguards::Safeguards;
 use crate::engine::options::RunOptions;
 use crate::engine::planner::saved_plan::SavedPlan;
-use crate::engine::run::{Session, check_key};
 use crate::engine::state::codec::RecordCodec;
 use crate::engine::state::codec::sealing::StateKey;
-use crate::engine::state::{Location, State, StateOwner, holds_a_state};
+use crate::engine::state::{DEFAULT_STACK, Location, State, StateOwner, holds_a_state};
 use crate::engine::types::{StoredPackages, Types};
-use crate::engine::withheld;
+use crate::engine::{Engine, frontend_options, withheld};
 use crate::frontends::cli::arguments::{ApplyFlags, DEFAULT_FILE, DEFAULT_STATE, DeployArgs, PlanFlags};
-use crate::frontends::cli::console::Console;
+use crate::frontends::cli::console::{self, Console};
 use crate::frontends::cli::interrupt::interruptible;
 use crate::frontends::cli::learn;
 use crate::frontends::cli::render::markdown;
+use crate::frontends::cli::report::Report;
+use crate::kinds;
 use crate::model::error::{Result, bail};
 use crate::output::print::{self, Outlet};
-use crate::provider::{FrontendOptions, Services, Setup, credentials_in};
+use crate::provider::{Config, FrontendOptions, Provider, Registry, Services, credentials_in};
 
 /// Runs one of them, and prints its JSON report if that was asked for.
 pub async fn run(options: &DeployArgs, goal: Goal<'_>) -> Result<ExitCode> {
-    let mut report = json!({"version": 1, "ok": true, "changes": false, "interrupted": [], "resources": []});
-    let outcome = deploy(options, goal, options.json.then_some(&mut report)).await;
+    let console = Console(if options.json || goal.prints_markdown() { Outlet::Stderr } else { Outlet::Stdout });
+    let refreshed_into = if matches!(goal, Goal::Refresh { .. }) { "resources" } else { "refreshed" };
+    let report = Report::new(console, options.json, refreshed_into);
+    let outcome = deploy(options, goal, &report).await;
     if let Err(cause) = &outcome {
-        (report["ok"], report["error"]) = (false.into(), print::data(cause.to_string().into()));
+        report.edit(|json| json["ok"] = false.into());
+        report.edit(|json| json["error"] = print::data(cause.to_string().into()));
         if goal.prints_markdown() {
             print::print_own(Outlet::Stdout, &markdown::failure(&cause.to_string()));
         }
     }
-    if options.json {
-        print::print_json(&report);
-    }
+    report.edit(|json| print::print_json(json));
     let is_detailed = matches!(
         goal,
         Goal::Plan(PlanFlags { detailed_exitcode: true, .. }) | Goal::Refresh { detailed_exitcode: true }
@@ -47,10 +49,11 @@ pub async fn run(options: &DeployArgs, goal: Goal<'_>) -> Result<ExitCode> {
     Ok(ExitCode::from(if outcome? && is_detailed { 2 } else { 0 }))
 }
 
-/// Loads the policies, the file and the state, and pursues the goal. Returns whether there are changes.
-async fn deploy(options: &DeployArgs, goal: Goal<'_>, report: Option<&mut Json>) -> Result<bool> {
+/// Loads the policies, the file and the state, and runs the goal. Returns whether there are changes.
+async fn deploy(options: &DeployArgs, goal: Goal<'_>, report: &Report) -> Result<bool> {
     let policies = Policy::load_all(&options.policy_args.policy)?;
-    let (choices, review) = choices(options, goal)?;
+    let (run_options, review) = run_options(options, goal)?;
+    let without_secrets = matches!(goal, Goal::Plan(PlanFlags { without_secrets: true, .. }));
     let path = std::path::absolute(&options.file)?;
     let project = paths::real(path.parent().unwrap_or(&path));
     let default_location = Location::File(project.join(DEFAULT_STATE));
@@ -58,13 +61,13 @@ async fn deploy(options: &DeployArgs, goal: Goal<'_>, report: Option<&mut Json>)
     // These two work from the state alone, so a missing file doesn't stand in their way, and nor does a missing secret.
     let needs_file = !(matches!(goal, Goal::Destroy { .. } | Goal::Refresh { .. }) && location.may_exist());
     let has_file = path.symlink_metadata().is_ok();
-    let mut head = unless_spare(FileHead::read(&options.file, &policies, choices.without_secrets), needs_file)?;
+    let mut head = unless_spare(FileHead::read(&options.file, &policies, without_secrets), needs_file)?;
     let is_destroy = matches!(goal, Goal::Destroy { .. });
     let safeguards = (is_destroy && has_file).then(|| Safeguards::read(&options.file, &policies)).transpose()?;
 
     let own_files = [location.local_files(), default_location.local_files()].concat();
     let audit = options.policy_args.audit.clone().or_else(|| paths::from_variable("WASMCMD_AUDIT"));
-    let written = [("--out", goal.plan_file().filter(|_| review.is_none())), ("--audit", audit.as_deref())];
+    let written = [("--out", if review.is_none() { goal.plan_file() } else { None }), ("--audit", audit.as_deref())];
     for (flag, target) in written.into_iter().filter_map(|(flag, target)| Some((flag, target?))) {
         refuse_overwriting(flag, target, &[&own_files[..], &[paths::real(&path)]].concat())?;
     }
@@ -81,56 +84,51 @@ async fn deploy(options: &DeployArgs, goal: Goal<'_>, report: Option<&mut Json>)
         learn::start(&mut services, &policies)?;
     }
     services.delete_unreachable |= options.delete_unreachable;
-    let console = Console(if options.json || goal.prints_markdown() { Outlet::Stderr } else { Outlet::Stdout });
+    let services = Arc::new(services);
     let work = async {
-        let mut state = State::open(location, !matches!(goal, Goal::Plan(_)))?;
+        let mut state = State::open(location, !matches!(goal, Goal::Plan(_)), console::warn)?;
         if options.require_state {
             state.require()?;
         }
         owner.map(|owner| state.claim(owner, options.adopt_state)).transpose()?;
-        state.lock_file()?.into_iter().for_each(|file| services.executor.share_lock(file));
+        state.lock_file()?.into_iter().for_each(|file| services.share_lock(file));
         // Lets a signal that came meanwhile be seen before any step starts.
         tokio::task::yield_now().await;
 
-        let kinds = load_kinds(head.as_mut(), &state, &services.project, &policies, needs_file).await?;
+        let built_in: Registry = kinds::built_in().collect();
+        let types =
+            load_types(built_in.clone(), head.as_mut(), &state, &services.project, &policies, needs_file).await?;
         let defaults = head.as_mut().map(|head| std::mem::take(&mut head.defaults)).unwrap_or_default();
-        let file =
-            head.map(|head| unless_spare(head.with_resources(&kinds, &policies), needs_file)).transpose()?.flatten();
-        let setup = Setup {
-            defaults,
-            policies,
-            terms: FrontendOptions { forget_command: "wasmcmd forget NAME", ..FrontendOptions::default() },
-        };
+        let file = head.map(|head| unless_spare(head.with_resources(&types, &policies), needs_file));
+        let file = file.transpose()?.flatten();
+        let options = FrontendOptions { plans_without_secrets: without_secrets, ..frontend_options() };
+        let provider = Provider::configure(services.clone(), Config { types: built_in, defaults, policies, options });
         let secret_names = file.as_ref().map(|file| file.secret_names.clone()).unwrap_or_default();
-        let codec =
-            RecordCodec::new(state.salt.clone(), StateKey::from_variable(&state.salt)?, &secret_names, &setup.policies);
-        if codec.key.is_some() || !choices.without_secrets {
-            check_key(&state, &codec)?;
+        let key = StateKey::from_variable(&state.salt)?;
+        let codec = RecordCodec::new(state.salt.clone(), key, &secret_names, &provider.config().policies);
+        if codec.key.is_some() || !without_secrets {
+            state.check_key(&codec)?;
         }
         let resources = file.iter().flat_map(|file| &file.resources);
-        let credentials =
-            resources.filter_map(|each| Some((each.name.clone(), credentials_in(&each.inputs)?))).collect();
-        let mut session = Session {
-            services: &services,
-            setup: &setup,
-            kinds: &kinds,
-            state,
+        let engine = &Engine {
+            provider: &provider,
+            types: &types,
             codec,
-            credentials,
+            options: run_options,
+            project: &services.project.file_name().unwrap_or_default().to_string_lossy(),
+            stack: DEFAULT_STACK,
+            credentials: resources
+                .filter_map(|each| Some((each.name.clone(), credentials_in(&each.inputs)?)))
+                .collect(),
             safeguards: safeguards.unwrap_or_default(),
-            choices,
-            review,
-            progress: None,
-            warned_of: Default::default(),
-            console,
-            report,
+            observer: report,
         };
-        session.pursue(goal, file).await
+        Run { goal, engine, state, file, review, report }.run().await
     };
     // Signals are caught from before the lock is taken, so that none leaves a bucket locked.
-    let pursued = interruptible(|| services.cancel(), Box::pin(work)).await;
-    learn::show_resources(&services, console);
-    pursued
+    let outcome = interruptible(|| services.cancel(), Box::pin(work)).await;
+    learn::show_resources(&services, report.console);
+    outcome
 }
 
 /// Fails if the file that `flag` would write is a state, or one of the `own` files of this run.
@@ -145,22 +143,21 @@ fn refuse_overwriting(flag: &str, target: &Path, own: &[PathBuf]) -> Result<()> 
 }
 
 /// What the flags ask for, or the saved plan that they name and what it asked for.
-fn choices(options: &DeployArgs, goal: Goal<'_>) -> Result<(RunOptions, Option<SavedPlan>)> {
-    let mut choices = RunOptions { targets: options.target.iter().cloned().collect(), ..RunOptions::default() };
+fn run_options(options: &DeployArgs, goal: Goal<'_>) -> Result<(RunOptions, Option<SavedPlan>)> {
+    let mut chosen = RunOptions { targets: options.target.iter().cloned().collect(), ..RunOptions::default() };
     match goal {
         Goal::Apply(ApplyFlags { plan: Some(path), .. }) => {
             let review = SavedPlan::read(path)?;
-            return Ok((RunOptions { is_confirmed: true, ..review.choices.clone() }, Some(review)));
+            return Ok((RunOptions { is_confirmed: true, ..review.options.clone() }, Some(review)));
         }
         Goal::Plan(PlanFlags { plan_args, .. }) | Goal::Apply(ApplyFlags { plan_args, .. }) => {
-            (choices.refresh, choices.replace) = (plan_args.refresh, plan_args.replace.iter().cloned().collect());
+            (chosen.refresh, chosen.replace) = (plan_args.refresh, plan_args.replace.iter().cloned().collect());
         }
-        Goal::Import(_) if !choices.targets.is_empty() => bail!("an import is about one resource. Leave --target out"),
+        Goal::Import(_) if !chosen.targets.is_empty() => bail!("an import is about one resource. Leave --target out"),
         _ => {}
     }
-    choices.without_secrets = matches!(goal, Goal::Plan(PlanFlags { without_secrets: true, .. }));
-    choices.is_confirmed = matches!(goal, Goal::Apply(ApplyFlags { yes: true, .. }) | Goal::Destroy { yes: true });
-    Ok((choices, None))
+    chosen.is_confirmed = matches!(goal, Goal::Apply(ApplyFlags { yes: true, .. }) | Goal::Destroy { yes: true });
+    Ok((chosen, None))
 }
 
 /// What was read of the file, or `None` if that failed and the goal can do without.
@@ -168,9 +165,10 @@ fn unless_spare<T>(read: Result<T>, is_needed: bool) -> Result<Option<T>> {
     if is_needed { read.map(Some) } else { Ok(read.ok()) }
 }
 
-/// The kinds of the file's packages and the state's. A goal that can do without the file takes only
+/// The types of the file's packages and the state's. A goal that can do without the file takes only
 /// configuration from it, and reads no source.
-async fn load_kinds(
+async fn load_types(
+    built_in: Registry,
     head: Option<&mut FileHead>,
     state: &State,
     project: &Path,
@@ -179,9 +177,10 @@ async fn load_kinds(
 ) -> Result<Types> {
     let (stored, mut wanted, mut secret_names) =
         (StoredPackages::load(&state.packages)?, Vec::new(), Default::default());
-    if let Some(head) = head.filter(|_| needs_file || !state.packages.is_empty()) {
-        let configured = head.packages(project, policies, |key| stored.under(key).filter(|_| !needs_file)).await;
+    if let (Some(head), true) = (head, needs_file || !state.packages.is_empty()) {
+        let configured =
+            head.packages(project, policies, |key| if needs_file { None } else { stored.under(key) }).await;
         (wanted, secret_names) = (unless_spare(configured, needs_file)?.unwrap_or_default(), head.secret_names.clone());
     }
-    Types::new(wanted, stored, &RecordCodec::new(state.salt.clone(), None, &secret_names, policies), project)
+    Types::new(built_in, wanted, stored, &RecordCodec::new(state.salt.clone(), None, &secret_names, policies), project)
 }

@@ -10,14 +10,14 @@ use std::process::ExitCode;
 use serde_json::json;
 use wasmcmd_sandbox::protocol::Status;
 
-use super::run::confined;
+use super::run::{confined, provider};
 use crate::exec::{Sink, Stdin};
 use crate::frontends::cli::console::{GREEN, RED, say};
 use crate::inputs::{Running, Sandbox};
 use crate::model::error::{Result, bail, error};
 use crate::model::value::Value;
+use crate::provider::Services;
 use crate::provider::script::describe_status;
-use crate::provider::{Services, Setup};
 
 /// The exit code of a probe that was refused.
 const REFUSED: u8 = 13;
@@ -101,16 +101,18 @@ pub async fn run(as_json: bool) -> Result<ExitCode> {
         ("environment", "reading another process's environment", &own_id),
     ];
 
-    let (services, program) =
-        (Services::new(project.path().into(), None)?, std::env::current_exe()?.display().to_string());
+    let (provider, program) = (
+        provider(Services::new(project.path().into(), None)?, Vec::new()),
+        std::env::current_exe()?.display().to_string(),
+    );
     let attempt = async |name: &str, target: &str, enabled: bool| {
         let sandbox = Value::from_iter([
             (Sandbox::ENABLED, enabled.into()),
             (Sandbox::READ, Value::List(vec![program.as_str().into()])),
         ]);
-        let (inputs, setup) = (Value::from_iter([(Running::SANDBOX, sandbox)]), Setup::default());
+        let inputs = Value::from_iter([(Running::SANDBOX, sandbox)]);
         let argv = [&program, "__probe", name, target].map(String::from).into();
-        confined(&services, &setup, inputs, argv, Stdin::None, &mut Discard).await.map(|outcome| outcome.status)
+        confined(&provider, inputs, argv, Stdin::None, &mut Discard).await.map(|outcome| outcome.status)
     };
     let mut abilities = Vec::new();
     for (name, what, takes) in ALLOWED {
@@ -132,8 +134,10 @@ pub async fn run(as_json: bool) -> Result<ExitCode> {
         findings.push((name, what, problem));
     }
 
-    let (abi, is_enforced) =
-        (wasmcmd_sandbox::backend::landlock_abi(), findings.iter().all(|(.., problem)| problem.is_none()));
+    let (abi, is_enforced) = (
+        wasmcmd_sandbox::backend::enforcement().landlock_abi.unwrap_or(0),
+        findings.iter().all(|(.., problem)| problem.is_none()),
+    );
     let kernel = rustix::system::uname().release().to_string_lossy().into_owned();
     if as_json {
         let probes = findings.iter().map(|(name, what, problem)| {

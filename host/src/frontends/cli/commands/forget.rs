@@ -4,12 +4,12 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use crate::engine::state::{Location, State};
-use crate::frontends::cli::console::say;
+use crate::frontends::cli::console::{self, say};
 use crate::model::error::{Result, bail, suggest};
 
 /// Takes `name` out of the state at `path`. A replaced resource of that name goes first.
 pub fn run(name: &str, path: &Path) -> Result<ExitCode> {
-    let mut state = State::open_existing(Location::of(path)?)?;
+    let mut state = State::open_existing(Location::of(path)?, console::warn)?;
     let named = state.entries.iter().filter(|(_, entry)| entry.name == name);
     let Some((id, was_replaced)) = named.map(|(id, entry)| (*id, entry.replaced)).max_by_key(|(_, replaced)| *replaced)
     else {

@@ -5,17 +5,20 @@ use std::path::Path;
 
 use serde_json::json;
 
+use crate::engine::applier::Deployment;
+use crate::engine::events::{Event, Observer};
 use crate::engine::file::ResourceFile;
 use crate::engine::planner::saved_plan::{Basis, SavedPlan};
-use crate::engine::planner::step::{Consent, Step};
-use crate::engine::recovery::Moment;
-use crate::engine::run::Session;
-use crate::engine::state::Entry;
+use crate::engine::planner::step::Step;
+use crate::engine::planner::{Planner, aliases};
+use crate::engine::state::{Entry, State};
 use crate::engine::withheld::STATE_KEY;
+use crate::engine::{Engine, import, recovery, refresh};
 use crate::frontends::cli::arguments::{ApplyFlags, ImportArgs, PlanFlags};
 use crate::frontends::cli::console;
 use crate::frontends::cli::render::{self, markdown};
-use crate::model::error::{Result, bail};
+use crate::frontends::cli::report::Report;
+use crate::model::error::Result;
 use crate::output::print::{self, Outlet};
 
 /// Which command it is.
@@ -48,143 +51,147 @@ impl<'a> Goal<'a> {
     }
 }
 
-impl<'a> Session<'a> {
+/// One run, with all that it has loaded.
+pub struct Run<'a> {
+    pub goal: Goal<'a>,
+    pub engine: &'a Engine<'a>,
+    pub state: State,
+    pub file: Option<ResourceFile>,
+    /// The saved plan that is being applied, if one is.
+    pub review: Option<SavedPlan>,
+    pub report: &'a Report,
+}
+
+impl Run<'_> {
     /// Does what the goal asks. Returns whether there are changes.
-    pub async fn pursue(&mut self, goal: Goal<'_>, mut file: Option<ResourceFile<'a>>) -> Result<bool> {
-        let basis = self.basis(file.as_ref());
+    pub async fn run(mut self) -> Result<bool> {
+        let engine = self.engine;
+        let basis = self.basis();
         self.review.iter().try_for_each(|review| review.check_basis(&basis))?;
-        let old_names = file.as_ref().map(|file| self.follow_aliases(file)).transpose()?.unwrap_or_default();
-        let names: Vec<&str> = file.iter().flat_map(|file| &file.resources).map(|each| each.name.as_str()).collect();
-        self.choices.check(&names, self.state.entries.values().map(|entry| entry.name.as_str()))?;
+        let old_names = self.file.as_ref().map(|file| aliases::follow(&mut self.state, file)).transpose()?;
+        let names: Vec<&str> = self.file.iter().flat_map(|file| &file.resources).map(|each| &*each.name).collect();
+        engine.options.check(&names, self.state.entries.values().map(|entry| entry.name.as_str()))?;
         let order: HashMap<String, usize> = names.into_iter().map(String::from).zip(0..).collect();
-        self.report_interruptions();
-        self.take_in_written_ids()?;
-        self.absorb_strays(Moment::BeforeSteps)?;
-        if self.choices.refresh {
-            self.report.iter_mut().for_each(|report| report["refreshed"] = json!([]));
-            self.refresh("refreshed").await?;
+        recovery::recover(engine, &mut self.state).await?;
+        if engine.options.refresh {
+            self.report.edit(|json| json["refreshed"] = json!([]));
+            self.refresh().await?;
         }
-        let steps = match (goal, &mut file) {
+        if !matches!(self.goal, Goal::Refresh { .. } | Goal::Destroy { .. }) {
+            for (text, is_warning) in &engine.types.news {
+                if *is_warning { console::warn(text) } else { self.report.console.line(text) }
+            }
+        }
+        let planner = Planner { engine, state: &self.state };
+        let steps = match (self.goal, &mut self.file) {
             (Goal::Refresh { .. }, _) => {
-                let has_drift = self.refresh("resources").await?;
+                let has_drift = self.refresh().await?;
                 return self.state.close(|_| 0).map(|()| has_drift);
             }
-            (Goal::Import(import_args), Some(file)) => {
-                self.report_packages();
-                return self.import(import_args, file).await.map(|()| true);
+            (Goal::Import(args), Some(file)) => {
+                run_import(engine, &mut self.state, file, args, self.report).await?;
+                return self.state.close(|_| 0).map(|()| true);
             }
-            (Goal::Plan(_) | Goal::Apply(_), Some(file)) => {
-                self.report_packages();
-                self.plan(file, &old_names).await?
-            }
-            _ => self.plan_destroy().await?,
+            (Goal::Plan(_) | Goal::Apply(_), Some(file)) => planner.plan(file, &old_names.unwrap_or_default()).await?,
+            _ => planner.plan_destroy().await?,
         };
-        let has_changes = self.show(goal, &steps, file.as_ref())?;
-        let reviewed = |review: &SavedPlan| {
-            review.check_plugins(&self.services.plugins.loaded()).and_then(|()| review.check_steps(&steps))
-        };
-        let cleared =
-            steps.iter().try_for_each(Step::unless_refused).and_then(|()| self.review.iter().try_for_each(reviewed));
-        cleared.map_err(|refusal| refusal.advise("Nothing was run"))?;
-        if let Goal::Plan(PlanFlags { out, .. }) = goal {
-            let save =
-                |path| SavedPlan::of(basis, self.services.plugins.loaded(), self.choices.clone(), &steps).write(path);
+        let has_changes = self.show(&steps)?;
+        let is_destroy = matches!(self.goal, Goal::Destroy { .. });
+        let document = if is_destroy { None } else { self.file.as_ref().map(|file| &*file.document) };
+        let deployment = Deployment { steps: &steps, document, review: self.review.as_ref() };
+        if let Goal::Plan(PlanFlags { out, .. }) = self.goal {
+            deployment.check(engine)?;
+            let plugins = engine.provider.services().loaded_plugins();
+            let save = |path| SavedPlan::of(basis, plugins, engine.options.clone(), &steps).write(path);
             return out.as_deref().map(save).transpose().map(|_| has_changes);
         }
-        self.confirm(steps.iter()).await.map_err(|refusal| refusal.advise("Nothing was run"))?;
-        let is_destroy = matches!(goal, Goal::Destroy { .. });
-        if !is_destroy {
-            self.state.establish();
-        }
-        let performed = self.perform_all(&steps, file.as_ref().map(|file| &file.document)).await;
-        let rank = |entry: &Entry| order.get(&entry.name).filter(|_| !is_destroy).copied().unwrap_or(usize::MAX);
-        let closed = self.state.close(rank);
-        performed.and(closed).map(|()| has_changes)
+        let rank = |entry: &Entry| if is_destroy { 0 } else { order.get(&entry.name).copied().unwrap_or(usize::MAX) };
+        deployment.apply(engine, &mut self.state, rank).await.map(|()| has_changes)
+    }
+
+    /// Returns whether anything has drifted or gone.
+    async fn refresh(&mut self) -> Result<bool> {
+        refresh::refresh(self.engine, &mut self.state).await?;
+        let (read, changed) = self.report.refreshed.get();
+        self.report.console.line(format!("Refreshed {read}: {changed} drifted or gone."));
+        self.report.edit(|json| json["changes"] = (changed > 0).into());
+        Ok(changed > 0)
     }
 
     /// What a plan is made from, but for its plugins and local files.
-    fn basis(&self, file: Option<&ResourceFile<'_>>) -> Basis {
-        let policies: Vec<&str> = self.setup.policies.iter().map(|policy| policy.digest.as_str()).collect();
+    fn basis(&self) -> Basis {
+        let policies = self.engine.provider.config().policies.iter().map(|policy| policy.digest.as_str());
         let own = [
-            ("the file", file.map(|file| file.document.digest.clone()).unwrap_or_default()),
-            ("the policy", policies.join(" ")),
+            ("the file", self.file.as_ref().map(|file| file.document.digest.clone()).unwrap_or_default()),
+            ("the policy", policies.collect::<Vec<_>>().join(" ")),
             ("the state", self.state.edition()),
             ("wasmcmd's version", crate::VERSION.into()),
         ];
-        let packages = self.kinds.digests().map(|(key, digest)| (format!("the package {key}"), digest));
+        let packages = self.engine.types.digests().map(|(key, digest)| (format!("the package {key}"), digest));
         own.into_iter().map(|(what, digest)| (what.to_string(), digest)).chain(packages).collect()
     }
 
-    /// Says what is new about the file's packages.
-    fn report_packages(&self) {
-        for (text, is_warning) in &self.kinds.news {
-            if *is_warning { console::warn(text) } else { self.console.line(text) }
-        }
-    }
-
-    /// The steps that delete everything. A `protect` in the file counts though it hasn't been applied yet.
-    async fn plan_destroy(&self) -> Result<Vec<Step<'a>>> {
-        let mut steps = self.deletions(Consent::Implied, |_, entry| self.choices.covers(&entry.name))?;
-        for (id, entry) in
-            self.state.entries.iter().filter(|(_, entry)| !entry.replaced && !self.choices.covers(&entry.name))
-        {
-            let (kind, record) = self.record(*id)?;
-            self.quiet(&entry.name, kind).keep(&record)?;
-        }
-        let is_protected = |entry: &&Entry| self.safeguards.protects(&entry.name) && self.choices.covers(&entry.name);
-        let is_made = |entry: &&Entry| !entry.replaced && !entry.doubt().is_some_and(|step| step.is_create());
-        if let Some(entry) = self.state.entries.values().filter(is_made).find(is_protected) {
-            bail!("{} is protected, so nothing was run. To delete it, remove its `protect`", entry.name);
-        }
-        self.ask_guards(&mut steps).await.map(|()| steps)
-    }
-
     /// Prints the plan, and puts it in the report. Returns whether there are changes.
-    fn show(&mut self, goal: Goal<'_>, steps: &[Step<'_>], file: Option<&ResourceFile<'_>>) -> Result<bool> {
-        let (mut in_doubt, has_changes) =
-            (self.left_in_doubt(steps)?, steps.iter().any(|step| step.action() != "keep"));
-        in_doubt.retain(|name| self.choices.covers(name));
-        in_doubt.iter().for_each(|name| self.warn_of_unknown_thing(name));
-        let unset = self.unset_secrets(file);
-        let mut notes = self.notes(steps, &unset);
-        self.console.line(render::plan(steps, in_doubt.len(), &notes));
-        if goal.prints_markdown() {
-            notes.extend(self.kinds.news.iter().map(|(text, _)| text.clone()));
-            print::print_own(Outlet::Stdout, &markdown::plan(steps, in_doubt.len(), &notes));
+    fn show(&self, steps: &[Step]) -> Result<bool> {
+        let has_changes = steps.iter().any(|step| step.action() != "keep");
+        let unaccounted = recovery::needing_manual_cleanup(self.engine, &self.state, steps)?;
+        unaccounted.iter().for_each(|name| self.report.notify(Event::NeedsManualCleanup { name }));
+        let unset = self.unset_secrets();
+        let mut notes = self.notes(steps, unset.as_deref().unwrap_or_default());
+        self.report.console.line(render::plan(steps, unaccounted.len(), &notes));
+        if self.goal.prints_markdown() {
+            notes.extend(self.engine.types.news.iter().map(|(text, _)| text.clone()));
+            print::print_own(Outlet::Stdout, &markdown::plan(steps, unaccounted.len(), &notes));
         }
-        if let Some(report) = &mut self.report {
-            (report["changes"], report["resources"]) =
-                (has_changes.into(), steps.iter().map(render::step_json).collect());
-            if self.choices.without_secrets {
-                report["unsetSecrets"] = json!(unset);
-            }
-        }
+        self.report.edit(|json| {
+            json["changes"] = has_changes.into();
+            json["resources"] = steps.iter().map(render::step_json).collect();
+            unset.into_iter().for_each(|unset| json["unsetSecrets"] = json!(unset));
+        });
         Ok(has_changes)
     }
 
-    /// The variables that a plan without secrets has done without.
-    fn unset_secrets(&self, file: Option<&ResourceFile<'_>>) -> Vec<String> {
-        let is_unset =
-            |name: &&String| self.choices.without_secrets && std::env::var(name).unwrap_or_default().is_empty();
-        let lacks_key = self.codec.key.is_none() && self.state.entries.values().any(|entry| entry.sealed);
-        let named = file.iter().flat_map(|file| &file.secret_names).filter(is_unset).cloned();
-        named.chain(lacks_key.then(|| STATE_KEY.into())).collect()
+    /// For a plan without secrets, the variables that it has done without.
+    fn unset_secrets(&self) -> Option<Vec<String>> {
+        let is_unset = |name: &&String| std::env::var(name).unwrap_or_default().is_empty();
+        let lacks_key = self.engine.codec.key.is_none() && self.state.entries.values().any(|entry| entry.sealed);
+        let named = self.file.iter().flat_map(|file| &file.secret_names).filter(is_unset).cloned();
+        let is_asked_for = self.engine.provider.config().options.plans_without_secrets;
+        is_asked_for.then(|| named.chain(lacks_key.then(|| STATE_KEY.into())).collect())
     }
 
     /// What a reader of the plan must know of its limits.
-    fn notes(&self, steps: &[Step<'_>], unset: &[String]) -> Vec<String> {
-        let (provisional, targets) =
-            (steps.iter().filter(|step| step.provisional.is_some()).count(), &self.choices.targets);
+    fn notes(&self, steps: &[Step], unset: &[String]) -> Vec<String> {
+        let provisional = steps.iter().filter(|step| step.provisional.is_some()).count();
+        let again = "will be decided again in turn, since an earlier step may change their files or inputs.";
         let notes = [
-            (
-                provisional > 0,
-                format!(
-                    "{provisional} will be decided again in turn, since an earlier step may change their files or inputs."
-                ),
-            ),
+            (provisional > 0, format!("{provisional} {again}")),
             (!unset.is_empty(), format!("Not set, so their secrets count as unchanged: {}.", unset.join(", "))),
-            (!targets.is_empty(), "Only the targets were looked at.".into()),
+            (!self.engine.options.targets.is_empty(), "Only the targets were looked at.".into()),
         ];
         notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
     }
+}
+
+async fn run_import(
+    engine: &Engine<'_>,
+    state: &mut State,
+    file: &ResourceFile,
+    ImportArgs { name, id, kind }: &ImportArgs,
+    report: &Report,
+) -> Result<()> {
+    let target = import::Target { name, id: id.as_deref(), token: kind.as_deref() };
+    let (ty, found) = import::import(engine, state, file, target).await?;
+    let code = render::as_yaml(name, target.token.unwrap_or(ty.schema.token()), &ty, &found.inputs);
+    report.console.line(match (ty.traits.has_ids, file.resources.iter().any(|each| each.name == *name)) {
+        (false, _) => format!("Imported {name}. Its inputs were not compared with the thing."),
+        (_, false) => format!("Imported {name}. Put this under `resources` before the next apply:\n{code}"),
+        (_, true) => format!("Imported {name}. With this under `resources`, nothing changes:\n{code}"),
+    });
+    let outputs = render::outputs_json(&ty, &found.record);
+    report.add(
+        "resources",
+        || json!({"name": name, "type": ty.schema.token(), "action": "import", "status": "done", "outputs": outputs}),
+    );
+    Ok(())
 }

@@ -4,28 +4,28 @@ use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use crate::engine::file::references::{OutputName, outputs_of};
-use crate::engine::run::check_key;
 use crate::engine::state::codec::RecordCodec;
 use crate::engine::state::codec::sealing::StateKey;
 use crate::engine::state::{Location, State};
 use crate::engine::types::{StoredPackages, Types};
 use crate::frontends::cli::arguments::OutputRequest;
+use crate::frontends::cli::console;
+use crate::kinds;
 use crate::model::error::{Result, bail, suggest};
 use crate::model::value::{Path, Secrecy, Value};
 use crate::output::print;
 
 /// Prints one output, those of one resource, or all.
 pub fn run(OutputRequest { name, state, json, show_secrets }: &OutputRequest) -> Result<ExitCode> {
-    let state = State::open(Location::of(state)?, false)?;
+    let state = State::open(Location::of(state)?, false, console::warn)?;
     state.require()?;
     let codec = RecordCodec::new(state.salt.clone(), StateKey::from_variable(&state.salt)?, &BTreeSet::new(), &[]);
     if *show_secrets {
-        check_key(&state, &codec)?;
+        state.check_key(&codec)?;
     }
-    let kinds = Types::new(Vec::new(), StoredPackages::load(&state.packages)?, &codec, &std::env::current_dir()?)?;
-    let made = || {
-        state.entries.values().filter(|entry| !entry.replaced && !entry.doubt().is_some_and(|step| step.is_create()))
-    };
+    let stored = StoredPackages::load(&state.packages)?;
+    let types = Types::new(kinds::built_in().collect(), Vec::new(), stored, &codec, &std::env::current_dir()?)?;
+    let made = || state.entries.values().filter(|entry| !entry.replaced && !entry.is_unfinished_create());
     // A resource whose own name has a dot in it is found as it is typed.
     let wanted = match name {
         Some(name) if made().any(|entry| entry.name == *name) => {
@@ -35,7 +35,7 @@ pub fn run(OutputRequest { name, state, json, show_secrets }: &OutputRequest) ->
     };
     let mut all = Value::empty_map();
     for entry in made().filter(|entry| wanted.as_ref().is_none_or(|wanted| wanted.resource == entry.name)) {
-        let kind = kinds.of(entry)?;
+        let kind = types.of(entry)?;
         all.set(
             &entry.name,
             outputs_of(kind, &codec.decode(&kind.schema, &serde_json::from_str(entry.outputs.get())?)),
@@ -54,9 +54,9 @@ pub fn run(OutputRequest { name, state, json, show_secrets }: &OutputRequest) ->
             value => value,
         },
     };
-    match value.as_str().filter(|_| !json) {
-        Some(text) => print::print_exactly(&format!("{text}\n")),
-        None => {
+    match value.as_str() {
+        Some(text) if !json => print::print_exactly(&format!("{text}\n")),
+        _ => {
             print::print_json(&value.to_json(if *show_secrets { Secrecy::Reveal } else { Secrecy::Hide }));
         }
     }

@@ -21,7 +21,7 @@ use crate::output::print::{self, Outlet};
 use crate::output::{Level, Log};
 use crate::provider::script::unconfined::fallback_warning;
 use crate::provider::script::{describe_denial, suggested_grant};
-use crate::provider::{NameSource, Resource, Services, Setup, Subject};
+use crate::provider::{CheckRequest, Config, Provider, Resource, RunRequest, Services};
 
 /// Hands a command's streams to our own.
 struct Passthrough;
@@ -37,14 +37,15 @@ pub async fn run(args: RunArgs) -> Result<ExitCode> {
     let inputs = inputs_from_flags(&args);
     let mut services = Services::new(std::env::current_dir()?, args.policy_args.audit)?;
     services.leaves_running = args.leave_running;
-    let setup = Setup { policies: Policy::load_all(&args.policy_args.policy)?, ..Setup::default() };
+    let policies = Policy::load_all(&args.policy_args.policy)?;
     if args.learn {
-        learn::start(&mut services, &setup.policies)?;
-    } else if let Some(warning) = fallback_warning(&setup.policies) {
+        learn::start(&mut services, &policies)?;
+    } else if let Some(warning) = fallback_warning(&policies) {
         console::warn(warning);
     }
-    let outcome =
-        confined(&services, &setup, inputs.clone(), args.command, forwarded_stdin(), &mut Passthrough).await?;
+    let has_policy = !policies.is_empty();
+    let provider = provider(services, policies);
+    let outcome = confined(&provider, inputs.clone(), args.command, forwarded_stdin(), &mut Passthrough).await?;
     for denial in &outcome.denials {
         let grant = suggested_grant(denial, &inputs, false);
         let flag = |value: &str| format!(" --{} {}", denial.grant, quote(value));
@@ -52,10 +53,10 @@ pub async fn run(args: RunArgs) -> Result<ExitCode> {
         let as_flags = if denial.can_be_granted() { format!("\nor here,{flags}") } else { String::new() };
         console::warn(format!("{}{as_flags}", describe_denial(denial, &grant)));
     }
-    if outcome.findings.may_lack_grant && outcome.status != Status::Exited(0) && setup.policies.is_empty() {
+    if outcome.findings.may_lack_grant && outcome.status != Status::Exited(0) && !has_policy {
         console::warn("to see every grant that it needs, run it with `wasmcmd run --learn`");
     }
-    learn::show_command(&services);
+    learn::show_command(provider.services());
     match outcome.status {
         Status::Exited(code) => Ok(ExitCode::from(code as u8)),
         Status::Signalled(signal) => Ok(ExitCode::from(128 + signal as u8)),
@@ -87,24 +88,29 @@ fn inputs_from_flags(args: &RunArgs) -> Value {
     Value::from_iter([(Running::SANDBOX, sandbox), (Shell::DIR, text(&args.dir))])
 }
 
+/// A provider of the built-in types, with no defaults.
+pub fn provider(services: Services, policies: Vec<Policy>) -> Provider {
+    Provider::configure(services.into(), Config { types: kinds::built_in().collect(), policies, ..Config::default() })
+}
+
 /// Runs a program as `local:run` would, with the `sandbox` and `dir` of `inputs`.
 pub async fn confined(
-    services: &Services,
-    setup: &Setup,
+    provider: &Provider,
     mut inputs: Value,
     argv: Vec<String>,
     stdin: Stdin,
     sink: &mut impl Sink,
 ) -> Result<Outcome> {
-    let registry = kinds::built_in();
-    let entry = registry.find(Role::Function, kinds::RUN).ok_or_else(|| error!("wasmcmd has no `{}`", kinds::RUN))?;
-    let subject = Subject { kind: kinds::RUN.into(), name: "run".into(), project: String::new(), stack: String::new() };
-    let function = Resource::new(services, setup, entry, subject, Log::open().0);
+    let ty = provider.config().types.find(Role::Function, kinds::RUN);
+    let function =
+        Resource::new(ty.ok_or_else(|| error!("wasmcmd has no `{}`", kinds::RUN))?, "run", "", "", Log::open().0);
     // `argv` takes the place of the script, which is the function's one required argument.
-    entry.schema.inputs.fields.iter().filter(|field| field.is.required).for_each(|field| inputs.set(&field.name, ""));
-    let checked = function.check(&registry, inputs, &NameSource::default()).await;
-    let inputs = checked.map_err(|mistakes| list_mistakes(&mistakes, ToString::to_string))?;
-    interruptible(|| services.cancel(), function.run_program(&inputs, argv, stdin, sink)).await
+    let required = function.ty.schema.inputs.fields.iter().filter(|field| field.is.required);
+    required.for_each(|field| inputs.set(&field.name, ""));
+    let checked = provider.check(&function, CheckRequest { inputs, ..CheckRequest::default() }).await;
+    let arguments = &checked.map_err(|mistakes| list_mistakes(&mistakes, ToString::to_string))?;
+    let running = provider.run(&function, RunRequest { arguments, argv, stdin }, sink);
+    interruptible(|| provider.services().cancel(), running).await
 }
 
 /// Our own standard input, if it is a pipe or a file. A resource's command never has the terminal.

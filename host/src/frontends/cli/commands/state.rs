@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use crate::engine::state::{self, Location, State};
-use crate::frontends::cli::console::say;
+use crate::frontends::cli::console::{self, say};
 use crate::model::error::{Result, bail};
 
 /// Moves a state. What stays behind only says where it went, so that no run starts afresh there. With `force`, as for
@@ -14,7 +14,8 @@ pub fn move_state(from: &Path, to: &Path, force: bool) -> Result<ExitCode> {
     if from == to {
         bail!("the state is at {to} already");
     }
-    let (mut source, mut target) = (State::open_existing(from)?, State::open_as_target(to.clone())?);
+    let (mut source, mut target) =
+        (State::open_existing(from, console::warn)?, State::open_even_if_moved(to.clone(), true, console::warn)?);
     if !force && !source.supersedes(&target) {
         bail!(
             "{to} holds another state, or a later one, so nothing was moved. To overwrite it, and forget what only it knows, add --force"

@@ -13,13 +13,13 @@ const BLOCK_LEN: usize = 3_000;
 /// What a reviewer must not miss comes first.
 const BY_DANGER: [&str; 8] = ["refuse", "delete", "delete-then-create", "replace", "create", "update", "save", "keep"];
 
-/// The plan, after the `notes` on it. `in_doubt` is how many things may exist that it does nothing about.
-pub fn plan(steps: &[Step<'_>], in_doubt: usize, notes: &[String]) -> String {
-    let mut text = format!("### {}\n\n", render::summary(steps, in_doubt));
+/// The plan, after the `notes` on it. `unaccounted` is how many things may exist that it does nothing about.
+pub fn plan(steps: &[Step], unaccounted: usize, notes: &[String]) -> String {
+    let mut text = format!("### {}\n\n", render::summary(steps, unaccounted));
     if !notes.is_empty() {
         text += &block(&notes.join("\n"));
     }
-    let mut by_danger: Vec<&Step<'_>> = steps.iter().collect();
+    let mut by_danger: Vec<&Step> = steps.iter().collect();
     by_danger.sort_by_key(|step| BY_DANGER.iter().position(|action| *action == step.action()));
     let (mut room, mut left_out) = (STEPS_LEN, 0);
     for shown in by_danger.into_iter().filter_map(render::step).map(|step| block(&step)) {

@@ -3,31 +3,31 @@
 pub mod markdown;
 pub mod reference;
 
+use heck::ToShoutySnakeCase;
 use serde_json::{Value as Json, json};
 
 use super::console::{BOLD, DIM, GREEN, MAGENTA, RED, YELLOW};
 use crate::decide::script::change_to_json;
 use crate::decide::{Plan, Verdict};
-use crate::engine::planner::step::{Step, Work};
+use crate::engine::planner::step::Step;
 use crate::inputs::Naming;
 use crate::model::value::{Change, Secrecy, Value};
 use crate::output::difference::{self, Difference, show};
 use crate::output::{inert_name, print};
-use crate::provider::{Outline, Record, Registered};
+use crate::provider::{Outline, Record, ResourceType};
 
 const ACTIONS: [&str; 7] = ["create", "save", "update", "replace", "delete-then-create", "delete", "refuse"];
 
 /// The text of a plan: each step that does something or has something to say, the `notes`, and a summary.
-pub fn plan(steps: &[Step], in_doubt: usize, notes: &[String]) -> String {
+pub fn plan(steps: &[Step], unaccounted: usize, notes: &[String]) -> String {
     let notes = notes.iter().map(|note| format!("{DIM}{note}{DIM:#}"));
-    let summary = format!("{BOLD}{}{BOLD:#}", summary(steps, in_doubt));
+    let summary = format!("{BOLD}{}{BOLD:#}", summary(steps, unaccounted));
     steps.iter().filter_map(step).chain(notes).chain([summary]).collect::<Vec<_>>().join("\n")
 }
 
-/// How many steps there are of each sort. `in_doubt` is how many things may exist that they do nothing about.
-pub fn summary(steps: &[Step], in_doubt: usize) -> String {
-    let displaces =
-        |step: &Step| matches!(step.work, Work::Create { displaced: Some(_), .. }) && step.refusal.is_none();
+/// How many steps there are of each sort. `unaccounted` is how many things may exist that they do nothing about.
+pub fn summary(steps: &[Step], unaccounted: usize) -> String {
+    let displaces = |step: &Step| step.displaced().is_some() && step.unless_refused().is_ok();
     let count = |action: &str| {
         steps.iter().filter(|step| step.action() == action || (action == "delete" && displaces(step))).count()
     };
@@ -36,9 +36,9 @@ pub fn summary(steps: &[Step], in_doubt: usize) -> String {
         .filter(|action| count(action) > 0)
         .map(|action| format!("{} to {action}", count(action)))
         .collect();
-    match (&counts[..], in_doubt) {
+    match (&counts[..], unaccounted) {
         ([], 0) => "No changes.".into(),
-        ([], _) => format!("Nothing to run, but {in_doubt} may have been left by an interrupted create."),
+        ([], _) => format!("Nothing to run, but {unaccounted} may have been left by an interrupted create."),
         _ => format!("Plan: {}, {} unchanged.", counts.join(", "), count("keep")),
     }
 }
@@ -62,7 +62,7 @@ fn heading(step: &Step) -> String {
         "save" | "update" => ("~", YELLOW),
         _ => ("±", MAGENTA),
     };
-    let (action, name, kind) = (step.action(), inert_name(&step.name), step.kind.schema.token());
+    let (action, name, kind) = (step.action(), inert_name(&step.name), step.ty.schema.token());
     format!("{style}{sign} {action}{style:#} {BOLD}{name}{BOLD:#} {DIM}({kind}){DIM:#}")
 }
 
@@ -70,21 +70,16 @@ fn heading(step: &Step) -> String {
 pub fn decided_step(step: &Step) -> Option<String> {
     let mut lines = vec![heading(step)];
     lines.extend(step.relabelled.iter().map(|each| change(each, true)));
-    match &step.work {
-        Work::Change { decision, .. }
-            if !decision.is_noteworthy() && step.relabelled.is_empty() && step.reverts.is_none() =>
-        {
+    if let Some(decision) = step.decision() {
+        if !decision.is_noteworthy() && step.relabelled.is_empty() && step.reverts.is_none() {
             return None;
         }
-        Work::Change { decision, .. } => {
-            let changes = decision.changes.iter().enumerate();
-            lines.extend(changes.map(|(position, each)| change(&each.change, decision.applies(position))));
-        }
-        Work::Create { displaced: Some(old), .. } => {
-            let when = if old.goes_first { "first" } else { "afterwards" };
-            lines.push(format!("    {DIM}{}, so the old resource is deleted {when}{DIM:#}", old.reason.explain()))
-        }
-        Work::Create { .. } | Work::Delete { .. } => {}
+        let changes = decision.changes.iter().enumerate();
+        lines.extend(changes.map(|(position, each)| change(&each.change, decision.applies(position))));
+    }
+    if let Some(old) = step.displaced() {
+        let when = if old.goes_first { "first" } else { "afterwards" };
+        lines.push(format!("    {DIM}{}, so the old resource is deleted {when}{DIM:#}", old.reason.explain()))
     }
     let goes_back = "the thing that an earlier run replaced is still there, so it is the resource again, and the newer one is deleted";
     lines.extend(step.reverts.map(|_| format!("    {DIM}{goes_back}{DIM:#}")));
@@ -149,7 +144,7 @@ fn diff_line(line: &str) -> String {
 
 /// One step in the JSON report.
 pub fn step_json(step: &Step) -> Json {
-    let classified = if let Work::Change { decision, .. } = &step.work { &decision.changes[..] } else { &[] };
+    let classified = step.decision().map_or(&[][..], |decision| &decision.changes);
     let (plans, Outline { commands, host, gains }) =
         (step.verdict().map_or(&[][..], |verdict| &verdict.plans), &step.outline);
     let command = |(label, script): &(String, String)| print::fields(json!({"label": label, "script": script}));
@@ -164,7 +159,7 @@ pub fn step_json(step: &Step) -> Json {
     };
     json!({
         "name": step.name,
-        "type": step.kind.schema.token(),
+        "type": step.ty.schema.token(),
         "action": step.action(),
         "provisional": step.provisional.is_some(),
         "changes": changes.map(|change| print::fields(change_to_json(change))).collect::<Json>(),
@@ -176,14 +171,29 @@ pub fn step_json(step: &Step) -> Json {
 }
 
 /// A resource's outputs, and its name or its id, in the JSON report, with secrets hidden.
-pub fn outputs_json(kind: &Registered, record: &Record) -> Json {
+pub fn outputs_json(kind: &ResourceType, record: &Record) -> Json {
     let schema = &kind.schema;
     let mut outputs = record.declared_outputs(schema);
-    let hidden = schema.outputs.iter().filter(|field| field.is_hidden());
-    hidden.for_each(|field| _ = outputs.take(&field.name));
     if schema.declares(Naming::NAME) {
         outputs.set(Naming::NAME, record.inputs[Naming::NAME].clone());
     }
-    outputs.set("id", kind.kind.id_of(record).map(Value::from).unwrap_or_default());
+    outputs.set("id", kind.abilities(record).id.map(Value::from).unwrap_or_default());
     print::fields(outputs.to_json(Secrecy::Hide))
+}
+
+/// An imported resource as the file would have it. JSON is YAML too, and keeps any text as it is.
+pub fn as_yaml(name: &str, token: &str, kind: &ResourceType, inputs: &Value) -> String {
+    let fields = kind.schema.inputs.fields.iter().filter(|field| field.is.package_defined);
+    let lines = fields.filter_map(|field| match &inputs[&field.name] {
+        Value::Null if field.is.required => {
+            Some(format!("      # Add `{}`. It is required, and `read` doesn't tell it", field.name))
+        }
+        value if value.is_null() || Some(value.plain()) == field.default.as_ref() => None,
+        value if value.has_secret() => {
+            Some(format!("      {}: {{ $secretEnv: {} }}", field.name, field.name.to_shouty_snake_case()))
+        }
+        value => Some(format!("      {}: {}", field.name, value.to_json(Secrecy::Hide))),
+    });
+    let head = format!("  {}:\n    type: {token}\n    properties:", json!(name));
+    [head].into_iter().chain(lines).collect::<Vec<_>>().join("\n")
 }

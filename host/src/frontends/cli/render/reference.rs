@@ -1,5 +1,6 @@
 //! The reference page: a table for each declaration.
 
+use crate::frontends::pulumi::schema::is_upstream;
 use crate::model::schema::declaration::{Field, Object, Role, Schema, Type};
 use crate::model::value::Secrecy;
 
@@ -20,19 +21,24 @@ pub fn markdown<'a>(kinds: &[&'a Schema], settings: &[&'a Object]) -> String {
     for kind in kinds {
         page += &format!("\n## {}\n\n{}\n", kind.token(), kind.inputs.doc);
         let heading = if kind.role == Role::Function { "Argument" } else { "Input" };
-        page += &table(heading, &kind.inputs.fields, &mut objects);
-        page += &table("Output", &kind.outputs, &mut objects);
+        page += &table(heading, kind.token(), &kind.inputs.fields, &mut objects);
+        page += &table("Output", kind.token(), &kind.outputs, &mut objects);
     }
     let mut next = 0;
     while let Some(&object) = objects.get(next) {
-        page += &format!("\n## {}\n\n{}\n{}", object.name(), object.doc, table("Key", &object.fields, &mut objects));
+        page += &format!(
+            "\n## {}\n\n{}\n{}",
+            object.name(),
+            object.doc,
+            table("Key", &object.token, &object.fields, &mut objects)
+        );
         next += 1;
     }
     page
 }
 
 /// Adds to `objects` those that the table links to.
-fn table<'a>(heading: &str, fields: &'a [Field], objects: &mut Vec<&'a Object>) -> String {
+fn table<'a>(heading: &str, token: &str, fields: &'a [Field], objects: &mut Vec<&'a Object>) -> String {
     let rows = fields.iter().filter(|field| !field.is_hidden()).map(|field| {
         let default = field.default.as_ref().map(|default| format!(" Default `{}`.", default.to_json(Secrecy::Hide)));
         let notes = [
@@ -41,7 +47,7 @@ fn table<'a>(heading: &str, fields: &'a [Field], objects: &mut Vec<&'a Object>) 
             (field.is.bookkeeping && heading != "Argument", " *Saved.*"),
         ];
         let notes: String = notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect();
-        let (dagger, ty) = (if field.is.upstream { " †" } else { "" }, type_name(&field.ty, objects));
+        let (dagger, ty) = (if is_upstream(token, &field.name) { " †" } else { "" }, type_name(&field.ty, objects));
         format!("| `{}`{dagger} | {ty} | {}{}{notes} |\n", field.name, field.doc, default.unwrap_or_default())
     });
     format!("\n| {heading} | Type | Meaning |\n|---|---|---|\n{}", rows.collect::<String>())

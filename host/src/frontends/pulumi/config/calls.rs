@@ -3,17 +3,19 @@
 use std::sync::Arc;
 
 use super::packaged;
+use crate::frontends::pulumi::process::Process;
 use crate::frontends::pulumi::proto::parameterize_request::Parameters;
 use crate::frontends::pulumi::proto::*;
-use crate::frontends::pulumi::provider::{Provider, check_failures, ignored_paths};
-use crate::frontends::pulumi::{config, engine, wire};
+use crate::frontends::pulumi::resources::{check_failures, ignored_paths};
+use crate::frontends::pulumi::{config, engine, schema, wire};
 use crate::kinds::package::Package;
 use crate::model::error::Result;
 use crate::output::Log;
+use crate::provider::Provider;
 use crate::support::background::blocking;
 use crate::support::background::lock;
 
-impl Provider {
+impl Process {
     fn package(&self) -> Option<Arc<Package>> {
         lock(&self.package).clone()
     }
@@ -32,14 +34,16 @@ impl Provider {
         let (is_being_added, project) =
             (matches!(request.parameters, Some(Parameters::Args(_))), self.services.project.clone());
         let package = Arc::new(blocking(move || packaged::load(request.parameters, &project)).await?);
-        self.announce(package.describe_permissions(None).filter(|_| is_being_added)).await;
+        if is_being_added {
+            self.announce(package.describe_permissions(None)).await;
+        }
         *lock(&self.package) = Some(package.clone());
         Ok(ParameterizeResponse { name: package.name.clone(), version: package.version.clone() })
     }
 
     /// Answers GetSchema.
     pub fn schema(&self) -> Result<serde_json::Value> {
-        self.package().map_or_else(|| Ok(self.dialect.package_schema()), |package| package.pulumi_schema())
+        self.package().map_or_else(|| Ok(self.dialect.package_schema()), |package| schema::of_package(&package))
     }
 
     /// Answers CheckConfig. The inputs go back as they came, so that the engine can mark their secrets again by key.
@@ -72,7 +76,7 @@ impl Provider {
             Some(package) => packaged::apply(&package, &given, project)?,
             None => config::apply(&given, self.dialect, project)?,
         };
-        *lock(&self.configured) = Some(Arc::new(configured));
+        *lock(&self.provider) = Some(Arc::new(Provider::configure(self.services.clone(), configured)));
         Ok(())
     }
 }

@@ -15,7 +15,7 @@ use crate::kinds::package::is_config_text;
 use crate::model::error::{Mistake, Result, list_mistakes};
 use crate::model::schema::{Completeness, Declared, Object, comparable, conform};
 use crate::model::value::{self, Value};
-use crate::provider::{Registry, Setup};
+use crate::provider::Config;
 
 /// Our own keys of the configuration, as structures. Stack config, Node and Python send JSON text
 /// where YAML and Go send structures.
@@ -24,10 +24,10 @@ pub fn decode(given: &Value, object: &Object, is_read: impl Fn(&str) -> bool) ->
     let ours = given.entries().filter(|(key, _)| !is_engines(key) && is_read(key));
     let parse = |(key, value): (&String, &Value)| {
         let is_structure = object.field(key).is_some_and(|field| !is_config_text(&field.ty));
-        let json = value
-            .as_str()
-            .filter(|_| is_structure)
-            .and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok());
+        let json = match value.as_str() {
+            Some(text) if is_structure => serde_json::from_str::<serde_json::Value>(text).ok(),
+            _ => None,
+        };
         let parsed = json.and_then(|json| wire::read_signatures(json.into()).ok());
         (key.clone(), parsed.map_or_else(|| value.clone(), |parsed| parsed.secret_if(value.is_secret())))
     };
@@ -41,8 +41,8 @@ pub fn check(given: &Value, dialect: Dialect) -> (Value, Vec<Mistake>) {
     (config, mistakes)
 }
 
-/// The kinds and the setup that the configuration asks for, with its policies loaded.
-pub fn apply(given: &Value, dialect: Dialect, project: &Path) -> Result<(Registry, Setup)> {
+/// What the configuration asks of the provider, with its policies loaded.
+pub fn apply(given: &Value, dialect: Dialect, project: &Path) -> Result<Config> {
     let (config, mistakes) = check(given, dialect);
     if !mistakes.is_empty() {
         return Err(list_mistakes(&mistakes, |mistake| format!("provider configuration: {mistake}")));

@@ -13,7 +13,7 @@ use crate::kinds::package::{Definition, Origin, Package, Settings};
 use crate::model::error::{Context, Mistake, Result, bail, list_mistakes};
 use crate::model::schema::comparable;
 use crate::model::value::{self, Value};
-use crate::provider::{Registry, Setup};
+use crate::provider::Config;
 
 /// The key, in the provider's stored inputs, of what [`PackageStamp`] holds.
 const STAMP_KEY: &str = "__package";
@@ -126,15 +126,15 @@ pub fn diff(
     Ok((response, package.describe_permissions(Some(&stamp.asks))))
 }
 
-/// The kinds and the setup that the configuration asks for, with its policies loaded.
-pub fn apply(package: &Package, given: &Value, project: &Path) -> Result<(Registry, Setup)> {
+/// What the configuration asks of the provider, with its policies loaded.
+pub fn apply(package: &Package, given: &Value, project: &Path) -> Result<Config> {
     let config = checked(package, given)
         .map_err(|mistakes| list_mistakes(&mistakes, |mistake| format!("{} configuration: {mistake}", package.name)))?;
     let own_policy = config[Settings::POLICY].as_str().map(|file| project.join(file));
-    let setup = Setup {
-        defaults: Value::Null,
+    Ok(Config {
         policies: Policy::load_all(own_policy.as_slice())?,
-        terms: Dialect::Native.terms(),
-    };
-    Ok((package.registry(config, project, &package.name), setup))
+        types: package.registry(config, project, &package.name),
+        defaults: Value::Null,
+        options: Dialect::Native.options(),
+    })
 }

@@ -12,7 +12,7 @@ use crate::model::error::{Result, bail};
 /// The rule by which a source and a destination give a path.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Landing {
-    /// `CopyToRemote`'s, which is pulumi-command's: a source with a name goes into a destination that is a folder.
+    /// `CopyToRemote`'s: a source with a name goes into a destination that is a folder.
     LikeCp,
     /// `CopyFile`'s: that very path, in a folder that exists.
     Exact,

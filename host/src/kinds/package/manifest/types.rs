@@ -10,22 +10,15 @@ use crate::model::error::{Result, suggest};
 use crate::model::schema::{Declared, Field, Role, Schema, Type};
 use crate::model::value::{Path, Value};
 use crate::provider::GENERATED_ID;
-use crate::provider::script::missing::MISSING_KEY;
 
 /// The hidden input that lists the inputs which have their default.
 pub const DEFAULTED: &str = "__defaulted";
-/// The hidden output that holds the id, where no input does.
-pub const ID: &str = "__id";
-/// The hidden output that holds the package's version at the last step.
-pub const VERSION: &str = "__version";
-/// The hidden output that marks an import, whose `read` may have left inputs out.
-pub const ADOPTED: &str = "__adopted";
-/// The keys that Pulumi, or a refresh, uses on every resource.
+/// The keys that an engine, or a refresh, uses on every resource.
 const RESERVED: [&str; 5] = ["id", "urn", "pulumi", Observations::OBSERVED, Observations::DRIFT];
 
 /// One resource or function of a package.
 pub struct PackageType {
-    /// Its inputs and outputs, as the lifecycle sees them.
+    /// Its inputs and outputs, as the provider sees them.
     pub schema: Schema,
     /// Its own inputs.
     pub inputs: Vec<TypedField>,
@@ -74,10 +67,9 @@ impl TypeReader<'_> {
             own.iter().map(|each| each.field.clone()).chain(ours).collect::<Vec<_>>()
         };
         let token = format!("{}:{name}", self.fields.package);
-        let hidden = [ID, VERSION, ADOPTED, MISSING_KEY].map(|key| Field::new(key, Type::Any, "")).into();
         let schema = Schema {
             role,
-            ..Schema::resource(&token, &common.description, all(&inputs, ours.clone()), all(&outputs, hidden))
+            ..Schema::resource(&token, &common.description, all(&inputs, ours.clone()), all(&outputs, Vec::new()))
         };
         let ty = PackageType { schema, inputs, outputs, declared, is_remote };
 
@@ -142,7 +134,7 @@ impl PackageType {
                     || ours.iter().any(|field| field.name == *name)
                 {
                     let instead = heck::AsLowerCamelCase(format!("{} {name}", self.name()));
-                    format!("Pulumi or wasmcmd uses this name. Call it something else, such as {instead}")
+                    format!("this name is reserved. Call it something else, such as {instead}")
                 } else if is_resource && key == CommonManifest::OUTPUTS && fields::find(&self.inputs, name).is_some() {
                     "this is an input, and every input is an output already. Remove it here".into()
                 } else {
@@ -163,7 +155,7 @@ impl PackageType {
                 suggest(id, own.by_ref().map(|field| &*field.name))
             ),
             Some(field) if field.is.secret => {
-                "Pulumi shows an id in clear, so it can't be a secret. Name another field".into()
+                "an id is shown in clear, so it can't be a secret. Name another field".into()
             }
             Some(field) if !is_single(field) => "an id is a string or a number. Name another field".into(),
             Some(field)
@@ -242,9 +234,10 @@ pub fn check_templates(
     let check = |slot: Option<Slot>, text: &str| {
         let template = Template::parse(text)?;
         for placeholder in template.placeholders() {
-            let inputs = types.iter().flat_map(|ty| &ty.inputs).filter(|_| !placeholder.is_config);
-            let known: Vec<&Field> =
-                config.iter().filter(|_| placeholder.is_config).chain(inputs).map(|each| &each.field).collect();
+            let known: Vec<&Field> = match placeholder.is_config {
+                true => config.iter().map(|each| &each.field).collect(),
+                false => types.iter().flat_map(|ty| &ty.inputs).map(|each| &each.field).collect(),
+            };
             match known.iter().find(|field| field.name == placeholder.name) {
                 _ if slot.is_none() => {
                     return Err("a value can't choose which variables are passed. Name them here".to_string());

@@ -8,7 +8,6 @@ mod sockets;
 use std::io;
 use std::sync::{Arc, Mutex};
 
-use self::{files, metadata, signals, sockets};
 use super::context::TrapContext;
 use super::seccomp::file_call::FileCall;
 use super::seccomp::listener::{Call, Listener};

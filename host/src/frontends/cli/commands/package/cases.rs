@@ -1,15 +1,17 @@
 //! Reads a package's `cases.yaml`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use crate::config::yaml::{Document, Node};
 use crate::engine::file::secret_env::SecretReader;
+use crate::engine::types::Types;
 use crate::inputs::Action;
 use crate::kinds::package::{Package, is_config_text};
 use crate::model::error::{Result, error, suggest};
 use crate::model::schema::{Completeness, Declared, Input, Object, Role, Type, conform};
 use crate::model::value::{Path, Value};
-use crate::provider::{Registered, Registry};
+use crate::provider::ResourceType;
 
 /// A package's examples.
 #[derive(Declared)]
@@ -70,11 +72,12 @@ pub struct CaseStage {
 }
 
 /// What is to be done with one resource or function.
-pub struct Script<'a> {
+pub struct Script {
     /// How the report names it.
     pub name: String,
-    /// Its kind.
-    pub kind: &'a Registered,
+    /// Its key in the state.
+    pub key: String,
+    pub ty: Arc<ResourceType>,
     /// How it is created, and then each change.
     pub stages: Vec<CaseStage>,
 }
@@ -98,7 +101,7 @@ pub fn config(document: &Document, package: &Package, overrides: &[String]) -> R
     for setting in overrides {
         let (key, text) = setting.split_once('=').ok_or_else(|| error!("--config: write KEY=VALUE"))?;
         let is_text = package.config.field(key).is_none_or(|field| is_config_text(&field.ty));
-        let parsed = serde_json::from_str::<serde_json::Value>(text).ok().filter(|_| !is_text);
+        let parsed = if is_text { None } else { serde_json::from_str::<serde_json::Value>(text).ok() };
         given.set(key, parsed.map_or_else(|| text.into(), Value::from));
     }
     SecretReader { document, policies: &[], names: &mut BTreeSet::new(), may_be_unset: false }.read(&mut given, &at)?;
@@ -106,17 +109,17 @@ pub fn config(document: &Document, package: &Package, overrides: &[String]) -> R
 }
 
 /// The file's examples, in order.
-pub fn scripts<'a>(document: &Document, package: &Package, registry: &'a Registry) -> Result<Vec<Script<'a>>> {
+pub fn scripts(document: &Document, package: &Package, types: &Types) -> Result<Vec<Script>> {
     let mut given = document.root.to_value(&ExampleFile::ty());
     document.report(&Path::default(), &conform(ExampleFile::object(), &mut given, Completeness::Whole))?;
     let nodes = document.root.get(ExampleFile::CASES).and_then(Node::items).unwrap_or_default();
+    let mut uses: BTreeMap<String, usize> = BTreeMap::new();
     let read = |(index, (example, node)): (usize, (Example, &Node))| {
         let (at, name) =
             (Path::of(ExampleFile::CASES).index(index), example.r#type.rsplit(':').next().unwrap_or_default());
-        let kind = [Role::Resource, Role::Function]
-            .into_iter()
-            .find_map(|role| registry.find(role, &format!("{}:{name}", package.name)));
-        let known = || suggest(name, registry.schemas().into_iter().map(|schema| schema.inputs.name()));
+        let kind =
+            [Role::Resource, Role::Function].into_iter().find_map(|role| types.in_package(&package.name, role, name));
+        let known = || suggest(name, package.types.iter().map(|ty| ty.name()));
         let kind = kind.ok_or_else(|| {
             document.error(&at.key(Example::TYPE), format!("the package has no such type. {}", known()))
         })?;
@@ -138,7 +141,9 @@ pub fn scripts<'a>(document: &Document, package: &Package, registry: &'a Registr
         };
         let stages =
             [(example.start, node, at.clone())].into_iter().chain(changes).map(stage).collect::<Result<_>>()?;
-        Ok(Script { name: example.name.unwrap_or_else(|| name.into()), kind, stages })
+        let number = *uses.entry(name.into()).and_modify(|count| *count += 1).or_insert(1);
+        let key = if number == 1 { name.to_lowercase() } else { format!("{}-{number}", name.to_lowercase()) };
+        Ok(Script { name: example.name.unwrap_or_else(|| name.into()), key, ty: kind.clone(), stages })
     };
     ExampleFile::from_value(&given).cases.into_iter().zip(nodes).enumerate().map(read).collect()
 }

@@ -14,7 +14,6 @@ use crate::frontends::cli::console::say;
 use crate::kinds::package::{Definition, Origin, Package};
 use crate::model::digest::sha256;
 use crate::model::error::Result;
-use crate::plugin;
 use crate::support::background::blocking;
 
 const PACKAGE: ArtifactType = ArtifactType {
@@ -39,7 +38,7 @@ fn push(dir: &Path, reference: &str) -> Result<()> {
     let origin = Origin::new(&dir.to_string_lossy(), None);
     let bundle = origin.read(&std::env::current_dir()?, &[])?;
     let (package, archive) = (Package::load(Definition::of(&bundle, origin))?, bundle.pack()?);
-    plugin::push(reference, &PACKAGE, &archive)?;
+    crate::fetch::push(reference, &PACKAGE, &archive)?;
     say!("Pushed {} {}. Its source is\n  {reference}@sha256:{}", package.name, package.version, sha256(archive));
     Ok(())
 }

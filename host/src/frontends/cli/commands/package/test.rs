@@ -1,78 +1,133 @@
 //! `package test`: takes each example through its whole life, against the real thing.
 //!
-//! The examples are created in order and deleted in reverse, so a later one can use an earlier one.
+//! Each stage of an example is a deployment of the engine, on a state that is kept in memory. The examples are created
+//! in order and deleted in reverse, so a later one can use an earlier one.
 
+use std::cell::Cell;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
+use std::sync::Arc;
+
+use futures_util::future::LocalBoxFuture;
+use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::cases::{self, CaseStage, Script};
 use crate::config::policy::Policy;
 use crate::config::yaml::Document;
-use crate::decide::{Action, Verdict};
-use crate::frontends::cli::console::{Console, GREEN, RED, say};
+use crate::decide::Action;
+use crate::engine::applier::Deployment;
+use crate::engine::events::{Event, Observer};
+use crate::engine::file::{FileResource, ResourceFile};
+use crate::engine::options::RunOptions;
+use crate::engine::planner::Planner;
+use crate::engine::planner::step::Step;
+use crate::engine::state::State;
+use crate::engine::state::codec::RecordCodec;
+use crate::engine::state::codec::sealing::StateKey;
+use crate::engine::types::{Configured, StoredPackages, Types};
+use crate::engine::{Engine, frontend_options};
+use crate::frontends::cli::console::{self, Console, GREEN, RED, say};
 use crate::frontends::cli::interrupt::interruptible;
 use crate::kinds::package::{Definition, Origin, Package};
+use crate::model::digest::random_hex;
 use crate::model::error::{Context, Result, bail, error};
 use crate::model::schema::Role;
 use crate::model::value::{self, Value};
+use crate::output::Message;
 use crate::output::difference::show;
 use crate::output::print::Outlet;
 use crate::provider::{
-    Deleted, FrontendOptions, NameSource, Pass, Record, Registry, Resource, Services, Setup, Subject,
+    CheckRequest, Config, Deleted, FrontendOptions, ImportRequest, Provider, ReadRequest, Record, Registry, Resource,
+    Services,
 };
 
 /// One run of a package's examples, in a project of its own.
 struct PackageTest<'a> {
-    services: &'a Services,
-    setup: Setup,
-    registry: &'a Registry,
-    document: &'a Document,
-    /// What has been created and not deleted, oldest first.
-    made: Vec<(&'a Script<'a>, Record)>,
+    engine: Engine<'a>,
+    state: State,
+    /// The resources of the examples so far, as a file would give them.
+    resources: Vec<FileResource>,
+    document: Arc<Document>,
+    watcher: &'a Watcher<'a>,
     passed: usize,
     failed: usize,
 }
 
-/// Runs the examples of the package in `dir`, and returns whether there were some and all passed.
-pub async fn run(dir: &Path, overrides: &[String]) -> Result<bool> {
-    let (origin, here, project) =
-        (Origin::new(&dir.to_string_lossy(), None), std::env::current_dir()?, tempfile::tempdir()?);
-    let package = Package::load(Definition::of(&origin.read(&here, &[])?, origin))?;
-    let document = Document::read(&dir.join("cases.yaml"))?;
-    let registry = package.registry(cases::config(&document, &package, overrides)?, &here, &package.name);
-    let (scripts, services) =
-        (cases::scripts(&document, &package, &registry)?, Services::new(project.path().into(), None)?);
-    let terms = FrontendOptions { forget_command: "nothing more", ..FrontendOptions::default() };
-    let setup = Setup { policies: Policy::load_all(&[])?, terms, ..Setup::default() };
-    let mut rehearsal = PackageTest {
-        services: &services,
-        setup,
-        registry: &registry,
-        document: &document,
-        made: Vec::new(),
-        passed: 0,
-        failed: 0,
-    };
-    interruptible(|| services.cancel(), rehearsal.play(&scripts)).await?;
-    say!("{} passed, {} failed", rehearsal.passed, rehearsal.failed);
-    Ok(rehearsal.failed == 0 && rehearsal.passed > 0)
+/// Shows each example's log under its name, and notes whether the last delete ran.
+struct Watcher<'a> {
+    scripts: &'a [Script],
+    has_deleted: Cell<bool>,
 }
 
-impl<'a> PackageTest<'a> {
-    async fn play(&mut self, scripts: &'a [Script<'a>]) -> Result<()> {
+impl Observer for Watcher<'_> {
+    fn notify(&self, event: Event<'_>) {
+        match event {
+            Event::Warning(text) => console::warn(text),
+            Event::Finished { deleted, .. } => self.has_deleted.set(deleted == Some(&Deleted::Yes)),
+            _ => {}
+        }
+    }
+
+    fn follow<'a>(&'a self, key: &'a str, messages: UnboundedReceiver<Message>) -> LocalBoxFuture<'a, ()> {
+        let name = self.scripts.iter().find(|script| script.key == key).map_or(key, |script| &script.name);
+        Box::pin(Console(Outlet::Stdout).show(name, messages))
+    }
+}
+
+/// Runs the examples of the package in `dir`, and returns whether there were some and all passed.
+pub async fn run(dir: &Path, overrides: &[String]) -> Result<bool> {
+    let here = std::env::current_dir()?;
+    let origin = Origin::new(&dir.to_string_lossy(), None);
+    let package = Arc::new(Package::load(Definition::of(&origin.read(&here, &[])?, origin))?);
+    let document = Arc::new(Document::read(&dir.join("cases.yaml"))?);
+    let config = cases::config(&document, &package, overrides)?;
+    let state = State::in_memory();
+    let key = StateKey::new(&random_hex(32), &state.salt)?;
+    let codec = RecordCodec::new(state.salt.clone(), Some(key), &BTreeSet::new(), &[]);
+    let configured = vec![Configured { key: package.name.clone(), package: package.clone(), config }];
+    let types = &Types::new(Registry::default(), configured, StoredPackages::default(), &codec, &here)?;
+    let scripts = &cases::scripts(&document, &package, types)?;
+
+    let project = tempfile::tempdir()?;
+    let options = FrontendOptions { forget_command: "nothing more", ..frontend_options() };
+    let config = Config { policies: Policy::load_all(&[])?, options, ..Config::default() };
+    let provider = &Provider::configure(Services::new(project.path().into(), None)?.into(), config);
+    let watcher = &Watcher { scripts, has_deleted: Cell::new(false) };
+    let engine = Engine {
+        provider,
+        types,
+        codec,
+        options: RunOptions { is_confirmed: true, ..RunOptions::default() },
+        project: "test",
+        stack: "test",
+        credentials: HashMap::new(),
+        safeguards: Default::default(),
+        observer: watcher,
+    };
+    let mut test = PackageTest { engine, state, resources: Vec::new(), document, watcher, passed: 0, failed: 0 };
+    interruptible(|| provider.services().cancel(), test.run(scripts)).await?;
+    say!("{} passed, {} failed", test.passed, test.failed);
+    Ok(test.failed == 0 && test.passed > 0)
+}
+
+impl PackageTest<'_> {
+    async fn run(&mut self, scripts: &[Script]) -> Result<()> {
         for script in scripts {
-            if self.live(script).await.is_none() {
+            if self.run_example(script).await.is_none() {
                 break;
             }
         }
         // What was made is deleted even after a failure or an interrupt.
-        self.services.resume();
-        while let Some((script, record)) = self.made.pop() {
-            self.services.live.forget(&address(script))?;
-            let deleted = self.delete(script, &record).await;
-            if self.report(script, "delete", deleted) == Some(Deleted::Yes)
-                && script.kind.kind.can_tell_existence(&record)
-            {
-                let gone = self.on(script, async |resource| expect_gone(&resource, &record).await).await;
+        self.engine.provider.services().resume();
+        for script in scripts.iter().rev() {
+            if !self.state.entries.values().any(|entry| entry.name == script.key) {
+                continue;
+            }
+            let readable = self.readable_record(script);
+            let deleted = self.delete(script).await;
+            let is_deleted = self.report(script, "delete", deleted).is_some() && self.watcher.has_deleted.get();
+            if let (Some(record), true) = (readable, is_deleted) {
+                let gone = self.expect_gone(script, &record).await;
                 self.report(script, "gone", gone);
             }
         }
@@ -80,45 +135,29 @@ impl<'a> PackageTest<'a> {
     }
 
     /// Creates, changes and imports one example. `None` if a step failed.
-    async fn live(&mut self, script: &'a Script<'a>) -> Option<()> {
-        let (mut given, is_resource) = (Value::empty_map(), script.kind.schema.role == Role::Resource);
+    async fn run_example(&mut self, script: &Script) -> Option<()> {
+        let mut given = Value::empty_map();
         for (number, stage) in script.stages.iter().enumerate() {
             let before = given.clone();
             stage.properties.entries().for_each(|(key, value)| given.set(key, value.clone()));
             let (step, done) = match number {
-                _ if !is_resource => ("run".into(), self.call(script, stage, &given).await),
-                0 => ("create".into(), self.create(script, stage, &given).await),
-                _ => (format!("change {number}"), self.change(script, stage, &given).await),
+                _ if script.ty.schema.role == Role::Function => ("run".into(), self.call(script, stage, &given).await),
+                0 => ("create".into(), self.deploy(script, stage, &given).await),
+                _ => (format!("change {number}"), self.deploy(script, stage, &given).await),
             };
             if self.report(script, &step, done)? == Action::Refuse {
                 given = before;
-            } else if let Some((_, record)) =
-                self.made.last().filter(|(_, record)| is_resource && script.kind.kind.can_tell_existence(record))
-            {
-                let read = self.on(script, async |resource| expect_no_drift(&resource, record).await).await;
+            } else if let Some(record) = self.readable_record(script) {
+                let read = self.expect_no_drift(script, &record).await;
                 self.report(script, if number == 0 { "read back" } else { "no drift" }, read)?;
             }
         }
-        if let Some((_, record)) =
-            self.made.last().filter(|(_, record)| is_resource && script.kind.kind.can_tell_existence(record))
-        {
-            let imported = self.on(script, async |resource| expect_same_import(&resource, record).await).await;
-            self.report(script, "import", imported)?;
-        }
-        Some(())
+        let Some(record) = self.readable_record(script) else { return Some(()) };
+        let imported = self.expect_same_import(script, &record).await;
+        self.report(script, "import", imported)
     }
 
-    async fn on<T>(&self, script: &Script<'_>, work: impl AsyncFnOnce(Resource<'_>) -> T) -> T {
-        let (kind, name) = (script.kind.schema.token().into(), script.kind.schema.inputs.name().to_lowercase());
-        let subject = Subject { kind, name, project: "test".into(), stack: "test".into() };
-        let resource = |log| {
-            Resource::new(self.services, &self.setup, script.kind, subject, log)
-                .with_address(address(script), address(script))
-        };
-        Console(Outlet::Stdout).follow(&script.name, async |log| work(resource(log)).await).await
-    }
-
-    fn report<T>(&mut self, script: &Script<'_>, step: &str, outcome: Result<T>) -> Option<T> {
+    fn report<T>(&mut self, script: &Script, step: &str, outcome: Result<T>) -> Option<T> {
         match &outcome {
             Ok(_) => say!("{GREEN}ok{GREEN:#}    {}: {step}", script.name),
             Err(error) => {
@@ -129,104 +168,119 @@ impl<'a> PackageTest<'a> {
         outcome.ok()
     }
 
-    /// Writes the stage's files, and checks its inputs.
-    async fn check(&self, script: &Script<'_>, stage: &CaseStage, given: &Value, name: &NameSource) -> Result<Value> {
-        let project = cap_std::fs::Dir::open_ambient_dir(&self.services.project, cap_std::ambient_authority())?;
+    fn record(&self, script: &Script) -> Option<Record> {
+        let (_, entry) = self.state.current().find(|(_, entry)| entry.name == script.key)?;
+        self.engine.record(entry).ok().map(|(_, record)| record)
+    }
+
+    /// The example's record, if `read` can look for its thing.
+    fn readable_record(&self, script: &Script) -> Option<Record> {
+        self.record(script).filter(|record| script.ty.abilities(record).tells_existence)
+    }
+
+    fn write_files(&self, stage: &CaseStage) -> Result<()> {
+        let project = &self.engine.provider.services().project;
+        let project = cap_std::fs::Dir::open_ambient_dir(project, cap_std::ambient_authority())?;
         for (path, text) in &stage.files {
-            let folder = Path::new(path).parent().unwrap_or(Path::new(""));
-            project
-                .create_dir_all(folder)
-                .and_then(|()| project.write(path, text))
-                .context(|| format!("can't write {path} in the project"))?;
+            let made = project.create_dir_all(Path::new(path).parent().unwrap_or(Path::new("")));
+            made.and_then(|()| project.write(path, text)).context(|| format!("can't write {path} in the project"))?;
         }
-        let checked =
-            self.on(script, async |resource| resource.check(&Registry::default(), given.clone(), name).await).await;
-        checked.map_err(|mistakes| self.document.blame_all(&stage.at.key("properties"), &mistakes))
+        Ok(())
     }
 
-    async fn make(&self, script: &Script<'_>, stage: &CaseStage, given: &Value) -> Result<Record> {
-        let inputs = self.check(script, stage, given, &NameSource::default()).await?;
-        let create = async |resource: Resource<'_>| {
-            if script.kind.schema.role == Role::Resource {
-                resource.refusal_of_create(&inputs).await?.iter().try_for_each(Verdict::unless_refused)?;
-            }
-            resource.create(&inputs, Pass::Real).await
+    async fn call(&self, script: &Script, stage: &CaseStage, given: &Value) -> Result<Action> {
+        self.write_files(stage)?;
+        let provider = self.engine.provider;
+        let call = async |function: &Resource| {
+            let checked = provider.check(function, CheckRequest { inputs: given.clone(), ..Default::default() }).await;
+            let arguments = checked.map_err(|mistakes| self.document.blame_all(&stage.at.key("properties"), &mistakes));
+            provider.call(function, &arguments?).await
         };
-        self.on(script, create).await
+        expect_outputs(script, stage, &self.engine.on(&script.key, &script.ty, call).await?).map(|()| Action::Keep)
     }
 
-    async fn delete(&self, script: &Script<'_>, record: &Record) -> Result<Deleted> {
-        let delete = async |resource: Resource<'_>| {
-            resource.refusal_of_delete(record, &[]).await?.iter().try_for_each(Verdict::unless_refused)?;
-            match resource.delete(record, None, &|_, token| self.registry.find(Role::Resource, token)).await? {
-                Deleted::WithOthers(names) => bail!("{}", Deleted::describe_loss(&names)),
-                deleted => Ok(deleted),
-            }
-        };
-        self.on(script, delete).await
+    /// Plans one stage, and applies it unless it is refused as expected. Returns the verdict on a change.
+    async fn deploy(&mut self, script: &Script, stage: &CaseStage, given: &Value) -> Result<Action> {
+        self.write_files(stage)?;
+        self.resources.retain(|each| each.name != script.key);
+        self.resources.push(FileResource {
+            name: script.key.clone(),
+            ty: script.ty.clone(),
+            at: stage.at.clone(),
+            inputs_at: stage.at.key("properties"),
+            inputs: given.clone(),
+            references: Vec::new(),
+            options: Default::default(),
+        });
+        self.engine.options.targets = [script.key.clone()].into();
+        let resources = self.resources.clone();
+        let mut file = ResourceFile { document: self.document.clone(), resources, secret_names: BTreeSet::new() };
+        let steps = Planner { engine: &self.engine, state: &self.state }.plan(&mut file, &HashMap::new()).await?;
+        let action =
+            steps.iter().map(|step| expect_verdict(stage, step)).collect::<Result<Vec<_>>>()?.into_iter().max();
+        if action != Some(Action::Refuse) {
+            let deployment = Deployment { steps: &steps, document: Some(&self.document), review: None };
+            deployment.apply(&self.engine, &mut self.state, |_| 0).await?;
+            expect_outputs(script, stage, &self.record(script).ok_or_else(|| error!("it has left no record"))?)?;
+        }
+        Ok(action.unwrap_or(Action::Keep))
     }
 
-    async fn call(&self, script: &Script<'_>, stage: &CaseStage, given: &Value) -> Result<Action> {
-        expect_outputs(script, stage, &self.make(script, stage, given).await?).map(|()| Action::Keep)
+    async fn delete(&mut self, script: &Script) -> Result<()> {
+        self.engine.options.targets = [script.key.clone()].into();
+        self.watcher.has_deleted.set(false);
+        let steps = Planner { engine: &self.engine, state: &self.state }.plan_destroy().await?;
+        Deployment { steps: &steps, document: None, review: None }.apply(&self.engine, &mut self.state, |_| 0).await
     }
 
-    async fn create(&mut self, script: &'a Script<'a>, stage: &CaseStage, given: &Value) -> Result<Action> {
-        let record = self.make(script, stage, given).await?;
-        let expected = expect_outputs(script, stage, &record);
-        self.made.push((script, record));
-        expected.map(|()| Action::Keep)
+    async fn read(&self, script: &Script, record: &Record) -> Result<Option<Record>> {
+        let read = async |resource: &Resource| self.engine.provider.read(resource, ReadRequest::Recorded(record)).await;
+        Ok(self.engine.on(&script.key, &script.ty, read).await?.record)
     }
 
-    /// Decides an edit of the newest thing, and carries the verdict out.
-    async fn change(&mut self, script: &'a Script<'a>, stage: &CaseStage, given: &Value) -> Result<Action> {
-        let at = self.made.len() - 1;
-        let old = self.made[at].1.clone();
-        let inputs = self.check(script, stage, given, &NameSource::recorded_in(&old.inputs)).await?;
-        let decision = self.on(script, async |resource| resource.diff(&old, &inputs, &[]).await).await?;
-        let action = decision.verdict.action;
-        // A package that asks for a replace has got one, in whichever order is safe.
-        let is_met = |expected: Action| {
-            expected == action
-                || (expected == Action::Replace && decision.order.deletes_first.is_some() && action.replaces())
-        };
-        if stage.expect.map_or(action == Action::Refuse, |expected| !is_met(expected)) {
-            bail!(
-                "expected {}, and the verdict is {action}\n{}",
-                stage.expect.map_or("no refusal", Action::name),
-                decision.verdict.explain()
-            );
+    async fn expect_no_drift(&self, script: &Script, record: &Record) -> Result<()> {
+        let fresh = self.read(script, record).await?.ok_or_else(|| error!("`read` says that the thing is gone"))?;
+        expect_no_difference(script, record, &fresh)
+    }
+
+    async fn expect_gone(&self, script: &Script, record: &Record) -> Result<()> {
+        match self.read(script, record).await.context(|| "after `delete`, `read` must exit with $WASMCMD_GONE")? {
+            Some(_) => bail!("`read` still finds the thing"),
+            None => Ok(()),
         }
-        if action.replaces() {
-            let (precheck, name) = (decision.order.precheck, &script.name);
-            self.on(script, async |resource| resource.check_vacant(&inputs, precheck, name, Pass::Real).await).await?;
-        }
-        if action == Action::Replace {
-            self.create(script, stage, given).await?;
-        }
-        if action.replaces() {
-            self.delete(script, &old).await?;
-            self.made.remove(at);
-        } else if action != Action::Refuse {
-            self.made[at].1 =
-                self.on(script, async |resource| resource.update(&old, &inputs, &decision, Pass::Real).await).await?;
-            expect_outputs(script, stage, &self.made[at].1)?;
-        }
-        if action == Action::DeleteThenCreate {
-            self.create(script, stage, given).await?;
-        }
-        Ok(action)
+    }
+
+    /// An import must find each input as it was given, or leave it out.
+    async fn expect_same_import(&self, script: &Script, record: &Record) -> Result<()> {
+        let id = &script.ty.abilities(record).id.ok_or_else(|| error!("its id holds a secret"))?;
+        let request = ImportRequest::Id { id, given: &record.inputs };
+        let import = async |resource: &Resource| self.engine.provider.import(resource, request).await;
+        let imported = self.engine.on(&script.key, &script.ty, import).await?;
+        let inputs = imported.ok_or_else(|| error!("with only its id, `read` says that the thing is gone"))?.inputs;
+        let mut found = record.clone();
+        let compared = inputs.entries().filter(|(key, _)| !record.inputs[key].is_null());
+        compared.for_each(|(key, value)| found.inputs.set(key, value.clone()));
+        expect_no_difference(script, record, &found)
     }
 }
 
-/// What tells an example from the others, which may have its type and its name.
-fn address(script: &Script<'_>) -> String {
-    script.stages.first().map(|stage| stage.at.to_string()).unwrap_or_default()
+/// The verdict of `step`, which must be what the stage expects. A create has none.
+fn expect_verdict(stage: &CaseStage, step: &Step) -> Result<Action> {
+    let Some(verdict) = step.decision().map(|decision| &decision.verdict) else { return Ok(Action::Keep) };
+    let action = verdict.action;
+    // A package that asks for a replace has got one, in whichever order is safe.
+    let is_reordered = action.replaces() && step.plan.order.deletes_first.is_some();
+    let is_met = |expected: Action| expected == action || (expected == Action::Replace && is_reordered);
+    if !stage.expect.map_or(action != Action::Refuse, is_met) {
+        let expected = stage.expect.map_or("no refusal", Action::name);
+        bail!("expected {expected}, and the verdict is {action}\n{}", verdict.explain());
+    }
+    Ok(action)
 }
 
-fn expect_outputs(script: &Script<'_>, stage: &CaseStage, record: &Record) -> Result<()> {
-    if let Some(missing) =
-        script.kind.schema.outputs.iter().find(|field| field.is.required && record.outputs[&field.name].is_null())
-    {
+fn expect_outputs(script: &Script, stage: &CaseStage, record: &Record) -> Result<()> {
+    let mut required = script.ty.schema.outputs.iter().filter(|field| field.is.required);
+    if let Some(missing) = required.find(|field| record.outputs[&field.name].is_null()) {
         bail!("it has no output `{}`, which is required", missing.name);
     }
     match stage.outputs.entries().find(|(key, expected)| !value::changes(expected, &record.outputs[key]).is_empty()) {
@@ -237,35 +291,8 @@ fn expect_outputs(script: &Script<'_>, stage: &CaseStage, record: &Record) -> Re
     }
 }
 
-fn expect_no_difference(resource: &Resource<'_>, recorded: &Record, found: &Record) -> Result<()> {
-    let Some(change) = resource.drifted_inputs(recorded, found).into_iter().next() else { return Ok(()) };
+fn expect_no_difference(script: &Script, recorded: &Record, found: &Record) -> Result<()> {
+    let Some(change) = found.drifted_inputs(&script.ty.schema, recorded).into_iter().next() else { return Ok(()) };
     let [given, read] = [change.before, change.after].map(|side| show(&side.unwrap_or_default()));
     bail!("`read` says that {} is {read}, and it was given as {given}", change.path)
-}
-
-async fn expect_no_drift(resource: &Resource<'_>, record: &Record) -> Result<()> {
-    let fresh = resource.read(record).await?.ok_or_else(|| error!("`read` says that the thing is gone"))?;
-    expect_no_difference(resource, record, &fresh)
-}
-
-/// An import must find each input as it was given, or leave it out.
-async fn expect_same_import(resource: &Resource<'_>, record: &Record) -> Result<()> {
-    let id = resource.id_of(record).ok_or_else(|| error!("its id holds a secret"))?;
-    let (inputs, _) = resource
-        .import(&id, &record.inputs)
-        .await?
-        .ok_or_else(|| error!("with only its id, `read` says that the thing is gone"))?;
-    let mut found = record.clone();
-    inputs
-        .entries()
-        .filter(|(key, _)| !record.inputs[key].is_null())
-        .for_each(|(key, value)| found.inputs.set(key, value.clone()));
-    expect_no_difference(resource, record, &found)
-}
-
-async fn expect_gone(resource: &Resource<'_>, record: &Record) -> Result<()> {
-    match resource.read(record).await.context(|| "after `delete`, `read` must exit with $WASMCMD_GONE")? {
-        Some(_) => bail!("`read` still finds the thing"),
-        None => Ok(()),
-    }
 }

@@ -57,10 +57,8 @@ fn rust(dir: &Path) -> Result<PathBuf> {
     let artifacts = messages.filter_map(|message| {
         message["filenames"][0].as_str().filter(|file| file.ends_with(".wasm")).map(PathBuf::from)
     });
-    artifacts
-        .last()
-        .filter(|_| done.status.success())
-        .ok_or_else(|| error!("cargo built no component; its messages are above. The crate's type must be `cdylib`"))
+    let built = if done.status.success() { artifacts.last() } else { None };
+    built.ok_or_else(|| error!("cargo built no component; its messages are above. The crate's type must be `cdylib`"))
 }
 
 fn typescript(dir: &Path, scratch: &Path, built: &Path) -> Result<()> {

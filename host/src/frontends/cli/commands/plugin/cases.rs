@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::config::yaml::{Document, Node};
 use crate::decide::{Action, DEFAULT_DECIDER, Plan, Verdict};
+use crate::frontends::cli::commands::run::provider;
 use crate::frontends::cli::console::{Console, GREEN, RED, say};
 use crate::inputs::{DeciderInput, Deciding, PluginGrants, PluginLimits, RemoteAccess};
 use crate::kinds;
@@ -12,7 +13,7 @@ use crate::model::error::{Context, Result, bail, error};
 use crate::model::schema::{Completeness, Declared, Input, Role, Schema, Type, conform, note_filled};
 use crate::model::value::{self, Value};
 use crate::output::print::Outlet;
-use crate::provider::{Record, Resource, Services, Setup, Subject};
+use crate::provider::{PlanRequest, Provider, Record, Resource, Services, UpdateRequest};
 
 /// A plugin's cases.
 #[derive(Declared)]
@@ -85,13 +86,13 @@ pub async fn run(targets: &[PathBuf], plugin: Option<&Path>) -> Result<bool> {
         let mut given = document.root.to_value(&CaseFile::ty());
         document.report(&value::Path::default(), &conform(CaseFile::object(), &mut given, Completeness::Whole))?;
         let CaseFile { plugin: named, cases } = CaseFile::from_value(&given);
-        let services = Services::new(std::path::absolute(&file)?.with_file_name(""), None)?;
-        let chosen = chosen.as_deref().map(|plugin| spell_from(&services.project, plugin)).transpose()?;
+        let provider = provider(Services::new(std::path::absolute(&file)?.with_file_name(""), None)?, Vec::new());
+        let chosen = chosen.as_deref().map(|plugin| spell_from(&provider.services().project, plugin)).transpose()?;
         let source = chosen.as_deref().or(named.as_deref()).unwrap_or("plugin.wasm");
         let nodes = document.root.get(CaseFile::CASES).and_then(Node::items).unwrap_or_default();
         for (index, (case, node)) in cases.iter().zip(nodes).enumerate() {
             let name = case.name.clone().unwrap_or_else(|| format!("case {}", index + 1));
-            let mismatches = compare(&case.expect, &decide(&services, source, &name, case, node).await);
+            let mismatches = compare(&case.expect, &decide(&provider, source, &name, case, node).await);
             if mismatches.is_empty() {
                 passed += 1;
                 say!("{GREEN}ok{GREEN:#}    {name}");
@@ -134,8 +135,8 @@ fn files_in(target: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// The verdict on one case, with the plugin at `source` as its only decider.
-async fn decide(services: &Services, source: &str, name: &str, case: &Case, node: &Node) -> Result<Verdict> {
-    let (registry, token) = (kinds::built_in(), case.r#type.as_deref().unwrap_or(kinds::DEFAULT));
+async fn decide(provider: &Provider, source: &str, name: &str, case: &Case, node: &Node) -> Result<Verdict> {
+    let (registry, token) = (&provider.config().types, case.r#type.as_deref().unwrap_or(kinds::DEFAULT));
     let kind = registry.find(Role::Resource, token).or_else(|| registry.find(Role::Function, token));
     let kind = kind.ok_or_else(|| error!("`type` is not a kind of resource"))?;
     let (mut stored, mut inputs) = (side(&kind.schema, node, Case::OLD)?, side(&kind.schema, node, Case::NEW)?);
@@ -153,11 +154,11 @@ async fn decide(services: &Services, source: &str, name: &str, case: &Case, node
     inputs.set(Deciding::DIFF, Value::List(vec![decider]));
     case.outputs.entries().for_each(|(key, output)| stored.set(key, output.clone().read_markers()));
 
-    let (record, setup) = (Record::from_stored(&kind.schema, stored), Setup::default());
-    let subject =
-        Subject { kind: kind.schema.token().into(), name: "case".into(), project: "test".into(), stack: "test".into() };
-    let diff = async |log| Resource::new(services, &setup, kind, subject, log).diff(&record, &inputs, &[]).await;
-    Ok(Console(Outlet::Stdout).follow(name, diff).await?.verdict)
+    let record = Record::from_stored(&kind.schema, stored);
+    let request = PlanRequest::Update(UpdateRequest::new(&record, inputs));
+    let planning = async |log| provider.plan(&Resource::new(kind, "case", "test", "test", log), request).await;
+    let plan = Console(Outlet::Stdout).follow(name, planning).await?;
+    plan.verdict().cloned().ok_or_else(|| error!("there is no verdict"))
 }
 
 /// The inputs under `key` of a case. They needn't be whole.
@@ -217,7 +218,10 @@ fn compare(expected: &Expected, decided: &Result<Verdict>) -> Vec<String> {
             (_, None, _) if key != Expected::ERROR => true,
             _ => wanted == came,
         };
-        for (style, sign, text) in [(RED, '-', wanted), (GREEN, '+', came)].into_iter().filter(|_| !agrees) {
+        if agrees {
+            continue;
+        }
+        for (style, sign, text) in [(RED, '-', wanted), (GREEN, '+', came)] {
             lines.extend(
                 text.map(|text| format!("      {style}{sign} {key}: {}{style:#}", text.replace('\n', "\n        "))),
             );

@@ -72,15 +72,17 @@ async fn push(file: &std::path::Path, reference: &str) -> Result<()> {
     let digest = blocking(move || {
         let bytes = source.read(&[])?;
         plugin::describe(&bytes)?.loads.context(|| format!("{source} doesn't load, so it was not pushed"))?;
-        plugin::push(&place, &COMPONENT, &bytes).map(|()| sha256(bytes))
+        crate::fetch::push(&place, &COMPONENT, &bytes).map(|()| sha256(bytes))
     });
     say!("Pushed. Name it in a decider as\n  plugin: {reference}\n  sha256: {}", digest.await?);
     Ok(())
 }
 
 async fn precompile(sources: &[String], digests: &[String]) -> Result<()> {
-    let (plugins, terms, here) = (Plugins::optimising(), DownloadLimits::default(), std::env::current_dir()?);
-    let Some(cache) = plugin::cache_folder() else { bail!("there is no home to keep a cache in. Set WASMCMD_CACHE") };
+    let (plugins, limits, here) = (Plugins::optimising(), DownloadLimits::default(), std::env::current_dir()?);
+    let Some(cache) = crate::fetch::cache_folder() else {
+        bail!("there is no home to keep a cache in. Set WASMCMD_CACHE")
+    };
     // A run can do without its cache, but filling it is all that this command is for.
     std::fs::create_dir_all(&cache)
         .and_then(|()| tempfile::tempfile_in(&cache))
@@ -88,7 +90,7 @@ async fn precompile(sources: &[String], digests: &[String]) -> Result<()> {
     for (index, text) in sources.iter().enumerate() {
         let (source, digest) = (Source::parse(text, &here)?, digests.get(index).map(String::as_str));
         let loading = Console(Outlet::Stderr)
-            .follow(text, async |log| plugins.load(&source, digest, |_| Ok(()), &terms, &log).await);
+            .follow(text, async |log| plugins.load(&source, digest, |_| Ok(()), &limits, &log).await);
         say!("{}  {text}", loading.await.context(|| text)?.digest);
     }
     Ok(())

@@ -10,7 +10,7 @@ type Files = &'static [(&'static str, &'static str)];
 
 macro_rules! files {
     ($folder:literal: $($name:literal),*) => {
-        &[$(($name, include_str!(concat!("../../../templates/", $folder, "/", $name)))),*]
+        &[$(($name, include_str!(concat!("../../../../../templates/", $folder, "/", $name)))),*]
     };
 }
 
