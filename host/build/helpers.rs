@@ -15,9 +15,11 @@ const PROCESSORS: [&str; 2] = ["x86_64", "aarch64"];
 pub fn build_in() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-env-changed={CHOICE}");
     let default = if var("PROFILE")? == "release" { "auto" } else { "none" };
-    let (choice, mut entries) = (var(CHOICE).unwrap_or(default.into()), String::new());
-    for processor in PROCESSORS.into_iter().filter(|_| choice != "none") {
+    let choice = var(CHOICE).unwrap_or(default.into());
+    let mut entries = String::new();
+    for processor in PROCESSORS {
         let file = match choice.as_str() {
+            "none" => break,
             "auto" => with_what_is_installed(processor)?,
             folder if folder.starts_with('/') => {
                 let file = Path::new(folder).join(format!("wasmcmd-helper-{processor}"));
@@ -39,7 +41,8 @@ fn with_what_is_installed(processor: &str) -> Result<Option<PathBuf>, Box<dyn Er
         let asked = Command::new(&rustc).args(["--print", "target-libdir", "--target", target]).output();
         asked.is_ok_and(|printed| Path::new(String::from_utf8_lossy(&printed.stdout).trim()).is_dir())
     };
-    let (musl, own) = (format!("{processor}-unknown-linux-musl"), var("HOST")?);
+    let musl = format!("{processor}-unknown-linux-musl");
+    let own = var("HOST")?;
     let is_fit = |target: &&String| target.starts_with(processor) && target.contains("-linux-");
     let built = [&musl, &own].into_iter().filter(is_fit).filter(is_installed).find_map(|target| compile(target).ok());
     if built.is_none() {

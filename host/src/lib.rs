@@ -23,7 +23,6 @@ mod testing;
 
 use std::process::ExitCode;
 
-/// The version of both programs.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The stack of the thread that does the work. A message is decoded, by recursion, before its depth can be refused,

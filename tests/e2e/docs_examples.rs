@@ -54,7 +54,11 @@ fn no_other_page_has_an_example_and_every_link_leads_somewhere() {
             let has_heading = |text: String| {
                 text.lines().any(|line| {
                     line.starts_with('#')
-                        && line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-").replace([':', '`'], "")
+                        && line
+                            .trim_start_matches(['#', ' '])
+                            .to_lowercase()
+                            .replace(' ', "-")
+                            .replace([':', '`', '\''], "")
                             == anchor
                 })
             };
@@ -236,7 +240,8 @@ fn the_sandbox() {
     let site = project.outside("");
     let grants = swapped(&grants, &[("/srv/site", &site)]);
     let create = format!("create: (cat ~/.kube/config; echo $AWS_REGION) > {site}page");
-    project.write("wasmcmd.yaml", resource_with(&format!("{create}\n{grants}")));
+    let first = resource_with(&format!("{create}\n{grants}"));
+    project.write("wasmcmd.yaml", &first);
     project.wasmcmd("apply").ok();
     assert_eq!(project.read("../outside/page"), "cluster\neu\n");
 
@@ -251,6 +256,7 @@ fn the_sandbox() {
         .says("hello")
         .says("refused");
 
+    project.write("wasmcmd.yaml", first);
     project.write("../policy.yaml", policy);
     project.write("../guard.wasm", std::fs::read(guest("rust-guard")).unwrap());
     project.wasmcmd("plan --policy ../policy.yaml").fails("does not allow `localhost:5432`");

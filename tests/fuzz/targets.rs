@@ -138,7 +138,7 @@ fn plans(input: &[u8]) {
     let consider = |change| ClassifiedChange { change, default: Action::Update, visibility: Visibility::Ordinary };
     let changes: Vec<ClassifiedChange> = value::changes(&old, &new).into_iter().map(consider).collect();
     let subject = Subject { kind: kinds::DEFAULT.into(), name: "it".into(), project: "p".into(), stack: "s".into() };
-    let input = DecisionInput {
+    let question = DecisionInput {
         subject: &subject,
         old_inputs: &old,
         old_outputs: &Value::Null,
@@ -149,7 +149,7 @@ fn plans(input: &[u8]) {
     let method = Method::Script { text: String::new(), policy_folder: None };
     let decider = Decider { owner: Owner::Resource, label: "script".into(), method };
     let (script, log) = (Printing(String::from_utf8_lossy(input).into()), Log::open().0);
-    let Ok(verdict) = decide::decide(&[decider], &input, &script, &log).now_or_never().unwrap() else { return };
+    let Ok(verdict) = decide::decide(&[decider], &question, &script, &log).now_or_never().unwrap() else { return };
 
     assert!(verdict.named_updates.iter().all(|name| name == "resize"));
     assert!(!verdict.explain().contains(|each: char| each.is_control() && each != '\n'), "{:?}", verdict.explain());

@@ -12,13 +12,11 @@ pub fn derive_declared(item: proc_macro::TokenStream) -> proc_macro::TokenStream
     expand(&syn::parse_macro_input!(item)).unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
-/// The code that one field of the struct contributes.
 struct Expanded {
     /// A statement that adds it to the list `fields`.
     declare: TokenStream,
     /// Its part of the struct expression, read from `given`.
     read: TokenStream,
-    /// The constant with its key.
     key: TokenStream,
 }
 
@@ -32,7 +30,9 @@ fn expand(item: &DeriveInput) -> syn::Result<TokenStream> {
     let names = data.fields.iter().map(|field| &field.ident);
     let keys = fields.iter().map(|field| &field.key);
 
-    let (name, doc, options) = (&item.ident, first_paragraph(&item.attrs), options(&item.attrs, "declared")?);
+    let name = &item.ident;
+    let doc = first_paragraph(&item.attrs);
+    let options = options(&item.attrs, "declared")?;
     let token = value_of(&options, "token").map_or_else(|| quote!(""), |token| quote!(#token));
     let check = value_of(&options, "check").map(|check| quote!(.checked(#check)));
     Ok(quote! {
@@ -80,7 +80,8 @@ fn expand(item: &DeriveInput) -> syn::Result<TokenStream> {
 
 fn expand_field(field: &syn::Field) -> syn::Result<Expanded> {
     let name = field.ident.as_ref().ok_or_else(|| syn::Error::new_spanned(field, "a field needs a name"))?;
-    let (ty, options) = (&field.ty, options(&field.attrs, "field")?);
+    let ty = &field.ty;
+    let options = options(&field.attrs, "field")?;
     if options.iter().any(|(option, _)| option == "flatten") {
         return Ok(Expanded {
             declare: quote!(fields.extend(<#ty as crate::model::schema::Declared>::fields());),
@@ -93,7 +94,8 @@ fn expand_field(field: &syn::Field) -> syn::Result<Expanded> {
         return Err(syn::Error::new_spanned(name, "add a doc comment: it is this field's text in the reference"));
     }
     let plain_name = syn::ext::IdentExt::unraw(name).to_string();
-    let (key, constant) = (plain_name.to_lower_camel_case(), format_ident!("{}", plain_name.to_uppercase()));
+    let key = plain_name.to_lower_camel_case();
+    let constant = format_ident!("{}", plain_name.to_uppercase());
     let constant_doc = format!("The key `{key}`.");
     let calls = options.iter().map(|(option, value)| quote!(.#option(#value)));
     let default = match value_of(&options, "default").or(value_of(&options, "filled")) {

@@ -17,10 +17,8 @@ pub const MAX_FRAME_LEN: usize = 1 << 30;
 /// The most that a command may write to `WASMCMD_OUTPUT`.
 pub const MAX_RESULT_LEN: usize = 16 << 20;
 
-/// A command for a supervisor to run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Request {
-    /// The program and its arguments.
     pub argv: Vec<String>,
     /// The working directory. By default it is the project, or else the home.
     #[serde(with = "crate::paths::any_path")]
@@ -42,12 +40,9 @@ pub struct Request {
     pub confinement: Option<Confinement>,
 }
 
-/// How a command ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Status {
-    /// It exited with this code.
     Exited(i32),
-    /// This signal ended it.
     Signalled(i32),
     /// It never ran, for this reason.
     NotStarted(String),
@@ -80,13 +75,10 @@ pub struct Findings {
 /// All that a supervisor reports when a command has ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outcome {
-    /// How it ended.
     pub status: Status,
     /// What the command wrote to `WASMCMD_OUTPUT`, or why that can't be read. `None` if there is no such file.
     pub result: Option<Result<String, String>>,
-    /// What the sandbox refused it.
     pub denials: Vec<Denial>,
-    /// What else the supervisor saw.
     pub findings: Findings,
     /// Whether the supervisor can take another command. It can't if this one left processes behind, which it
     /// goes on serving.
@@ -96,15 +88,12 @@ pub struct Outcome {
 /// One message. The host sends the first three kinds, and the supervisor the others.
 #[derive(Debug)]
 pub enum Frame {
-    /// Starts a command.
     Run(Box<Request>),
     /// A chunk of the command's stdin. An empty one ends the input.
     Stdin(Vec<u8>),
     /// Ends the command and all its descendants.
     Stop,
-    /// A chunk of the command's stdout.
     Stdout(Vec<u8>),
-    /// A chunk of the command's stderr.
     Stderr(Vec<u8>),
     /// The command has ended. This is the last frame about it.
     Done(Outcome),

@@ -26,15 +26,11 @@ const WIT_ACTIONS: [wit::Action; 7] = [
 
 /// A loaded plugin, and the terms on which it is called.
 pub struct PluginDecider {
-    /// The compiled component.
     pub plugin: Opaque<Arc<Plugin>>,
     /// The decider's `settings`.
     pub settings: Value,
-    /// What it may see of this machine.
     pub allowed: Allowed,
-    /// Whether it sees secrets.
     pub secrecy: Secrecy,
-    /// The time and memory for each call.
     pub limits: CallLimits,
 }
 

@@ -16,11 +16,9 @@ use crate::output::Log;
 
 /// One item of a `diff` list, ready to be asked.
 pub struct Decider {
-    /// Whose list it is in.
     pub owner: Owner,
     /// How errors and reasons name it.
     pub label: String,
-    /// How it decides.
     pub method: Method,
 }
 
@@ -29,9 +27,7 @@ pub struct Decider {
 pub enum Owner {
     /// The resource's own `diff`.
     Resource,
-    /// The provider's defaults.
     Provider,
-    /// An operator's policy.
     Policy,
 }
 
@@ -41,9 +37,7 @@ pub enum Method {
     Plugin(PluginDecider),
     /// It looks each change's path up.
     Rules(Rules),
-    /// It runs a shell command.
     Script {
-        /// The command.
         text: String,
         /// Where a policy's script runs. Any other runs where the resource's commands do.
         policy_folder: Option<PathBuf>,
@@ -63,8 +57,7 @@ pub trait ScriptRunner: Sync {
     async fn run(&self, script: &str, policy_folder: Option<&Path>, stdin: String) -> Result<Option<String>>;
 }
 
-/// The verdict of `deciders`. One that fails, fails the decision: falling back to a default could
-/// destroy something.
+/// The verdict of `deciders`. One that fails, fails the decision: falling back to a default could destroy something.
 pub async fn decide(
     deciders: &[Decider],
     input: &DecisionInput<'_>,

@@ -3,12 +3,10 @@
 use crate::inputs::{Action, NamedUpdates};
 use crate::model::value::{Change, PathIndex, Value};
 
-/// Which resource it is.
 #[derive(Clone, Debug)]
 pub struct Subject {
     /// The token of its kind, such as `local:Command`.
     pub kind: String,
-    /// Its name in the program or the file.
     pub name: String,
     /// The project. On the command line, the folder of `wasmcmd.yaml`.
     pub project: String,
@@ -18,7 +16,6 @@ pub struct Subject {
 /// A change, with what happens to it if no plan speaks for it.
 #[derive(Clone, Debug)]
 pub struct ClassifiedChange {
-    /// What differs.
     pub change: Change,
     /// The action that it gets when no plan speaks for it.
     pub default: Action,
@@ -52,7 +49,8 @@ impl ClassifiedChange {
         if self.visibility == Visibility::Hidden {
             return MatchedPatterns::default();
         }
-        let (mut matches, mut covering) = (patterns.at_root(), Vec::new());
+        let mut matches = patterns.at_root();
+        let mut covering = Vec::new();
         for (len, segment) in (1..).zip(self.change.path.segments()) {
             let must_be_named = len == 1 && self.visibility == Visibility::Bookkeeping;
             matches = if must_be_named { matches.follow_literally(segment) } else { matches.follow(segment) };
@@ -69,22 +67,18 @@ impl ClassifiedChange {
 
 /// One resource's old and new state, and what differs between them.
 pub struct DecisionInput<'a> {
-    /// Which resource it is.
     pub subject: &'a Subject,
     /// The inputs in force.
     pub old_inputs: &'a Value,
     /// The recorded outputs, other than those inputs.
     pub old_outputs: &'a Value,
-    /// The inputs that are asked for now.
     pub new_inputs: &'a Value,
-    /// The named updates that a plan may pick from.
     pub updates: &'a NamedUpdates,
     /// Sorted by path.
     pub changes: &'a [ClassifiedChange],
 }
 
 impl DecisionInput<'_> {
-    /// The changes that plugins and scripts are told of.
     pub(super) fn offered(&self) -> impl Iterator<Item = &Change> {
         self.changes.iter().filter(|each| each.visibility == Visibility::Ordinary).map(|each| &each.change)
     }

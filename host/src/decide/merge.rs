@@ -34,7 +34,9 @@ pub struct Verdict {
 pub fn merge(changes: &[ClassifiedChange], mut plans: Vec<Plan>) -> Result<Verdict> {
     plans.retain(|plan| plan.action != Action::Abstain);
     let index = PlanIndex::of(&plans);
-    let (mut actions, mut held, mut undecided) = (Vec::new(), Vec::new(), Vec::new());
+    let mut actions = Vec::new();
+    let mut held = Vec::new();
+    let mut undecided = Vec::new();
     for classified in changes {
         let asked = index.actions_for(classified);
         actions.push(asked.iter().copied().max().unwrap_or(classified.default));
@@ -61,7 +63,8 @@ pub fn merge(changes: &[ClassifiedChange], mut plans: Vec<Plan>) -> Result<Verdi
     if general_update || action.replaces() {
         held.clear();
     }
-    let (named_updates, variables) = (merge_commands(&updates), merge_variables(&updates)?);
+    let named_updates = merge_commands(&updates);
+    let variables = merge_variables(&updates)?;
     Ok(Verdict { action, plans, actions, held, named_updates, general_update, variables })
 }
 
@@ -84,7 +87,8 @@ impl PlanIndex {
 
     fn actions_for(&self, classified: &ClassifiedChange) -> Vec<Action> {
         let matched = classified.look_up(&self.by_path);
-        let general = self.for_everything.iter().copied().filter(|_| classified.visibility == Visibility::Ordinary);
+        let general =
+            if classified.visibility == Visibility::Ordinary { self.for_everything.clone() } else { BTreeSet::new() };
         // While a whole map is unknown, any key may change, so plans about its keys apply to the map.
         let beneath = matched.worst_beneath.filter(|action| classified.is_unknown() && *action > classified.default);
         matched.covering.into_iter().map(|(.., action)| action).chain(general).chain(beneath).collect()
@@ -103,7 +107,8 @@ fn default_plans(undecided: &[&ClassifiedChange]) -> Vec<Plan> {
 
 /// The plans' named updates in order, less those that an earlier plan has named.
 fn merge_commands(updates: &[&Plan]) -> Vec<String> {
-    let (mut merged, mut named) = (Vec::new(), HashSet::new());
+    let mut merged = Vec::new();
+    let mut named = HashSet::new();
     for plan in updates {
         merged.extend(plan.commands.iter().filter(|name| !named.contains(name)).cloned());
         named.extend(&plan.commands);

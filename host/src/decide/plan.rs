@@ -17,9 +17,7 @@ const MAX_COMMANDS: usize = 1000;
 /// What one decider wants done about some changes, and why.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
-    /// The label of the decider that made it.
     pub decider: String,
-    /// What to do.
     pub action: Action,
     /// Why, for the user.
     pub reason: String,
@@ -32,7 +30,6 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// A plan for all changes.
     pub fn new(action: Action, reason: impl Into<String>) -> Plan {
         Plan {
             decider: String::new(),

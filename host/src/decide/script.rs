@@ -37,7 +37,6 @@ struct PrintedPlan {
     variables: Option<serde_json::Map<String, Json>>,
 }
 
-/// Reads what the script printed.
 pub fn parse_plan(text: &str, input: &DecisionInput<'_>) -> Result<Plan> {
     let printed: PrintedPlan = serde_json::from_str(text).map_err(|cause| {
         error!("it must print one plan as JSON, such as {{\"action\": \"update\", \"reason\": \"why\"}}: {cause}")

@@ -37,7 +37,8 @@ fn the_most_specific_rule_wins_and_an_unmatched_change_gets_its_default() {
 
 #[test]
 fn an_unknown_map_gets_the_worst_rule_for_its_keys_short_of_a_refusal() {
-    let (old, new) = (value!({}), value!({"env": {"$unknown": true}}));
+    let old = value!({});
+    let new = value!({"env": {"$unknown": true}});
     assert_eq!(by_rules(&[("env.NAME", Action::Replace)], &old, &new).action, Action::Replace);
     assert_eq!(by_rules(&[("env.NAME", Action::Refuse)], &old, &new).action, Action::DeleteThenCreate);
     assert_eq!(by_rules(&[("env.NAME", Action::Keep)], &old, &new).action, Action::Update);
@@ -85,7 +86,8 @@ fn each_of_many_changes_gets_its_own_of_many_rules_and_the_kept_ones_are_held() 
         (0..COUNT).map(|number| format!("{}.{}", ["env", "*", "*"][number % 3], key(number))).collect();
     let rules: Vec<(&str, Action)> =
         patterns.iter().enumerate().map(|(number, text)| (&**text, action(number))).collect();
-    let (old, new) = (side(|_| "old"), side(|_| "new"));
+    let old = side(|_| "old");
+    let new = side(|_| "new");
     let verdict = by_rules(&rules, &old, &new);
     assert!(verdict.actions.iter().copied().eq((0..COUNT).map(action)));
     assert!(restore(&old, &new, &verdict.held) == side(|number| ["old", "new"][number % 2]));
@@ -113,7 +115,8 @@ proptest! {
     #[test]
     fn the_most_severe_plan_wins_in_any_order(old in values(), new in values(), plans in plans()) {
         let changes = classified(&old, &new);
-        let (verdict, reversed) = (merge(&changes, plans.clone()).unwrap(), merge(&changes, plans.iter().rev().cloned().collect()).unwrap());
+        let verdict = merge(&changes, plans.clone()).unwrap();
+        let reversed = merge(&changes, plans.iter().rev().cloned().collect()).unwrap();
         prop_assert_eq!((verdict.action, &verdict.held, verdict.general_update), (reversed.action, &reversed.held, reversed.general_update));
         prop_assert!(plans.iter().all(|plan| plan.action <= verdict.action.max(Action::Save)));
         if let [plan] = &plans[..] && plan.paths.is_empty() && plan.action != Action::Abstain && !changes.is_empty() {

@@ -57,7 +57,6 @@ pub trait Observer {
     /// Takes the log of the resource `name` as it comes, until it ends.
     fn follow<'a>(&'a self, name: &'a str, messages: UnboundedReceiver<Message>) -> LocalBoxFuture<'a, ()>;
 
-    /// Whether there is a person to [ask](Observer::ask).
     fn can_ask(&self) -> bool {
         false
     }

@@ -15,7 +15,6 @@ use crate::provider::{
     ResourceType, Sameness, UpdateRequest, generated_name,
 };
 
-/// The thing to adopt.
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
     /// A key that the state doesn't have yet.

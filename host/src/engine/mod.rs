@@ -1,4 +1,5 @@
-//! What the command line has in the place of an outside engine. It prints nothing: an [`Observer`] is told what happens.
+//! What the command line has in the place of an outside engine. It prints nothing: an [`Observer`] is told what
+//! happens.
 //!
 //! A run reads a [file](file) and opens a [state](state). The [planner](planner) compares the two, and the
 //! [applier](applier) carries out the steps. Each asks the [`Provider`] about one resource at a time.
@@ -47,7 +48,6 @@ pub struct Engine<'a> {
     pub observer: &'a dyn Observer,
 }
 
-/// What this engine asks of the provider.
 pub fn frontend_options() -> FrontendOptions {
     FrontendOptions {
         shows_outlines: true,

@@ -21,7 +21,6 @@ pub struct RunOptions {
 }
 
 impl RunOptions {
-    /// Whether the run works on this resource.
     pub fn covers(&self, name: &str) -> bool {
         self.targets.is_empty() || self.targets.contains(name) || self.replace.contains(name)
     }

@@ -21,21 +21,16 @@ use crate::model::schema::Role;
 use crate::model::value::Value;
 use crate::provider::{Registry, ResourceType};
 
-/// The key of the file's packages.
 pub const PACKAGES: &str = "packages";
 
-/// A package with its configuration.
 #[derive(Clone)]
 pub struct Configured {
     /// Its key under `packages`.
     pub key: String,
-    /// The package.
     pub package: Arc<Package>,
-    /// Its checked configuration.
     pub config: Value,
 }
 
-/// A package as the state holds it.
 #[derive(Serialize, Deserialize)]
 struct StoredPackage {
     key: String,
@@ -71,7 +66,6 @@ impl StoredPackages {
 /// Why a resource can't carry on the thing that its key had.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ReplaceReason {
-    /// Its type has changed.
     OtherType,
     /// A key of its package's configuration that replaces has a new value.
     OtherPlace,
@@ -119,12 +113,15 @@ impl Types {
             (label, Configured { key, config: codec.decode_config(&package.config, &config), package })
         };
         let recorded: BTreeMap<String, Configured> = stored.0.into_iter().map(decode).collect();
-        let (mut all, mut labels, mut continuations, mut news) =
-            (recorded.clone(), BTreeMap::new(), HashSet::new(), Vec::new());
+        let mut all = recorded.clone();
+        let mut labels = BTreeMap::new();
+        let mut continuations = HashSet::new();
+        let mut news = Vec::new();
         let mut lost_places = HashSet::new();
         for new in wanted {
             news.extend(what_is_new(&new, recorded.values()));
-            let (mut continued, mut lost) = (Vec::new(), Vec::new());
+            let mut continued = Vec::new();
+            let mut lost = Vec::new();
             for (label, old) in recorded.iter().filter(|(_, old)| old.package.name == new.package.name) {
                 let mut config = new.config.clone();
                 keep_unset(&mut config, &old.config);
@@ -188,7 +185,6 @@ impl Types {
         registry.find(role, &format!("{}:{name}", package.name))
     }
 
-    /// The kind of an entry.
     pub fn of(&self, entry: &Entry) -> Result<&Arc<ResourceType>> {
         let registry = entry.package.as_ref().map_or(Some(&self.built_in), |label| Some(&self.packages.get(label)?.1));
         let kind = registry.and_then(|registry| registry.find(Role::Resource, &entry.kind));

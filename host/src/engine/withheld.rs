@@ -21,7 +21,6 @@ pub const STATE_KEY: &str = "WASMCMD_STATE_KEY";
 const CREDENTIAL_WORDS: [&str; 9] =
     ["KEY", "TOKEN", "SECRET", "CREDENTIAL", "ACCOUNT", "IDENTITY", "CONNECTION", "SAS", "PASSWORD"];
 
-/// What this process was handed.
 static VARIABLES: OnceLock<BTreeMap<String, String>> = OnceLock::new();
 
 /// Starts this program again without the state's key, or the credentials of the cloud whose variables start with
@@ -43,7 +42,8 @@ pub fn restart_without(prefix: Option<&str>) -> Result<()> {
     let written = std::fs::File::from(writer).write_all(&serde_json::to_vec(&withheld)?);
     written.context(|| "the credentials of the state's store are too long")?;
 
-    let (mut again, mut arguments) = (std::process::Command::new(std::env::current_exe()?), std::env::args_os());
+    let mut again = std::process::Command::new(std::env::current_exe()?);
+    let mut arguments = std::env::args_os();
     again.arg0(arguments.next().unwrap_or_default()).arg(format!("--withheld=/dev/fd/{}", reader.as_raw_fd()));
     withheld.keys().for_each(|name| _ = again.env_remove(name));
     Err(again.args(arguments).exec()).context(|| "can't start wasmcmd again")

@@ -7,8 +7,7 @@ use crate::model::schema::units::show_size;
 use crate::output::mask::{Secrets, StreamMask};
 use crate::output::{Level, Log};
 
-/// The longest line that is logged whole. A longer one goes in pieces, so that one without an end can't fill
-/// memory.
+/// The longest line that is logged whole. A longer one goes in pieces, so that one without an end can't fill memory.
 const MAX_LINE_LEN: usize = 1 << 20;
 /// How many of the last lines are kept for a failure's message.
 const TAIL_LINES: usize = 10;
@@ -23,7 +22,6 @@ pub struct Shown {
     pub stderr: bool,
 }
 
-/// What was kept of one stream.
 pub struct Captured {
     /// The output, unmasked, and without its last newline.
     pub text: String,

@@ -12,13 +12,11 @@ use super::{local, ssh};
 use crate::model::error::Result;
 use crate::output::Log;
 
-/// Where a command runs.
 pub enum Place {
     /// On this machine. Relative paths start at this folder, the project.
     Local(PathBuf),
     /// On a host, over SSH.
     Remote {
-        /// How to reach the host.
         connection: Box<ssh::Connection>,
         /// Whether to run as root, through `sudo`.
         sudo: bool,

@@ -4,20 +4,15 @@ use wasmcmd_sandbox::protocol::Request;
 
 use crate::output::Level;
 
-/// One run of one command.
 pub struct Job {
-    /// What to run, and in which sandbox. For a remote host, an `argv` of one word is a script for the user's
-    /// shell.
+    /// What to run, and in which sandbox. For a remote host, an `argv` of one word is a script for the user's shell.
     pub request: Request,
-    /// What it reads.
     pub stdin: Stdin,
     /// The script alone, where `argv` wraps it, for a server with no shell to run the wrapper.
     pub as_typed: Option<String>,
 }
 
-/// A command's standard input.
 pub enum Stdin {
-    /// No input.
     None,
     /// This text, and then the end of input.
     Text(String),

@@ -19,7 +19,6 @@ use super::supervised;
 use crate::model::error::{Cause, Context, Loss, Result, error};
 use crate::support::background::lock;
 
-/// The first argument that makes this program a supervisor.
 pub const SUPERVISE_ARGUMENT: &str = "__supervise";
 /// The most supervisors that are kept waiting for a command.
 const MAX_IDLE: usize = 32;
@@ -34,11 +33,9 @@ struct Supervisor {
     requests: OwnedWriteHalf,
 }
 
-/// The supervisors on this machine.
 pub struct Supervisors {
     idle: Mutex<Vec<Supervisor>>,
-    /// Bounds the commands that are within their first [`QUICK_COMMAND`], so that a burst shares a few
-    /// supervisors.
+    /// Bounds the commands that are within their first [`QUICK_COMMAND`], so that a burst shares a few supervisors.
     starting: Semaphore,
     /// The run's lock file, which each supervisor gets as its stderr and holds while its command runs.
     pub run_lock: OnceLock<File>,
@@ -81,7 +78,6 @@ impl Supervisors {
         Ok(outcome)
     }
 
-    /// Takes an idle supervisor that is still alive.
     fn take_idle(&self) -> Option<Supervisor> {
         let mut idle = lock(&self.idle);
         std::iter::from_fn(|| idle.pop())

@@ -12,7 +12,6 @@ use super::ssh::{CACHE_FOLDERS, FIND_CACHE, Remote, printf, quote};
 use crate::model::error::{Context, Result, bail};
 use crate::support::background::lock;
 
-/// A set of files.
 pub struct PackageFiles {
     /// Names their folder. Other files have another.
     pub digest: String,
@@ -20,12 +19,9 @@ pub struct PackageFiles {
     pub files: BTreeMap<String, PackageFile>,
 }
 
-/// One file of a [`PackageFiles`].
 #[derive(Clone, PartialEq)]
 pub struct PackageFile {
-    /// Its content.
     pub bytes: Vec<u8>,
-    /// Whether it can be run.
     pub is_executable: bool,
 }
 
@@ -47,7 +43,8 @@ impl Unpacked {
         lock(&self.folders).entry(key).or_default().clone()
     }
 
-    /// The folder of `package_files` on this machine. It is in the `cache`, which no write grant may cover, if that can be had.
+    /// The folder of `package_files` on this machine. It is in the `cache`, which no write grant may cover, if that can
+    /// be had.
     pub async fn here(&self, package_files: &PackageFiles, cache: impl FnOnce() -> Option<PathBuf>) -> Result<PathBuf> {
         let unpack = async || {
             let cached = cache().map(|cache| cache.join("packages").join(&package_files.digest));

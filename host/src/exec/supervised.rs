@@ -32,7 +32,9 @@ pub async fn converse(
     let mut sent_whole = false;
     let speak = async {
         requests.write_all(&opening).await?;
-        if let Some(mut chunks) = streamed.filter(|_| has_stdin) {
+        if let Some(mut chunks) = streamed
+            && has_stdin
+        {
             while let Some(Some(chunk)) = stop.run_until_cancelled(chunks.recv()).await {
                 requests.write_all(&Frame::Stdin(chunk).encode()?).await?;
             }

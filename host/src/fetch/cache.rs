@@ -22,12 +22,10 @@ const MIN_REMEMBERED_LEN: u64 = 1 << 20;
 /// The endings of the cache's own files. No other file in its folder is ever evicted.
 const SUFFIXES: [&str; 4] = ["cwasm", "download", "digest", "partial"];
 
-/// A file's device, inode, size, and change time in seconds and nanoseconds. The same identity means the same
-/// content.
+/// A file's device, inode, size, and change time in seconds and nanoseconds. The same identity means the same content.
 pub type FileIdentity = (u64, u64, u64, i64, i64);
 
-/// Where the cache is without `WASMCMD_CACHE`: under `XDG_CACHE_HOME` or `~/.cache`. `None` if there is no
-/// home.
+/// Where the cache is without `WASMCMD_CACHE`: under `XDG_CACHE_HOME` or `~/.cache`. `None` if there is no home.
 pub fn default_cache_folder() -> Option<PathBuf> {
     let base = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|base| base.is_absolute());
     Some(base.or_else(|| Some(wasmcmd_sandbox::paths::home()?.join(".cache")))?.join("wasmcmd"))
@@ -51,8 +49,7 @@ fn compiled_name(engine: &Engine, digest: &str) -> String {
     format!("{digest}-{:016x}.cwasm", settings.finish())
 }
 
-/// Returns the cached machine code for the plugin with this `digest`, or else calls `compile` and caches its
-/// result.
+/// Returns the cached machine code for the plugin with this `digest`, or else calls `compile` and caches its result.
 pub fn load_or_compile(
     engine: &Engine,
     digest: &str,
@@ -95,8 +92,7 @@ fn remember(name: &str, is_right: impl Fn(&[u8]) -> bool, make: impl FnOnce() ->
     }
 }
 
-/// Starts the checksum that ends an entry. It covers the entry's name too, so a copy of another entry doesn't
-/// pass.
+/// Starts the checksum that ends an entry. It covers the entry's name too, so a copy of another entry doesn't pass.
 fn checksum(name: &str) -> crc32fast::Hasher {
     let mut checksum = crc32fast::Hasher::new();
     checksum.update(name.as_bytes());
@@ -110,7 +106,8 @@ fn open_entry(folder: &Path, name: &str) -> io::Result<File> {
     if ![0, rustix::process::geteuid().as_raw()].contains(&metadata.uid()) || metadata.mode() & 0o022 != 0 {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
-    let (mut expected, mut found) = (checksum(name), [0; size_of::<u32>()]);
+    let mut expected = checksum(name);
+    let mut found = [0; size_of::<u32>()];
     let mut body = BufReader::with_capacity(1 << 17, (&file).take(metadata.len().saturating_sub(found.len() as u64)));
     while let chunk @ [_, ..] = body.fill_buf()? {
         expected.update(chunk);

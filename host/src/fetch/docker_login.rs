@@ -12,7 +12,6 @@ pub enum RegistryLogin {
     Basic(String),
     /// An OAuth2 refresh token, which the registry's token service exchanges for access. Azure's logins are these.
     IdentityToken(String),
-    /// A token that the registry itself takes.
     RegistryToken(String),
 }
 

@@ -23,9 +23,11 @@ pub fn from_url(url: &str, ceilings: &[SourceCeiling]) -> Result<Vec<u8>> {
 /// Streams a URL of any size into a temporary file, for a copy's source. Dropping the future removes the file, and
 /// ends the download.
 pub async fn fetch_file(url: &str) -> Result<NamedTempFile> {
-    let (file, abandoned) = (NamedTempFile::new()?, CancellationToken::new());
+    let file = NamedTempFile::new()?;
+    let abandoned = CancellationToken::new();
     let _on_drop = abandoned.clone().drop_guard();
-    let (from, mut to) = (url.to_string(), file.reopen()?);
+    let from = url.to_string();
+    let mut to = file.reopen()?;
     let download = blocking(move || {
         let mut body = body_of(HttpClient::within(&[]).get(&from, "*/*", None)?)?;
         while !abandoned.is_cancelled() && io::copy(&mut body.by_ref().take(CHUNK_LEN), &mut to)? > 0 {}

@@ -47,7 +47,8 @@ impl<'a> HttpClient<'a> {
     /// ureq could follow them, but has no hook between reading a redirect and looking its name up, and the look-up
     /// alone would carry data out.
     pub fn get(&self, url: &str, accept: &str, mut authorization: Option<&str>) -> Result<Response<Body>> {
-        let (first, mut url) = (Url::parse(url)?.origin(), url.to_string());
+        let first = Url::parse(url)?.origin();
+        let mut url = url.to_string();
         for _ in 0..=MAX_REDIRECTS {
             let uri: Uri = url.parse()?;
             self.ceilings.iter().try_for_each(|ceiling| ceiling.check(&server_of(&uri)?))?;
@@ -59,7 +60,7 @@ impl<'a> HttpClient<'a> {
             if Url::parse(&url)?.origin() != first {
                 response.headers_mut().remove(WWW_AUTHENTICATE);
             }
-            let Some(location) = response.headers().get(LOCATION).filter(|_| response.status().is_redirection()) else {
+            let (Some(location), true) = (response.headers().get(LOCATION), response.status().is_redirection()) else {
                 return Ok(response);
             };
             let next = Url::parse(&url)?.join(&String::from_utf8_lossy(location.as_bytes()));

@@ -34,7 +34,8 @@ impl SourceCeiling {
         if self.grants().any(|grant| grant.covers(server)) {
             return Ok(());
         }
-        let (what, key) = (format!("a download from {server}"), "plugins.sources".into());
+        let what = format!("a download from {server}");
+        let key = "plugins.sources".into();
         let denial = Error::from(Cause::Denied { policy: self.policy.clone(), what, key });
         let listed: Vec<String> = self.sources.iter().chain([server]).map(|each| format!("\"{each}\"")).collect();
         Err(denial.reword(|words| format!("{words}. Under `plugins`, write\n  sources: [{}]", listed.join(", "))))

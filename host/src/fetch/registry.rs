@@ -90,7 +90,6 @@ pub fn push(reference: &str, kind: &ArtifactType, bytes: &[u8]) -> Result<()> {
 /// The method, the media type and the body of a request that isn't a GET.
 type Upload<'a> = Option<(Method, &'a str, &'a [u8])>;
 
-/// A conversation with one registry.
 struct RegistryClient<'a> {
     client: HttpClient<'a>,
     host: &'a str,
@@ -117,7 +116,8 @@ impl<'a> RegistryClient<'a> {
 
     /// Stores a blob of a media type, and returns its descriptor for a manifest.
     fn upload(&mut self, repository: &str, (media_type, bytes): (&str, &[u8])) -> Result<Json> {
-        let (path, digest) = (format!("{repository}/blobs/uploads/"), format!("sha256:{}", sha256(bytes)));
+        let path = format!("{repository}/blobs/uploads/");
+        let digest = format!("sha256:{}", sha256(bytes));
         let begun = self.exchange(&path, Some((Method::POST, BYTES, &[])))?;
         let location =
             begun.headers().get(LOCATION).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
@@ -126,7 +126,7 @@ impl<'a> RegistryClient<'a> {
         let mut url = own.join(&location.ok_or_else(|| error!("the registry names no place to upload to"))?)?;
         url.query_pairs_mut().append_pair("digest", &digest);
         // The place may be on another server, which must not get the login.
-        let authorization = self.authorization.as_deref().filter(|_| url.origin() == own.origin());
+        let authorization = if url.origin() == own.origin() { self.authorization.as_deref() } else { None };
         self.read(self.client.send(Method::PUT, url.as_str(), (BYTES, bytes), authorization)?)?;
         Ok(json!({"mediaType": media_type, "digest": digest, "size": bytes.len()}))
     }
@@ -135,7 +135,7 @@ impl<'a> RegistryClient<'a> {
     fn exchange(&mut self, path: &str, upload: Upload<'_>) -> Result<Response<Body>> {
         let response = self.request(path, upload.clone())?;
         let challenge = response.headers().get("www-authenticate").and_then(|value| value.to_str().ok());
-        let Some(challenge) = challenge.filter(|_| response.status() == 401) else { return Ok(response) };
+        let (Some(challenge), true) = (challenge, response.status() == 401) else { return Ok(response) };
         self.authorization = self.answer(challenge)?;
         self.request(path, upload)
     }
@@ -154,7 +154,8 @@ impl<'a> RegistryClient<'a> {
     }
 
     fn request(&mut self, path: &str, upload: Upload<'_>) -> Result<Response<Body>> {
-        let (url, authorization) = (self.url(path), self.authorization.as_deref());
+        let url = self.url(path);
+        let authorization = self.authorization.as_deref();
         let sent = match upload.clone() {
             None => self.client.get(&url, MANIFEST_TYPES, authorization),
             Some((method, media_type, body)) => self.client.send(method, &url, (media_type, body), authorization),

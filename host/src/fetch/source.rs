@@ -12,14 +12,11 @@ use super::size_limit::read_capped;
 use super::{download, registry};
 use crate::model::error::{Error, Result, bail, error};
 
-/// How old a file must be before its timestamps identify it. A younger one could be written again within the
-/// same tick.
+/// How old a file must be before its timestamps identify it. A younger one could be written again within the same tick.
 const SETTLING_TIME: Duration = Duration::from_secs(2);
 
-/// Where a plugin is.
 #[derive(Clone)]
 pub enum Source {
-    /// A file on this machine.
     File {
         /// Its path as the user wrote it, for messages.
         written: String,
@@ -34,7 +31,6 @@ pub enum Source {
     Packaged {
         /// Its path in the package.
         written: String,
-        /// Whether the package comes from a server.
         is_download: bool,
         /// Gets it from wherever the package came from.
         fetch: Arc<Fetch>,
@@ -57,13 +53,11 @@ impl Source {
         }
     }
 
-    /// Whether its bytes come from a server.
     pub fn is_download(&self) -> bool {
         !matches!(self, Source::File { .. } | Source::Packaged { is_download: false, .. })
     }
 
-    /// What identifies a file's content without reading it. `None` for a download, or a file that changed too
-    /// recently.
+    /// What identifies a file's content without reading it. `None` for a download, or a file that changed too recently.
     pub fn identity(&self) -> Result<Option<FileIdentity>> {
         let Source::File { path, .. } = self else { return Ok(None) };
         let file = path.metadata().map_err(|cause| unreadable(path, &cause))?;

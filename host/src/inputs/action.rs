@@ -15,13 +15,11 @@ pub enum Action {
     Keep,
     /// Record the change, and run nothing.
     Save,
-    /// Change the thing in place.
     Update,
     /// Make a new thing, then delete the old one.
     Replace,
     /// Delete the old thing, then make a new one.
     DeleteThenCreate,
-    /// Stop the deployment.
     Refuse,
 }
 

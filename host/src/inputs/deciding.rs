@@ -51,7 +51,6 @@ pub struct DeciderInput {
     pub on: Vec<Occasion>,
 }
 
-/// What a decider is asked about.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Occasion {
     /// A thing that is about to be made. The old side is empty.
@@ -63,10 +62,8 @@ pub enum Occasion {
 }
 
 impl Occasion {
-    /// Every occasion.
     const ALL: [Occasion; 3] = [Occasion::Create, Occasion::Change, Occasion::Delete];
 
-    /// How users spell it.
     pub fn name(self) -> &'static str {
         ["create", "change", "delete"][self as usize]
     }
@@ -107,7 +104,6 @@ impl DeciderInput {
         item.is_unknown() || item.entries().any(blocks)
     }
 
-    /// Whether it is asked on this occasion.
     pub fn is_asked(&self, occasion: Occasion) -> bool {
         self.on.contains(&occasion) || (self.on.is_empty() && occasion == Occasion::Change)
     }

@@ -3,7 +3,6 @@
 use crate::model::schema::{Given, Input, Type};
 use crate::model::value::Value;
 
-/// The characters that make a word a pattern.
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
 /// Patterns in the order in which they were written.
@@ -11,12 +10,10 @@ const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 pub struct Globs(pub Vec<String>);
 
 impl Globs {
-    /// The patterns.
     pub fn iter(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(String::as_str)
     }
 
-    /// Whether any of them matches the name of a variable.
     pub fn matches(&self, name: &str) -> bool {
         let matches = |glob: &str| {
             glob.contains(WILDCARDS) && globset::Glob::new(glob).is_ok_and(|glob| glob.compile_matcher().is_match(name))

@@ -93,7 +93,8 @@ pub struct Stability {
 /// The input of a kind whose commands may hand back a secret.
 #[derive(Declared)]
 pub struct SecretOutputs {
-    /// Paths of outputs that are secret, such as `stdout` or `result.token`. They are masked, and stored only encrypted.
+    /// Paths of outputs that are secret, such as `stdout` or `result.token`. They are masked, and stored only
+    /// encrypted.
     #[field(ty = Type::Word.checked(is_path).list(), bookkeeping)]
     pub secret_outputs: Vec<String>,
 }
@@ -113,17 +114,12 @@ pub struct Observations {
     pub drift: Marked<String>,
 }
 
-/// Which of a command's streams are shown.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Logging {
-    /// Standard output alone.
     Stdout,
-    /// Standard error alone.
     Stderr,
-    /// Both.
     #[default]
     StdoutAndStderr,
-    /// Neither.
     None,
 }
 
@@ -138,12 +134,10 @@ impl Logging {
         Type::choice(token, Logging::ALL.map(Logging::name))
     }
 
-    /// Whether standard output is shown.
     pub fn shows_stdout(self) -> bool {
         matches!(self, Logging::Stdout | Logging::StdoutAndStderr)
     }
 
-    /// Whether standard error is shown.
     pub fn shows_stderr(self) -> bool {
         matches!(self, Logging::Stderr | Logging::StdoutAndStderr)
     }

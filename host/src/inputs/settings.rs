@@ -52,7 +52,6 @@ pub fn provider_object() -> &'static Object {
     &OBJECT
 }
 
-/// A default is never required.
 fn as_default(mut field: Field) -> Field {
     field.is.required = false;
     field

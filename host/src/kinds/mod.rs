@@ -9,7 +9,6 @@ use crate::provider::ResourceType;
 
 /// The type of a resource that names none.
 pub const DEFAULT: &str = command::LOCAL;
-/// The function that runs one command.
 pub const RUN: &str = command::RUN;
 
 pub fn built_in() -> impl Iterator<Item = ResourceType> {

@@ -12,7 +12,6 @@ impl Default for Sha256 {
 }
 
 impl Sha256 {
-    /// Adds bytes.
     pub fn update(&mut self, bytes: &[u8]) {
         self.0.update(bytes);
     }
@@ -34,7 +33,6 @@ impl Write for Sha256 {
     }
 }
 
-/// The hash of some bytes.
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(ring::digest::digest(&ring::digest::SHA256, bytes.as_ref()))
 }
@@ -46,7 +44,6 @@ pub fn sha256_of(reader: impl Read) -> io::Result<String> {
     Ok(hash.finish())
 }
 
-/// That many random bytes, in hex.
 pub fn random_hex(bytes: usize) -> String {
     hex::encode(std::iter::repeat_with(rand::random::<u8>).take(bytes).collect::<Vec<_>>())
 }

@@ -13,7 +13,6 @@ pub struct Error {
     cause: Box<Cause>,
     /// Shown in place of the cause's own words.
     wording: Option<String>,
-    /// The library's error that this one was made from.
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
@@ -46,9 +45,7 @@ pub enum Cause {
     Gone,
     /// A policy doesn't allow what was asked for.
     Denied {
-        /// The policy's file.
         policy: PathBuf,
-        /// What was asked for.
         what: String,
         /// The key of the policy that would allow it.
         key: String,
@@ -73,9 +70,7 @@ pub enum Cause {
     DeciderFailed {
         /// Its place among the deciders that were asked.
         position: usize,
-        /// How messages name it.
         label: String,
-        /// What went wrong in it.
         error: Error,
     },
     /// Anything that no caller treats differently.
@@ -85,7 +80,6 @@ pub enum Cause {
 /// How sight of a running command was lost.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Loss {
-    /// Its SSH connection ended.
     Connection,
     /// Its supervisor went away, with this error.
     Supervisor(String),
@@ -221,7 +215,6 @@ impl<T, E: Into<Error>> Context<T> for Result<T, E> {
 pub struct Mistake {
     /// The input, or the root for the resource as a whole.
     pub path: Path,
-    /// What is wrong with it.
     pub error: Error,
 }
 

@@ -13,9 +13,7 @@ use super::log::Log;
 use super::print;
 use crate::model::error::{Context, Result};
 
-/// The open log.
 pub struct Audit {
-    /// Where it is.
     pub path: PathBuf,
     file: File,
 }

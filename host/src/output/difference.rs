@@ -60,7 +60,8 @@ fn start_of_difference(old: &str, new: &str) -> usize {
 }
 
 fn excerpts(before: &Value, after: &Value) -> (String, String) {
-    let (old, new) = (spell(before), spell(after));
+    let old = spell(before);
+    let new = spell(after);
     let start = start_of_difference(&old, &new);
     (window(&old, start), window(&new, start))
 }
@@ -124,7 +125,8 @@ mod tests {
 
     #[test]
     fn a_long_line_is_shown_from_where_it_differs() {
-        let (same, lead) = ("x".repeat(500), "x".repeat(LEAD_CHARS));
+        let same = "x".repeat(500);
+        let lead = "x".repeat(LEAD_CHARS);
         assert_eq!(
             shown(&format!("{same}old"), &format!("{same}new")),
             [format!("…{lead}old\""), format!("…{lead}new\"")]
@@ -145,8 +147,8 @@ mod tests {
 
     #[test]
     fn json_is_compared_by_field() {
-        let (old, new) =
-            (r#"{"same": 1, "disk": {"gb": 2}, "gone": 1}"#, r#"{"disk": {"gb": 3}, "new": [1], "same": 1}"#);
+        let old = r#"{"same": 1, "disk": {"gb": 2}, "gone": 1}"#;
+        let new = r#"{"disk": {"gb": 3}, "new": [1], "same": 1}"#;
         assert_eq!(shown(old, new), ["~ disk.gb: 2 -> 3", "- gone: 1", "+ new[0]: 1"]);
     }
 }

@@ -39,7 +39,9 @@ pub fn inert_name(name: &str) -> String {
 
 fn inert_line(line: &str) -> String {
     // A runner may see the line with or without its colours, so it is judged without.
-    let (mut coloured, mut plain, mut rest) = (String::new(), String::new(), line);
+    let mut coloured = String::new();
+    let mut plain = String::new();
+    let mut rest = line;
     while let Some(at) = rest.find(is_active) {
         let (before, active) = rest.split_at(at);
         let first_len = active.chars().next().map_or(1, char::len_utf8);

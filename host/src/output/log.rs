@@ -11,12 +11,9 @@ use crate::support::background::lock;
 /// How much output may wait to be shown before the command is made to wait instead.
 const MAX_BACKLOG: u32 = 8 << 20;
 
-/// What kind of message it is.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Level {
-    /// A command's standard output.
     Stdout,
-    /// A command's standard error.
     Stderr,
     /// Progress, which the next message outdates.
     Status,
@@ -29,7 +26,6 @@ pub enum Level {
 /// One entry of a [`Log`], already masked.
 #[derive(Debug)]
 pub struct Message {
-    /// What kind of message it is.
     pub level: Level,
     /// One or more lines, without the last newline.
     pub text: String,
@@ -37,7 +33,6 @@ pub struct Message {
     _room: Option<OwnedSemaphorePermit>,
 }
 
-/// The log of one resource's step.
 #[derive(Clone)]
 pub struct Log {
     messages: mpsc::UnboundedSender<Message>,
@@ -57,7 +52,6 @@ impl Log {
         Log { secrets: self.secrets.clone(), ..Log::open().0 }
     }
 
-    /// The values that are masked in this log.
     pub fn secrets(&self) -> MutexGuard<'_, Secrets> {
         lock(&self.secrets)
     }
@@ -84,7 +78,6 @@ impl Log {
         self.say(Level::Warning, text.as_ref());
     }
 
-    /// Reports progress.
     pub fn status(&self, text: impl AsRef<str>) {
         self.say(Level::Status, text.as_ref());
     }

@@ -29,11 +29,11 @@ pub struct Secrets {
     masked: BTreeSet<Vec<u8>>,
     /// Too short to mask, but output that holds one is still marked secret.
     short: BTreeSet<String>,
-    /// Finds `masked`. It is built when it is first needed, and kept, since that costs more than searching a short text.
+    /// Finds `masked`. It is built when it is first needed, and kept, since that costs more than searching a short
+    /// text.
     index: OnceLock<SecretSearch>,
 }
 
-/// A prepared search for some secrets.
 #[derive(Clone)]
 enum SecretSearch {
     Together(AhoCorasick),
@@ -182,14 +182,16 @@ impl Secrets {
         if self.masked.is_empty() {
             return (Vec::new(), text.len());
         }
-        let (mut ranges, mut undecided) = (Vec::new(), text.len());
+        let mut ranges = Vec::new();
+        let mut undecided = text.len();
         let unquoted = spelling::has_quoting(text).then(|| spelling::unquoted(text));
         for DecodedText { bytes, spans, settled } in [visible(text)].into_iter().chain(unquoted) {
             let end_of = |(start, len): (usize, u8)| start + usize::from(len);
             let in_text = |found: Range<usize>| spans[found.start].0..end_of(spans[found.end - 1]);
             ranges.extend(self.occurrences(&bytes).into_iter().map(in_text));
             let sure = &bytes[..spans.partition_point(|(start, _)| *start < settled)];
-            let begun = self.masked.iter().filter(|_| has_more).filter_map(|secret| start_at_end(sure, secret)).min();
+            let begun =
+                if has_more { self.masked.iter().filter_map(|secret| start_at_end(sure, secret)).min() } else { None };
             undecided = undecided.min(begun.map_or(settled, |at| spans[at].0));
         }
         ranges.sort_by_key(|range| range.start);
@@ -229,7 +231,8 @@ fn start_at_end(flat: &[u8], secret: &[u8]) -> Option<usize> {
 }
 
 fn replace(text: &[u8], ranges: &[Range<usize>]) -> Vec<u8> {
-    let (mut masked, mut from) = (Vec::with_capacity(text.len()), 0);
+    let mut masked = Vec::with_capacity(text.len());
+    let mut from = 0;
     for range in ranges {
         masked.extend([&text[from..range.start], MASK].concat());
         from = range.end;

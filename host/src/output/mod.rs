@@ -1,5 +1,4 @@
-//! What a step tells the user while it runs, the operator afterwards, and a developer who asks.
-//! No secret gets through.
+//! What a step tells the user while it runs, the operator afterwards, and a developer who asks. No secret gets through.
 
 pub mod audit;
 pub mod diagnostics;

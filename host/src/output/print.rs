@@ -18,15 +18,11 @@ use crate::support::background::lock;
 /// What no message of this process may show, whichever resource it is about.
 static SECRETS: LazyLock<Mutex<Secrets>> = LazyLock::new(Mutex::default);
 
-/// The first error in writing stdout.
 static STDOUT_ERROR: OnceLock<String> = OnceLock::new();
 
-/// One of the process's own streams.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Outlet {
-    /// Standard output.
     Stdout,
-    /// Standard error.
     Stderr,
 }
 

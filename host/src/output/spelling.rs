@@ -14,7 +14,6 @@ const MAX_ESCAPE_LEN: usize = 12;
 
 /// Some of the bytes that a text stands for, and where each is spelled in it.
 pub struct DecodedText {
-    /// The bytes.
     pub bytes: Vec<u8>,
     /// Where each one's spelling starts, and how long that is.
     pub spans: Vec<(usize, u8)>,
@@ -24,7 +23,9 @@ pub struct DecodedText {
 
 /// The bytes of `text` that a reader sees. Neither a line break nor a colour in the middle of a secret hides it.
 pub fn visible(text: &[u8]) -> DecodedText {
-    let (mut bytes, mut spans, mut at) = (Vec::with_capacity(text.len()), Vec::with_capacity(text.len()), 0);
+    let mut bytes = Vec::with_capacity(text.len());
+    let mut spans = Vec::with_capacity(text.len());
+    let mut at = 0;
     while let Some(&byte) = text.get(at) {
         let skipped = if byte == 0x1b { control_sequence_len(&text[at..]) } else { None };
         if skipped.is_none() && byte != b'\n' && byte != b'\r' {
@@ -53,10 +54,13 @@ fn bare(byte: u8) -> Option<u8> {
 
 /// `text` with its escapes undone, and without quotes, backslashes and what isn't [`visible`].
 pub fn unquoted(text: &[u8]) -> DecodedText {
-    let (mut bytes, mut spans, mut at) = (Vec::with_capacity(text.len()), Vec::with_capacity(text.len()), 0);
+    let mut bytes = Vec::with_capacity(text.len());
+    let mut spans = Vec::with_capacity(text.len());
+    let mut at = 0;
     let mut settled = text.len();
     while let Some(&byte) = text.get(at) {
-        let (rest, mut buffer) = (&text[at..], [byte, 0, 0, 0]);
+        let rest = &text[at..];
+        let mut buffer = [byte, 0, 0, 0];
         let (count, len) = match byte {
             0x1b => control_sequence_len(rest).map_or((1, 1), |len| (0, len)),
             b'%' | b'\\' => {
@@ -104,7 +108,11 @@ fn escape(text: &[u8], meant: &mut [u8; 4]) -> Option<(usize, usize)> {
 /// What to look for, beside `secret` itself: how it reads once it has been quoted and [`unquoted`], and its base64.
 pub fn of(secret: &str) -> Vec<Vec<u8>> {
     // What looks like an escape in the secret itself is escaped again by some quotings, and left by others.
-    let mut found = vec![secret.bytes().filter_map(bare).collect(), unquoted(secret.as_bytes()).bytes];
+    let mut found = vec![
+        secret.bytes().filter_map(bare).collect(),
+        unquoted(secret.as_bytes()).bytes,
+        unquoted(secret.replace('\\', "\\\\").as_bytes()).bytes,
+    ];
     let mut encoded = vec![BASE64_STANDARD.encode(secret), BASE64_STANDARD.encode(format!("{secret}\n"))];
     // Within a longer text it starts at one of three offsets. The letters at its ends depend on its neighbours.
     for offset in 0..3usize {

@@ -28,7 +28,6 @@ pub struct Plugin {
     optimised: OnceCell<MachineCode>,
 }
 
-/// How one call ended.
 struct CallEnd {
     plan: Result<wit::Plan>,
     /// Whether it ran out of time or of stack, of which baseline code takes more.

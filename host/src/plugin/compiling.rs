@@ -29,23 +29,18 @@ pub struct Runtimes([OnceLock<Result<Arc<Runtime>>>; 2]);
 
 /// A plugin's machine code, with its imports resolved.
 pub struct MachineCode {
-    /// What made it.
     pub compiler: Compiler,
-    /// The engine that runs it.
     pub runtime: Arc<Runtime>,
     /// What each call makes an instance of.
     pub ready: PluginPre<Guest>,
 }
 
-/// All that it takes to compile one plugin.
 pub struct Compilation {
     /// The engines, which all plugins share.
     pub runtimes: Arc<Runtimes>,
     /// Where its bytes are.
     pub source: Source,
-    /// Their SHA-256.
     pub digest: String,
-    /// The terms of a download.
     pub limits: DownloadLimits,
 }
 
@@ -75,7 +70,8 @@ impl Compilation {
     }
 
     async fn cached(&self, compiler: Compiler) -> Result<Option<MachineCode>> {
-        let (runtime, digest) = (self.runtime(compiler)?, self.digest.clone());
+        let runtime = self.runtime(compiler)?;
+        let digest = self.digest.clone();
         let load = move || {
             let Some(component) = cache::load_compiled(&runtime.engine, &digest) else { return Ok(None) };
             Ok(Some(MachineCode { compiler, ready: runtime.link(&component)?, runtime }))
@@ -85,7 +81,8 @@ impl Compilation {
 
     /// Compiles it into the cache, and says so if that takes a while.
     async fn compile(&self, compiler: Compiler, bytes: Arc<Vec<u8>>, log: &Log) -> Result<MachineCode> {
-        let (runtime, digest) = (self.runtime(compiler)?, self.digest.clone());
+        let runtime = self.runtime(compiler)?;
+        let digest = self.digest.clone();
         let work = blocking(move || {
             let component = cache::load_or_compile(&runtime.engine, &digest, || runtime.compile(&bytes))?;
             Ok(MachineCode { compiler, ready: runtime.link(&component)?, runtime })
@@ -110,7 +107,8 @@ pub async fn read(
     asked_at: Instant,
 ) -> Result<Vec<u8>> {
     let limit = limits.timeout.filter(|limit| !limit.is_zero() && !matches!(source, Source::File { .. }));
-    let (source, ceilings) = (source.clone(), limits.ceilings.clone());
+    let source = source.clone();
+    let ceilings = limits.ceilings.clone();
     let reading = blocking(move || match digest {
         Some(digest) => source.read_verified(&digest, &ceilings),
         None => source.read(&ceilings),

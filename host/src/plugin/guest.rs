@@ -59,12 +59,14 @@ impl Guest {
             let opened = wasi.preopened_dir(folder, name, FsPerms::ReadOnly);
             opened.map_err(|cause| error!("allow.read: can't open the folder {}: {cause}", folder.display()))?;
         }
-        let (mut table, mut http) = (ResourceTable::new(), WasiHttpCtx::new());
+        let mut table = ResourceTable::new();
+        let mut http = WasiHttpCtx::new();
         table.set_max_capacity(MAX_RESOURCES);
         http.set_field_size_limit(MAX_HEADERS_LEN);
         let memory =
             MemoryBudget { left: usize::try_from(memory).unwrap_or(usize::MAX), table_elements: 0, refused: false };
-        let (wasi, logged) = (wasi.build(), String::new());
+        let wasi = wasi.build();
+        let logged = String::new();
         Ok(Guest { question, wasi, http, no_network: NoNetwork, table, printed, logged, memory, flooded: false })
     }
 }
@@ -108,8 +110,7 @@ impl WasiHttpView for Guest {
     }
 }
 
-/// Refuses every HTTP request. Some toolchains import `wasi:http` whether or not it is used, so it has to be
-/// there.
+/// Refuses every HTTP request. Some toolchains import `wasi:http` whether or not it is used, so it has to be there.
 struct NoNetwork;
 
 type HttpFuture<T> = Box<dyn Future<Output = Result<T, wasi_http::Error>> + Send>;
@@ -149,7 +150,6 @@ impl HostMonotonicClock for FrozenClock {
     }
 }
 
-/// One budget for all of a component's memories.
 pub struct MemoryBudget {
     left: usize,
     table_elements: usize,

@@ -16,8 +16,7 @@ use crate::output::Log;
 use crate::support::background::blocking;
 use crate::support::background::lock;
 
-/// The plugins that this process has loaded. Each distinct one is compiled once, however many resources ask at
-/// once.
+/// The plugins that this process has loaded. Each distinct one is compiled once, however many resources ask at once.
 #[derive(Default)]
 pub struct Plugins {
     runtimes: Arc<Runtimes>,
@@ -33,8 +32,7 @@ impl Plugins {
         Plugins { optimises: true, ..Plugins::default() }
     }
 
-    /// Loads the plugin at `source`, which must have the digest `sha256` if that is given. A download must have
-    /// one.
+    /// Loads the plugin at `source`, which must have the digest `sha256` if that is given. A download must have one.
     ///
     /// `approve` can refuse the plugin by its digest, before anything is compiled or downloaded. For a download
     /// without `sha256` it is given an empty one. The `limits` don't apply to a plugin that is in the cache.
@@ -63,7 +61,9 @@ impl Plugins {
         approve(&digest)?;
         let slot = lock(&self.compiled).entry(digest.clone()).or_default().clone();
         let prepare = async || {
-            let (runtimes, source, limits) = (self.runtimes.clone(), source.clone(), limits.clone());
+            let runtimes = self.runtimes.clone();
+            let source = source.clone();
+            let limits = limits.clone();
             let compilation = Compilation { runtimes, source, digest, limits };
             let code = compilation.code(self.optimises, asked_at, log).await?;
             Ok(Arc::new(Plugin::new(compilation, code)))

@@ -10,12 +10,9 @@ use super::bindings::wasmcmd::plugin::types as wit;
 pub struct Question {
     /// The differences between the old inputs and the new.
     pub changes: Vec<wit::Change>,
-    /// For a provider's or a policy's plugin, the verdict of the deciders before it and the default. Otherwise
-    /// `None`.
+    /// For a provider's or a policy's plugin, the verdict of the deciders before it and the default. Otherwise `None`.
     pub proposed: Option<wit::Action>,
-    /// Its settings, as JSON.
     pub settings: String,
-    /// The resource that the change is to.
     pub subject: wit::Subject,
 }
 

@@ -27,7 +27,6 @@ pub enum Compiler {
 
 /// The WebAssembly engine and the imports that it offers, which all plugins share.
 pub struct Runtime {
-    /// Compiles and runs components.
     pub engine: Engine,
     linker: Linker<Guest>,
     /// The thread that ends each time slice. It is parked while no call is in progress.
@@ -37,7 +36,6 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    /// Starts the engine and its ticker.
     pub fn start(compiler: Compiler) -> Result<Arc<Runtime>> {
         let build = || -> wasmtime::Result<Runtime> {
             let mut config = Config::new();
@@ -48,7 +46,8 @@ impl Runtime {
             wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
             bindings::Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
             let calls = Arc::new(());
-            let (ticking, watched) = (engine.weak(), Arc::downgrade(&calls));
+            let ticking = engine.weak();
+            let watched = Arc::downgrade(&calls);
             let ticker = std::thread::Builder::new().spawn(move || {
                 while watched.strong_count() > 0 {
                     if watched.strong_count() == 1 {

@@ -64,7 +64,6 @@ async fn check_meaning(scope: &Scope<'_>, inputs: &mut Value, name: &NameSource)
     Ok(())
 }
 
-/// Refuses a path of an output that starts at none.
 fn check_output_paths(scope: &Scope<'_>, inputs: &Value) -> Result<(), Mistake> {
     let outputs = || scope.schema.outputs.iter().map(|field| field.name.as_str());
     for key in

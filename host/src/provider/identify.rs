@@ -60,7 +60,8 @@ pub fn target_of_script(text: &ScriptText, variables: &Value, name: (&str, &Valu
     let owned = |(variable, value): (&String, &Value)| (variable.clone(), value.clone());
     let mut names: Map = given().filter(|(variable, _)| text.expands(variable)).map(owned).collect();
     let mut details: Map = given().filter(|(variable, _)| text.names(variable)).map(owned).collect();
-    let (hints, (name_variable, name)) = (details.values().cloned().collect(), name);
+    let hints = details.values().cloned().collect();
+    let (name_variable, name) = name;
     let is_by_name = text.names(name_variable) && !name.is_null();
     if is_by_name {
         names.insert(name_variable.into(), name.clone());

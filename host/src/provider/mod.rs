@@ -80,7 +80,6 @@ pub struct Config {
     pub options: FrontendOptions,
 }
 
-/// The resource that a call is about.
 #[derive(Clone)]
 pub struct Resource {
     pub ty: Arc<ResourceType>,

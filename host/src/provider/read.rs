@@ -11,7 +11,6 @@ use crate::model::value::{Change, Value};
 use crate::output::difference::{self, Difference};
 
 pub enum ReadRequest<'a> {
-    /// A resource of the state.
     Recorded(&'a Record),
     /// A thing that the program only refers to. Its inputs have had no check, so they get the defaults here.
     Referenced(&'a Record),
@@ -91,7 +90,8 @@ fn describe_drifted_input(scope: &Scope<'_>, Change { path, before, after }: &Ch
 
 /// What a refresh found, beside what was there before.
 fn describe_drift(scope: &Scope<'_>, record: &Record) -> String {
-    let (Observations { observed, drift }, Shell { logging, .. }) = (record.observations(), scope.read(&record.inputs));
+    let Observations { observed, drift } = record.observations();
+    let Shell { logging, .. } = scope.read(&record.inputs);
     if drift.is_secret() || observed.is_secret() || logging == Logging::None {
         return "it has drifted".into();
     }

@@ -60,7 +60,6 @@ impl ResourceType {
         ResourceType { schema, traits, kind: Box::new(kind) }
     }
 
-    /// Whether its things are on another machine.
     pub fn is_remote(&self) -> bool {
         self.schema.declares(RemoteAccess::CONNECTION)
     }
@@ -69,7 +68,6 @@ impl ResourceType {
         self.kind.abilities(record)
     }
 
-    /// The [settings](Traits::settings) of a resource with these inputs.
     pub fn settings<'v>(&self, inputs: &'v Value) -> Cow<'v, Value> {
         self.traits.settings.as_ref().map_or(Cow::Borrowed(inputs), |settings| Cow::Owned(settings(inputs)))
     }

@@ -9,11 +9,9 @@ use rustix::fs::{Mode, OFlags};
 /// How far down a walk goes: deeper than any real tree, and shallow enough for the stack.
 pub const MAX_FOLDER_DEPTH: usize = 256;
 
-/// An open folder.
 pub struct Folder {
     /// Where it was when it was opened.
     pub path: PathBuf,
-    /// Its handle.
     pub dir: Dir,
     /// Whether a link to a file outside it is followed. That is for an unconfined command, whose links lead nowhere
     /// that it couldn't read itself.

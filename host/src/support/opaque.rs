@@ -1,8 +1,8 @@
 //! Hides a large type from the compiler's proof that a future is `Send`.
 //!
 //! rustc makes that proof anew for most methods of an async trait, through every type and future that they can reach.
-//! Those of wasmtime and russh are so many that this would be most of the time it takes to compile this crate. The proof
-//! ends at a trait object. So they are held in an [`Opaque`], and futures that use them are `.boxed()`.
+//! Those of wasmtime and russh are so many that this would be most of the time it takes to compile this crate. The
+//! proof ends at a trait object. So they are held in an [`Opaque`], and futures that use them are `.boxed()`.
 
 use std::borrow::Borrow;
 use std::ops::Deref;

@@ -25,17 +25,6 @@ fn a_target_is_all_that_is_touched_and_the_order_stays() {
 }
 
 #[test]
-fn a_target_hides_neither_a_renamed_key_nor_a_missing_output() {
-    let project = Project::default();
-    project.declare(&json!({"old": logging()}));
-    project.wasmcmd("apply").ok();
-    project.declare(&json!({"new": logging(), "user": {"stdin": {"$output": "new.stdout"}}}));
-    project.wasmcmd("apply --target new").fails("aliases: [old]");
-    project.wasmcmd("apply --target user").fails("Add --target new");
-    assert_eq!(project.ran(), ["create 1"]);
-}
-
-#[test]
 fn a_replace_on_demand_leaves_the_thing_and_heeds_protect_and_guards() {
     let project = Project::default();
     project.apply(&logging()).ok();

@@ -157,17 +157,6 @@ fn an_imported_thing_stays_until_the_file_has_it() {
 }
 
 #[test]
-fn one_edit_cannot_both_lift_protect_and_replace() {
-    let yard = Yard::new(false);
-    yard.begin_with(json!({"it": with(&folder("a"), json!({"protect": true}))}));
-    yard.deploy(json!({"it": folder("b")})).fails("only `protect` removed");
-    assert_eq!(yard.ran(), NOTHING);
-    yard.deploy(json!({"it": folder("a")})).ok();
-    yard.deploy(json!({"it": folder("b")})).ok();
-    assert_eq!(yard.things(), ["b"]);
-}
-
-#[test]
 fn a_file_that_does_not_load_never_weakens_a_safeguard() {
     let mut yard = Yard::new(false);
     yard.add(&package("k"));

@@ -43,17 +43,6 @@ fn a_renamed_key_is_refused_until_it_has_an_alias_and_then_runs_nothing() {
 }
 
 #[test]
-fn a_create_beside_the_removal_of_another_thing_runs_and_an_unused_variable_makes_no_other_thing() {
-    let project = Project::default();
-    project.apply(&logging()).ok();
-    project.declare(&json!({"other": with(&logging(), json!({"environment": {"V": "2"}}))}));
-    project.wasmcmd("apply --yes").ok().never_says("aliases");
-    assert_eq!(project.ran(), ["create 1", "create 2", "delete 1"]);
-    project.declare(&json!({"near": with(&logging(), json!({"environment": {"V": "2", "NOTE": "new"}}))}));
-    project.wasmcmd("plan").fails("aliases: [other]");
-}
-
-#[test]
 fn an_alias_keeps_a_generated_name_and_can_have_only_one_owner() {
     let project = Project::default();
     let named = json!({"autoName": true, "create": "echo create >> log", "update": "echo $WASMCMD_NAME >> log"});

@@ -2,6 +2,6 @@
 
 mod environment;
 mod fuzz_seeds;
-mod input_formats;
+pub mod input_formats;
 mod limits;
 mod yaml_file;

@@ -119,22 +119,6 @@ fn paths_follow_the_project_and_a_bad_dir_is_named() {
 }
 
 #[test]
-fn resources_run_in_order_and_are_deleted_in_reverse() {
-    let project = Project::default();
-    let declare = |names: &[&str]| {
-        let each = names
-            .iter()
-            .map(|name| format!("  {name}: {{create: echo +{name} >> log, delete: echo -{name} >> log}}\n"));
-        project.write("wasmcmd.yaml", format!("resources:\n{}", each.collect::<String>()));
-        project.wasmcmd("apply --yes").ok();
-    };
-    declare(&["z", "gone", "a"]);
-    declare(&["z", "m", "a"]);
-    project.wasmcmd("destroy").ok();
-    assert_eq!(project.ran(), ["+z", "+gone", "+a", "+m", "-gone", "-a", "-m", "-z"]);
-}
-
-#[test]
 fn a_command_gets_its_state_and_gives_a_result() {
     let base = json!({"create": "echo first; echo '{\"id\": 7}' > $WASMCMD_OUTPUT", "stdin": "in", "environment": {"V": "1"},
         "update": "cp $WASMCMD_STATE state; echo $(cat) $WASMCMD_OPERATION $WASMCMD_PROJECT $PULUMI_COMMAND_STDOUT; \

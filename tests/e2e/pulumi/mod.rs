@@ -3,4 +3,4 @@
 mod learning;
 mod provider;
 mod sdks;
-mod takeover;
+pub mod takeover;

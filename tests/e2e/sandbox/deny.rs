@@ -86,7 +86,7 @@ fn all_beside_it_works_and_so_does_what_is_new() {
         for n in $(seq 50); do mkdir d$n; echo $n > d$n/f; echo $n > f$n; done; cat d50/f f50; tar -cf $TMPDIR/t.tar d*; rm -r d* f*";
     let ran = project.confined(DENY, script).ok().never_says("sandbox");
     ran.says("newer\nmore").says("build 750\nnew 640").says("piped\nout\n50\n50");
-    assert_eq!(project.sh("ls -A . ../tmp | xargs").stdout, ".: .env .aws app new old pipe planted tool ../tmp:\n");
+    assert_eq!(project.sh("ls -A . ../tmp | xargs").stdout, ".: .aws .env app new old pipe planted tool ../tmp:\n");
 }
 
 #[test]

@@ -22,7 +22,7 @@ const JOBS: &[(&str, &str, &str)] = &[
     ("gcc, make", "echo 'int puts(const char *); int main() { puts(\"done\"); }' > app.c; make -s app; ./app", "done"),
     ("git", "git init -q a; git -C a -c user.name=t -c user.email=t@t commit -q --allow-empty -m done; git clone -q a b; git -C b log", "done"),
     ("git config, git remote", "git config core.pager less; git remote add other ../other; git config --local -l", "remote.other.url"),
-    ("git push -u", "git init -q --bare far; git remote get-url origin; git push -u origin HEAD", "set up to track"),
+    ("git push -u", "git init -q --bare far; git remote get-url origin; git push -u origin HEAD; git rev-parse @{upstream}", "set up to track"),
     ("git submodule", "git clone -q . lib; git -c protocol.file.allow=always submodule -q add \"$PWD/lib\" vendor; git submodule -q deinit -f vendor; git submodule -q update --init; git submodule", "vendor"),
     ("git over SSH", "$SSH $LOGIN git init -q --bare $FAR_FOLDER/r; GIT_SSH_COMMAND=$SSH git clone $LOGIN:$FAR_FOLDER/r", "empty repository"),
     ("go", "go mod init app; echo 'package main; func main() { println(\"done\") }' > app.go; go run .", "done"),

@@ -234,7 +234,7 @@ fn a_secret_is_masked_as_tools_really_print_it() {
         format!("curl -sv -u \"you:$PW\" {url} 2>&1 | grep -i authorization"),
         format!("curl -sv -u \"them:$PW\" {url} 2>&1 | grep -i authorization"),
         format!("curl -sv -G --data-urlencode \"key=$PW\" {url} 2>&1 | grep GET"),
-        "echo \"$PW\" | base64".into(),
+        "printf '%s\\n' \"$PW\" | base64".into(),
         "sh -xc ': \"$PW\"' 2>&1".into(),
         "bash -xc ': \"$PW\"' 2>&1".into(),
         "LC_ALL=C bash -c 'printf %q \"$PW\"'".into(),

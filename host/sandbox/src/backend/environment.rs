@@ -27,7 +27,6 @@ const PASSED: &[&str] = &[
     "RUSTUP_TOOLCHAIN",
 ];
 
-/// The variable that names git's global config.
 const GIT_SETTINGS: &str = "GIT_CONFIG_GLOBAL";
 
 /// Builds the environment of a command whose grants are being learnt: all of the caller's, under the settings of a

@@ -13,13 +13,10 @@ use crate::paths;
 
 /// Everything `execve` needs.
 pub struct Launch {
-    /// The file to run.
     pub program: PathBuf,
     /// Its arguments, starting with its name. Never empty.
     pub argv: Vec<String>,
-    /// Its whole environment.
     pub environment: Environment,
-    /// Its working directory.
     pub cwd: PathBuf,
     /// Its stdin, stdout and stderr.
     pub stdio: [OwnedFd; 3],

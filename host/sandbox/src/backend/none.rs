@@ -43,7 +43,8 @@ impl Confiner {
         _: &Path,
         _: Denials,
     ) -> Result<(Pid, Guard), String> {
-        let (system, processor) = (std::env::consts::OS, std::env::consts::ARCH);
+        let system = std::env::consts::OS;
+        let processor = std::env::consts::ARCH;
         Err(format!(
             "the sandbox needs Linux on x86_64 or aarch64, and this is {system} on {processor}, so the command was not run. \
              Set `sandbox: {{enabled: false}}` to run it unconfined. {}",

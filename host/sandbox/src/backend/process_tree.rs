@@ -5,9 +5,7 @@ use rustix::process::{Pid, Signal};
 /// A process, as `/proc` shows it.
 #[derive(Clone, Copy)]
 pub struct Process {
-    /// Its process id.
     pub id: i32,
-    /// Its parent's id.
     pub parent: i32,
     /// The id of its process group.
     pub group: i32,
@@ -23,7 +21,6 @@ impl Process {
         Some(Process { id, parent: fields.next()?.parse().ok()?, group: fields.next()?.parse().ok()? })
     }
 
-    /// Whether this supervisor is among its ancestors.
     pub fn is_descendant(self) -> bool {
         let supervisor = std::process::id() as i32;
         std::iter::successors(Some(self), |process| Process::find(process.parent))
@@ -31,7 +28,6 @@ impl Process {
     }
 }
 
-/// Every process that descends from this supervisor now.
 pub fn descendants() -> impl Iterator<Item = Process> {
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     let ids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());

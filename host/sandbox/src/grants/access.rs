@@ -35,7 +35,6 @@ impl std::fmt::Display for Refusal {
     }
 }
 
-/// What a path is asked for.
 #[derive(Clone, Copy, PartialEq)]
 enum Use {
     Read,
@@ -94,7 +93,7 @@ impl Access {
         }
         // Without its folder git finds no repository, which many a script takes for an answer.
         let is_own = confinement.package.is_none() && confinement.ceilings.is_empty();
-        let repository = project.filter(|_| is_own).and_then(|project| Repository::around(&project).next());
+        let repository = if is_own { project.and_then(|project| Repository::around(&project).next()) } else { None };
         let git_folder = repository.as_ref().and_then(Repository::data_folder);
         let unread = git_folder.filter(|folder| !paths::is_within(folder, &access.read));
         access.read.extend(unread.map(PathBuf::from));
@@ -124,7 +123,7 @@ impl Access {
 fn denied_paths(confinement: &Confinement, base: &Path, dir: Option<&Path>) -> Result<Vec<PathBuf>, Refusal> {
     let imposed = confinement.ceilings.iter().flat_map(|ceiling| &ceiling.grants.deny);
     let mut denied = Vec::new();
-    let dir = dir.filter(|_| confinement.project.is_none()).map(|dir| paths::absolute(base, dir));
+    let dir = if confinement.project.is_none() { dir.map(|dir| paths::absolute(base, dir)) } else { None };
     let in_each_base =
         |path| [Some(base), dir.as_deref()].into_iter().flatten().map(move |base| paths::absolute(base, path));
     for path in confinement.grants.deny.iter().chain(imposed).map(PathBuf::as_path).flat_map(in_each_base) {
@@ -159,7 +158,9 @@ fn wanted_paths(confinement: &Confinement, base: &Path, dir: Option<&Path>) -> R
         .chain(grants.write.iter().flatten().map(|path| want("sandbox.write", Use::Write, path)))
         .chain(grants.sockets.iter().map(|path| want("sandbox.sockets", Use::Socket, path)))
         .collect();
-    if let Some(dir) = dir.or(confinement.project.as_deref()).filter(|_| confinement.package.is_none()) {
+    if let Some(dir) = dir.or(confinement.project.as_deref())
+        && confinement.package.is_none()
+    {
         let dir = want("dir", if grants.write.is_none() { Use::Write } else { Use::Read }, dir);
         if !paths::holds_home(&dir.path.real) {
             wanted.push(dir);

@@ -73,7 +73,6 @@ const ETC: &[&str] = &[
 /// Interpreters whose settings folder carries a version, such as `/etc/python3.11`.
 const ETC_PREFIXES: &[&str] = &["java", "python"];
 
-/// The devices that every command may read.
 pub const READ_DEVICES: &[&str] = &["/dev/random", "/dev/urandom"];
 /// The devices that every command may read and write.
 pub const WRITE_DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/tty"];

@@ -42,7 +42,6 @@ impl Denial {
     /// The same, for a change to the state.
     pub const OWN_FILE: &str = "state";
 
-    /// Whether a grant would allow it.
     pub fn can_be_granted(&self) -> bool {
         ![Denial::HELD_BACK, Denial::READ_ONLY, Denial::OWN_FILE].contains(&self.grant.as_str())
     }
@@ -132,8 +131,7 @@ fn can_be_granted(path: &Path, access: &Access) -> bool {
     !path.starts_with("/proc") && !is_imaginary && !access.denies(path)
 }
 
-/// The key under `sandbox`, and the path to list there, that would answer a lower-case `complaint`
-/// about `path`.
+/// The key under `sandbox`, and the path to list there, that would answer a lower-case `complaint` about `path`.
 fn missing_grant<'a>(complaint: &str, path: &'a Path, is_readable: bool) -> (&'static str, &'a Path) {
     let before_path = complaint.split('/').next().unwrap_or_default();
     let writes = WORDS_FOR_WRITING.iter().any(|word| before_path.contains(word));

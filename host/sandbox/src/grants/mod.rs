@@ -73,14 +73,12 @@ pub struct Protected {
 /// Everything that decides one command's sandbox: what it asks for, and what bounds that.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Confinement {
-    /// The project's folder, which is readable by default and is the base of relative paths. A remote host has
-    /// none.
+    /// The project's folder, which is readable by default and is the base of relative paths. A remote host has none.
     #[serde(with = "crate::paths::any_path")]
     pub project: Option<PathBuf>,
     /// The files of the package that the command belongs to. It may read them, and then has neither the project nor
     /// its working directory by default.
     pub package: Option<PathBuf>,
-    /// What the command asks for.
     pub grants: Grants,
     /// Whether write grants count only as read grants, as they do for a decider's script.
     pub writes_nothing: bool,

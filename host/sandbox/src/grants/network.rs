@@ -62,7 +62,6 @@ fn is_host_name(name: &str) -> bool {
 }
 
 impl Host {
-    /// One port of this host.
     pub fn at(&self, port: u16) -> Destination {
         Destination::Endpoint { host: self.clone(), port: Some(port) }
     }
@@ -99,7 +98,7 @@ impl FromStr for Destination {
         if text.contains('/') {
             return Err(format!("`{text}` is a URL or a range: write host:port, such as example.com:443"));
         }
-        let Some((host, port)) = text.rsplit_once(':').filter(|_| !text.ends_with(']')) else {
+        let (Some((host, port)), true) = (text.rsplit_once(':'), !text.ends_with(']')) else {
             return Err(format!("`{text}` has no port: write `{text}:443`"));
         };
         if host.contains(':') && !host.starts_with('[') {
@@ -197,7 +196,8 @@ mod tests {
 
     #[test]
     fn a_wildcard_never_opens_loopback_or_link_local() {
-        let (grant, wanted) = (destination("*.example.com:443"), destination("a.example.com:443"));
+        let grant = destination("*.example.com:443");
+        let wanted = destination("a.example.com:443");
         for address in
             ["127.0.0.1", "127.9.9.9", "0.0.0.0", "169.254.1.1", "::1", "::", "fe80::1", "::ffff:169.254.1.1"]
         {

@@ -15,14 +15,11 @@ use crate::protocol::{Denial, LearnedGrant};
 /// A folder is granted whole when more than this many of its entries would be.
 const MOST_ENTRIES: usize = 8;
 
-/// How a file was used.
 #[derive(Clone, Copy)]
 pub enum FileUse {
     /// It was read, or listed.
     Read,
-    /// It was run.
     Run,
-    /// Its content was changed.
     Write,
     /// It was made, removed or renamed, which changes its folder.
     Entry,
@@ -47,17 +44,13 @@ pub fn note_file(needs: &Denials, usage: FileUse, path: &Path) {
 pub struct Usage {
     /// The files that it read or ran, and the folders that it listed.
     pub read: BTreeSet<PathBuf>,
-    /// The programs that it ran.
     pub programs: BTreeSet<PathBuf>,
-    /// The files and folders that it changed.
     pub written: BTreeSet<PathBuf>,
     /// What it made, removed or renamed.
     pub entries: BTreeSet<PathBuf>,
     /// What it made or removed directly in the home, which can't be granted whole.
     pub made_in_home: BTreeSet<PathBuf>,
-    /// The Unix sockets that it connected to.
     pub sockets: BTreeSet<PathBuf>,
-    /// Where it connected and listened.
     pub network: Vec<Destination>,
 }
 

@@ -12,14 +12,10 @@ const MAX_ADDRESSES: usize = 8;
 /// How long a client may keep an answer, in seconds.
 const TIME_TO_LIVE: u32 = 30;
 
-/// What is known of a name.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Lookup {
-    /// It has these addresses.
     Found(Vec<IpAddr>),
-    /// It doesn't exist.
     NoSuchName,
-    /// Nobody could say.
     Failed,
 }
 
@@ -67,7 +63,8 @@ mod tests {
             assert_eq!(name, "db.test");
             Lookup::Found(vec!["192.0.2.7".parse().unwrap(), "2001:db8::7".parse().unwrap()])
         };
-        let (four, six) = (reply(&query(1), found).unwrap(), reply(&query(28), found).unwrap());
+        let four = reply(&query(1), found).unwrap();
+        let six = reply(&query(28), found).unwrap();
         assert_eq!(four[..8], *b"\x12\x34\x81\x80\0\x01\0\x01");
         assert!(four.ends_with(&[0, 4, 192, 0, 2, 7]) && six.ends_with(&[0, 0, 0, 7]) && six[7] == 1);
     }

@@ -20,7 +20,6 @@ const FIRST_STAND_IN: Ipv4Addr = Ipv4Addr::new(127, 77, 0, 1);
 /// The most stand-ins, and the most real answers, that are remembered. The stand-ins end below [`proxy::ADDRESS`].
 const MAX_REMEMBERED: usize = 16_000;
 
-/// How a connection to an address is to be made.
 #[derive(Debug, PartialEq)]
 pub enum ConnectMethod {
     /// To that very address.
@@ -31,7 +30,6 @@ pub enum ConnectMethod {
     Refused(Destination),
 }
 
-/// The look-ups of one command.
 pub struct Names {
     rules: NetworkRules,
     settings: OnceLock<ResolverSettings>,
@@ -47,12 +45,10 @@ impl Names {
         Names { rules, settings: OnceLock::new(), stand_ins: Mutex::default(), told: Mutex::default() }
     }
 
-    /// The rules by which names are resolved and dialled.
     pub fn rules(&self) -> &NetworkRules {
         &self.rules
     }
 
-    /// The settings of the command's resolver.
     pub fn settings(&self) -> &ResolverSettings {
         self.settings.get_or_init(ResolverSettings::load)
     }
@@ -74,16 +70,19 @@ impl Names {
         let name = host.to_string();
         let stems = search.iter().filter_map(|domain| name.strip_suffix(domain)?.strip_suffix('.'));
         let mut others = stems.clone().flat_map(|stem| {
-            let searched = search.iter().filter(|_| !is_granted).map(move |domain| format!("{stem}.{domain}"));
+            let searched =
+                (if is_granted { &[] } else { &search[..] }).iter().map(move |domain| format!("{stem}.{domain}"));
             searched.chain([stem.into()])
         });
         if !self.rules.is_open() && others.any(|other| other.parse().is_ok_and(|other| self.rules.mentions(&other))) {
             return Lookup::NoSuchName;
         }
         let typed = stems.min_by_key(|stem| stem.len()).filter(|stem| (1..*dots).contains(&stem.matches('.').count()));
-        self.stand_in(
-            typed.filter(|_| !is_granted || self.rules.is_open()).and_then(|stem| stem.parse().ok()).unwrap_or(host),
-        )
+        self.stand_in(if is_granted && !self.rules.is_open() {
+            host
+        } else {
+            typed.and_then(|stem| stem.parse().ok()).unwrap_or(host)
+        })
     }
 
     /// Asks the real resolver about a granted `host`.
@@ -137,14 +136,15 @@ impl Names {
     /// Routes a connection to `address` for a command that is refused nothing, with the grants that the connection
     /// takes. If several names led to the address, nothing tells which was meant.
     pub fn learn(&self, address: SocketAddr) -> (ConnectMethod, Vec<Destination>) {
-        let (ip, port) = (address.ip().to_canonical(), address.port());
+        let ip = address.ip().to_canonical();
+        let port = address.port();
         if let Some(host) = self.stood_for(ip) {
             return (ConnectMethod::Relayed(host.clone()), vec![host.at(port)]);
         }
         let mut hosts: Vec<Host> =
             lock(&self.told).iter().filter(|(each, _)| *each == ip).map(|(_, host)| host.clone()).collect();
         if hosts.is_empty() {
-            let listed = resolver_files::listed_names(ip).into_iter().next().filter(|_| !ip.is_loopback());
+            let listed = if !ip.is_loopback() { resolver_files::listed_names(ip).into_iter().next() } else { None };
             hosts.push(listed.unwrap_or(Host::Address(ip)));
         }
         (ConnectMethod::Direct, hosts.iter().map(|host| host.at(port)).collect())
@@ -152,7 +152,8 @@ impl Names {
 
     /// Decides a connection to `address`: by a grant for the address itself, or for a name that leads to it.
     pub fn route(&self, address: SocketAddr) -> ConnectMethod {
-        let (ip, port) = (address.ip().to_canonical(), address.port());
+        let ip = address.ip().to_canonical();
+        let port = address.port();
         if let Some(host) = self.stood_for(ip) {
             let is_open = self.rules.covers(&host.at(port)) && proxy::is_behind_upstream(&host);
             return if is_open { ConnectMethod::Relayed(host) } else { ConnectMethod::Refused(host.at(port)) };
@@ -168,7 +169,7 @@ impl Names {
             return ConnectMethod::Direct;
         }
         // A machine has many names for its loopback, and a client may have used none of them.
-        let name = asked.first().copied().or(listed.first().filter(|_| !ip.is_loopback()));
+        let name = asked.first().copied().or(if ip.is_loopback() { None } else { listed.first() });
         ConnectMethod::Refused(name.unwrap_or(&Host::Address(ip)).at(port))
     }
 }

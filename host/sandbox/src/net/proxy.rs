@@ -1,7 +1,6 @@
 //! The HTTP proxy through which a confined command reaches hosts by name.
 //!
-//! It listens nowhere: the supervisor catches a `connect` to [`ADDRESS`] and makes it a private
-//! connection to itself.
+//! It listens nowhere: the supervisor catches a `connect` to [`ADDRESS`] and makes it a private connection to itself.
 
 use std::io::{self, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, SocketAddrV4, TcpStream};
@@ -20,12 +19,10 @@ pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The most that is read of a request's line and headers, which bounds the supervisor's memory.
 const MAX_HEAD_LEN: usize = 64 << 10;
 
-/// What a command asks of the proxy.
 #[derive(Debug, PartialEq)]
 pub struct ProxyRequest {
     /// The host to connect to. It is never a wildcard.
     pub host: Host,
-    /// The port to connect to.
     pub port: u16,
     /// For plain HTTP, the request as the server must get it. `None` for `CONNECT`.
     pub forward: Option<Vec<u8>>,
@@ -158,7 +155,8 @@ fn pass_on(from: &TcpStream, to: &TcpStream) -> io::Result<()> {
     use rustix::pipe::{SpliceFlags, fcntl_setpipe_size, splice};
     const FULL_PIPE: usize = 64 << 10;
     const LARGE_PIPE: usize = 1 << 20;
-    let ((reader, writer), mut has_grown) = (io::pipe()?, false);
+    let (reader, writer) = io::pipe()?;
+    let mut has_grown = false;
     loop {
         let mut held = retry_on_intr(|| splice(from, None, &writer, None, LARGE_PIPE, SpliceFlags::empty()))?;
         if held == 0 {
@@ -179,8 +177,7 @@ fn pass_on(mut from: &TcpStream, mut to: &TcpStream) -> io::Result<()> {
     io::copy(&mut from, &mut to).map(drop)
 }
 
-/// Reads an HTTP message's first line and headers. It goes byte by byte, so that what follows stays in the
-/// socket.
+/// Reads an HTTP message's first line and headers. It goes byte by byte, so that what follows stays in the socket.
 fn read_head(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
     let mut head = Vec::new();
     while !head.ends_with(b"\r\n\r\n") && !head.ends_with(b"\n\n") && head.len() < MAX_HEAD_LEN {

@@ -9,7 +9,6 @@ const DNS_PORT: u16 = 53;
 /// The settings in `resolv.conf` that decide whom a client asks, and for what.
 #[derive(Debug, PartialEq)]
 pub struct ResolverSettings {
-    /// The name servers.
     pub servers: Vec<IpAddr>,
     /// The domains that a client tries after a name.
     pub search: Vec<String>,
@@ -18,7 +17,6 @@ pub struct ResolverSettings {
 }
 
 impl ResolverSettings {
-    /// Reads this machine's.
     pub fn load() -> ResolverSettings {
         ResolverSettings::parse(&read("/etc/resolv.conf"))
     }

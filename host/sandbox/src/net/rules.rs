@@ -68,7 +68,6 @@ impl NetworkRules {
         ports.map(|port| Destination::Endpoint { host: host.clone(), port })
     }
 
-    /// Whether the whole network is granted.
     pub fn is_open(&self) -> bool {
         self.covers(&Destination::Any)
     }

@@ -8,13 +8,11 @@ use std::path::PathBuf;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// One path, as it is sent.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum SentPath {
     /// A path that is UTF-8.
     Text(String),
-    /// Any other.
     Bytes(Vec<u8>),
 }
 
@@ -23,10 +21,8 @@ pub trait HoldsPaths {
     /// The same, with each path as a [`SentPath`].
     type Sent: Serialize + DeserializeOwned;
 
-    /// Converts it for sending.
     fn to_sent(&self) -> Self::Sent;
 
-    /// Converts it back.
     fn from_sent(sent: Self::Sent) -> Self;
 }
 
@@ -69,12 +65,10 @@ impl<T: HoldsPaths> HoldsPaths for Vec<T> {
     }
 }
 
-/// Writes a field that holds paths.
 pub fn serialize<T: HoldsPaths, S: Serializer>(paths: &T, serializer: S) -> Result<S::Ok, S::Error> {
     paths.to_sent().serialize(serializer)
 }
 
-/// Reads a field that holds paths.
 pub fn deserialize<'de, T: HoldsPaths, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
     T::Sent::deserialize(deserializer).map(T::from_sent)
 }

@@ -20,7 +20,8 @@ pub struct ControlChannel {
 
 /// The lock file of the run that started this supervisor, or else a stream of no use.
 ///
-/// The lock holds while any process has this open. So a run that is killed keeps its lock until its commands have ended.
+/// The lock holds while any process has this open. So a run that is killed keeps its lock until its commands have
+/// ended.
 pub struct RunLock(File);
 
 impl RunLock {

@@ -35,7 +35,8 @@ fn serve() -> io::Result<()> {
     backend::become_supervisor()?;
     let wakeup = Wakeup::install()?;
     let mut control = ControlChannel::take_stdio()?;
-    let (mut buffer, mut confiner) = (vec![0; 1 << 16], backend::Confiner::default());
+    let mut buffer = vec![0; 1 << 16];
+    let mut confiner = backend::Confiner::default();
     let mut scratch = None;
     loop {
         let [asked, signalled] = wait([Some(control.requests.as_fd()), Some(wakeup.as_fd())], None)?;

@@ -113,7 +113,6 @@ impl<'a> Monitor<'a> {
         self.stopped_at.is_some_and(|at| at.elapsed() > TERM_GRACE + KILL_GRACE)
     }
 
-    /// Whether it is time to send the outcome.
     fn is_settled(&self) -> bool {
         match (&self.exit, self.stopped_at) {
             (_, Some(_)) => self.is_empty() || self.has_given_up(),

@@ -11,22 +11,16 @@ use crate::protocol::{Denial, Findings, Status};
 
 /// What has to be kept from a command's start, to judge it by at its end.
 pub enum Review {
-    /// It runs with no sandbox.
     Unconfined,
-    /// It runs with these grants.
     Confined {
-        /// The paths that it was granted.
         access: Access,
-        /// Its working directory.
         cwd: PathBuf,
     },
-    /// Its grants are being learnt.
     Learning {
         /// The real path of its project. A remote command has none.
         project: Option<PathBuf>,
         /// The real path of the folder that it would be able to write by default.
         dir: Option<PathBuf>,
-        /// Its arguments.
         argv: Vec<String>,
         /// The variables that it has only because it is unconfined.
         withheld: Vec<(String, String)>,

@@ -36,10 +36,8 @@ pub struct RunningCommand {
     pub review: Review,
     /// What it has been refused so far.
     pub denials: Denials,
-    /// Its private folder.
     pub scratch: Scratch,
-    /// Whether it is a resource's command. Others are likely to follow one, so its private folder is worth
-    /// keeping.
+    /// Whether it is a resource's command. Others are likely to follow one, so its private folder is worth keeping.
     pub is_step: bool,
     /// Its request's [`Request::ends_leftovers`].
     pub ends_leftovers: bool,
@@ -83,7 +81,8 @@ impl RunningCommand {
             }
             None => (spawn_unconfined(launch)?, None),
         };
-        let (stdin, is_step) = (streams.stdin.map(feed), request.state.is_some());
+        let stdin = streams.stdin.map(feed);
+        let is_step = request.state.is_some();
         Ok(RunningCommand {
             leader,
             outputs: streams.outputs,
@@ -109,7 +108,8 @@ fn prepare(request: &Request, cwd: &Path, scratch: &Path) -> Result<(Environment
         let (environment, mut withheld) = environment::learning(scratch);
         withheld.retain(|(name, _)| !request.env.iter().any(|(given, _)| given == name));
         let dir = (project.is_some() || request.dir.is_some()).then(|| paths::real(cwd));
-        let (argv, read_only) = (request.argv.clone(), ReadOnlyPaths::find(confinement, cwd, &["/".into()]));
+        let argv = request.argv.clone();
+        let read_only = ReadOnlyPaths::find(confinement, cwd, &["/".into()]);
         let review = Review::Learning { project: project.map(paths::real), dir, argv, withheld, read_only };
         return Ok((environment, review));
     }
@@ -158,10 +158,12 @@ impl StandardStreams {
             let theirs = [terminal.try_clone()?, terminal.try_clone()?, terminal];
             return Ok(StandardStreams { theirs, stdin, outputs: [file(master), None] });
         }
-        let (stdin, (stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        let stdin = io::pipe()?;
+        let (stdout, their_stdout) = io::pipe()?;
+        let (stderr, their_stderr) = io::pipe()?;
         Ok(StandardStreams {
             theirs: [stdin.0.into(), their_stdout.into(), their_stderr.into()],
-            stdin: file(stdin.1.into()).filter(|_| request.has_stdin),
+            stdin: if request.has_stdin { file(stdin.1.into()) } else { None },
             outputs: [file(stdout.into()), file(stderr.into())],
         })
     }

@@ -49,7 +49,8 @@ impl Scratch {
     /// Whether the state file is as it was written, and has no other name by which it could be changed.
     fn is_state_still_blank(&self) -> io::Result<bool> {
         let file = self.open(STATE, libc::O_NOFOLLOW)?.into_std();
-        let (found, mut text) = (file.metadata()?, String::new());
+        let found = file.metadata()?;
+        let mut text = String::new();
         file.take(BLANK_STATE.len() as u64 + 1).read_to_string(&mut text)?;
         let is_private = (found.mode() & 0o7777, found.uid(), found.nlink()) == (STATE_MODE, self.made_as.3, 1);
         Ok(found.is_file() && is_private && text == BLANK_STATE)

@@ -19,7 +19,6 @@ use crate::model::value::{self, Value};
 pub struct Policy {
     /// The folder that its paths start from.
     pub folder: PathBuf,
-    /// What it says.
     pub rules: PolicyFile,
     /// Its path grants, which the sandbox checks on the machine where they are.
     pub ceiling: Ceiling,
@@ -47,7 +46,8 @@ impl Policy {
             bail!("{} is empty. To cap everything at its default, write `sandbox: {{}}`", file.display());
         }
         document.report(&value::Path::default(), &conform(PolicyFile::object(), &mut given, Completeness::Partial))?;
-        let (rules, file) = (PolicyFile::from_value(&given), std::path::absolute(file)?);
+        let rules = PolicyFile::from_value(&given);
+        let file = std::path::absolute(file)?;
         let folder = paths::real(file.parent().unwrap_or(&file));
         let grants = rules.sandbox.clone().unwrap_or_default().grants(|path| paths::absolute(&folder, path.as_ref()));
         let offered_sandbox = with_paths_of(&grants, given.take(PolicyFile::SANDBOX));
@@ -113,7 +113,8 @@ impl Policy {
         if let Some(wanted) = env.iter().find(|wanted| !is_passed(wanted)) {
             return deny(format!("`{wanted}`"), "sandbox.env");
         }
-        let (own, most) = (&mut grants.limits, ceiling.limits);
+        let own = &mut grants.limits;
+        let most = ceiling.limits;
         for (key, own, most) in [
             ("sandbox.limits.memory", &mut own.memory, most.memory),
             ("sandbox.limits.cpuSeconds", &mut own.cpu_seconds, most.cpu_seconds),
@@ -130,7 +131,8 @@ impl Policy {
 
     /// Checks what a plugin is allowed. `folders` are the real paths of its `allow.read`.
     pub fn check_plugin(&self, decider: &DeciderInput, folders: &[(String, PathBuf)], project: &Path) -> Result<()> {
-        let (wanted, most) = (&decider.allow, &self.rules.plugins.allow);
+        let wanted = &decider.allow;
+        let most = &self.rules.plugins.allow;
         let deny = |what: &str, key: &str| Err(self.denial(format!("a plugin {what}"), &format!("plugins.{key}")));
         if wanted.clock && !most.clock {
             return deny("`allow.clock`", "allow.clock");
@@ -231,8 +233,7 @@ impl Policy {
         Ok(())
     }
 
-    /// Checks that a copy may download its source. That follows any redirect, so only `*` can vouch
-    /// for where it goes.
+    /// Checks that a copy may download its source. That follows any redirect, so only `*` can vouch for where it goes.
     pub fn check_download(&self) -> Result<(), Mistake> {
         if self.ceiling.grants.network.contains(&Destination::Any) {
             return Ok(());

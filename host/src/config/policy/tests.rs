@@ -84,7 +84,8 @@ fn a_plugin_gets_no_more_than_the_policy_allows() {
 
 #[test]
 fn a_download_must_be_listed_and_a_local_plugin_only_once_there_is_a_list() {
-    let (digest, listed) = ("ab".repeat(32), format!("plugins: {{sha256: ['sha256:{}']}}", "AB".repeat(32)));
+    let digest = "ab".repeat(32);
+    let listed = format!("plugins: {{sha256: ['sha256:{}']}}", "AB".repeat(32));
     assert_needs("plugins.sha256", "sandbox: {}", &listed, |policy| policy.check_digest(&digest, true));
     assert_needs("plugins.sha256", "plugins: {sha256: []}", "sandbox: {}", |policy| {
         policy.check_digest(&digest, false)

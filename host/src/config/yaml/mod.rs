@@ -35,7 +35,6 @@ enum Shape {
 /// A file that has been parsed, and can point at its own lines.
 pub struct Document {
     file: PathBuf,
-    /// Its one top-level value.
     pub root: Node,
     /// The SHA-256 of its bytes.
     pub digest: String,
@@ -44,7 +43,6 @@ pub struct Document {
 }
 
 impl Document {
-    /// Reads and parses a file.
     pub fn read(file: &std::path::Path) -> Result<Document> {
         let mut bytes = Vec::new();
         let read = std::fs::File::open(file).and_then(|opened| opened.take(MAX_FILE_LEN + 1).read_to_end(&mut bytes));
@@ -113,7 +111,8 @@ fn join_surrogate_escapes(text: &str) -> std::borrow::Cow<'_, str> {
     if !has_pair || serde_json::from_str::<serde::de::IgnoredAny>(text).is_err() {
         return text.into();
     }
-    let (mut joined, mut rest) = (String::new(), text);
+    let mut joined = String::new();
+    let mut rest = text;
     while let Some(at) = rest.find('\\') {
         let (before, escape) = rest.split_at(at);
         let pair = escape.get(..PAIR_LEN).and_then(|pair| serde_json::from_str::<char>(&format!("\"{pair}\"")).ok());

@@ -21,7 +21,6 @@ const VALUE_LEN: usize = 32;
 /// The error is a line, and what is wrong there.
 type Syntax<T> = Result<T, (usize, String)>;
 
-/// Parses the one document of a file.
 pub fn read(text: &str) -> Syntax<Node> {
     let max_expanded = BASE_EXPANDED_LEN.saturating_add(text.len().saturating_mul(EXPANDED_LEN_PER_BYTE));
     let max_expanded = max_expanded.min(MAX_EXPANDED_LEN);
@@ -73,7 +72,8 @@ impl<'a> NodeReader<'a> {
                     self.anchors.get(&anchor).ok_or((line, "an alias can't stand inside its own anchor".into()))?;
                 self.expanded += node.size();
                 if self.expanded > self.max_expanded {
-                    let (most, fix) = (self.max_expanded >> 20, "Use fewer of them inside anchors, or split the file");
+                    let most = self.max_expanded >> 20;
+                    let fix = "Use fewer of them inside anchors, or split the file";
                     return Err((line, format!("aliases expand to over {most} MiB. {fix}")));
                 }
                 return if depth + node.depth() > MAX_DEPTH { too_deep() } else { Ok(node.clone()) };
@@ -111,7 +111,9 @@ impl<'a> NodeReader<'a> {
     }
 
     fn map(&mut self, depth: usize) -> Syntax<Shape> {
-        let (mut entries, mut merged, mut keys) = (Vec::new(), Vec::new(), HashSet::new());
+        let mut entries = Vec::new();
+        let mut merged = Vec::new();
+        let mut keys = HashSet::new();
         loop {
             let (key, line) = match self.next()? {
                 (Event::MappingEnd, _) => break,

@@ -126,7 +126,9 @@ impl Applier<'_> {
             self.successors.extend(late.as_ref().and_then(grants_of).map(|grants| (key, grants)));
             let now = late.as_ref().unwrap_or(step);
             self.run_deletes_before(now).await?;
-            if let (Some((number, _)), true) = (&mut self.operations.progress, is_counted(step)) {
+            if let Some((number, _)) = &mut self.operations.progress
+                && is_counted(step)
+            {
                 *number += 1;
             }
             self.perform(now).await
@@ -205,7 +207,9 @@ impl Applier<'_> {
             }
             (Work::Change { id }, _) => return self.operations.update(step, *id).await.map(Some),
         };
-        if let (Some(old), true) = (replaced, goes_first) {
+        if let Some(old) = replaced
+            && goes_first
+        {
             self.operations.precheck(step, Mode::Precheck).await?;
             let successor = step.replacement.as_ref().map(|plan| &plan.inputs);
             self.operations.delete(old, None, successor).await?;
@@ -230,7 +234,6 @@ fn nothing_was_run(error: Error) -> Error {
     error.advise("Nothing was run")
 }
 
-/// Whether a step has a number in the run's progress.
 fn is_counted(step: &Step) -> bool {
     step.may_run() || step.provisional.is_some()
 }

@@ -117,7 +117,8 @@ impl Operations<'_> {
                 let all = self.state.entries.keys().copied();
                 let marks = self.mark_as_maybe_deleted(|_, entry| names.contains(&entry.name), all);
                 self.state.finish([marks, vec![(id, None)]].concat())?;
-                let (name, loss) = (inert_name(&entry.name), Deleted::describe_loss(&names));
+                let name = inert_name(&entry.name);
+                let loss = Deleted::describe_loss(&names);
                 bail!("{name}: {loss}. The state says so, and the next apply makes it again")
             }
             Applied::Deleted(Deleted::Unknown) => {
@@ -139,7 +140,8 @@ impl Operations<'_> {
         made.map(|(id, entry)| (id, Some(Entry { interrupted: Some(Interrupted::Delete), ..entry.clone() }))).collect()
     }
 
-    /// Like [`Operations::run`], for an entry that exists. If the operation fails, the entry keeps the mark that is left.
+    /// Like [`Operations::run`], for an entry that exists. If the operation fails, the entry keeps the mark that is
+    /// left.
     async fn run_on_entry(
         &mut self,
         noted: Pending,
@@ -166,7 +168,8 @@ impl Operations<'_> {
         request: ApplyRequest<'_>,
     ) -> Result<Result<Applied, Failure>> {
         let engine = self.engine;
-        let (name, operation) = (&noted.name.clone(), &noted.operation.clone());
+        let name = &noted.name.clone();
+        let operation = &noted.operation.clone();
         if engine.provider.services().is_cancelled() {
             bail!("interrupted before the {operation} of {}", inert_name(name));
         }

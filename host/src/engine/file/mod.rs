@@ -23,7 +23,6 @@ use crate::model::value::{Asset, Content, Path, Value};
 use crate::provider::ResourceType;
 
 const DEFAULTS: &str = "defaults";
-/// The key of the resources.
 pub const RESOURCES: &str = "resources";
 const TOP_KEYS: [&str; 3] = [DEFAULTS, "packages", RESOURCES];
 const TYPE: &str = "type";
@@ -53,7 +52,6 @@ impl ResourceOptions {
     }
 }
 
-/// One resource of the file.
 #[derive(Clone)]
 pub struct FileResource {
     /// Its key under `resources`.
@@ -83,7 +81,6 @@ pub struct FileHead {
     pub secrets_may_be_unset: bool,
 }
 
-/// The whole file.
 pub struct ResourceFile {
     /// Kept so that a later mistake can be given its line.
     pub document: Arc<Document>,
@@ -99,12 +96,12 @@ pub fn resource_path(name: &str) -> Path {
 }
 
 impl FileHead {
-    /// Reads the file and its defaults.
     pub fn read(path: &std::path::Path, policies: &[Policy], may_be_unset: bool) -> Result<FileHead> {
         if !policies.is_empty() {
             refuse_link_out(path)?;
         }
-        let (document, root) = (Document::read(path)?, Path::default());
+        let document = Document::read(path)?;
+        let root = Path::default();
         let keys =
             document.root.entries().ok_or_else(|| document.error(&root, "expected a map with the key `resources`"))?;
         // Keys that start with `x-` are a place for anchors.
@@ -123,7 +120,8 @@ impl FileHead {
             }
             Some(_) => {}
         }
-        let (mut secret_names, at) = (BTreeSet::new(), root.key(DEFAULTS));
+        let mut secret_names = BTreeSet::new();
+        let at = root.key(DEFAULTS);
         let typed = document.root.get(DEFAULTS).map(|node| node.to_value(&Type::Object(defaults_object().clone())));
         let mut defaults = typed.unwrap_or_default();
         if !defaults.is_null() {
@@ -152,7 +150,8 @@ impl FileHead {
 /// command could have left one, to have us read, and quote in errors, a file that it may not.
 fn refuse_link_out(path: &std::path::Path) -> Result<()> {
     let path = std::path::absolute(path)?;
-    let (file, working_dir) = (paths::resolve(&path), std::env::current_dir()?);
+    let file = paths::resolve(&path);
+    let working_dir = std::env::current_dir()?;
     if file.leaves(&paths::real(path.parent().unwrap_or(&path))) || file.leaves(&working_dir) {
         bail!(
             "{} is a link that leaves the project, which a policy doesn't allow. Name its target with --file",
@@ -177,12 +176,13 @@ fn check_aliases(document: &Document, resources: &[FileResource]) -> Result<()> 
 }
 
 fn read_resource(secrets: &mut SecretReader<'_>, name: &str, node: &Node, types: &Types) -> Result<FileResource> {
-    let (at, document) = (resource_path(name), secrets.document);
+    let at = resource_path(name);
+    let document = secrets.document;
     let token = node.get(TYPE).and_then(|node| node.to_value(&Type::Word).to_text());
     let kind = types
         .named(token.as_deref().unwrap_or(kinds::DEFAULT))
         .map_err(|error| document.blame(&at.key(TYPE), error))?;
-    let Some(keys) = node.entries().filter(|_| !node.is_blank()) else {
+    let (Some(keys), true) = (node.entries(), !node.is_blank()) else {
         return Err(document.error(&at, "expected its inputs, such as `create`, indented beneath it"));
     };
     let options = ResourceOptions::read(document, name, node)?;

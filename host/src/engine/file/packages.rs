@@ -15,7 +15,8 @@ use crate::model::value::{Path, Value};
 use crate::provider::scope::grants::wholly_readable;
 use crate::support::background::blocking;
 
-/// One of the `packages` of `wasmcmd.yaml`. Its resources have the `type` `KEY:Type`, and their inputs under `properties`.
+/// One of the `packages` of `wasmcmd.yaml`. Its resources have the `type` `KEY:Type`, and their inputs under
+/// `properties`.
 #[derive(Declared)]
 #[declared(token = "index:PackageUse")]
 pub struct PackageUse {
@@ -37,13 +38,15 @@ impl FileHead {
         policies: &[Policy],
         stored: impl Fn(&str) -> Option<Arc<Package>>,
     ) -> Result<Vec<Configured>> {
-        let (document, mut configured) = (&self.document, Vec::new());
+        let document = &self.document;
+        let mut configured = Vec::new();
         let Some(listed) = document.root.get(PACKAGES) else { return Ok(configured) };
         let listed = listed
             .entries()
             .ok_or_else(|| document.error(&Path::of(PACKAGES), "expected a map from keys to packages"))?;
         for (key, node) in listed {
-            let (at, mut given) = (Path::of(PACKAGES).key(key), node.to_value(&PackageUse::ty()));
+            let at = Path::of(PACKAGES).key(key);
+            let mut given = node.to_value(&PackageUse::ty());
             if key.contains(':') || ["wasmcmd", "local", "remote"].contains(&key) {
                 return Err(
                     document.error(&at, "this key would make its types look like wasmcmd's own. Choose another")
@@ -56,8 +59,8 @@ impl FileHead {
                     .await
                     .map_err(|error| document.blame(&at, error))?,
             };
-            let (at, typed) =
-                (at.key(PackageUse::CONFIG), node.get(PackageUse::CONFIG).filter(|node| !node.is_blank()));
+            let at = at.key(PackageUse::CONFIG);
+            let typed = node.get(PackageUse::CONFIG).filter(|node| !node.is_blank());
             let mut config =
                 typed.map_or_else(Value::empty_map, |node| node.to_value(&Type::Object(package.config.clone())));
             SecretReader { document, policies, names: &mut self.secret_names, may_be_unset: self.secrets_may_be_unset }
@@ -83,8 +86,8 @@ async fn load(
     if !origin.is_download() && !policies.is_empty() {
         wholly_readable(project, policies, origin.source.as_ref())?;
     }
-    let (project, ceilings): (_, Vec<_>) =
-        (project.to_path_buf(), policies.iter().map(Policy::source_ceiling).collect());
+    let project = project.to_path_buf();
+    let ceilings: Vec<_> = policies.iter().map(Policy::source_ceiling).collect();
     blocking(move || Package::load(Definition::of(&origin.read(&project, &ceilings)?, origin)).map(Arc::new)).await
 }
 

@@ -6,26 +6,20 @@ use crate::model::value::{Path, Secret, Segment, Value};
 use crate::provider::record::observation::fingerprint_key;
 use crate::provider::{Record, ResourceType};
 
-/// The key of a map that stands for an output.
 const OUTPUT_KEY: &str = Secret::OUTPUT;
 /// What a resource's id is called among its outputs.
 const ID: &str = "id";
 
-/// One output of one resource.
 #[derive(Clone)]
 pub struct OutputName {
-    /// The resource.
     pub resource: String,
     /// The place among its outputs. The root is all of them.
     pub path: Path,
 }
 
-/// An input that takes an output.
 #[derive(Clone)]
 pub struct Reference {
-    /// The input.
     pub at: Path,
-    /// The output.
     pub output: OutputName,
 }
 

@@ -15,7 +15,6 @@ use crate::model::error::Result;
 use crate::model::schema::{Completeness, Field, Input, Object, conform};
 use crate::model::value::{Path, Value};
 
-/// The safeguards of one file.
 #[derive(Default)]
 pub struct Safeguards {
     /// Whether each resource is protected, and its deciders, under its key and under each of its aliases.

@@ -14,7 +14,6 @@ pub const SECRET_KEY: &str = "$secretEnv";
 
 /// Reads the secrets of one file, as far as the policies allow.
 pub struct SecretReader<'a> {
-    /// The file.
     pub document: &'a Document,
     /// These bound which variables are read.
     pub policies: &'a [Policy],

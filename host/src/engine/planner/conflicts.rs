@@ -26,7 +26,6 @@ pub struct Doomed {
 /// What must happen before a step makes its thing.
 #[derive(Default)]
 pub struct Clearance {
-    /// The entries that are deleted first.
     pub first: Vec<usize>,
     /// The other resources among them.
     waits_for: Vec<String>,
@@ -92,7 +91,8 @@ impl Doomed {
         for (sameness, _, &id) in self.index.matches(&identity) {
             let is_own = [step.predecessor(), step.resumes].contains(&Some(id));
             let (Some(entry), false) = (state.entries.get(&id), is_own) else { continue };
-            let (old, is_removal) = (&entry.name, self.removals.contains(&id));
+            let old = &entry.name;
+            let is_removal = self.removals.contains(&id);
             let refuse = |reason: String| Err(document.error(&resource_path(&step.name), reason));
             // The old thing of its own key goes first, as it would have in the run that replaced it.
             if entry.replaced && *old == step.name && step.makes().is_some() && sameness != Sameness::UntilOutputs {

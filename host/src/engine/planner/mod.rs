@@ -48,7 +48,9 @@ impl Planner<'_> {
             let id = current.remove(wanted.name.as_str());
             let is_producer = producers.contains(&wanted.name);
             if !engine.options.covers(&wanted.name) {
-                if let (Some(id), true) = (id, is_producer) {
+                if let Some(id) = id
+                    && is_producer
+                {
                     handed.insert(wanted.name, ResolvedOutputs::recorded(engine, &state.entries[&id])?);
                 }
                 continue;

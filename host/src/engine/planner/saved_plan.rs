@@ -16,7 +16,6 @@ use crate::model::digest::sha256;
 use crate::model::error::{Context, Result, bail, error};
 use crate::model::value::{Secrecy, Value};
 
-/// The format of the file.
 const VERSION: u32 = 1;
 /// What to do about a plan that no longer holds.
 const ADVICE: &str = "Plan again, and review that";
@@ -24,7 +23,6 @@ const ADVICE: &str = "Plan again, and review that";
 /// A digest of each thing that a plan was made from, by what to call it.
 pub type Basis = BTreeMap<String, String>;
 
-/// What was reviewed.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SavedPlan {
@@ -32,7 +30,6 @@ pub struct SavedPlan {
     basis: Basis,
     /// The digest of each plugin that was loaded.
     plugins: BTreeSet<String>,
-    /// The flags that it was made with.
     #[serde(rename = "choices")]
     pub options: RunOptions,
     /// By the resource's name. A delete is under `deletes`, since one name can have both.
@@ -40,7 +37,6 @@ pub struct SavedPlan {
     deletes: BTreeSet<String>,
 }
 
-/// One step that isn't a delete.
 #[derive(PartialEq, Serialize, Deserialize)]
 struct ReviewedStep {
     action: String,
@@ -111,7 +107,6 @@ impl SavedPlan {
         write().context(|| format!("can't write {}", path.display()))
     }
 
-    /// Reads one.
     pub fn read(path: &Path) -> Result<SavedPlan> {
         let bytes = std::fs::read(path).context(|| format!("can't read {}", path.display()))?;
         let review = serde_json::from_slice(&bytes).ok().filter(|review: &SavedPlan| review.version == VERSION);

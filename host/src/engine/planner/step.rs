@@ -15,12 +15,10 @@ pub struct Step {
     pub name: String,
     pub ty: Arc<ResourceType>,
     pub work: Work,
-    /// The provider's plan for that work.
     pub plan: Plan,
     /// If a change ends in a replace, the plan for the new thing.
     pub replacement: Option<Box<Plan>>,
     pub outline: Outline,
-    /// Whether it will be protected.
     pub protect: bool,
     /// What changes of its key and its `protect`, which are only saved.
     pub relabelled: Vec<Change>,
@@ -63,7 +61,6 @@ pub struct Displaced {
     /// Whether it is deleted before the new one is created.
     pub goes_first: bool,
     pub reason: ReplaceReason,
-    /// The verdict of the guards that refuse to delete it.
     pub refusal: Option<Verdict>,
 }
 
@@ -119,7 +116,6 @@ impl Step {
         if let Work::Create { .. } = self.work { Some(&self.plan) } else { self.replacement.as_deref() }
     }
 
-    /// The word for it in a plan.
     pub fn action(&self) -> &'static str {
         match self.decision() {
             _ if self.verdict().is_some_and(|verdict| verdict.action == Action::Refuse) => Action::Refuse.name(),

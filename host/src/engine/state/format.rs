@@ -7,15 +7,12 @@ use serde_json::value::RawValue;
 
 use crate::provider::Interrupted;
 
-/// The oldest format that is read.
 pub const FIRST_VERSION: u32 = 1;
 /// The format that is written. Each only adds keys to the one before.
 pub const LATEST_VERSION: u32 = 3;
 
-/// One resource in the state.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Entry {
-    /// Its name in the file.
     pub name: String,
     /// The token of its kind.
     #[serde(rename = "type")]
@@ -29,7 +26,6 @@ pub struct Entry {
     /// Its `name` input was generated, and so is kept until it is replaced.
     #[serde(default, rename = "generatedName", skip_serializing_if = "std::ops::Not::not")]
     pub generated_name: bool,
-    /// It may not be deleted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub protect: bool,
     /// The step on it whose outcome isn't known.
@@ -103,7 +99,6 @@ pub struct Snapshot<E> {
     /// That file's path from the root of its repository, if it is in one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
-    /// The stack that it belongs to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stack: Option<String>,
     /// Goes into the hash of each secret.
@@ -123,9 +118,7 @@ pub struct Snapshot<E> {
 /// One line of the journal. Entries are known by their position in the snapshot, or a later number.
 #[derive(Serialize, Deserialize)]
 pub struct Edit {
-    /// The state's serial once this is applied.
     pub serial: u64,
-    /// The step that is running from now on.
     pub pending: Vec<Pending>,
     /// The entries to store, and with `None` those to remove.
     pub entries: Vec<(usize, Option<Entry>)>,

@@ -36,10 +36,8 @@ const JOURNAL_FROM_LEN: usize = 64 << 10;
 /// Entries to store, and with `None` to remove, by their number.
 pub type Edits = Vec<(usize, Option<Entry>)>;
 
-/// Takes a warning about a state.
 pub type Warn = fn(String);
 
-/// An open state.
 pub struct State {
     warn: Warn,
     location: Location,
@@ -90,7 +88,6 @@ impl State {
         }
     }
 
-    /// Locks and reads a state that must exist.
     pub fn open_existing(location: Location, warn: Warn) -> Result<State> {
         if !location.may_exist() {
             bail!("there is no {location}. Name the state with --state");
@@ -226,7 +223,6 @@ impl State {
         Ok(())
     }
 
-    /// The edits that mark a step as interrupted.
     fn marks_for(&self, Pending { name, interrupted, replaced, attempt, .. }: Pending) -> Edits {
         let mark = |entry: Entry| Some(Entry { interrupted: interrupted.clone(), ..entry });
         match attempt {
@@ -277,7 +273,6 @@ impl State {
         self.entries.last_key_value().map_or(0, |(id, _)| id + 1).max(self.unused_id)
     }
 
-    /// Notes a step before it runs.
     pub fn begin(&mut self, step: Pending) -> Result<()> {
         self.stored.is_noting_a_step = true;
         self.commit(vec![step], Vec::new()).inspect(|()| self.stored.is_noting_a_step = false)
@@ -401,7 +396,8 @@ impl State {
         entries.sort_by_key(&rank);
         // What isn't known to exist is stored as a pending step, and not as a resource.
         let as_pending = |mut attempt: Entry| {
-            let (name, interrupted) = (attempt.name.clone(), attempt.interrupted.take());
+            let name = attempt.name.clone();
+            let interrupted = attempt.interrupted.take();
             Pending { name, operation: "create".into(), interrupted, replaced: false, attempt: Some(attempt) }
         };
         self.pending.extend(entries.extract_if(.., |entry| is_attempt(entry)).map(as_pending));

@@ -35,7 +35,8 @@ impl State {
     /// Leaves the state in a new file in the working directory, since its bucket failed with `cause`. The error says
     /// how to put it back.
     pub(super) fn rescue(&self, cause: &Error) -> Error {
-        let (name, location) = (format!("wasmcmd.rescued-{}.json", random_hex(4)), &self.location);
+        let name = format!("wasmcmd.rescued-{}.json", random_hex(4));
+        let location = &self.location;
         let save =
             || -> Result<()> { Ok(StateFiles::at(&std::path::absolute(&name)?)?.replace_snapshot(&self.snapshot()?)?) };
         let advice = match (save(), &self.store) {

@@ -53,14 +53,17 @@ impl State {
     pub fn claim(&mut self, mut owner: StateOwner, has_moved: bool) -> Result<()> {
         let is_own = self.owner.may_be(&owner);
         if !(is_own || has_moved || self.entries.is_empty()) {
-            let (state, other) = (&self.location, &self.owner);
+            let state = &self.location;
+            let other = &self.owner;
             bail!(
                 "{state} holds the resources of {other}, not of {owner}, so nothing was run. Name that file with --file, \
                  or give this one its own state with --state. If the file was renamed or moved, add --adopt-state"
             );
         }
         // A copy of the project without its repository must not make the state forget the path.
-        owner.path = owner.path.or(self.owner.path.clone().filter(|_| is_own));
+        if is_own && owner.path.is_none() {
+            owner.path = self.owner.path.clone();
+        }
         if self.exists && owner != self.owner {
             self.edit(Vec::new());
         }

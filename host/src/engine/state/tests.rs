@@ -9,7 +9,8 @@ use crate::testing::seeded;
 
 fn entry(name: usize, padding: usize) -> Entry {
     let outputs = serde_json::value::to_raw_value(&"x".repeat(padding)).unwrap();
-    let (name, kind) = (name.to_string(), "local:Command".into());
+    let name = name.to_string();
+    let kind = "local:Command".into();
     Entry {
         name,
         kind,
@@ -55,9 +56,11 @@ fn a_second_run_is_refused_until_the_first_has_ended() {
 #[test]
 fn a_journal_line_that_was_cut_short_leaves_its_step_pending() {
     let folder = tempfile::tempdir().unwrap();
-    let (path, journal) = (folder.path().join("state"), folder.path().join("state.journal"));
+    let path = folder.path().join("state");
+    let journal = folder.path().join("state.journal");
     let mut state = large_state(&path);
-    let (operation, attempt) = ("create".to_string(), Some(entry(1, 1)));
+    let operation = "create".to_string();
+    let attempt = Some(entry(1, 1));
     state
         .begin(Pending {
             name: "1".into(),
@@ -86,7 +89,8 @@ proptest! {
     fn what_is_read_back_is_what_was_stored(steps in prop::collection::vec(any::<(Option<prop::sample::Index>, bool)>(), 1..12)) {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("state");
-        let (mut state, mut expected) = (large_state(&path), vec!["0".to_string()]);
+        let mut state = large_state(&path);
+        let mut expected = vec!["0".to_string()];
         for (number, (removed, reopens)) in (1..).zip(steps) {
             let edit = match removed.filter(|_| !expected.is_empty()).map(|at| at.index(expected.len())) {
                 Some(at) => {

@@ -7,7 +7,6 @@ pub const OPT_OUT: &str = "To run it unconfined, set `sandbox: {enabled: false}`
 
 /// The helper that suits one host, and what else a confined command there needs to know.
 pub struct Helper {
-    /// The program's bytes.
     pub program: Vec<u8>,
     /// Their SHA-256, which names the copy on the host and shows that it is intact.
     pub digest: String,

@@ -10,7 +10,6 @@ use crate::output::Log;
 /// A host to work on, with all that the work needs.
 #[derive(Clone, Copy)]
 pub struct Remote<'a> {
-    /// Where sessions come from.
     pub pool: &'a Pool,
     /// How to reach the host, and as whom.
     pub connection: &'a Connection,

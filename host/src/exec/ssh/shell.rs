@@ -37,7 +37,6 @@ pub fn printf(bytes: &[u8]) -> String {
 
 /// A running `sh` on the host, which reads scripts from its stdin.
 pub struct RemoteShell {
-    /// The session that it runs in.
     pub session: SessionChannel,
     /// Its process id on the host, by which its descendants are found.
     pub process_id: u32,
@@ -76,7 +75,8 @@ impl Remote<'_> {
     /// Waits for a new shell to announce its process id, and answers `sudo`'s prompt meanwhile. `None` if no
     /// shell started.
     async fn greeting(self, session: &mut SessionChannel) -> Result<Option<u32>> {
-        let (mut heard, mut prompts) = (String::new(), 0);
+        let mut heard = String::new();
+        let mut prompts = 0;
         while heard.len() < MAX_REPLY_LEN {
             match session.reader.wait().await {
                 Some(ChannelMsg::Data { data } | ChannelMsg::ExtendedData { data, .. }) => {
@@ -134,7 +134,6 @@ impl Remote<'_> {
 }
 
 impl RemoteShell {
-    /// Sends text to its stdin.
     pub async fn send(&self, text: String) -> Result<()> {
         Ok(self.session.writer.data_bytes(text).await?)
     }
@@ -166,10 +165,11 @@ impl RemoteShell {
         self.next_go().await
     }
 
-    /// Waits for the next [`GO`] of a script that was already sent, and returns what [`RemoteShell::until_go`]
-    /// does.
+    /// Waits for the next [`GO`] of a script that was already sent, and returns what [`RemoteShell::until_go`] does.
     pub async fn next_go(&mut self) -> Result<Result<String, String>> {
-        let (mut printed, mut complaints, end) = (Vec::new(), Vec::new(), format!("{GO}\n"));
+        let mut printed = Vec::new();
+        let mut complaints = Vec::new();
+        let end = format!("{GO}\n");
         while printed.len() + complaints.len() < MAX_REPLY_LEN {
             match self.session.reader.wait().await.ok_or_else(|| error!("the connection was lost"))? {
                 ChannelMsg::Data { data } => printed.extend_from_slice(&data),

@@ -45,7 +45,6 @@ pub fn warn(text: impl std::fmt::Display) {
 pub struct Console(pub Outlet);
 
 impl Console {
-    /// Prints a line.
     pub fn line(self, text: impl AsRef<str>) {
         print::print(self.0, &format!("{}\n", text.as_ref()));
     }
@@ -65,7 +64,8 @@ impl Console {
     /// Shows a log under `name`, until it ends.
     pub async fn show(self, name: &str, mut messages: UnboundedReceiver<Message>) {
         let name = inert_name(name);
-        let (started, redraws) = (Instant::now(), self.redraws());
+        let started = Instant::now();
+        let redraws = self.redraws();
         let mut has_timer = false;
         loop {
             let next =

@@ -75,9 +75,13 @@ pub async fn main() -> Result<ExitCode> {
 
 fn print_schema(name: SchemaName) {
     let registry: crate::provider::Registry = kinds::built_in().collect();
-    let (all, provider, policy) = (registry.schemas(), provider_object(), &**PolicyFile::object());
+    let all = registry.schemas();
+    let provider = provider_object();
+    let policy = &**PolicyFile::object();
     let resources: Vec<_> = all.iter().copied().filter(|schema| schema.role == Role::Resource).collect();
-    let (options, used, [manifest, field]) = (&**ResourceOptions::object(), &**PackageUse::object(), declarations());
+    let options = &**ResourceOptions::object();
+    let used = &**PackageUse::object();
+    let [manifest, field] = declarations();
     let text = match name {
         SchemaName::File => {
             format!("{:#}", json_schema::resources_file(&resources, kinds::DEFAULT, defaults_object(), options, used))

@@ -11,7 +11,8 @@ pub async fn uninterrupted<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 
 /// Runs `work`. Ctrl-C ends its commands, and lets it record what it has done.
 pub async fn interruptible<T>(cancel: impl Fn(), work: impl Future<Output = Result<T>>) -> Result<T> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     tokio::pin!(work);
     tokio::select! {
         biased;

@@ -41,7 +41,6 @@ impl Report {
         }
     }
 
-    /// Adds an item to one of the document's lists.
     pub fn add(&self, list: &str, item: impl FnOnce() -> Json) {
         self.edit(|json| {
             json[list].as_array_mut().into_iter().zip([item()]).for_each(|(items, item)| items.push(item))

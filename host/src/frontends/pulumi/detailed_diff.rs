@@ -10,7 +10,6 @@ use crate::inputs::{Deciding, Observations};
 use crate::model::value::{Change, Path, Value};
 use crate::provider::{Decision, Plan, Record};
 
-/// The answer to Diff for the plan of an update.
 pub fn of(plan: &Plan, decision: &Decision, old: &Record) -> DiffResponse {
     // Drift is the one change at an output, and the engine shows it as added unless there is an old side.
     let mut before = old.inputs.clone();
@@ -29,7 +28,8 @@ pub fn response<'a>(
     new: &Value,
 ) -> DiffResponse {
     let mut detailed = BTreeMap::new();
-    let (mut diffs, mut replaces) = (BTreeSet::new(), BTreeSet::new());
+    let mut diffs = BTreeSet::new();
+    let mut replaces = BTreeSet::new();
     for (change, own) in changes {
         // The engine's display can't look inside an unknown, so the path stops there.
         let whole = change.path.spellable();

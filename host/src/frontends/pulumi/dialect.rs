@@ -28,7 +28,6 @@ const ALWAYS_REPLACED: &str = "remote:CopyFile";
 /// How much of a failed script an error quotes.
 const MAX_SCRIPT_QUOTED: usize = 4096;
 
-/// Which package the provider serves.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dialect {
     /// `wasmcmd`.
@@ -43,13 +42,11 @@ impl Dialect {
         if program.ends_with("pulumi-resource-command") { Dialect::Upstream } else { Dialect::Native }
     }
 
-    /// The version to report. The engine warns about one below what the official SDK asks for, and
-    /// not about none.
+    /// The version to report. The engine warns about one below what the official SDK asks for, and not about none.
     pub fn version(self) -> &'static str {
         if self == Dialect::Native { crate::VERSION } else { "" }
     }
 
-    /// The Pulumi schema of the package.
     pub fn package_schema(self) -> serde_json::Value {
         let registry = self.configure(Value::Null, Vec::new()).types;
         let (name, provider) = match self {
@@ -84,7 +81,6 @@ impl Dialect {
         }
     }
 
-    /// What a checked configuration asks of the provider.
     pub fn configure(self, config: Value, policies: Vec<Policy>) -> Config {
         let options = self.options();
         if self == Dialect::Native {
@@ -135,7 +131,8 @@ impl Dialect {
     }
 }
 
-/// `ty` with only pulumi-command's fields, and its idea of what a change means. What a program can't ask for is implied.
+/// `ty` with only pulumi-command's fields, and its idea of what a change means. What a program can't ask for is
+/// implied.
 fn as_upstream(mut ty: ResourceType, config: &Value, policies: &[Policy]) -> ResourceType {
     let native = &ty.schema;
     let is_remote = ty.is_remote();

@@ -24,9 +24,8 @@ impl Engine {
     }
 }
 
-/// Forwards messages in order until the log is dropped. Whatever arrives during one call goes into
-/// the next, so a flood costs few calls. Only progress is ephemeral: a CI log shows just one line of
-/// an ephemeral batch.
+/// Forwards messages in order until the log is dropped. Whatever arrives during one call goes into the next, so a flood
+/// costs few calls. Only progress is ephemeral: a CI log shows just one line of an ephemeral batch.
 pub async fn forward(mut engine: Option<Engine>, urn: &str, mut messages: UnboundedReceiver<Message>) {
     let kind = |message: &Message| (message.level == Level::Warning, message.level == Level::Status);
     let mut next = None;

@@ -12,14 +12,14 @@ pub enum LastCall {
     Check,
     /// The next Diff only labels the row of a refresh, which found these inputs to have drifted.
     Read(Vec<Change>),
-    /// With the fingerprint of the two sides, since Update is not told what Diff decided. The plan's inputs are left out.
+    /// With the fingerprint of the two sides, since Update is not told what Diff decided. The plan's inputs are left
+    /// out.
     Diff(String, Box<Plan>),
 }
 
 /// The provider's memory of one deployment. Resources are known by their URN.
 #[derive(Default)]
 pub struct Memory {
-    /// The last call about each resource.
     pub last_calls: HashMap<String, LastCall>,
     /// The resources whose old thing still exists, so that a Create makes a replacement beside it.
     pub still_standing: HashSet<String>,

@@ -7,7 +7,8 @@ use tokio::net::TcpStream;
 #[cfg(not(target_os = "linux"))]
 pub fn is_trusted(stream: &TcpStream) -> bool {
     let Ok(peer) = stream.peer_addr() else { return false };
-    let (user, own) = (rustix::process::geteuid().as_raw().to_string(), format!("^{}", std::process::id()));
+    let user = rustix::process::geteuid().as_raw().to_string();
+    let own = format!("^{}", std::process::id());
     let mut lsof = std::process::Command::new("/usr/sbin/lsof");
     lsof.args(["-nPt", "-a", "-u", &user, "-p", &own, &format!("-iTCP@{peer}")])
         .output()
@@ -72,7 +73,8 @@ mod linux {
             interface_id: 0,
             cookie: ANY_COOKIE,
         };
-        let (extensions, states) = (ExtensionFlags::empty(), StateFlags::all());
+        let extensions = ExtensionFlags::empty();
+        let states = StateFlags::all();
         let request = InetRequest { family: AF_INET, protocol: IPPROTO_TCP, extensions, states, socket_id };
         let mut message = NetlinkMessage::from(SockDiagMessage::InetRequest(request));
         message.header.flags = NLM_F_REQUEST;
@@ -88,7 +90,8 @@ mod linux {
         let table = std::fs::read_to_string("/proc/net/tcp").ok()?;
         let mut rows = table.lines().map(|row| row.split_whitespace().collect::<Vec<_>>());
         let row = rows.find(|row| row.len() > 9 && row[1] == spell(far) && row[2] == spell(near))?;
-        let (user, inode) = (row[7], row[9]);
+        let user = row[7];
+        let inode = row[9];
         Some((user.parse().ok()?, inode.parse().ok()?))
     }
 

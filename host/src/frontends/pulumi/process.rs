@@ -23,7 +23,6 @@ const SHUTDOWN_GRACE: Duration = Duration::from_millis(4500);
 pub struct Process {
     pub dialect: Dialect,
     pub services: Arc<Services>,
-    /// Where its log goes.
     pub engine: Mutex<Option<Engine>>,
     /// The package that it serves in place of its dialect's, once the engine has named one.
     pub package: Mutex<Option<Arc<Package>>>,
@@ -36,7 +35,6 @@ pub struct Process {
     working: tokio::sync::RwLock<()>,
 }
 
-/// What a call is about.
 pub struct RequestTarget<'a> {
     role: Role,
     /// With the kind's token as the engine spells it.

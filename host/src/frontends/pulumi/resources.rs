@@ -38,8 +38,8 @@ impl Process {
         self.with(RequestTarget::function(tok), work).await
     }
 
-    /// Answers Check. The engine checks a second time, with no old inputs, once it has settled on a replace. That is the
-    /// last moment before it may delete the old thing, so the replacement is planned then.
+    /// Answers Check. The engine checks a second time, with no old inputs, once it has settled on a replace. That is
+    /// the last moment before it may delete the old thing, so the replacement is planned then.
     pub async fn check_resource(&self, request: CheckRequest) -> Result<CheckResponse> {
         let CheckRequest { urn, olds, news, random_seed, autonaming } = request;
         let wanted = match autonaming {

@@ -7,17 +7,13 @@ use crate::model::error::Result;
 use crate::model::schema::declaration::{Field, Object, Role, Schema, Type};
 use crate::model::value::{Secrecy, Value};
 
-/// A package as Pulumi sees it.
 pub struct PulumiPackage<'a> {
     /// The first part of each of its tokens.
     pub name: &'a str,
-    /// Its resources and functions.
     pub kinds: &'a [&'a Schema],
-    /// The provider's configuration.
     pub provider: &'a Object,
 }
 
-/// The name of our own package.
 pub const OWN_PACKAGE: &str = "wasmcmd";
 /// The package whose resources move to ours without being replaced.
 pub const UPSTREAM_PACKAGE: &str = "command";
@@ -63,7 +59,8 @@ impl PulumiPackage<'_> {
     /// The schema, as `GetSchema` returns it.
     pub fn to_json(&self) -> Json {
         let mut writer = PackageWriter { name: self.name, types: serde_json::Map::new() };
-        let (mut resources, mut functions) = (serde_json::Map::new(), serde_json::Map::new());
+        let mut resources = serde_json::Map::new();
+        let mut functions = serde_json::Map::new();
         for kind in self.kinds {
             match kind.role {
                 Role::Resource => resources.insert(writer.token(kind.token()), writer.resource(kind)),
@@ -227,7 +224,6 @@ fn number_or_text(checked: &str) -> Json {
     json!({"type": checked, "oneOf": [{"type": "integer"}, {"type": "number"}, {"type": "string"}]})
 }
 
-/// The keys that an SDK demands.
 fn required<'a>(fields: impl IntoIterator<Item = &'a Field>) -> Json {
     fields.into_iter().filter(|field| is_demanded(field)).map(|field| &*field.name).collect()
 }

@@ -41,7 +41,8 @@ pub async fn main() -> Result<ExitCode> {
     }
     let provider = Arc::new(Process::new(services, dialect, engine));
     let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into())?.with_nodelay(Some(true));
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     writeln!(std::io::stdout(), "{}", incoming.local_addr()?.port())?;
 
     let trusted = incoming.filter(|stream| std::future::ready(stream.as_ref().is_ok_and(peer::is_trusted)));

@@ -81,7 +81,9 @@ pub async fn hash_watched(scope: &Scope<'_>, watch: &Marked<Globs>, shell: &Shel
         let folder = grants::readable(scope, &Path::new(dir.expose()).join(&prefix))?;
         starts.insert((prefix, depth), folder);
     }
-    let (filter, log, skipped) = (FileFilter::new(watch.expose())?, scope.log.clone(), grants::never_read(scope, &[]));
+    let filter = FileFilter::new(watch.expose())?;
+    let log = scope.log.clone();
+    let skipped = grants::never_read(scope, &[]);
     let expects_files = !watch.expose().0.is_empty() && !scope.files_may_come;
     blocking(move || {
         let mut files = BTreeMap::new();
@@ -112,7 +114,8 @@ impl ArtifactFolder {
         if !wanted.asset_paths.is_given() && !wanted.archive_paths.is_given() {
             return Ok(None);
         }
-        let (Shell { dir, .. }, Running { sandbox, .. }) = (scope.read(inputs), scope.read(inputs));
+        let Shell { dir, .. } = scope.read(inputs);
+        let Running { sandbox, .. } = scope.read(inputs);
         let spelled = paths::absolute(Path::new(""), dir.expose().as_ref());
         let denied = grants::confinement(scope, &sandbox)?.map(|confinement| confinement.grants.deny);
         let follows_any_link = denied.is_none();

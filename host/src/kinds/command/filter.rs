@@ -67,7 +67,8 @@ fn glob_set(globs: &[String]) -> Result<GlobSet> {
 
 /// Globs for each folder that a match of `pattern` could lie beneath.
 fn folders_on_the_way(pattern: &str) -> Vec<String> {
-    let (mut globs, mut above) = (Vec::new(), String::new());
+    let mut globs = Vec::new();
+    let mut above = String::new();
     let mut parts = pattern.split('/').peekable();
     while let Some(part) = parts.next() {
         // From a part that can span folders, any folder may be on the way.
@@ -83,8 +84,7 @@ fn folders_on_the_way(pattern: &str) -> Vec<String> {
     globs
 }
 
-/// The globs that together mean a pattern in which `**` crosses folders wherever it
-/// stands, as in `**.js`.
+/// The globs that together mean a pattern in which `**` crosses folders wherever it stands, as in `**.js`.
 fn crossing_anywhere(pattern: &str) -> Vec<String> {
     let Some((before, after)) = pattern.split_once("**") else { return vec![pattern.into()] };
     let tails = crossing_anywhere(after.trim_start_matches('*'));

@@ -11,7 +11,6 @@ use crate::model::value::Asset;
 
 /// The token of the resource that runs on this machine.
 pub const LOCAL: &str = "local:Command";
-/// The token of the function.
 pub const RUN: &str = "local:run";
 
 /// The script of the function.
@@ -52,7 +51,6 @@ pub struct Artifacts {
     pub archive: Option<Asset>,
 }
 
-/// The inputs that come first in both resources.
 fn resource_inputs() -> Vec<Field> {
     [
         Scripts::fields(),

@@ -12,12 +12,12 @@ use crate::provider::script::missing::{self, MissingInput, names_in_state_file};
 use crate::provider::script::{CommandInputs, NAME_VARIABLE, PREVIOUS_STREAMS};
 use crate::provider::{DeleteTarget, Record, Scope, ScriptText};
 
-/// The outputs that a script can take.
 const OUTPUTS: [&str; 3] = [Streams::STDOUT, Streams::STDERR, Streams::RESULT];
 
 /// What the `delete` of `record` acts on.
 pub fn delete_target(scope: &Scope<'_>, record: &Record) -> DeleteTarget {
-    let (Scripts { delete, .. }, inputs) = (scope.read(&record.inputs), &record.inputs);
+    let Scripts { delete, .. } = scope.read(&record.inputs);
+    let inputs = &record.inputs;
     if !delete.is_given() {
         return DeleteTarget::default();
     }
@@ -49,7 +49,7 @@ pub fn delete_target(scope: &Scope<'_>, record: &Record) -> DeleteTarget {
 /// One spelling for `dir`, `./dir` and `dir/`, and on this machine for its whole path too.
 fn plain_dir(scope: &Scope<'_>, dir: &Value) -> Value {
     let given = Path::new(dir.as_str().unwrap_or_default());
-    let given = given.strip_prefix(scope.project()).ok().filter(|_| !scope.is_remote()).unwrap_or(given);
+    let given = if scope.is_remote() { given } else { given.strip_prefix(scope.project()).unwrap_or(given) };
     let path: PathBuf = given.components().filter(|part| *part != Component::CurDir).collect();
     if dir.is_unknown() { Value::Unknown } else { path.to_string_lossy().as_ref().into() }
 }
@@ -70,7 +70,8 @@ pub fn delete_names(scope: &Scope<'_>, inputs: &Value, key: &str) -> bool {
 fn named_outputs(text: &ScriptText, record: &Record) -> Value {
     let is_to_come = record.awaits_outputs();
     let named = |key: &'static str| {
-        let (whole, is_unwritten) = (&record.outputs[key], record.why_missing(key) == Some(MissingValue::NeverGiven));
+        let whole = &record.outputs[key];
+        let is_unwritten = record.why_missing(key) == Some(MissingValue::NeverGiven);
         let keys = whole.entries().filter(|(inner, _)| text.names(inner));
         let part: Value = keys.map(|(inner, value)| (inner, value.clone())).collect();
         match whole {
@@ -93,7 +94,8 @@ pub fn keep_named_outputs(scope: &Scope<'_>, old: &Record, record: &mut Record) 
     }
     if record.outputs[Streams::RESULT].as_map().is_some() && delete_names(scope, &record.inputs, Streams::RESULT) {
         let Scripts { delete, .. } = scope.read(&record.inputs);
-        let (text, mut result) = (ScriptText::of(scope, &record.inputs, &delete), record.outputs.take(Streams::RESULT));
+        let text = ScriptText::of(scope, &record.inputs, &delete);
+        let mut result = record.outputs.take(Streams::RESULT);
         for (key, _) in old.outputs[Streams::RESULT].entries().filter(|(key, _)| text.names(key)) {
             if result[key].is_null() || is_blank(&result[key]) {
                 result.set(key, old.outputs[Streams::RESULT].child(key));
@@ -107,7 +109,8 @@ fn is_blank(value: &Value) -> bool {
     value.as_str().is_some_and(|text| text.trim().is_empty())
 }
 
-/// Fails if the `script` called `label`, run with `inputs`, names a value of the `old` record that can't be given to it.
+/// Fails if the `script` called `label`, run with `inputs`, names a value of the `old` record that can't be given to
+/// it.
 pub fn refuse_missing(
     scope: &Scope<'_>,
     label: &str,
@@ -115,7 +118,8 @@ pub fn refuse_missing(
     inputs: &Value,
     old: &Record,
 ) -> Result<()> {
-    let (given, text): (CommandInputs, _) = (scope.read(inputs), || ScriptText::of(scope, inputs, script));
+    let given: CommandInputs = scope.read(inputs);
+    let text = || ScriptText::of(scope, inputs, script);
     if label == Scripts::DELETE
         && given.naming.name.known().is_some_and(|name| name.trim().is_empty())
         && text().names(NAME_VARIABLE)
@@ -140,7 +144,9 @@ pub fn refuse_missing(
         all.extend(MissingInput::of(old, key, variable, Some(MissingValue::NotStored)));
     }
     for (name, value) in old.inputs[Running::ENVIRONMENT].entries() {
-        if let Some(variable) = value.forgotten_variable().filter(|_| text().names(name)) {
+        if let Some(variable) = value.forgotten_variable()
+            && text().names(name)
+        {
             all.push(MissingInput {
                 variable: None,
                 key: "inputs".into(),

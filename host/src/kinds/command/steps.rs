@@ -185,8 +185,7 @@ async fn run_read(scope: &Scope<'_>, scripts: &Scripts, record: &Record) -> Resu
     Ok(execute(scope, Invocation::on(record, Operation::Read, &scripts.read)).await?.stdout)
 }
 
-/// Runs `read` after a step, to take the baseline that drift is measured from. Drift that a plan
-/// kept back stays drift.
+/// Runs `read` after a step, to take the baseline that drift is measured from. Drift that a plan kept back stays drift.
 async fn observe(scope: &Scope<'_>, scripts: &Scripts, record: &mut Record) {
     if !scripts.read.is_given() {
         return;

@@ -17,9 +17,7 @@ use crate::provider::{LiveResource, Machine, Record, Sameness, Scope};
 
 /// How one copy's step stands to the others.
 pub struct Claims<'a> {
-    /// The resource.
     pub scope: &'a Scope<'a>,
-    /// Its record.
     pub record: &'a Record,
     /// The machine that is written to.
     pub machine: Machine,
@@ -30,7 +28,6 @@ pub struct Claims<'a> {
 }
 
 impl Claims<'_> {
-    /// Claims the paths that are about to be written.
     pub fn add<'p>(&self, paths: impl Iterator<Item = &'p String>) -> Result<()> {
         note_writing(self.scope, self.record, self.machine.clone(), paths.map(|path| join(&self.base, path)).collect())
     }
@@ -83,7 +80,8 @@ impl Claims<'_> {
 /// so only the topmost are looked up.
 async fn real_paths(files: &dyn Files, paths: &[String]) -> Result<HashMap<String, String>> {
     let all: HashSet<&str> = paths.iter().map(String::as_str).collect();
-    let (mut folders, mut found) = (HashMap::new(), HashMap::new());
+    let mut folders = HashMap::new();
+    let mut found = HashMap::new();
     for path in paths {
         let folder = folders_above(path).find(|above| all.contains(above)).unwrap_or(split(path).0);
         if !folders.contains_key(folder) {

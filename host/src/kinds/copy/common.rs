@@ -26,7 +26,6 @@ const MAX_DRIFTED_NAMED: usize = 20;
 /// How long a copy that was told to stop gets to remove its temporary files.
 const STOP_GRACE: Duration = Duration::from_secs(3);
 
-/// Checks that the policies allow copies.
 pub fn check_allowed(scope: &Scope<'_>) -> Result<(), Mistake> {
     scope
         .policies()
@@ -72,7 +71,8 @@ pub fn expected(record: &Record) -> HashMap<String, EntryContent> {
 
 /// A line for each of the [`expected`] paths that is otherwise among `files`. A mode counts only if `mode` gives it.
 pub async fn differences(files: &dyn Files, record: &Record) -> Result<Vec<String>> {
-    let (expected, has_mode) = (expected(record), SyncOptions::from_value(&record.inputs).mode.is_some());
+    let expected = expected(record);
+    let has_mode = SyncOptions::from_value(&record.inputs).mode.is_some();
     let paths: Vec<String> = expected.keys().cloned().collect();
     let listing = files.look(&paths, false).await?;
     let now = survey::contents(files, &listing).await?;
@@ -101,7 +101,6 @@ pub fn from_home(path: &str) -> &str {
     }
 }
 
-/// What a record says of its destination.
 pub fn recorded_manifest(record: &Record) -> Manifest {
     manifest::parse(CopyOutputs::from_value(&record.outputs).copied.expose())
 }
@@ -135,13 +134,16 @@ pub async fn on_host<T>(
 ) -> Result<T> {
     check_allowed(scope)?;
     hide_parts_of_paths(scope, record);
-    let (access, attempts): (RemoteAccess, Attempts) = (scope.read(&record.inputs), scope.read(&record.inputs));
-    let (connection, stop) = (grants::connection(scope, &access).await?, CancellationToken::new());
+    let access: RemoteAccess = scope.read(&record.inputs);
+    let attempts: Attempts = scope.read(&record.inputs);
+    let connection = grants::connection(scope, &access).await?;
+    let stop = CancellationToken::new();
     scope.audit("copy", || {
         let path = Placement::from_value(&record.inputs).remote_path;
         serde_json::json!({"operation": operation, "host": connection.to_string(), "remotePath": path.known()})
     })?;
-    let (pool, sudo) = (scope.ssh(), *access.sudo.expose());
+    let pool = scope.ssh();
+    let sudo = *access.sudo.expose();
     let remote = Remote { pool, connection: &connection, sudo, stop: &stop, log: &scope.log };
     // A stalled download or server heeds no stop, so the wait for it has an end of its own.
     let abandoned = async {

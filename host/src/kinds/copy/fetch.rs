@@ -27,7 +27,6 @@ use crate::provider::{Abilities, DeleteTarget, Kind, Machine, Pass, Record, Scop
 /// The kind `remote:CopyFromRemote`.
 pub struct Fetches;
 
-/// Where a fetch writes.
 struct LocalTarget {
     /// The real path, which the policies allow.
     path: PathBuf,
@@ -105,7 +104,9 @@ impl Kind for Fetches {
         }
         let Ok(Some(target)) = LocalTarget::of(scope, &old.inputs) else { return };
         let missing = common::expected(old).into_keys().filter(|path| target.whole(path).symlink_metadata().is_err());
-        if let (Some(path), false) = (missing.min(), old.has_drifted()) {
+        if let Some(path) = missing.min()
+            && !old.has_drifted()
+        {
             let after = Some(Value::from(format!("{path} is missing")).secret_if(has_secret_path(old)));
             let change = Change { path: value::Path::of(Observations::OBSERVED), before: None, after };
             changes.push(ClassifiedChange { change, default: Action::Update, visibility: Visibility::Ordinary });
@@ -132,7 +133,8 @@ impl LocalTarget {
         }
         let path = grants::writable(scope, given.as_ref()).map_err(|error| error.at(FetchPaths::LOCAL_PATH))?;
         // An earlier fetch may have brought such a link, and its host then chose where this one writes.
-        let (project, typed) = (scope.project(), paths::absolute(scope.project(), given.as_ref()));
+        let project = scope.project();
+        let typed = paths::absolute(scope.project(), given.as_ref());
         let inside = paths::resolve(&typed).links.into_iter().find(|link| link.starts_with(project));
         if let Some(link) = inside.or(Some(typed.components().collect()).filter(|typed: &PathBuf| typed.is_symlink())) {
             let fix =
@@ -199,7 +201,8 @@ async fn fetch(scope: &Scope<'_>, record: &mut Record, previous: Manifest, pass:
 
 /// One attempt at a fetch. Returns `copied`, or `content` where there is no `localPath`.
 async fn fetch_once(scope: &Scope<'_>, remote: Remote<'_>, record: &Record, previous: &Manifest) -> Result<Value> {
-    let (target, path) = (LocalTarget::of(scope, &record.inputs)?, source_path(record));
+    let target = LocalTarget::of(scope, &record.inputs)?;
+    let path = source_path(record);
     let host = files::of_host(remote).await?;
     let source = RemoteTree::find(&*host, &path).await?;
     let source = source.ok_or_else(|| error!("remotePath: {path} doesn't exist on {}", remote.connection))?;
@@ -221,7 +224,8 @@ async fn write(
     for path in source.list().await? {
         scope.log.warn(format!("{path} is not a file, a folder or a link, so it is left out"));
     }
-    let (top, held_back) = (target.top(&source), grants::never_read(scope, &[]));
+    let top = target.top(&source);
+    let held_back = grants::never_read(scope, &[]);
     let landed: Vec<PathBuf> = source.paths_from(&top).iter().map(|path| target.whole(path)).collect();
     if let Some(path) = landed.iter().find(|path| paths::is_within(path, &held_back)) {
         bail!(
@@ -263,19 +267,22 @@ async fn write(
 
 /// A line for each thing that has changed since the fetch, on the host or here.
 async fn differences(scope: &Scope<'_>, remote: Remote<'_>, record: &Record) -> Result<Vec<String>> {
-    let (host, path) = (files::of_host(remote).await?, source_path(record));
+    let host = files::of_host(remote).await?;
+    let path = source_path(record);
     let Some(mut source) = RemoteTree::find(&*host, &path).await? else {
         return Ok(vec![format!("{path} is missing on the host")]);
     };
     let Some(target) = LocalTarget::of(scope, &record.inputs)? else {
-        let (now, then) = (source.content().await?, FetchOutputs::from_value(&record.outputs).content);
+        let now = source.content().await?;
+        let then = FetchOutputs::from_value(&record.outputs).content;
         let is_changed = record.outputs.forgotten_variable().is_none() && *then.expose() != now;
         return Ok(Vec::from_iter(is_changed.then(|| format!("{path} was changed on the host"))));
     };
     source.list().await?;
     let mode = SyncOptions::from_value(&record.inputs).mode.map(|mode| mode.0);
-    let (now, then, top) =
-        (source.contents_at(&target.top(&source), mode).await?, common::expected(record), target.top(&source));
+    let now = source.contents_at(&target.top(&source), mode).await?;
+    let then = common::expected(record);
+    let top = target.top(&source);
     let changed = now.iter().filter(|(path, held)| !then.get(*path).is_some_and(|then| then.has_source_of(held))).map(
         |(path, _)| format!("{path} {} on the host", if then.contains_key(path) { "was changed" } else { "is new" }),
     );

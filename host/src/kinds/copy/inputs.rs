@@ -61,8 +61,8 @@ pub struct FetchOutputs {
 /// How a copy's files are kept, in either direction.
 #[derive(Declared)]
 pub struct SyncOptions {
-    /// The files' mode in octal, as text: `"0640"`. By default a new file gets its source's, less the right of group and
-    /// others to write.
+    /// The files' mode in octal, as text: `"0640"`. By default a new file gets its source's, less the right of group
+    /// and others to write.
     pub mode: Option<FileMode>,
     /// Remove files that this resource copied earlier and that have left the source.
     #[field(default = false)]
@@ -83,7 +83,6 @@ pub struct CopyOutputs {
     pub drift: String,
 }
 
-/// A file's permission bits.
 #[derive(Clone, Copy)]
 pub struct FileMode(pub u32);
 
@@ -123,8 +122,8 @@ fn schema(token: &str, doc: &str, source: Vec<Field>) -> Schema {
 
 /// The schema of `remote:CopyFromRemote`.
 pub fn fetch_schema() -> Schema {
-    let (doc, outputs) =
-        ("Fetches a file or a folder from a host over SSH.", [FetchOutputs::fields(), CopyOutputs::fields()]);
+    let doc = "Fetches a file or a folder from a host over SSH.";
+    let outputs = [FetchOutputs::fields(), CopyOutputs::fields()];
     Schema::resource("remote:CopyFromRemote", doc, inputs(FetchPaths::fields()), outputs.concat())
 }
 

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use super::tree::{SHARED_WRITING, folders_above};
 use crate::model::value::Value;
 
-/// What a path holds.
 #[derive(Clone, PartialEq)]
 pub enum EntryContent {
     /// A file, with its permission bits and its hash. In a record the bits are those that its source gave it.
-    File { mode: u32, sha256: String },
-    /// A symbolic link to this target.
+    File {
+        mode: u32,
+        sha256: String,
+    },
     Link(String),
     /// A folder, with the permission bits that its source gave it.
     Folder(u32),
@@ -20,7 +21,6 @@ pub enum EntryContent {
 pub const USUAL_FOLDER: u32 = 0o755;
 
 impl EntryContent {
-    /// Whether it is a folder.
     pub fn is_folder(&self) -> bool {
         matches!(self, EntryContent::Folder(_))
     }
@@ -42,7 +42,6 @@ impl EntryContent {
     }
 }
 
-/// What a path has to do with this resource.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ownership {
     /// This resource put it there.

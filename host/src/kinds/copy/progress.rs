@@ -10,7 +10,6 @@ use crate::support::background::lock;
 
 const INTERVAL: Duration = Duration::from_secs(2);
 
-/// The bytes of one transfer.
 pub struct Progress<'a> {
     remote: Remote<'a>,
     /// `sent` or `fetched`.
@@ -35,7 +34,8 @@ impl<'a> Progress<'a> {
         *done += len as u64;
         if shown.elapsed() > INTERVAL {
             *shown = Instant::now();
-            let (so_far, total) = (show_size(self.total.min(*done)), show_size(self.total));
+            let so_far = show_size(self.total.min(*done));
+            let total = show_size(self.total);
             self.remote.log.status(format!("{} {so_far} of {total}", self.verb));
         }
         Ok(())

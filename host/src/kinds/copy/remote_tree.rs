@@ -37,7 +37,6 @@ impl<'a> RemoteTree<'a> {
         }
     }
 
-    /// Whether it is a folder.
     pub fn is_folder(&self) -> bool {
         self.entries[""].is_folder()
     }
@@ -47,9 +46,9 @@ impl<'a> RemoteTree<'a> {
         folders_up_from(self.path).next().map(|path| split(path).1).filter(|name| !["", ".", ".."].contains(name))
     }
 
-    /// The file's text.
     pub async fn content(&self) -> Result<String> {
-        let (path, top) = (self.path, &self.entries[""]);
+        let path = self.path;
+        let top = &self.entries[""];
         let unfit =
             |what: &str| error!("remotePath: {path} {what}, so it can't be the output `content`. Give a `localPath`");
         if top.kind != FileKind::File {
@@ -97,7 +96,8 @@ impl<'a> RemoteTree<'a> {
 
     /// Fetches the files, except for those that `local` has already at `top`.
     pub async fn fetch(&self, remote: Remote<'_>, local: &LocalFiles, top: &str) -> Result<Tree> {
-        let (on_host, mut data) = (|beneath: &String| join(self.path, beneath), self.unchanged(local, top).await?);
+        let on_host = |beneath: &String| join(self.path, beneath);
+        let mut data = self.unchanged(local, top).await?;
         let mut wanted = of_kind(&self.entries, FileKind::File);
         wanted.retain(|beneath| !data.contains_key(beneath));
         let sized: Vec<_> =
@@ -113,7 +113,8 @@ impl<'a> RemoteTree<'a> {
         data.extend(wanted.into_iter().zip(fetched));
 
         let item = |(beneath, found): (&String, &FileInfo)| {
-            let (mode, path) = (found.mode & PLAIN_BITS, on_host(beneath));
+            let mode = found.mode & PLAIN_BITS;
+            let path = on_host(beneath);
             let item = match (data.remove(beneath), targets.remove(&path)) {
                 (Some((data, len)), _) => Item::File { data, len, mode },
                 (_, Some(target)) if target.is_empty() || target.contains([char::REPLACEMENT_CHARACTER, '\0']) => {

@@ -9,7 +9,6 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-/// One file's bytes in a spool.
 #[derive(Clone)]
 pub struct Spooled {
     file: Arc<File>,
@@ -18,7 +17,6 @@ pub struct Spooled {
     is_alone: bool,
 }
 
-/// A spool that is being filled.
 pub struct Spool {
     writer: BufWriter<File>,
     len: u64,
@@ -39,7 +37,8 @@ impl Spool {
         if let Some(own) = self.alone.get_mut(&place) {
             return own.write_all(bytes);
         }
-        let (start, extents) = (self.len, &mut self.extents[place]);
+        let start = self.len;
+        let extents = &mut self.extents[place];
         self.len += bytes.len() as u64;
         match extents.last_mut().filter(|last| last.end == start) {
             Some(last) => last.end = self.len,
@@ -63,7 +62,6 @@ impl Spool {
 }
 
 impl Spooled {
-    /// The file's length.
     pub fn len(&self) -> u64 {
         self.extents.iter().map(|extent| extent.end - extent.start).sum()
     }
@@ -73,7 +71,6 @@ impl Spooled {
         self.is_alone.then_some(&self.file)
     }
 
-    /// Starts to read it.
     pub fn reader(&self) -> impl Read + Send + use<> {
         let last_first = self.extents.iter().rev().filter(|extent| !extent.is_empty()).cloned().collect();
         SpoolReader { file: self.file.clone(), last_first }

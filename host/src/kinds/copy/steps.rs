@@ -15,7 +15,7 @@ use crate::exec::ssh::Remote;
 use crate::model::digest::sha256;
 use crate::model::error::{Mistake, Result, bail, error};
 use crate::model::schema::Declared;
-use crate::model::value::{Asset, Content, Value};
+use crate::model::value::{self, Asset, Content, Value};
 use crate::provider::identify::machine;
 use crate::provider::scope::attempt::retrying;
 use crate::provider::{Abilities, DeleteTarget, Kind, Pass, Record, Scope, async_trait};
@@ -24,7 +24,6 @@ use crate::support::background::blocking;
 /// The mode of secret text, which has none of its own and must not be readable by all.
 const PRIVATE_MODE: u32 = 0o600;
 
-/// The two kinds of copy.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Copies {
     /// `CopyToRemote`: an asset or an archive, by `cp`'s rules.
@@ -102,8 +101,8 @@ impl Kind for Copies {
             return Ok(());
         }
         let look = async |remote: Remote<'_>| common::differences(&*files::of_host(remote).await?, record).await;
-        let (lines, is_secret) =
-            (on_host(scope, record, "read", look).await?, record.outputs[CopyOutputs::COPIED].is_secret());
+        let lines = on_host(scope, record, "read", look).await?;
+        let is_secret = record.outputs[CopyOutputs::COPIED].is_secret();
         common::set_drift(record, lines, is_secret);
         Ok(())
     }
@@ -149,11 +148,8 @@ impl Copies {
             let is_local = self.source(&record.inputs).is_some_and(|asset| !matches!(asset.content, Content::Uri(_)));
             let is_repair = |old: &&Record| {
                 let is_all_put = recorded_manifest(old).values().all(|(ownership, _)| *ownership != Ownership::Found);
-                is_local
-                    && is_all_put
-                    && old.has_drifted()
-                    && old.private.interrupted.is_none()
-                    && old.inputs == record.inputs
+                let is_unedited = value::changes(&old.inputs, &record.inputs).is_empty();
+                is_local && is_all_put && is_unedited && old.has_drifted() && old.private.interrupted.is_none()
             };
             let copied = old.filter(is_repair).map_or(Value::Unknown, |old| old.outputs[CopyOutputs::COPIED].clone());
             record.outputs.set(CopyOutputs::COPIED, copied);
@@ -180,8 +176,8 @@ impl Copies {
         record: &Record,
         old: Option<&Record>,
     ) -> Result<Manifest> {
-        let (placement, sync_options): (Placement, SyncOptions) =
-            (scope.read(&record.inputs), scope.read(&record.inputs));
+        let placement: Placement = scope.read(&record.inputs);
+        let sync_options: SyncOptions = scope.read(&record.inputs);
         let asset = self.source(&record.inputs).ok_or_else(|| error!("there is no source to copy"))?;
         let gathering = async {
             let gathered = remote.stop.run_until_cancelled(gather(scope, &asset)).await;

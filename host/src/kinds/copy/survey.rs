@@ -30,7 +30,8 @@ pub fn of_kind<'l>(listing: impl IntoIterator<Item = (&'l String, &'l FileInfo)>
 
 /// What each path of `listing` holds. One that can't be read, or is no file, link or folder, is left out.
 pub async fn contents(files: &dyn Files, listing: &Listing) -> Result<HashMap<String, EntryContent>> {
-    let (regular, links) = (of_kind(listing, FileKind::File), of_kind(listing, FileKind::Link));
+    let regular = of_kind(listing, FileKind::File);
+    let links = of_kind(listing, FileKind::Link);
     let (mut hashes, mut targets) = tokio::try_join!(hashes(files, listing, regular), files.link_targets(&links))?;
     let mut held = HashMap::new();
     for (path, found) in listing {
@@ -96,11 +97,13 @@ async fn receive(
     if wanted.is_empty() {
         return Ok((Vec::new(), spool));
     }
-    let ((to, mut pieces), (counted, mut to_store)) = (mpsc::channel(PIECES_AHEAD), mpsc::channel(PIECES_AHEAD));
+    let (to, mut pieces) = mpsc::channel(PIECES_AHEAD);
+    let (counted, mut to_store) = mpsc::channel(PIECES_AHEAD);
     let mut hashes: Vec<Sha256> = wanted.iter().map(|_| Sha256::default()).collect();
     let storing = blocking(move || {
         while let Some((place, bytes)) = to_store.blocking_recv() {
-            let (place, bytes): (usize, bytes::Bytes) = (place, bytes);
+            let place: usize = place;
+            let bytes: bytes::Bytes = bytes;
             hashes[place].update(&bytes);
             let added = spool.as_mut().map(|spool| spool.add(place, &bytes)).transpose();
             added.context(|| "can't keep what is fetched, in TMPDIR or at localPath")?;
@@ -121,13 +124,16 @@ async fn receive(
 
 /// The bytes of one file. `None` if it has more than `most`.
 pub async fn read_whole(files: &dyn Files, path: &str, found: &FileInfo, most: usize) -> Result<Option<Vec<u8>>> {
-    let (wanted, (to, mut pieces)) = ([(path.to_string(), found.len.unwrap_or(0))], mpsc::channel(PIECES_AHEAD));
+    let wanted = [(path.to_string(), found.len.unwrap_or(0))];
+    let (to, mut pieces) = mpsc::channel(PIECES_AHEAD);
     if wanted[0].1 > most as u64 {
         return Ok(None);
     }
     let collecting = async move {
         let mut whole = Vec::new();
-        while let Some((_, bytes)) = pieces.recv().await.filter(|_| whole.len() <= most) {
+        while let Some((_, bytes)) = pieces.recv().await
+            && whole.len() <= most
+        {
             whole.extend::<bytes::Bytes>(bytes);
         }
         whole
@@ -142,7 +148,8 @@ pub async fn read_whole(files: &dyn Files, path: &str, found: &FileInfo, most: u
 ///
 /// A server can send any name, so each is checked to be one step down.
 pub async fn walk(files: &dyn Files, top: &str) -> Result<BTreeMap<String, FileInfo>> {
-    let (mut found, mut level) = (BTreeMap::new(), HashMap::from([(top.to_string(), String::new())]));
+    let mut found = BTreeMap::new();
+    let mut level = HashMap::from([(top.to_string(), String::new())]);
     for _ in 0..MAX_FOLDER_DEPTH {
         let mut deeper = HashMap::new();
         for (folder, name, info) in files.list(&level.keys().cloned().collect::<Vec<_>>()).await? {

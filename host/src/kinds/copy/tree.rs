@@ -13,25 +13,27 @@ use crate::support::folder::Folder;
 /// The bits of a mode that let group and others write.
 pub const SHARED_WRITING: u32 = 0o022;
 
-/// Where a file's bytes are.
 #[derive(Clone)]
 pub enum FileData {
-    /// In memory.
     Text(Arc<[u8]>),
     /// At this path in an open folder.
     Local(Arc<Folder>, PathBuf),
-    /// In a temporary file.
     Downloaded(Arc<tempfile::NamedTempFile>),
     /// From a host. They are left there if the destination has them already.
-    Fetched { bytes: Option<Spooled>, sha256: String },
+    Fetched {
+        bytes: Option<Spooled>,
+        sha256: String,
+    },
 }
 
-/// One thing to put at the destination.
 #[derive(Clone)]
 pub enum Item {
     /// A file, with its length and its permission bits.
-    File { data: FileData, len: u64, mode: u32 },
-    /// A symbolic link to this target.
+    File {
+        data: FileData,
+        len: u64,
+        mode: u32,
+    },
     Link(String),
     /// A folder, with its permission bits if it has any of its own.
     Folder(Option<u32>),
@@ -45,7 +47,6 @@ impl Item {
 }
 
 impl FileData {
-    /// Starts to read the bytes.
     pub fn open(&self) -> io::Result<Box<dyn Read + Send>> {
         Ok(match self {
             FileData::Text(bytes) => Box::new(io::Cursor::new(bytes.clone())),
@@ -56,13 +57,11 @@ impl FileData {
         })
     }
 
-    /// Their hash.
     pub fn sha256(&self) -> io::Result<String> {
         if let FileData::Fetched { sha256, .. } = self { Ok(sha256.clone()) } else { sha256_of(self.open()?) }
     }
 }
 
-/// Everything that one copy sends.
 #[derive(Clone)]
 pub struct Tree {
     /// By path beneath the source. The key `""` is the source itself.
@@ -77,7 +76,6 @@ impl Tree {
         self.items.get("")
     }
 
-    /// Whether the source is a folder or an archive.
     pub fn is_folder(&self) -> bool {
         matches!(self.top(), Some(Item::Folder(_)))
     }

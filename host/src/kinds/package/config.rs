@@ -77,9 +77,8 @@ fn object_of(own: &[TypedField]) -> Object {
 
 /// The keys with `onChange: replace` whose value in `new` is not the one in `old`.
 pub fn replacing_keys(own: &[TypedField], old: &Value, new: &Value) -> Result<Vec<String>> {
-    let (object, refit) = (object_of(own), |each: &TypedField| {
-        (each.field.name.clone(), super::upgrade::refit(each, &old[&each.field.name]))
-    });
+    let object = object_of(own);
+    let refit = |each: &TypedField| (each.field.name.clone(), super::upgrade::refit(each, &old[&each.field.name]));
     let [before, after] = [own.iter().map(refit).collect(), new.clone()].map(|side| comparable(&object, &side));
     let changes = value::changes(&before, &after)
         .into_iter()

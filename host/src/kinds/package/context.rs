@@ -27,7 +27,6 @@ const STEP_VARIABLES: &str = "__variables";
 
 /// What all the types of one configured package share.
 pub struct Shared {
-    /// The values of its own configuration.
     pub config: Value,
     /// What its user has configured besides.
     pub settings: Settings,
@@ -35,25 +34,17 @@ pub struct Shared {
     pub place: Value,
     /// What the manifest grants to all of them.
     pub sandbox: Value,
-    /// The package's version.
     pub version: String,
-    /// Where it came from.
     pub origin: Origin,
-    /// The digest of each of its plugins.
     pub plugins: BTreeMap<String, String>,
-    /// Its files.
     pub package_files: Arc<PackageFiles>,
-    /// The folder that its source starts from.
     pub project: PathBuf,
     /// What the front end calls it.
     pub label: String,
 }
 
-/// One type of a configured package.
 pub struct PackageContext {
-    /// The package.
     pub shared: Arc<Shared>,
-    /// The type.
     pub ty: Arc<PackageType>,
     /// The settings that no input bears on.
     fixed: Value,
@@ -117,7 +108,6 @@ impl PackageContext {
         }
     }
 
-    /// The values of the type's own inputs.
     pub fn own_inputs<'v>(&'v self, inputs: &'v Value) -> impl Iterator<Item = (&'v String, &'v Value)> {
         self.ty.inputs.iter().map(|each| (&each.field.name, &inputs[&each.field.name]))
     }
@@ -177,7 +167,8 @@ impl PackageContext {
 
     /// The inputs that a plain command would have in this resource's place.
     fn settings(&self, inputs: &Value) -> Value {
-        let (mut settings, declared) = (self.fixed.clone(), &self.ty.declared);
+        let mut settings = self.fixed.clone();
+        let declared = &self.ty.declared;
         let mut environment = settings.take(Running::ENVIRONMENT);
         variables("INPUT", self.own_inputs(inputs)).for_each(|(name, value)| environment.set(&name, value));
         inputs[STEP_VARIABLES].entries().for_each(|(name, value)| environment.set(name, value.clone()));
@@ -205,7 +196,9 @@ impl Shared {
     /// Where to get the package's own plugin with this path, if it has one.
     fn plugin(self: &Arc<Self>, path: &str) -> Option<Source> {
         let (path, digest) = self.plugins.get_key_value(path.trim_start_matches("./"))?;
-        let (shared, wanted, digest) = (self.clone(), path.clone(), digest.clone());
+        let shared = self.clone();
+        let wanted = path.clone();
+        let digest = digest.clone();
         let fetch = Arc::new(move |ceilings: &[_]| shared.origin.plugin(&shared.project, &wanted, &digest, ceilings));
         Some(Source::Packaged { written: path.clone(), is_download: self.origin.is_download(), fetch })
     }

@@ -24,8 +24,8 @@ impl Kind for PackageFunction {
     }
 
     async fn create(&self, scope: &Scope<'_>, _: Scripts, record: &mut Record, _: Pass) -> Result<()> {
-        let (FunctionManifest { run, .. }, outputs) =
-            (FunctionManifest::from_value(&self.0.ty.declared), &self.0.ty.outputs);
+        let FunctionManifest { run, .. } = FunctionManifest::from_value(&self.0.ty.declared);
+        let outputs = &self.0.ty.outputs;
         let ran = self.0.run(scope, Invocation::new(Operation::Run, &run, &record.inputs), Value::Null).await?;
         // The answer is its outputs alone.
         record.inputs = Value::empty_map();

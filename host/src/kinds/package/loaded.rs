@@ -23,21 +23,15 @@ use crate::provider::{Registry, ResourceType};
 /// The words that start other types than a package's.
 const RESERVED_NAMES: [&str; 7] = ["wasmcmd", "command", "pulumi", "local", "remote", "index", "settings"];
 
-/// A package that is ready to be configured.
 pub struct Package {
     /// The first part of its types.
     pub name: String,
-    /// Its own version.
     pub version: String,
-    /// What it is for.
     pub description: String,
-    /// What is stored of it.
     pub definition: Definition,
     /// Its configuration, with the keys that we add.
     pub config: Arc<Object>,
-    /// The keys of its configuration that it declares itself.
     pub own_config: Vec<TypedField>,
-    /// Its resources and functions.
     pub types: Vec<Arc<PackageType>>,
     sandbox: Value,
     package_files: Arc<PackageFiles>,
@@ -49,7 +43,8 @@ impl Package {
         let package_files = definition.package_files()?;
         let text = package_files.files.get(MANIFEST).ok_or_else(|| error!("the stored package has no {MANIFEST}"))?;
         let (document, mut declared) = read_manifest(&definition.origin.source, &text.bytes)?;
-        let (mut resources, mut functions) = (declared.take(Manifest::RESOURCES), declared.take(Manifest::FUNCTIONS));
+        let mut resources = declared.take(Manifest::RESOURCES);
+        let mut functions = declared.take(Manifest::FUNCTIONS);
         let Manifest { name, version, description, runs_on, sandbox, .. } = Manifest::from_value(&declared);
         check_identity(&document, &name, &version)?;
 
@@ -90,7 +85,6 @@ impl Package {
         })
     }
 
-    /// A digest of its files and plugins.
     pub fn digest(&self) -> &str {
         &self.package_files.digest
     }
@@ -104,7 +98,9 @@ impl Package {
     pub fn describe_permissions(&self, granted: Option<&[String]>) -> Option<String> {
         let new: Vec<String> =
             self.requested_permissions().into_iter().filter(|ask| !granted.unwrap_or_default().contains(ask)).collect();
-        let (name, version, lines) = (&self.name, &self.version, new.join("\n  "));
+        let name = &self.name;
+        let version = &self.version;
+        let lines = new.join("\n  ");
         match granted {
             None if new.is_empty() => Some(format!("the package {name} {version} asks for nothing but its own files")),
             None => Some(format!("the package {name} {version} asks to\n  {lines}")),
@@ -159,7 +155,6 @@ impl Package {
     }
 }
 
-/// Whether a package can have this name.
 pub fn is_valid_name(name: &str) -> bool {
     let is_word = name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
     is_word && name.starts_with(|first: char| first.is_ascii_lowercase()) && !RESERVED_NAMES.contains(&name)
@@ -181,8 +176,8 @@ fn check_identity(document: &Document, name: &str, version: &str) -> Result<()> 
 
 /// Each resource and function: its role, the key that it is under, its name and its node.
 fn listed_types(document: &Document) -> Result<Vec<(Role, &'static str, &str, &Node)>> {
-    let (mut listed, mut seen) =
-        (Vec::new(), std::collections::HashSet::from(["provider".to_string(), "config".to_string()]));
+    let mut listed = Vec::new();
+    let mut seen = std::collections::HashSet::from(["provider".to_string(), "config".to_string()]);
     for (role, key, example) in
         [(Role::Resource, Manifest::RESOURCES, "Role"), (Role::Function, Manifest::FUNCTIONS, "getVersion")]
     {

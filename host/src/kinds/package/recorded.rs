@@ -43,7 +43,8 @@ impl PackageContext {
 
     /// `record`, with its id in the field that holds it in this version.
     pub fn with_id_in_place(&self, record: &Record) -> Record {
-        let (mut record, id) = (record.clone(), self.id(record).cloned().unwrap_or_default());
+        let id = self.id(record).cloned().unwrap_or_default();
+        let mut record = record.clone();
         match (self.id_input(), self.id_output()) {
             (Some(input), _) if record.inputs[&input.field.name].is_null() => {
                 record.inputs.set(&input.field.name, refit(input, &id))

@@ -23,7 +23,6 @@ use crate::provider::{
     Abilities, DeleteTarget, GENERATED_ID, Kind, Lookup, Pass, Record, Scope, ScriptText, async_trait,
 };
 
-/// One type of resource in a configured package.
 pub struct PackageResource(pub Arc<PackageContext>);
 
 #[async_trait]
@@ -50,7 +49,9 @@ impl Kind for PackageResource {
 
     async fn check(&self, scope: &Scope<'_>, inputs: &mut Value) -> Result<(), Mistake> {
         self.0.check(scope, inputs)?;
-        if let (Some(id), true) = (self.0.id_input(), is_blank(self.0.id_among(inputs))) {
+        if let Some(id) = self.0.id_input()
+            && is_blank(self.0.id_among(inputs))
+        {
             let reason =
                 "this is the id, and it is empty, so `delete` could take all that holds the thing. Give it a value";
             return Err(Mistake::at(&id.field.name, reason));
@@ -282,7 +283,6 @@ impl PackageResource {
         Ok(printed)
     }
 
-    /// Completes the record of a step that has succeeded.
     async fn conclude(&self, scope: &Scope<'_>, scripts: &Scripts, record: &mut Record) {
         let looked =
             if scripts.read.is_given() { self.look(scope, scripts, record, None).await } else { Ok(Value::Null) };

@@ -6,7 +6,6 @@ use super::manifest::template::spell;
 use crate::model::schema::units::fits_in_variable;
 use crate::model::value::{Secret, Value};
 
-/// The variable that holds a thing's id.
 pub const ID_VARIABLE: &str = "WASMCMD_ID";
 /// The variable that lists, for an update, the inputs that have changed.
 pub const CHANGED_VARIABLE: &str = "WASMCMD_CHANGED";

@@ -160,7 +160,10 @@ impl Checker<'_> {
         if field.is.required {
             self.fail(&path.key(&field.name), format!("this is required. {}", field.doc).trim_end());
         }
-        if let Some(default) = field.default.as_ref().filter(|_| field.is.filled && fills) {
+        if let Some(default) = field.default.as_ref()
+            && field.is.filled
+            && fills
+        {
             object.set(&field.name, default.clone());
             note_filled(object, &field.name);
         }

@@ -7,20 +7,15 @@ use crate::model::value::{Path, Segment, Value};
 /// A further check on a value of the right type. The error says what to write instead.
 pub type Validator = fn(&Value) -> Result<(), String>;
 
-/// What a value may be.
 #[derive(Clone)]
 pub enum Type {
-    /// Any text.
     Text,
     /// Text that goes into a command line, a path or an environment, where NUL can't.
     Word,
-    /// True or false.
     Bool,
     /// A whole number from the first to the second, both included.
     Integer(i64, i64),
-    /// A whole number of any size.
     WholeNumber,
-    /// Any number.
     Number,
     /// One of some numbers of a type.
     Among(Box<Type>, Vec<Value>),
@@ -28,25 +23,17 @@ pub enum Type {
     Seconds,
     /// Bytes, or a size with its unit.
     Size,
-    /// Any value.
     Any,
     /// Any value. In `wasmcmd.yaml` a number keeps its spelling, so that 1.1 and 1.10 differ.
     Trigger,
     /// One of some words. The first field is the type's token in an SDK.
     Choice(String, Vec<String>),
-    /// A list of one type.
     List(Box<Type>),
-    /// A map from any keys to one type.
     Map(Box<Type>),
-    /// Environment variables.
     Variables,
-    /// A map with declared keys.
     Object(Arc<Object>),
-    /// One file.
     Asset,
-    /// Several files.
     Archive,
-    /// Either of those.
     AssetOrArchive,
     /// A type whose values must also pass a check.
     Checked(Box<Type>, Validator),
@@ -58,12 +45,10 @@ impl Type {
         Type::Choice(token.into(), words.into_iter().map(String::from).collect())
     }
 
-    /// A list of this type.
     pub fn list(self) -> Type {
         Type::List(Box::new(self))
     }
 
-    /// A map to this type.
     pub fn map(self) -> Type {
         Type::Map(Box::new(self))
     }
@@ -73,7 +58,6 @@ impl Type {
         Type::Checked(Box::new(self), validator)
     }
 
-    /// This type without its further checks.
     pub fn unchecked(&self) -> &Type {
         if let Type::Checked(inner, _) | Type::Among(inner, _) = self { inner.unchecked() } else { self }
     }
@@ -117,7 +101,6 @@ impl Type {
 pub struct Field {
     /// The key, as users write it.
     pub name: String,
-    /// What its value may be.
     pub ty: Type,
     /// Its text in the reference, in editors and in the SDKs.
     pub doc: String,
@@ -154,7 +137,7 @@ pub struct Flags {
     pub best_effort: bool,
     /// It is what a command printed. It is secret for what it holds, so its other lines aren't masked.
     pub printed: bool,
-    /// A package declares it. Whatever its key, it means nothing to the lifecycle.
+    /// A package declares it. Whatever its key, it means nothing to the provider.
     pub package_defined: bool,
     /// It is a list whose order makes no difference.
     pub unordered: bool,
@@ -171,7 +154,6 @@ macro_rules! flag_setters {
 }
 
 impl Field {
-    /// An optional field with no default.
     pub fn new(name: &str, ty: Type, doc: &str) -> Field {
         Field { name: name.into(), ty, doc: doc.into(), default: None, part_of: None, is: Flags::default() }
     }
@@ -241,17 +223,14 @@ impl Object {
         Object { token: token.into(), doc: doc.into(), fields, withheld: Vec::new() }
     }
 
-    /// The token without its module.
     pub fn name(&self) -> &str {
         self.token.rsplit(':').next().unwrap_or(&self.token)
     }
 
-    /// The field with this key.
     pub fn field(&self, name: &str) -> Option<&Field> {
         self.fields.iter().find(|field| field.name == name)
     }
 
-    /// The keys, in order.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.fields.iter().map(|field| field.name.as_str())
     }
@@ -284,7 +263,6 @@ pub enum Role {
 /// The inputs and outputs of one kind of resource or function.
 #[derive(Clone)]
 pub struct Schema {
-    /// Whether it is a resource or a function.
     pub role: Role,
     /// Its token, its description and its inputs.
     pub inputs: Arc<Object>,
@@ -308,7 +286,6 @@ impl Schema {
         &self.inputs.token
     }
 
-    /// The type of its inputs as a whole.
     pub fn input_type(&self) -> Type {
         Type::Object(self.inputs.clone())
     }

@@ -34,7 +34,6 @@ impl<T> Marked<T> {
         self.is_given
     }
 
-    /// Whether it is unknown as a whole.
     pub fn is_unknown(&self) -> bool {
         self.is_unknown
     }
@@ -44,7 +43,6 @@ impl<T> Marked<T> {
         self.has_unknown
     }
 
-    /// Whether it is secret as a whole.
     pub fn is_secret(&self) -> bool {
         self.is_secret
     }

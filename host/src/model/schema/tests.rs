@@ -21,8 +21,7 @@ struct Server {
     /// Its port.
     #[field(filled = 22.0)]
     port: Marked<u16>,
-    /// How long
-    /// to wait.
+    /// How long to wait.
     #[field(default = 1.5)]
     patience: Duration,
     /// Its password.
@@ -109,7 +108,7 @@ fn bad_defaults(object: &Object) -> Vec<String> {
 
 #[test]
 fn every_built_in_kind_has_distinct_keys_and_defaults_that_pass_its_own_check() {
-    for schema in crate::kinds::built_in().schemas() {
+    for schema in crate::kinds::built_in().map(|ty| ty.schema) {
         let mut keys: Vec<&str> = schema.inputs.keys().chain(schema.outputs.iter().map(|field| &*field.name)).collect();
         keys.sort_unstable();
         assert_eq!(keys.windows(2).find(|pair| pair[0] == pair[1]), None, "{}", schema.token());

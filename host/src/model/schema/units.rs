@@ -31,7 +31,9 @@ pub fn duration(value: &Value) -> Option<Duration> {
 
 /// Bytes, or text such as `64MiB` or `1 GB`.
 pub fn size(value: &Value) -> Option<u64> {
-    let (kib, mib, gib) = (1024.0, 1024.0 * 1024.0, 1024.0 * 1024.0 * 1024.0);
+    let kib = 1024.0;
+    let mib = 1024.0 * 1024.0;
+    let gib = 1024.0 * 1024.0 * 1024.0;
     let units =
         [("", 1.0), ("B", 1.0), ("KiB", kib), ("MiB", mib), ("GiB", gib), ("KB", 1e3), ("MB", 1e6), ("GB", 1e9)];
     scaled(value, &units).map(|bytes| bytes as u64)

@@ -5,11 +5,9 @@ use std::collections::BTreeMap;
 /// A file, or an archive of files, that a program hands to a resource.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Asset {
-    /// Whether it is several files.
     pub is_archive: bool,
     /// Two assets are the same when their hashes are. Empty until computed.
     pub hash: String,
-    /// Where its bytes are.
     pub content: Content,
 }
 
@@ -18,11 +16,9 @@ pub struct Asset {
 pub enum Content {
     /// The engine sent the hash alone, as it does to Diff, Read and Delete.
     Omitted,
-    /// In this text.
     Text(String),
     /// In a local file or folder.
     Path(String),
-    /// Behind a URL.
     Uri(String),
     /// In other assets, each under its path in the archive.
     Members(BTreeMap<String, Asset>),
@@ -34,7 +30,6 @@ impl Asset {
         Asset { is_archive: false, hash, content: Content::Path(path) }
     }
 
-    /// An asset of which only the hash is known.
     pub fn hash_only(hash: String) -> Asset {
         Asset { is_archive: false, hash, content: Content::Omitted }
     }

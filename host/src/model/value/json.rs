@@ -4,7 +4,6 @@ use serde_json::{Value as Json, json};
 
 use super::{Asset, Number, Value};
 
-/// What JSON shows in place of a secret.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Secrecy {
     /// A secret is `{"$secret": true}`.

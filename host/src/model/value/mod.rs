@@ -32,17 +32,11 @@ pub enum Value {
     /// Nothing. In a map, the same as a missing key.
     #[default]
     Null,
-    /// True or false.
     Bool(bool),
-    /// A number.
     Number(Number),
-    /// Text.
     Text(String),
-    /// Values in order.
     List(Vec<Value>),
-    /// Values by key.
     Map(Map),
-    /// A file or an archive.
     Asset(Box<Asset>),
     /// A value that must not be shown.
     Secret(Box<Secret>),
@@ -53,7 +47,6 @@ pub enum Value {
 /// A value that must not be shown. It has no `Display`, and its `Debug` hides it.
 #[derive(Clone, PartialEq)]
 pub struct Secret {
-    /// The value itself.
     pub value: Value,
     /// The environment variable that `$secretEnv` read it from, or the output: see [`Secret::is_from_output`].
     pub variable: Option<String>,
@@ -94,12 +87,10 @@ impl std::fmt::Debug for Secret {
 
 /// The readers below look through secret marks, and take a missing key for null.
 impl Value {
-    /// A map with no entries.
     pub fn empty_map() -> Value {
         Value::Map(Map::new())
     }
 
-    /// This value, marked secret.
     pub fn into_secret(self) -> Value {
         if self.is_secret() { self } else { Secret { value: self, variable: None, is_forgotten: false }.into() }
     }
@@ -125,27 +116,22 @@ impl Value {
         }
     }
 
-    /// Whether it is marked secret as a whole.
     pub fn is_secret(&self) -> bool {
         matches!(self, Value::Secret(_))
     }
 
-    /// Whether it is null.
     pub fn is_null(&self) -> bool {
         matches!(self.plain(), Value::Null)
     }
 
-    /// Whether it is unknown as a whole.
     pub fn is_unknown(&self) -> bool {
         matches!(self.plain(), Value::Unknown)
     }
 
-    /// Whether it is the boolean `true`.
     pub fn is_true(&self) -> bool {
         self.as_bool() == Some(true)
     }
 
-    /// The boolean, if it is one.
     pub fn as_bool(&self) -> Option<bool> {
         if let Value::Bool(flag) = self.plain() { Some(*flag) } else { None }
     }
@@ -165,7 +151,6 @@ impl Value {
         if let Value::Map(map) = self.plain() { Some(map) } else { None }
     }
 
-    /// The asset, if it is one.
     pub fn as_asset(&self) -> Option<&Asset> {
         if let Value::Asset(asset) = self.plain() { Some(asset) } else { None }
     }
@@ -180,7 +165,6 @@ impl Value {
         if let Value::List(items) = self.plain() { items } else { &[] }
     }
 
-    /// The items of a list that are text.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         self.items().iter().filter_map(Value::as_str)
     }

@@ -10,7 +10,6 @@ const MAX_ZEROS: usize = 400;
 /// A number of any size and precision. Two are equal if their values are, so `1.10` equals `1.1`.
 #[derive(Clone, Debug)]
 pub struct Number {
-    /// The nearest double.
     float: f64,
     /// How it was written, in JSON's syntax. `None` for one that came as a double.
     written: Option<Box<str>>,
@@ -58,7 +57,6 @@ impl Number {
         Some(Number { float, written: Some(format!("{sign}{zero}{mantissa}{exponent}").into()) })
     }
 
-    /// The nearest double.
     pub fn to_f64(&self) -> f64 {
         self.float
     }

@@ -6,7 +6,6 @@ use std::str::FromStr;
 /// One part of a [`Path`].
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Segment {
-    /// A key of a map.
     Key(String),
     /// A position in a list.
     Index(usize),
@@ -19,12 +18,10 @@ pub enum Segment {
 pub struct Path(Vec<Segment>);
 
 impl Path {
-    /// The path of a top-level key.
     pub fn of(key: &str) -> Path {
         Path::default().key(key)
     }
 
-    /// This path, one key deeper.
     pub fn key(&self, key: &str) -> Path {
         self.with(Segment::Key(key.into()))
     }
@@ -48,7 +45,6 @@ impl Path {
         &self.0
     }
 
-    /// Whether it names the whole value.
     pub fn is_root(&self) -> bool {
         self.0.is_empty()
     }

@@ -32,12 +32,10 @@ pub struct Matches<'a, Label> {
 }
 
 impl<Label: Copy + Ord> PathIndex<Label> {
-    /// An index of no patterns.
     pub fn empty() -> Self {
         PathIndex { prefixes: vec![Prefix::with_literals(0)], longer: HashMap::new() }
     }
 
-    /// Adds a pattern.
     pub fn insert(&mut self, pattern: &Path, label: Label) {
         let mut at = 0;
         for segment in pattern.segments() {

@@ -11,14 +11,16 @@ fn changed_paths(old: &Value, new: &Value) -> Vec<String> {
 
 #[test]
 fn a_null_is_the_same_as_no_key_and_a_secret_mark_is_no_change() {
-    let (old, new) = (value!({"a": null, "b": "x", "c": 1}), value!({"b": {"$secret": "x"}, "c": 2}));
+    let old = value!({"a": null, "b": "x", "c": 1});
+    let new = value!({"b": {"$secret": "x"}, "c": 2});
     assert_eq!(changed_paths(&old, &new), ["c"]);
     assert_eq!(newly_secret(&old, &new), [Path::of("b")]);
 }
 
 #[test]
 fn an_unknown_map_changes_itself_and_each_of_its_old_keys() {
-    let (old, new) = (value!({"env": {"A": "1"}}), value!({"env": {"$unknown": true}}));
+    let old = value!({"env": {"A": "1"}});
+    let new = value!({"env": {"$unknown": true}});
     assert_eq!(changed_paths(&old, &new), ["env", "env.A"]);
 }
 
@@ -30,7 +32,8 @@ fn a_change_beneath_a_secret_map_is_secret_on_both_sides() {
 
 #[test]
 fn holding_a_later_item_back_leaves_no_hole_in_a_list() {
-    let (old, new) = (value!({"list": [1, 2, 3]}), value!({"list": [9]}));
+    let old = value!({"list": [1, 2, 3]});
+    let new = value!({"list": [9]});
     assert_eq!(restore(&old, &new, &["list[2]".parse().unwrap()]), value!({"list": [9, 2, 3]}));
 }
 

@@ -38,7 +38,9 @@ pub async fn apply(
     };
     match made {
         Ok(mut record) => {
-            if let (Some(old), true) = (&plan.predecessor, is_standing) {
+            if let Some(old) = &plan.predecessor
+                && is_standing
+            {
                 record.private.replaced = old.summary.0.clone();
             }
             Ok(Applied::Recorded(record.into()))

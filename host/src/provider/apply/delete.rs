@@ -26,7 +26,9 @@ pub async fn apply(scope: &Scope<'_>, prior: &Record, successor: Option<&Value>,
         scope.services.live.forget(scope.address)?;
     }
     let mut record = credentials::freshened(scope, prior);
-    if let (Some(successor), true) = (successor, scope.schema.declares(Running::SANDBOX)) {
+    if let Some(successor) = successor
+        && scope.schema.declares(Running::SANDBOX)
+    {
         grants::add_grants(&mut record.inputs, successor, scope.is_remote());
     }
     scope.take_in(&record);

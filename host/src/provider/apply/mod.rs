@@ -47,7 +47,6 @@ pub enum Applied {
     /// The thing exists, as this record says.
     Recorded(Box<Record>),
     Deleted(Deleted),
-    /// Nothing was changed.
     Checked,
 }
 
@@ -82,7 +81,6 @@ impl Deleted {
     }
 }
 
-/// A step that failed.
 pub struct Failure {
     pub error: Error,
     /// The record to store, with the step marked as interrupted. `None` if the step is known to have changed nothing.

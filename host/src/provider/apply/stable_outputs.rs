@@ -1,5 +1,4 @@
-//! `stableOutputs`: what stays known while an update is previewed, so that the resources which use it
-//! show no change.
+//! `stableOutputs`: what stays known while an update is previewed, so that the resources which use it show no change.
 
 use crate::inputs::Stability;
 use crate::model::value::{self, Path, Value};
@@ -16,7 +15,8 @@ fn paths(scope: &Scope<'_>, inputs: &Value) -> Vec<Path> {
 pub fn apply(scope: &Scope<'_>, old: &Record, record: &mut Record, pass: Pass) {
     let stable = paths(scope, &record.inputs);
     for field in scope.schema.outputs.iter().filter(|field| stable.iter().any(|path| path.top() == field.name)) {
-        let (key, before) = (&field.name, &old.outputs[&field.name]);
+        let key = &field.name;
+        let before = &old.outputs[&field.name];
         if pass == Pass::Preview && record.outputs[key].is_unknown() {
             record.outputs.set(key, only_stable(before, &Path::of(key), &stable).unwrap_or(Value::Unknown));
         } else if pass == Pass::Real {

@@ -36,7 +36,6 @@ pub async fn apply(scope: &Scope<'_>, old: &Record, inputs: &Value, decision: &D
     })
 }
 
-/// Runs the kind's create.
 pub async fn make(scope: &Scope<'_>, inputs: &Value, pass: Pass) -> Result<Record> {
     tracing::debug!(resource = scope.subject.name, "create");
     let mut record = scope.ty.new_record(inputs);

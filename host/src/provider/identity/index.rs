@@ -31,7 +31,6 @@ impl<Item> IdentityIndex<Item> {
         self.next
     }
 
-    /// Takes one out.
     pub fn remove(&mut self, number: usize) -> Option<Item> {
         let (identity, item) = self.entries.remove(&number)?;
         for bucket in self.buckets_of(&identity) {
@@ -47,7 +46,6 @@ impl<Item> IdentityIndex<Item> {
         same.collect::<Vec<_>>().into_iter().filter_map(|number| self.remove(number)).collect()
     }
 
-    /// Whether it holds none.
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }

@@ -28,7 +28,8 @@ impl Machine {
     /// The host that a remote resource's `inputs` name. `logins` knows the keys that hosts have shown.
     pub fn of(inputs: &Value, logins: &Pool) -> Machine {
         let access = RemoteAccess::from_value(inputs);
-        let (given, written) = (access.connection.expose(), &inputs[RemoteAccess::CONNECTION]);
+        let given = access.connection.expose();
+        let written = &inputs[RemoteAccess::CONNECTION];
         let address = ssh::address_of(given);
         let is_unknown = |login: &Value| {
             login.is_unknown() || [Login::HOST, Login::PORT, Login::USER].iter().any(|key| login[key].is_unknown())

@@ -107,7 +107,6 @@ pub struct Identity {
     key: String,
     /// The token of its kind.
     pub token: String,
-    /// Where the thing is.
     pub machine: Machine,
     sort: Part,
     place: Part,
@@ -146,7 +145,6 @@ impl Identity {
         }
     }
 
-    /// Whether the two are the same thing.
     pub fn compare(&self, other: &Identity) -> Sameness {
         let machines = self.machine.compare(&other.machine);
         // This machine may well be the host of a resource that was remote, as `localhost` is.

@@ -9,7 +9,6 @@ use crate::testing::{seeded, value};
 
 const KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEB";
 
-/// An identity with these parts changed.
 fn identity(parts: &Value) -> Identity {
     let or = |key: &str, usual: Value| if parts[key].is_null() { usual } else { parts[key].clone() };
     let target = DeleteTarget {
@@ -46,7 +45,8 @@ fn two_records_are_the_same_different_or_unknown() {
         (value!({}), value!({"connection": {"host": "a"}, "key": "other"}), Different),
         (value!({}), value!({"connection": {"host": "a"}}), Unknown),
     ] {
-        let (one, other) = (identity(&first), identity(&second));
+        let one = identity(&first);
+        let other = identity(&second);
         assert_eq!([one.compare(&other), other.compare(&one)], [expected; 2], "{first:?} and {second:?}");
     }
 }

@@ -22,7 +22,6 @@ use crate::support::background::lock;
 pub struct LiveResource {
     pub name: String,
     pub identity: Identity,
-    /// Whether this deployment has created it.
     pub is_new: bool,
     /// Whether `read` found its thing before its `create` ran. `None` if it wasn't asked, or gave no answer.
     pub existed: Option<bool>,
@@ -35,7 +34,6 @@ pub struct LiveResource {
 }
 
 impl LiveResource {
-    /// One of which only the identity is known.
     pub fn new(name: &str, identity: Identity) -> LiveResource {
         LiveResource { name: name.into(), identity, is_new: false, existed: None, record: None, paths: Vec::new() }
     }
@@ -93,7 +91,8 @@ impl LiveSet {
 
     /// Notes the resource at `address`, or with `None` takes that note back.
     pub fn set(&self, address: &str, tense: Tense, resource: Option<LiveResource>) -> Result<()> {
-        let (mut notes, address) = (lock(&self.0), (address.to_string(), tense));
+        let mut notes = lock(&self.0);
+        let address = (address.to_string(), tense);
         if resource.is_none() && !notes.by_address.contains_key(&address) {
             return Ok(());
         }
@@ -120,7 +119,6 @@ impl LiveSet {
         Ok(notes.index.matches(identity).into_iter().map(|(sameness, _, each)| (sameness, each.clone())).collect())
     }
 
-    /// The live copies.
     pub fn copies(&self) -> Vec<Arc<LiveResource>> {
         let notes = lock(&self.0);
         notes.by_address.values().map(|(_, each)| each).filter(|each| !each.paths.is_empty()).cloned().collect()

@@ -1,7 +1,8 @@
 //! A file through which the provider processes of one deployment tell each other of their live resources.
 //!
-//! An outside engine starts a process for each package, version and configuration. So after a type is renamed, one process creates
-//! the new resource and another deletes the old. The file holds a line of JSON for each note, with digests and no value.
+//! An outside engine starts a process for each package, version and configuration. So after a type is renamed, one
+//! process creates the new resource and another deletes the old. The file holds a line of JSON for each note, with
+//! digests and no value.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -23,7 +24,6 @@ pub struct SharedFile {
 }
 
 impl SharedFile {
-    /// The file of the deployment that this text names.
     pub fn of(deployment: &str) -> SharedFile {
         let name = format!("wasmcmd-live-{}", &sha256(deployment)[..32]);
         SharedFile { path: wasmcmd_sandbox::paths::temporary_folder().join(name), file: None, read_len: 0 }
@@ -46,7 +46,8 @@ impl SharedFile {
         let bytes = read.context(|| self.cant_use())?;
         let whole_len = memchr::memrchr(b'\n', &bytes).map_or(0, |end| end + 1);
         self.read_len += whole_len as u64;
-        let (text, own) = (String::from_utf8_lossy(&bytes[..whole_len]), std::process::id().to_string());
+        let text = String::from_utf8_lossy(&bytes[..whole_len]);
+        let own = std::process::id().to_string();
         let others = text.lines().filter_map(|line| line.split_once(' ')).filter(|(writer, _)| *writer != own);
         others.map(|(_, note)| serde_json::from_str(note)).collect::<Result<_, _>>().context(|| self.cant_use())
     }
@@ -55,7 +56,8 @@ impl SharedFile {
         let file = match self.file.take() {
             Some(file) => file,
             None => {
-                let (mut options, no_links) = (File::options(), rustix::fs::OFlags::NOFOLLOW.bits() as i32);
+                let mut options = File::options();
+                let no_links = rustix::fs::OFlags::NOFOLLOW.bits() as i32;
                 let file =
                     options.read(true).append(true).create(true).mode(0o600).custom_flags(no_links).open(&self.path)?;
                 let found = file.metadata()?;

@@ -19,9 +19,7 @@ const SCRIPT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Runs the scripts among one resource's deciders.
 pub struct DeciderScripts<'a> {
-    /// The resource.
     pub scope: &'a Scope<'a>,
-    /// Its new inputs.
     pub inputs: &'a Value,
 }
 

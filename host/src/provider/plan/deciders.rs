@@ -129,10 +129,10 @@ async fn plugin(
     })
 }
 
-/// Resolves a folder of `allow.read`. Refuses a link out of the project, which an earlier command
-/// could have planted.
+/// Resolves a folder of `allow.read`. Refuses a link out of the project, which an earlier command could have planted.
 fn granted_folder(base: &Path, name: &str) -> Result<PathBuf> {
-    let (folder, base) = (paths::resolve(&paths::absolute(base, name.as_ref())), paths::real(base));
+    let folder = paths::resolve(&paths::absolute(base, name.as_ref()));
+    let base = paths::real(base);
     if folder.leaves(&base) && !paths::holds_home(&base) {
         bail!(
             "allow.read: {name} is a link that leaves the project. If you mean its target, name {}",

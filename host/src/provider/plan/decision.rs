@@ -37,7 +37,6 @@ impl Decision {
         Decision { verdict, changes, ignored: ignored.to_vec(), is_held, own_verdict: None, may_create: false }
     }
 
-    /// The word for it in a plan.
     pub fn name(&self) -> &'static str {
         if self.may_create { "create" } else { self.verdict.action.name() }
     }

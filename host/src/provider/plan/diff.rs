@@ -165,11 +165,13 @@ pub fn mask(decision: &mut Decision, log: &Log) {
 
 fn compare(scope: &Scope<'_>, record: &Record, inputs: &Value, ignored: &[Path]) -> Comparison {
     let object = &scope.schema.inputs;
-    let (old, mut new) = (scope.ty.recorded_inputs(&record.inputs), scope.ty.recorded_inputs(inputs));
+    let old = scope.ty.recorded_inputs(&record.inputs);
+    let mut new = scope.ty.recorded_inputs(inputs);
     if !ignored.is_empty() {
         new = value::restore(&old, &new, ignored);
     }
-    let (before, mut after) = (comparable(object, &old), comparable(object, &new));
+    let before = comparable(object, &old);
+    let mut after = comparable(object, &new);
     for field in object.fields.iter().filter(|field| field.is.best_effort) {
         let is_covered = field.part_of.is_some_and(|whole| {
             ignored.iter().any(|path| path.top() == whole) || !value::changes(&before[whole], &after[whole]).is_empty()
@@ -238,7 +240,8 @@ fn is_emptied_secret(object: &Object, change: &Change) -> bool {
 /// What the last refresh found, as a change at `observed`.
 fn drift(record: &Record) -> Option<ClassifiedChange> {
     let output = |key: &str| Some(record.outputs[key].clone()).filter(|value| !value.is_null());
-    let (before, after) = (output(Observations::OBSERVED), Some(output(Observations::DRIFT)?));
+    let before = output(Observations::OBSERVED);
+    let after = Some(output(Observations::DRIFT)?);
     let change = Change { path: Path::of(Observations::OBSERVED), before, after };
     Some(ClassifiedChange { change, default: Action::Update, visibility: Visibility::Ordinary })
 }

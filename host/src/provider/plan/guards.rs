@@ -48,8 +48,10 @@ async fn ask(
         let plan = Plan::new(Action::Refuse, "it can't be asked, since one of its values isn't set");
         return decide::merge(&[], vec![Plan { decider: unknown.label.clone(), ..plan }]).map(Some);
     }
-    let (inputs, nothing) = (scope.ty.recorded_inputs(inputs), Value::empty_map());
-    let (shown, compared) = (inputs.without_hidden(), comparable(&scope.schema.inputs, &inputs));
+    let inputs = scope.ty.recorded_inputs(inputs);
+    let nothing = Value::empty_map();
+    let shown = inputs.without_hidden();
+    let compared = comparable(&scope.schema.inputs, &inputs);
     let (old_inputs, new_inputs, changes) = match occasion {
         Occasion::Delete => (&*shown, &nothing, value::changes(&compared.without_hidden(), &nothing)),
         _ => (&nothing, &*shown, value::changes(&nothing, &compared.without_hidden())),

@@ -18,7 +18,6 @@ pub struct Thing<'a> {
 pub enum Precheck {
     #[default]
     None,
-    /// The run stops if the thing is there.
     StopIfFound,
     /// The run stops unless `read` says that it isn't there, since nothing else tells the two apart.
     RequireAbsent,
@@ -66,7 +65,8 @@ pub fn of(old: Thing<'_>, new: Thing<'_>) -> Order {
     if options.deletes_blindly {
         return Order::default();
     }
-    let (was, will_be) = (old.identity(), new.identity());
+    let was = old.identity();
+    let will_be = new.identity();
     let precheck = precheck(Some(&was), new);
     let why = match was.compare(&will_be) {
         _ if precheck != Precheck::None || !old.deletes() => None,

@@ -85,8 +85,8 @@ fn outline(scope: &Scope<'_>, old: Option<&Value>, new: &Value, stages: &[(Stage
 }
 
 fn gains(scope: &Scope<'_>, old: Option<&Value>, new: &Value) -> Vec<String> {
-    let ((had, were_denied), (has, denied)) =
-        (old.map(|old| powers(scope, old)).unwrap_or_default(), powers(scope, new));
+    let (had, were_denied) = old.map(|old| powers(scope, old)).unwrap_or_default();
+    let (has, denied) = powers(scope, new);
     let is_new = |power: &&String| !had.contains(*power) && (!had.contains(UNCONFINED) || *power == RemoteAccess::SUDO);
     let opened = were_denied.difference(&denied).cloned();
     has.iter().filter(is_new).cloned().chain(opened).collect()
@@ -95,8 +95,10 @@ fn gains(scope: &Scope<'_>, old: Option<&Value>, new: &Value) -> Vec<String> {
 /// All that commands with these `inputs` are granted, and each path that is held back from them, worded as its opening.
 fn powers(scope: &Scope<'_>, inputs: &Value) -> (BTreeSet<String>, BTreeSet<String>) {
     let inputs = scope.ty.recorded_inputs(inputs);
-    let (settings, Running { sandbox, .. }) = (scope.settings(&inputs), scope.read(&inputs));
-    let (given, mut powers) = (&settings[Running::SANDBOX], BTreeSet::new());
+    let settings = scope.settings(&inputs);
+    let Running { sandbox, .. } = scope.read(&inputs);
+    let given = &settings[Running::SANDBOX];
+    let mut powers = BTreeSet::new();
     if settings[RemoteAccess::SUDO].is_true() {
         powers.insert(RemoteAccess::SUDO.into());
     }

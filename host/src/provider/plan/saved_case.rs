@@ -36,7 +36,6 @@ pub fn save_case(scope: &Scope<'_>, error: Error, input: &DecisionInput<'_>, inp
     error.reword(|words| format!("{words}\n{note}"))
 }
 
-/// One item of a file of cases.
 fn case(input: &DecisionInput<'_>, decider: &Value) -> Value {
     let own = [DeciderInput::SETTINGS, DeciderInput::ALLOW, DeciderInput::LIMITS].map(|key| (key, &decider[key]));
     let sides = [("old", input.old_inputs), ("outputs", input.old_outputs), ("new", input.new_inputs)];
@@ -48,8 +47,7 @@ fn case(input: &DecisionInput<'_>, decider: &Value) -> Value {
     case
 }
 
-/// Replaces each secret by a numbered stand-in. Equal secrets get one number, so the case still
-/// shows which changed.
+/// Replaces each secret by a numbered stand-in. Equal secrets get one number, so the case still shows which changed.
 fn number_secrets(case: &mut Value) {
     let mut numbers: HashMap<String, usize> = HashMap::new();
     case.edit_all(&mut |value| {
@@ -64,8 +62,10 @@ fn number_secrets(case: &mut Value) {
 /// Writes a new file. A link that a command may have left in the project isn't followed, be it the
 /// file or a folder above it.
 fn write_afresh(project: &Path, file: &Path, text: &str) -> std::io::Result<()> {
-    let (file, project) = (std::path::absolute(file)?, paths::real(project));
-    let (place, name) = (paths::resolve(&file.with_file_name("")), file.file_name().unwrap_or_default());
+    let file = std::path::absolute(file)?;
+    let project = paths::real(project);
+    let place = paths::resolve(&file.with_file_name(""));
+    let name = file.file_name().unwrap_or_default();
     if place.leaves(&project) {
         return Err(std::io::Error::other("its folder is a link that leaves the project"));
     }

@@ -70,7 +70,6 @@ pub enum Import {
 }
 
 impl Record {
-    /// A record with no outputs yet.
     pub fn new(inputs: Value) -> Record {
         Record { inputs, outputs: Value::empty_map(), private: Private::default() }
     }
@@ -98,7 +97,6 @@ impl Record {
         Record { inputs: Value::Map(inputs), outputs: Value::Map(outputs), private }
     }
 
-    /// The one map that a state holds.
     pub fn into_stored(self) -> Value {
         let Record { inputs, outputs, private } = self;
         let mut stored: Value = into_entries(inputs).into_iter().chain(into_entries(outputs)).collect();

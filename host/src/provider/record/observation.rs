@@ -26,7 +26,7 @@ pub fn fingerprint(key: &str, printed: &str) -> String {
 
 /// The key that `observed` was hashed with, if it is a fingerprint.
 pub fn fingerprint_key(observed: &Value) -> Option<&str> {
-    let text = observed.as_str().filter(|_| observed.is_secret())?;
+    let text = if observed.is_secret() { observed.as_str()? } else { return None };
     Some(text.strip_prefix(FINGERPRINT_PREFIX)?.split_once(':')?.0)
 }
 

@@ -17,7 +17,6 @@ pub enum Stopped {
     TimedOut(Duration),
     /// The engine's `customTimeouts` ran out.
     PastDeadline(Duration),
-    /// The deployment was cancelled.
     Cancelled,
 }
 
@@ -80,7 +79,8 @@ pub async fn retrying<T, F: Future<Output = Result<T>>>(
         if number >= retry.attempts || !has_time || !is_safe(&error) || !is_listed(retry, &error) {
             return if number > 1 { Err(error).context(|| format!("after {number} attempts")) } else { Err(error) };
         }
-        let (words, delay) = (error.to_string(), show_duration(retry.delay));
+        let words = error.to_string();
+        let delay = show_duration(retry.delay);
         let cause = words.lines().next().unwrap_or_default();
         scope.log.warn(format!("attempt {number} of {}: {cause}. Trying again in {delay}", retry.attempts));
         scope.stop.run_until_cancelled(tokio::time::sleep(retry.delay)).await;

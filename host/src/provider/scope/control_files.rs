@@ -12,14 +12,12 @@ use crate::inputs::DeciderInput;
 use crate::model::schema::Type;
 use crate::support::background::lock;
 
-/// The name of a package's manifest.
 pub const MANIFEST: &str = "wasmcmd.package.yaml";
 /// The files in which a project can name a plugin or a package, beside the `Pulumi.*` files.
 const PROGRAMS: [&str; 2] = ["wasmcmd.yaml", "Main.yaml"];
 /// The most values of one file that are looked at. Aliases can make a small file hold far more.
 const MAX_NODES: usize = 5_000_000;
 
-/// The control files that are known so far.
 #[derive(Default)]
 pub struct ControlFiles {
     /// The command line's file, which may have any name.
@@ -36,7 +34,6 @@ impl ControlFiles {
         lock(&self.loaded).insert(path.into());
     }
 
-    /// All of them, as absolute paths.
     pub fn all(&self, project: &Path) -> Vec<PathBuf> {
         let named = self.named.get_or_init(|| self.find_named(project));
         named.iter().chain(lock(&self.loaded).iter()).cloned().collect()
@@ -72,7 +69,8 @@ fn text_of(node: &Node) -> Option<String> {
 
 /// The `plugin` of each item of a `diff`, at any depth.
 fn plugins_in(root: &Node) -> BTreeSet<String> {
-    let (mut found, mut waiting) = (BTreeSet::new(), vec![root]);
+    let mut found = BTreeSet::new();
+    let mut waiting = vec![root];
     for _ in 0..MAX_NODES {
         let Some(node) = waiting.pop() else { break };
         let deciders = node.get("diff").and_then(Node::items).unwrap_or_default();

@@ -34,7 +34,8 @@ pub async fn check(scope: &Scope<'_>, inputs: &Value) -> Result<(), Mistake> {
             tokio::time::timeout(CONFIG_PATIENCE, connection(scope, &remote)).await.ok().transpose()?;
         }
     }
-    let (Running { sandbox, .. }, Shell { dir, .. }) = (scope.read(inputs), scope.read(inputs));
+    let Running { sandbox, .. } = scope.read(inputs);
+    let Shell { dir, .. } = scope.read(inputs);
     let has_known_paths = sandbox.is_given() && !sandbox.has_unknown() && !dir.is_unknown();
     match confinement(scope, &sandbox)? {
         // A remote command's paths can be resolved only on its host.
@@ -51,9 +52,12 @@ pub async fn check(scope: &Scope<'_>, inputs: &Value) -> Result<(), Mistake> {
 
 /// The sandbox for a command of this resource, or `None` if it runs unconfined.
 pub fn confinement(scope: &Scope<'_>, given: &Marked<Sandbox>) -> Result<Option<Confinement>, Mistake> {
-    let (is_remote, sandbox) = (scope.is_remote(), given.expose());
+    let is_remote = scope.is_remote();
+    let sandbox = given.expose();
     let binding: Vec<&Policy> = scope.policies().iter().filter(|policy| policy.confines(is_remote)).collect();
-    if let Some(policy) = binding.first().filter(|_| !sandbox.enabled) {
+    if let Some(policy) = binding.first()
+        && !sandbox.enabled
+    {
         return Err(policy.deny_unconfined());
     }
     let mut grants = sandbox.grants(|path| path.into());
@@ -101,7 +105,9 @@ fn protected(scope: &Scope<'_>) -> Vec<Protected> {
     for cache in caches {
         protected.push(protect(cache, "the compile cache, which holds native code", "keep WASMCMD_CACHE outside it"));
     }
-    if let Some(audit) = scope.services.audit.as_ref().filter(|_| !scope.policies().is_empty()) {
+    if let Some(audit) = scope.services.audit.as_ref()
+        && !scope.policies().is_empty()
+    {
         protected.push(protect(audit.path.clone(), "the audit log", "keep the log outside it"));
     }
     protected.extend(scope.policies().iter().flat_map(Policy::protected));
@@ -180,7 +186,8 @@ pub fn wholly_readable(project: &Path, policies: &[Policy], path: &Path) -> Resu
 /// The real path of something that this process is asked to write. It is refused where a command with that write
 /// grant would be, and so are our own files.
 pub fn writable(scope: &Scope<'_>, path: &Path) -> Result<PathBuf> {
-    let (project, policies) = (&scope.services.project, scope.policies());
+    let project = &scope.services.project;
+    let policies = scope.policies();
     let path = paths::absolute(project, path);
     let writing = Confinement {
         project: Some(project.clone()),
@@ -211,7 +218,6 @@ pub fn control_files(scope: &Scope<'_>) -> ReadOnlyPaths {
     ReadOnlyPaths::find(&confinement, project, &["/".into()])
 }
 
-/// The ceilings of the policies that bind on this machine.
 fn ceilings(policies: &[Policy]) -> Vec<Ceiling> {
     policies.iter().filter(|policy| policy.confines(false)).map(|policy| policy.ceiling.clone()).collect()
 }

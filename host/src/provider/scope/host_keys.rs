@@ -8,13 +8,12 @@ use crate::provider::identity::Machine;
 use crate::provider::record::Record;
 use crate::support::background::lock;
 
-/// What the resources of one deployment know of their hosts.
 #[derive(Default)]
 pub struct KnownKeys {
     /// The keys that resources which stay have recorded, by place. They bind a new resource's first login too.
     kept: Mutex<HashMap<String, BTreeSet<String>>>,
-    /// The resources that are being replaced, by address, each with the machine of its replacement. Their hosts may have
-    /// been rebuilt.
+    /// The resources that are being replaced, by address, each with the machine of its replacement. Their hosts may
+    /// have been rebuilt.
     replaced: Mutex<HashMap<String, Machine>>,
 }
 

@@ -57,7 +57,6 @@ pub struct Scope<'a> {
     pub(super) host_keys: Arc<OwnKeys>,
     /// What its scripts have printed, while a `read` may still bring a secret that is in there.
     pub(super) held_output: Arc<Mutex<Vec<String>>>,
-    /// Fires when the deployment is cancelled.
     pub(super) stop: CancellationToken,
     /// When the call's time limit ends, and how long it was.
     pub(super) deadline: Option<(Instant, Duration)>,
@@ -116,7 +115,6 @@ impl<'a> Scope<'a> {
         std::mem::take(&mut *lock(&self.held_output)).into_iter().for_each(|text| self.log.info(text));
     }
 
-    /// Reads a group of inputs from the [settings](Scope::settings).
     pub fn read<Group: Declared>(&self, inputs: &Value) -> Group {
         Group::from_value(&self.settings(inputs))
     }
@@ -126,7 +124,6 @@ impl<'a> Scope<'a> {
         self.ty.settings(inputs)
     }
 
-    /// What is merged into its inputs.
     pub fn defaults(&self) -> &Value {
         self.ty.traits.defaults.as_ref().unwrap_or(&self.provider.config.defaults)
     }
@@ -135,7 +132,6 @@ impl<'a> Scope<'a> {
         self.ty.is_remote()
     }
 
-    /// The folder that relative paths start from.
     pub fn project(&self) -> &'a Path {
         &self.services.project
     }

@@ -38,7 +38,6 @@ impl NameSource {
     }
 }
 
-/// The name in inputs that were given a generated one.
 pub fn name_in(inputs: &Value) -> &Value {
     &inputs[key_of_name(inputs)]
 }
@@ -65,7 +64,6 @@ pub fn generated_name(checked_inputs: &Value) -> Option<&Value> {
     Some(&checked_inputs[key]).filter(|name| name.as_str().is_some())
 }
 
-/// Sets `name` as a generated one.
 pub fn set_generated_name(inputs: &mut Value, name: Value) {
     inputs.set(Naming::NAME, name);
     note_filled(inputs, Naming::NAME);

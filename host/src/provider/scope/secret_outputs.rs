@@ -51,6 +51,11 @@ impl<'s> ExpectedSecrets<'s> {
         is_expected.then_some(ExpectedSecrets { scope, paths, is_first, changes })
     }
 
+    /// Whether `secretOutputs` names the output `key`, or something in it.
+    pub fn names(&self, key: &str) -> bool {
+        self.paths.iter().any(|path| path.top() == key)
+    }
+
     /// Whether a `read` that follows the command may still bring some.
     pub fn awaits_read(&self) -> bool {
         self.changes && self.scope.ty.traits.has_ids
@@ -60,7 +65,8 @@ impl<'s> ExpectedSecrets<'s> {
     /// the mask for those streams, or `None` if the command has failed, and may have printed a secret that it didn't
     /// hand back.
     pub fn take_from(&self, outputs: &mut Value, has_succeeded: bool) -> Option<Secrets> {
-        let (scope, has_result) = (self.scope, !outputs[Streams::RESULT].is_null());
+        let scope = self.scope;
+        let has_result = !outputs[Streams::RESULT].is_null();
         let missed = mark(&self.paths, outputs);
         let is_printed = |path: &Path| path.top() == Streams::RESULT || outputs[path.top()].as_str() != Some("");
         let mut is_known = missed.is_empty() && self.paths.iter().all(is_printed);
@@ -82,8 +88,7 @@ impl<'s> ExpectedSecrets<'s> {
             is_known = marked.iter().any(Value::has_secret) || !(self.is_first || self.changes);
             marked.iter().for_each(|object| scope.log.hide(|secrets| secrets.learn(object)));
         }
-        let named = |key: &str| self.paths.iter().any(|path| path.top() == key);
-        for (key, output) in outputs.entries().filter(|(key, _)| named(key)) {
+        for (key, output) in outputs.entries().filter(|(key, _)| self.names(key)) {
             scope.log.hide(|secrets| {
                 if key == Streams::RESULT { secrets.learn(output) } else { secrets.learn_credential(output) }
             });

@@ -21,11 +21,8 @@ use crate::support::opaque::Opaque;
 /// The project, the caches and pools, and the settings that come from the environment.
 #[derive(Default)]
 pub struct Services {
-    /// The folder that relative paths start from.
     pub project: PathBuf,
-    /// The plugins that have been compiled.
     pub(in crate::provider) plugins: Opaque<Plugins>,
-    /// The supervisors and the SSH logins.
     pub(in crate::provider) executor: Executor,
     /// The audit log, if one was asked for.
     pub(in crate::provider) audit: Option<Audit>,
@@ -42,7 +39,6 @@ pub struct Services {
     pub own_files: Vec<PathBuf>,
     /// The real paths of the files that hold the credentials of the state's store. No confined command can read them.
     pub store_keys: Vec<PathBuf>,
-    /// The files that say what to run.
     pub control_files: ControlFiles,
     /// The resources that stay in the state after this deployment.
     pub(in crate::provider) live: LiveSet,
@@ -56,7 +52,6 @@ pub struct Services {
 /// What a script holds, outside its comments.
 #[derive(Default)]
 pub struct ScriptFile {
-    /// Its words.
     pub words: HashSet<String>,
     /// The variables whose values it takes.
     pub expanded: HashSet<String>,
@@ -64,7 +59,6 @@ pub struct ScriptFile {
     pub in_paths: HashSet<String>,
     /// The paths that may be scripts, each with whether it is plainly run.
     pub scripts: BTreeMap<String, bool>,
-    /// The folders that it changes to.
     pub folders: Vec<String>,
 }
 
@@ -110,7 +104,6 @@ impl Services {
         lock(&self.stop).cancel();
     }
 
-    /// Whether this deployment has been cancelled.
     pub fn is_cancelled(&self) -> bool {
         lock(&self.stop).is_cancelled()
     }
@@ -131,7 +124,6 @@ impl Services {
         self.executor.share_lock(file);
     }
 
-    /// The digests of the plugins that have been loaded.
     pub fn loaded_plugins(&self) -> Vec<String> {
         self.plugins.loaded()
     }
@@ -145,7 +137,6 @@ impl Services {
         }
     }
 
-    /// Fires when this deployment is cancelled.
     pub fn stop_token(&self) -> CancellationToken {
         lock(&self.stop).clone()
     }

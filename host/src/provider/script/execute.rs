@@ -27,9 +27,7 @@ use crate::support::background::lock;
 
 /// What a command that succeeded left. Each part is marked secret if it holds one.
 pub struct Ran {
-    /// Its standard output.
     pub stdout: Value,
-    /// Its standard error.
     pub stderr: Value,
     /// What it wrote to `WASMCMD_OUTPUT`.
     pub result: Option<Value>,
@@ -84,7 +82,8 @@ async fn unpack(
     place: &Place,
     package_files: &PackageFiles,
 ) -> Result<PathBuf> {
-    let (executor, stop) = (&scope.services.executor, CancellationToken::new());
+    let executor = &scope.services.executor;
+    let stop = CancellationToken::new();
     let Place::Remote { connection, sudo } = place else {
         return executor.unpacked.here(package_files, cache_folder).await;
     };
@@ -112,7 +111,6 @@ pub async fn execute(scope: &Scope<'_>, invocation: Invocation<'_>) -> Result<Ra
     retrying(scope, &given.running.attempts, is_safe, once).await
 }
 
-/// Runs a script once.
 pub async fn attempt(
     scope: &Scope<'_>,
     invocation: Invocation<'_>,
@@ -120,7 +118,9 @@ pub async fn attempt(
     target: &Target,
     stdin: Option<String>,
 ) -> Result<Ran> {
-    let (label, operation, logging) = (invocation.label, invocation.operation, given.shell.logging);
+    let label = invocation.label;
+    let operation = invocation.operation;
+    let logging = given.shell.logging;
     let is_remote = matches!(target.place, Place::Remote { .. });
     let mut job = job(scope, invocation, given, is_remote, target.confinement.clone(), stdin);
     job.request
@@ -162,7 +162,8 @@ pub async fn attempt(
         let result = result.and_then(Result::ok);
         let mut tail = tail;
         if let Some(expected) = &expected {
-            let (stdout, stderr) = (stdout.text.into(), stderr.text.into());
+            let stdout = stdout.text.into();
+            let stderr = stderr.text.into();
             let printed = Ran { stdout, stderr, result: result.clone(), missing: Vec::new() };
             let lines = show_without_secrets(scope, printed, expected, shown, false).1;
             tail = lines.unwrap_or_else(|| vec![withheld_notice()]);
@@ -190,16 +191,19 @@ pub async fn attempt(
         false => as_output(stream.text.into(), stream.holds_secret, invocation),
     };
     let ran = Ran { stdout: marked(stdout), stderr: marked(stderr), result: result.and_then(Result::ok), missing };
-    if let (Some(folder), true) = (outcome.findings.private_folder, changes) {
+    if let Some(folder) = outcome.findings.private_folder
+        && changes
+    {
         warn_of_temporary_path(scope, label, &ran, &folder);
     }
+    let ran = match &expected {
+        Some(expected) => show_without_secrets(scope, ran, expected, shown, true).0,
+        None => ran,
+    };
     // The next command is given this output, and may print it in a spelling in which its secret is no longer found.
     let outputs = [&ran.stdout, &ran.stderr].into_iter().filter(|output| output.is_secret());
     outputs.for_each(|output| scope.log.hide(|secrets| secrets.learn_printed(output)));
-    Ok(match &expected {
-        Some(expected) => show_without_secrets(scope, ran, expected, shown, true).0,
-        None => ran,
-    })
+    Ok(ran)
 }
 
 /// Marks an output that holds a secret. That of a secret script may repeat it in any spelling, so all of it is secret.
@@ -237,9 +241,13 @@ fn show_without_secrets(
     outputs.set(Streams::RESULT, result.unwrap_or_default());
     let secrets = expected.take_from(&mut outputs, has_succeeded);
     let [stdout, stderr, result] = [Streams::STDOUT, Streams::STDERR, Streams::RESULT].map(|key| outputs.take(key));
-    let streams = [(&stdout, shown.stdout), (&stderr, shown.stderr)].into_iter();
-    let texts =
-        streams.filter(|(stream, is_shown)| *is_shown && !stream.is_secret()).filter_map(|(stream, _)| stream.as_str());
+    // A stream that only holds a secret can be masked. One that is named as a secret, or is a secret script's, can't.
+    let is_wholly_secret = |key: &str, stream: &Value| {
+        expected.names(key) || matches!(stream, Value::Secret(secret) if secret.is_from_output())
+    };
+    let streams = [(Streams::STDOUT, &stdout, shown.stdout), (Streams::STDERR, &stderr, shown.stderr)].into_iter();
+    let streams = streams.filter(|(key, stream, is_shown)| *is_shown && !is_wholly_secret(key, stream));
+    let texts = streams.filter_map(|(_, stream, _)| stream.as_str());
     let masked: Option<Vec<String>> =
         texts.filter(|text| !text.is_empty()).map(|text| Some(secrets.as_ref()?.mask(text))).collect();
     for text in masked.iter().flatten() {
@@ -249,6 +257,14 @@ fn show_without_secrets(
         }
     }
     let tail = masked.map(|texts| texts.last().map(|text| last_lines(text).collect()).unwrap_or_default());
+    let [stdout, stderr] = [stdout, stderr].map(|stream| {
+        let holds_secret = secrets.as_ref().zip(stream.as_str()).is_some_and(|(secrets, text)| secrets.are_in(text));
+        stream.secret_if(holds_secret)
+    });
+    let is_unmarked =
+        |each: &Value| matches!(each, Value::Text(text) if secrets.as_ref().is_some_and(|all| all.are_in(text)));
+    let holds_secret = !result.has_secret() && result.any(&is_unmarked);
+    let result = result.secret_if(holds_secret);
     (Ran { stdout, stderr, result: has_result.then_some(result), missing }, tail)
 }
 
@@ -268,9 +284,11 @@ pub async fn run_program(
     stdin: Stdin,
     sink: &mut impl Sink,
 ) -> Result<Outcome> {
-    let (given, label): (CommandInputs, _) = (scope.read(inputs), Operation::Run.name());
+    let given: CommandInputs = scope.read(inputs);
+    let label = Operation::Run.name();
     let Target { place, confinement, .. } = Target::of(scope, &given).await?;
-    let (dir, env) = (given.shell.working_dir().map(Into::into), given.running.sandbox.expose().passed_variables());
+    let dir = given.shell.working_dir().map(Into::into);
+    let env = given.running.sandbox.expose().passed_variables();
     let ends_leftovers = !scope.services.leaves_running;
     let request = Request { argv, dir, env, confinement, ends_leftovers, ..Request::default() };
     audit::command(scope, label, label, &place, &request)?;
@@ -288,7 +306,8 @@ async fn supervise(
     secrets: &Secrets,
     sink: &mut impl Sink,
 ) -> (Result<Outcome>, Option<Stopped>) {
-    let (resource, request) = (&scope.subject.name, &job.request);
+    let resource = &scope.subject.name;
+    let request = &job.request;
     tracing::debug!(resource, label, confined = request.confinement.is_some(), "command starts");
     tracing::trace!(resource, label, argv = request.argv.join(" "));
     let stop = CancellationToken::new();

@@ -31,17 +31,12 @@ pub struct CommandInputs {
 /// What a command is run for. It learns that from `WASMCMD_OPERATION`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Operation {
-    /// To make the thing.
     Create,
-    /// To change it.
     Update,
-    /// To print what it looks like.
     Read,
-    /// To remove it.
     Delete,
     /// As a function, or from `wasmcmd run`.
     Run,
-    /// As a decider's script.
     Diff,
 }
 
@@ -52,16 +47,12 @@ impl Operation {
     }
 }
 
-/// A script to run for a resource.
 #[derive(Clone, Copy)]
 pub struct Invocation<'a> {
-    /// What it is run for.
     pub operation: Operation,
     /// How errors name it: `create`, or `updates.resize`.
     pub label: &'a str,
-    /// The script.
     pub script: &'a Marked<String>,
-    /// The inputs that it runs with.
     pub inputs: &'a Value,
     /// The record before this step, if there is one.
     pub old: Option<&'a Record>,
@@ -74,7 +65,6 @@ pub struct Invocation<'a> {
 /// Where in `WASMCMD_OUTPUT` a create says which thing it has made.
 #[derive(Clone, Copy)]
 pub enum WrittenId<'a> {
-    /// Nowhere.
     None,
     /// Under this key, which holds no secret.
     At(&'a str),

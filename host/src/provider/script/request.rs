@@ -53,7 +53,8 @@ pub fn job(
     confinement: Option<Confinement>,
     stdin: Option<String>,
 ) -> Job {
-    let (script, interpreter) = (invocation.script.expose(), given.shell.interpreter.expose());
+    let script = invocation.script.expose();
+    let interpreter = given.shell.interpreter.expose();
     let heeds_shebang = interpreter.is_empty() && !scope.options.ignores_shebangs;
     let by_first_line = if heeds_shebang { shebang::argv(script) } else { None };
     let as_typed = by_first_line.is_some().then(|| script.clone());

@@ -23,11 +23,9 @@ use crate::support::background::lock;
 const RUNNERS: [&str; 11] = ["sh", "bash", "dash", "python", "python3", "node", "ruby", "perl", ".", "source", "exec"];
 /// Words that may stand before a command.
 const PREFIXES: [&str; 9] = ["!", "if", "then", "else", "do", "env", "sudo", "time", "exec"];
-/// The variable that holds the folder of a package's files.
 const PACKAGE_VARIABLE: &str = "WASMCMD_PACKAGE";
 /// A larger file is a program, and no script.
 const MAX_SCRIPT_LEN: u64 = 1 << 20;
-/// The most files that are followed from one script.
 const MAX_SCRIPTS: usize = 32;
 /// How the names of scripts end, which may lack the right to be run.
 const SCRIPT_ENDINGS: [&str; 7] = [".sh", ".bash", ".py", ".js", ".mjs", ".rb", ".pl"];
@@ -52,7 +50,8 @@ impl ScriptText {
         }
         let Shell { dir, .. } = scope.read(inputs);
         let mut folders = vec![paths::absolute(&scope.services.project, dir.expose().as_ref())];
-        let (mut due, mut seen) = (vec![text.own.clone()], HashSet::new());
+        let mut due = vec![text.own.clone()];
+        let mut seen = HashSet::new();
         while let Some(file) = due.pop() {
             folders.extend(file.folders.iter().map(|folder| folders[0].join(folder)).collect::<Vec<_>>());
             for (path, is_plainly_run) in &file.scripts {
@@ -128,7 +127,8 @@ fn scan(script: &str) -> Arc<ScriptFile> {
     for line in code_lines(script) {
         let mut at = 0;
         for piece in line.split_inclusive(|character| !is_word_character(character)) {
-            let (before, word) = (&line[..at], piece.trim_end_matches(|character| !is_word_character(character)));
+            let before = &line[..at];
+            let word = piece.trim_end_matches(|character| !is_word_character(character));
             let follows = |leads: &[&str]| leads.iter().any(|lead| before.ends_with(lead)).then(|| word.to_string());
             file.expanded.extend(follows(&["$", "${", "env.", "[\"", "['", "(\"", "('"]));
             file.in_paths.extend(follows(&["/$", "/${", "/\"$", "/\"${"]));

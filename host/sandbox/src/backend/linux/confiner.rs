@@ -72,7 +72,8 @@ impl Confiner {
             .map(|root| PreallocatedInodes::make(root))
             .unwrap_or_default();
         let read_only = ReadOnlyPaths::of(confinement, access, &launch.cwd).map_err(|refusal| refusal.to_string())?;
-        let (read, write) = (access.read.clone(), access.write.clone());
+        let read = access.read.clone();
+        let write = access.write.clone();
         let spec = RulesetSpec {
             abi,
             open_network,

@@ -30,7 +30,6 @@ const MAX_THREADS: usize = 512;
 pub struct TrapContext {
     /// Where it may connect and listen.
     pub network: NetworkRules,
-    /// The paths that it was granted.
     pub access: Access,
     /// Where it may change modes, owners and times: its write grants and its private folder.
     pub writable: Vec<PathBuf>,
@@ -40,7 +39,6 @@ pub struct TrapContext {
     pub denied_paths: DeniedPaths,
     /// What it may read in its write grants, and not change.
     pub read_only: ReadOnlyPaths,
-    /// Its limit on the size of a file.
     pub max_file_len: Option<u64>,
     /// The grants that are split around denied or read-only paths, the default ones included.
     pub split: Vec<PathBuf>,
@@ -50,20 +48,16 @@ pub struct TrapContext {
     pub kernel_moves: bool,
     /// Whether it has `CAP_DAC_OVERRIDE`.
     pub overrides_modes: bool,
-    /// The names that it has looked up.
     pub names: Names,
     /// The sockets that the supervisor made for it.
     pub made: SocketTable,
     /// Where it listens itself, and so may connect with no grant.
     pub own: Mutex<OwnListeners>,
-    /// The shared memory that it has made.
     pub shared_memory: Mutex<SharedMemory>,
-    /// The terminals that it has made.
     pub terminals: Mutex<OwnTerminals>,
     /// Its Landlock ruleset, under which the supervisor creates socket files for it. It has none while its grants are
     /// being learnt.
     pub ruleset: Option<Arc<OwnedFd>>,
-    /// Where refusals are noted.
     pub denials: Denials,
 }
 

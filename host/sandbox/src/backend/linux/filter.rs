@@ -41,12 +41,10 @@ impl SyscallTable {
     }
 }
 
-/// Everything that a filter is built from.
 #[derive(Clone, Copy, PartialEq)]
 pub struct FilterSpec {
     /// The Landlock version in use. The filter covers what that doesn't.
     pub abi: u32,
-    /// Whether the whole network is granted.
     pub open_network: bool,
     /// Whether any path is denied.
     pub has_holes: bool,
@@ -56,7 +54,6 @@ pub struct FilterSpec {
     pub is_learning: bool,
 }
 
-/// Builds the seccomp filter.
 pub fn program(spec: FilterSpec) -> Vec<sock_filter> {
     let FilterSpec { abi, open_network, is_learning, .. } = spec;
     let mut table = SyscallTable(BTreeMap::new());
@@ -218,7 +215,8 @@ fn restrict_other_processes(table: &mut SyscallTable, abi: u32) {
         libc::SYS_sched_setattr,
     ];
     table.set(&about_one_process, when(equals(0, 0), Allow, Trap));
-    let (priority_of_process, io_priority_of_process) = (0, 1);
+    let priority_of_process = 0;
+    let io_priority_of_process = 1;
     table.set(&[libc::SYS_setpriority], when(equals(0, priority_of_process), Trap, Fail(EPERM)));
     table.set(&[libc::SYS_ioprio_set], when(equals(0, io_priority_of_process), Trap, Fail(EPERM)));
     if abi < 6 {
@@ -231,8 +229,7 @@ fn restrict_other_processes(table: &mut SyscallTable, abi: u32) {
     }
 }
 
-/// Refuses to truncate a file by its path, or by opening it for reading. Landlock governs those only from ABI
-/// 3.
+/// Refuses to truncate a file by its path, or by opening it for reading. Landlock governs those only from ABI 3.
 fn restrict_truncation(table: &mut SyscallTable) {
     table.set(&[libc::SYS_truncate], Fail(EACCES));
     table.set(&[libc::SYS_openat2], Fail(ENOSYS));
@@ -246,8 +243,14 @@ fn restrict_truncation(table: &mut SyscallTable) {
 /// The rule for `ioctl`: it allows those for terminals, sockets and cloning a file. The rest are refused
 /// because some can change a file that is open only for reading.
 fn ioctls() -> SyscallRule {
-    let (inject_input, console, set_owner, set_group) = (0x5412, 0x541c, 0x8901, 0x8902);
-    let (clone, clone_range, get_flags, extents) = (0x4004_9409, 0x4020_940d, 0x8008_6601_u32, 0xc020_660b_u32);
+    let inject_input = 0x5412;
+    let console = 0x541c;
+    let set_owner = 0x8901;
+    let set_group = 0x8902;
+    let clone = 0x4004_9409;
+    let clone_range = 0x4020_940d;
+    let get_flags = 0x8008_6601_u32;
+    let extents = 0xc020_660b_u32;
     let refused = [inject_input, console, set_owner, set_group].map(|request| (vec![equals(1, request)], Fail(EPERM)));
     // A line discipline is kernel code that a terminal's owner can load.
     let set_discipline = (vec![equals(1, 0x5423)], Fail(EPERM));

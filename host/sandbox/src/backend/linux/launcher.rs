@@ -29,7 +29,8 @@ pub struct Launcher {
 impl Launcher {
     /// Starts the thread, and waits until it has loaded the filter for these settings.
     pub fn start(spec: FilterSpec) -> Result<Launcher, String> {
-        let ((orders, ordered), (report, started)) = (mpsc::channel(), mpsc::channel());
+        let (orders, ordered) = mpsc::channel();
+        let (report, started) = mpsc::channel();
         let (hand_over, loaded) = mpsc::channel();
         let work = move || {
             // Otherwise SIGCHLD would wake this thread, only for it to wake the supervisor.

@@ -29,7 +29,6 @@ pub const OPEN_PEER: i32 = 0x5441;
 /// How many of a command's terminals have a rule.
 const RULED: usize = 2;
 
-/// A terminal that nobody uses yet.
 struct FreshTerminal {
     master: OwnedFd,
     number: u64,
@@ -74,7 +73,6 @@ impl SpareTerminals {
     }
 }
 
-/// One command's terminals.
 pub struct OwnTerminals {
     preallocated: SpareTerminals,
     /// Each by its number, and whether it has a rule. It is held by its file and not by its name. That doesn't keep it

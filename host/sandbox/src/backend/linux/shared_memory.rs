@@ -66,7 +66,7 @@ impl SharedMemory {
 
 /// The name of the object that `at` spells, as the C library would.
 fn name_of(at: &PathArgument) -> Option<&OsStr> {
-    at.path.file_name().filter(|_| at.path.parent() == Some(SHARED.as_ref()))
+    if at.path.parent() == Some(SHARED.as_ref()) { at.path.file_name() } else { None }
 }
 
 fn open(path: &Path, flags: OFlags) -> io::Result<CallResponse> {

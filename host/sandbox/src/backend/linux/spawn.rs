@@ -19,12 +19,10 @@ use crate::grants::ProcessLimits;
 
 const STACK_LEN: usize = 64 << 10;
 
-/// What a new process is confined by, other than the seccomp filter, which it inherits from the thread that
-/// starts it.
+/// What a new process is confined by, other than the seccomp filter, which it inherits from the thread that starts it.
 pub struct Restrictions {
     /// Its Landlock ruleset. With none, as while its grants are being learnt, it also keeps its capabilities.
     pub ruleset: Option<Arc<OwnedFd>>,
-    /// Its resource limits.
     pub limits: ProcessLimits,
     /// Whether it keeps `CAP_DAC_OVERRIDE`, whose reach Landlock bounds. Every other capability always goes.
     pub overrides_modes: bool,
@@ -38,8 +36,7 @@ enum Stage {
     Execute,
 }
 
-/// What the child needs, and where it leaves its error. It runs in the supervisor's memory until it calls
-/// `execve`.
+/// What the child needs, and where it leaves its error. It runs in the supervisor's memory until it calls `execve`.
 struct Child<'a> {
     restrictions: &'a Restrictions,
     program: &'a CStr,

@@ -6,10 +6,10 @@ use std::ptr::{null, null_mut};
 
 use super::errors::checked;
 
-/// Opens a terminal that neither echoes input nor turns `\n` into `\r\n`. Returns its master, and the command's
-/// side.
+/// Opens a terminal that neither echoes input nor turns `\n` into `\r\n`. Returns its master, and the command's side.
 pub fn open_pty() -> io::Result<(OwnedFd, OwnedFd)> {
-    let (mut master, mut terminal) = (0, 0);
+    let mut master = 0;
+    let mut terminal = 0;
     // SAFETY: `openpty` fills in two new descriptors, and `termios` is plain data that
     // `tcgetattr` fills in before it is changed.
     unsafe {

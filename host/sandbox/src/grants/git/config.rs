@@ -61,7 +61,8 @@ pub fn submodules(text: &str) -> Vec<(String, String)> {
     paths.map(|each| (each.name, each.value)).collect()
 }
 
-/// One line such as `path = lib`, under a header such as `[submodule "name"]`. The section and the key are in lower case.
+/// One line such as `path = lib`, under a header such as `[submodule "name"]`. The section and the key are in lower
+/// case.
 struct GitSetting {
     section: String,
     name: String,
@@ -70,7 +71,9 @@ struct GitSetting {
 }
 
 fn settings(text: &str) -> Vec<GitSetting> {
-    let (mut section, mut name, mut found) = (String::new(), String::new(), Vec::new());
+    let mut section = String::new();
+    let mut name = String::new();
+    let mut found = Vec::new();
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace("\\\n", "");
     for mut line in text.lines().map(str::trim) {
         if let Some(header) = line.strip_prefix('[') {
@@ -79,7 +82,8 @@ fn settings(text: &str) -> Vec<GitSetting> {
             (section, name, line) = (kind.to_lowercase(), unquoted(quoted), rest);
         }
         if let Some((key, value)) = line.split_once('=') {
-            let (section, name) = (section.clone(), name.clone());
+            let section = section.clone();
+            let name = name.clone();
             found.push(GitSetting { section, name, key: key.trim().to_lowercase(), value: unquoted(value) });
         }
     }
@@ -88,7 +92,9 @@ fn settings(text: &str) -> Vec<GitSetting> {
 
 /// A value without its quotes, its escapes and the comment after it.
 fn unquoted(value: &str) -> String {
-    let (mut plain, mut is_quoted, mut rest) = (String::new(), false, value.trim().chars());
+    let mut plain = String::new();
+    let mut is_quoted = false;
+    let mut rest = value.trim().chars();
     while let Some(next) = rest.next() {
         match next {
             '"' => is_quoted = !is_quoted,

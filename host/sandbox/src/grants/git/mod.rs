@@ -89,7 +89,6 @@ impl Repository {
     }
 }
 
-/// The configuration files that bear on every repository.
 fn shared_config_files() -> impl Iterator<Item = PathBuf> {
     let settings = paths::from_variable("XDG_CONFIG_HOME").or_else(|| Some(paths::home()?.join(".config")));
     let users = [paths::home().map(|home| home.join(".gitconfig")), settings.map(|folder| folder.join("git/config"))];
@@ -130,7 +129,8 @@ fn add_git_folders_in(found: &mut Vec<PathBuf>, folder: &Path, shared: &GitConfi
     }
     for inner in entries(found, folder).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())) {
         // A command can remove `HEAD`, and can neither remove nor make these.
-        let (inner, marks) = (inner.path(), ["config", "commondir"]);
+        let inner = inner.path();
+        let marks = ["config", "commondir"];
         if marks.iter().any(|name| inner.join(name).is_file()) {
             add_git_folder(found, &inner, None, shared);
             ["worktrees", "modules"]

@@ -60,7 +60,8 @@ impl ReadOnlyPaths {
     /// The paths that would be read-only for a command that may write `roots`, before `write` opens any.
     pub fn find(confinement: &Confinement, cwd: &Path, roots: &[PathBuf]) -> ReadOnlyPaths {
         let links = LinkCache::default();
-        let (project, cwd) = (confinement.project.as_deref().map(|project| links.real(project)), links.real(cwd));
+        let project = confinement.project.as_deref().map(|project| links.real(project));
+        let cwd = links.real(cwd);
         // Pulumi looks for its project in the folders above too.
         let above = project.iter().flat_map(|project| project.ancestors());
         let project_folders: Vec<PathBuf> =
@@ -69,7 +70,8 @@ impl ReadOnlyPaths {
         let mut control_files = confinement.control_files.clone();
         control_files.extend(project_folders.iter().flat_map(|folder| PROJECT_FILES.map(|name| folder.join(name))));
         control_files.extend(project.iter().flat_map(|project| PIPELINES.map(|name| project.join(name))));
-        let (mut seen, mut of_git) = (Vec::new(), Vec::new());
+        let mut seen = Vec::new();
+        let mut of_git = Vec::new();
         for folder in project.iter().chain(Some(&cwd).filter(|cwd| project.as_ref() != Some(cwd))) {
             for repository in Repository::around(folder) {
                 let top = repository.top().to_path_buf();

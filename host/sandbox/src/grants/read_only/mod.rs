@@ -20,7 +20,6 @@ const STATE_ENDING: &str = ".state.json";
 /// How deep in a read-only folder a file with a second name is looked for.
 const MAX_DEPTH: usize = 8;
 
-/// Why a path is read-only.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ReadOnlyReason {
     /// It belongs to the state. Nothing opens it.
@@ -31,12 +30,10 @@ pub enum ReadOnlyReason {
     SaysWhatToRun,
 }
 
-/// A read-only file or folder.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ReadOnlyPath {
     /// Its real path. It need not exist.
     pub path: PathBuf,
-    /// Why it is read-only.
     pub reason: ReadOnlyReason,
     /// A folder whose name in `write` opens it too, with others of its sort, as `.git/modules` does for submodules.
     pub group: Option<PathBuf>,
@@ -49,7 +46,6 @@ impl ReadOnlyPath {
     }
 }
 
-/// One command's read-only paths.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ReadOnlyPaths {
     /// Each path, after its [`folded`] spelling.
@@ -69,7 +65,6 @@ impl ReadOnlyPaths {
         }
     }
 
-    /// Whether there are none.
     pub fn is_empty(&self) -> bool {
         self.held.is_empty() && self.project_folders.is_empty()
     }
@@ -94,7 +89,8 @@ impl ReadOnlyPaths {
 
     /// `location`, if its name in a project's folder says that it is one of Pulumi's files, or a state.
     fn by_name(&self, location: &Path) -> Option<ReadOnlyPath> {
-        let (folder, spelled) = (location.parent()?, location.file_name()?);
+        let folder = location.parent()?;
+        let spelled = location.file_name()?;
         let name = String::from_utf8(folded(spelled.as_ref())).ok()?;
         let is_state = name.strip_suffix(".journal").unwrap_or(&name).ends_with(STATE_ENDING);
         let is_pulumis = name.starts_with("pulumi.")

@@ -79,7 +79,8 @@ impl<'a> RecordCodec<'a> {
     }
 
     fn variable(&self, name: &str) -> Option<String> {
-        std::env::var(name).ok().filter(|_| self.policies.iter().all(|policy| policy.check_secret_env(name).is_ok()))
+        self.policies.iter().try_for_each(|policy| policy.check_secret_env(name)).ok()?;
+        std::env::var(name).ok()
     }
 
     fn hash(&self, text: &str) -> String {
@@ -128,7 +129,6 @@ impl<'a> RecordCodec<'a> {
         Encoded { json, is_sealed }
     }
 
-    /// Encodes the configuration of a package.
     pub fn encode_config(&self, config: &Value) -> Json {
         let mut config = config.clone();
         self.mark_written(None, &mut config);
@@ -169,7 +169,8 @@ impl<'a> RecordCodec<'a> {
 
     /// The output `key` with gaps, if it is secret only for holding the values of variables, spelt as those have them.
     fn with_gaps(&self, kind: &ResourceType, record: &Record, key: &str) -> Option<Json> {
-        let (output, field) = (&record.outputs[key], kind.schema.field(key)?);
+        let output = &record.outputs[key];
+        let field = kind.schema.field(key)?;
         let is_derived =
             matches!(output, Value::Secret(secret) if secret.variable.is_none() && !secret.value.has_secret());
         let has = |test: fn(&Value) -> bool| output.any(&test);
@@ -185,7 +186,8 @@ impl<'a> RecordCodec<'a> {
             secrets.learn_credential(&text.as_str().into());
             self.variables.borrow_mut().entry(self.hash(&text)).or_insert((name, text));
         }
-        let (variables, mut gapped) = (self.variables.borrow(), output.plain().clone());
+        let variables = self.variables.borrow();
+        let mut gapped = output.plain().clone();
         let mut longest_first: Vec<_> = variables.iter().filter(|(_, (_, text))| !text.trim().is_empty()).collect();
         longest_first.sort_by_key(|(_, (_, text))| std::cmp::Reverse(text.len()));
         gapped.edit_all(&mut |value| {
@@ -208,7 +210,8 @@ impl<'a> RecordCodec<'a> {
 
     /// An output that was stored with gaps. If a variable has changed, all that is known of it is what was stored.
     fn fill_output(&self, stored: &Json) -> Value {
-        let (mut output, mut changed) = (Value::from(stored.clone()), None);
+        let mut output = Value::from(stored.clone());
+        let mut changed = None;
         output.edit_all(&mut |value| {
             if let Value::Text(text) = value {
                 match gaps::fill(text, |variable, hash| Some(self.recall_text(variable, hash)?.trim().into())) {
@@ -242,7 +245,6 @@ impl<'a> RecordCodec<'a> {
         gaps::fill(name, secret).ok()
     }
 
-    /// Encodes any value.
     fn encode_value(&self, value: &Value) -> Json {
         match value {
             Value::Secret(secret) => match &secret.variable {
@@ -330,8 +332,8 @@ impl<'a> RecordCodec<'a> {
 
     /// An encrypted secret. Without the right key, all that is known of it is its encrypted text.
     fn unseal(&self, stored: &Json) -> Secret {
-        let (sealed, source) =
-            (stored[SEALED_KEY].as_str().unwrap_or_default(), stored["from"].as_str().unwrap_or(Secret::OUTPUT));
+        let sealed = stored[SEALED_KEY].as_str().unwrap_or_default();
+        let source = stored["from"].as_str().unwrap_or(Secret::OUTPUT);
         if let Some(text) = upgrade::text_in_clear(sealed) {
             return Secret::from_source(text.into(), source);
         }

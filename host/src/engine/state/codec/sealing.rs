@@ -14,10 +14,8 @@ use crate::model::error::{Result, bail};
 
 /// The key isn't stretched, so it must be too long to be a password that someone thought of.
 const MIN_KEY_LEN: usize = 32;
-/// How to come by a key.
 pub const KEY_ADVICE: &str = "Make one with `openssl rand -hex 32`, and keep it as long as the state";
 
-/// The key of one state.
 #[derive(Clone)]
 pub struct StateKey(hmac::Tag);
 

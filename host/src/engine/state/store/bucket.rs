@@ -25,7 +25,6 @@ struct JournalHead {
     stamp: String,
     /// What the names of the parts have in common.
     series: String,
-    /// How many parts there are.
     parts: usize,
     /// The journal's lines after those of the parts.
     tail: String,
@@ -41,7 +40,6 @@ impl JournalHead {
     }
 }
 
-/// One open state in a bucket.
 pub struct BucketState {
     warn: Warn,
     url: BucketUrl,
@@ -94,8 +92,10 @@ impl BucketState {
         if let Some(holder) = self.holder() {
             return Err(busy(holder));
         }
-        let (host, now) = (rustix::system::uname(), std::time::SystemTime::now());
-        let (host, since) = (host.nodename().to_string_lossy(), humantime::format_rfc3339_seconds(now));
+        let host = rustix::system::uname();
+        let now = std::time::SystemTime::now();
+        let host = host.nodename().to_string_lossy();
+        let since = humantime::format_rfc3339_seconds(now);
         let holder = Some(format!("process {} on {host}, since {since}", std::process::id()));
         match self.write_head(JournalHead { holder, ..self.head.clone() }) {
             Err(_) if self.was_overtaken => return Err(busy("it has just begun")),
@@ -129,7 +129,8 @@ impl BucketState {
     /// The snapshot and the journal, if there is a state. The snapshot is read last: if a run has replaced it
     /// meanwhile, it holds all that the journal did.
     pub fn read(&mut self) -> Result<Option<(Vec<u8>, Vec<u8>)>> {
-        let (mut journal, cant_read) = (Vec::new(), || format!("can't read {}", self.url));
+        let mut journal = Vec::new();
+        let cant_read = || format!("can't read {}", self.url);
         for suffix in self.head.part_suffixes() {
             let Some((bytes, _)) = self.objects.get(&suffix).context(cant_read)? else { break };
             journal.extend(bytes);
@@ -140,12 +141,10 @@ impl BucketState {
         Ok(Some((snapshot, journal)))
     }
 
-    /// Whether steps lie in the journal.
     pub fn has_journal(&self) -> bool {
         self.head.parts > 0 || !self.head.tail.is_empty()
     }
 
-    /// Adds a line to the journal.
     pub fn append(&mut self, line: &str) -> Result<()> {
         let mut head = self.head.clone();
         head.tail += line;
@@ -164,7 +163,8 @@ impl BucketState {
         // The snapshot's own condition wouldn't show that the lock has been taken.
         self.write_head(self.head.clone())?;
         self.snapshot_seen = self.write(SNAPSHOT, text.as_bytes(), &self.snapshot_seen.clone())?;
-        let (old, holder) = (self.head.clone(), self.head.holder.clone());
+        let old = self.head.clone();
+        let holder = self.head.holder.clone();
         self.write_head(JournalHead { holder, ..JournalHead::default() })?;
         // A part that stays is never read again, so a key without the right to delete serves too.
         _ = old.part_suffixes().try_for_each(|suffix| self.objects.delete(&suffix));

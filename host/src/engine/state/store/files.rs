@@ -17,9 +17,7 @@ use crate::support::folder::Folder;
 
 /// What each file adds to the state's name.
 pub const SNAPSHOT: &str = STATE_SUFFIXES[0];
-/// The steps since the snapshot.
 pub const JOURNAL: &str = STATE_SUFFIXES[1];
-/// The file that is locked.
 pub const LOCK: &str = STATE_SUFFIXES[2];
 /// The next snapshot, until it is whole.
 const NEW: &str = STATE_SUFFIXES[3];
@@ -27,7 +25,6 @@ const NEW: &str = STATE_SUFFIXES[3];
 /// What shows that a file is still the one that we left: its inode, its size and its time.
 type Stamp = Option<String>;
 
-/// One state's files.
 pub struct StateFiles {
     folder: Folder,
     name: OsString,
@@ -54,12 +51,10 @@ impl StateFiles {
         })
     }
 
-    /// The folder.
     pub fn handle(&self) -> &cap_std::fs::Dir {
         &self.folder.dir
     }
 
-    /// The name of one of the files.
     pub fn name_with(&self, suffix: &str) -> OsString {
         OsString::from_iter([self.name.as_os_str(), suffix.as_ref()])
     }
@@ -73,7 +68,8 @@ impl StateFiles {
     /// The bytes of one of the files, or `None` if there is no such file.
     pub fn read(&mut self, suffix: &str) -> Result<Option<Vec<u8>>> {
         self.stamps = self.stamps_now();
-        let (mut bytes, path) = (Vec::new(), self.folder.path.join(self.name_with(suffix)));
+        let mut bytes = Vec::new();
+        let path = self.folder.path.join(self.name_with(suffix));
         match self.open_file(suffix, OFlags::RDONLY).and_then(|mut file| file.read_to_end(&mut bytes)) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
             read => read
@@ -82,7 +78,6 @@ impl StateFiles {
         }
     }
 
-    /// Whether steps lie in a journal.
     pub fn has_journal(&self) -> bool {
         self.stamps[1].is_some()
     }

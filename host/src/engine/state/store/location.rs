@@ -14,18 +14,14 @@ use crate::model::error::{Result, bail};
 pub enum Location {
     /// An absolute path.
     File(PathBuf),
-    /// An object.
     Bucket(BucketUrl),
 }
 
-/// Whose object store it is.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Cloud {
     /// S3, or a store with its protocol.
     Amazon,
-    /// Google Cloud Storage.
     Google,
-    /// Azure Blob Storage.
     Azure,
 }
 
@@ -40,12 +36,10 @@ pub struct BucketUrl {
     pub cloud: Cloud,
     /// The bucket, or Azure's container.
     pub bucket: String,
-    /// The state's object.
     pub key: String,
 }
 
 impl Location {
-    /// Reads a path or a URL.
     pub fn of(given: &Path) -> Result<Location> {
         let Some((scheme, rest)) = given.to_str().and_then(|text| text.split_once("://")) else {
             return Ok(Location::File(std::path::absolute(given)?));

@@ -48,7 +48,8 @@ impl Lock {
                 locked => locked?,
             }
             // Its last holder may have removed it between our open and our lock.
-            let (folder, name) = (files.handle().try_clone()?, files.name_with(LOCK));
+            let folder = files.handle().try_clone()?;
+            let name = files.name_with(LOCK);
             let now = rustix::fs::statat(&folder, &name, AtFlags::SYMLINK_NOFOLLOW);
             if now.is_ok_and(|now| rustix::fs::fstat(&file).is_ok_and(|held| held.st_ino == now.st_ino)) {
                 return Ok(Some(Lock {

@@ -16,7 +16,6 @@ use self::lock::Lock;
 use super::Warn;
 use crate::model::error::{Context, Result, bail};
 
-/// An open store.
 pub enum Store {
     /// There is no such folder, and nothing will be written.
     Absent,
@@ -71,7 +70,6 @@ impl Store {
         }
     }
 
-    /// Whether steps lie in a journal.
     pub fn has_journal(&self) -> bool {
         match self {
             Store::Absent => false,

@@ -22,7 +22,6 @@ const MAX_RETRIES: usize = 4;
 /// Which edition of an object was seen. `None` is its absence.
 pub type Seen = Option<UpdateVersion>;
 
-/// What came of a conditional write.
 pub enum Put {
     /// It was written, as this edition.
     Written(Seen),
@@ -30,7 +29,6 @@ pub enum Put {
     Overtaken,
 }
 
-/// The way to one state's objects.
 pub struct Objects {
     store: Box<dyn ObjectStore>,
     key: String,
@@ -97,7 +95,8 @@ impl Objects {
 
     /// The same, taking the store's word for what happened.
     pub fn put_once(&self, suffix: &str, bytes: &[u8], seen: &Seen) -> Result<Put> {
-        let (path, mode) = (self.path(suffix)?, seen.clone().map_or(PutMode::Create, PutMode::Update));
+        let path = self.path(suffix)?;
+        let mode = seen.clone().map_or(PutMode::Create, PutMode::Update);
         match wait_for(self.store.put_opts(&path, bytes.to_vec().into(), mode.into()))? {
             Ok(written) => Ok(Put::Written(Some(written.into()))),
             Err(StoreError::Precondition { .. } | StoreError::AlreadyExists { .. }) => Ok(Put::Overtaken),
@@ -105,7 +104,6 @@ impl Objects {
         }
     }
 
-    /// Removes an object.
     pub fn delete(&self, suffix: &str) -> Result<()> {
         let path = self.path(suffix)?;
         wait_for(self.store.delete(&path))?.map_err(described)

@@ -12,8 +12,7 @@ use crate::inputs::{ConnectionInput, Login};
 use crate::model::error::{Context, Mistake, Result};
 use crate::model::schema::Marked;
 
-/// The way to a host. Equal connections share their logins, so this holds everything that could
-/// tell two apart.
+/// The way to a host. Equal connections share their logins, so this holds everything that could tell two apart.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Connection {
     /// Its [address](address_of), as the program spells it.
@@ -24,7 +23,6 @@ pub struct Connection {
     pub proxy_command: Option<String>,
     /// Whether a login serves more than one command.
     pub reuse: bool,
-    /// The time between keepalives.
     pub keep_alive: Duration,
     /// Whether the host is expected to have `sh`.
     pub posix_shell: bool,
@@ -51,7 +49,8 @@ impl Connection {
         self.hops.iter().map(|hop| format!("{}@{}:{} ", hop.user, hop.host, hop.port)).collect()
     }
 
-    /// For each hop, a digest of the way to it. A record keeps the hop's key under that, since a host's name may be secret.
+    /// For each hop, a digest of the way to it. A record keeps the hop's key under that, since a host's name may be
+    /// secret.
     pub fn places(&self) -> Vec<String> {
         let mut way = String::new();
         let place = |hop: &Hop| {
@@ -90,7 +89,6 @@ impl Connection {
         Ok(())
     }
 
-    /// The host itself.
     pub fn target(&self) -> &Hop {
         &self.hops[self.hops.len() - 1]
     }

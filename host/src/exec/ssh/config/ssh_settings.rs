@@ -89,7 +89,6 @@ impl SshSettings {
         self.get(key).is_some_and(|value| !["no", "false"].contains(&value))
     }
 
-    /// The items of a list with commas.
     pub fn list(&self, key: &str) -> Vec<String> {
         self.get(key).into_iter().flat_map(|list| list.split(',')).map(String::from).collect()
     }

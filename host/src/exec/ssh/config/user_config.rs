@@ -34,7 +34,8 @@ pub async fn apply(hops: &mut Vec<Hop>, given: &Login) -> Result<Option<String>,
     // As in ssh, only the first jump host's own jumps count.
     while let Some(jumps) = settings.get("proxyjump").map(String::from) {
         for jump in jumps.rsplit(',') {
-            let ((user, host, port), mut hop) = (parts_of_jump(jump), template.clone());
+            let (user, host, port) = parts_of_jump(jump);
+            let mut hop = template.clone();
             settings = SshSettings::of(host, user, port).await?;
             fill(&mut hop, &settings)?;
             hops.insert(0, hop);
@@ -63,8 +64,10 @@ fn parts_of_jump(jump: &str) -> (Option<&str>, &str, Option<&str>) {
 
 /// Fills in the `%` tokens of a setting.
 fn expand(text: &str, hop: &Hop, settings: &SshSettings) -> Result<String, String> {
-    let (mut expanded, mut rest) = (String::new(), text.chars());
-    let (typed, system) = (settings.get("host").unwrap_or(&hop.host), rustix::system::uname());
+    let mut expanded = String::new();
+    let mut rest = text.chars();
+    let typed = settings.get("host").unwrap_or(&hop.host);
+    let system = rustix::system::uname();
     let machine = system.nodename().to_string_lossy();
     while let Some(next) = rest.next() {
         expanded += &match (next == '%').then(|| rest.next().unwrap_or('%')) {
@@ -122,7 +125,8 @@ fn add_identities(hop: &mut Hop, settings: &SshSettings) -> Result<(), String> {
         let named = settings.all(key).filter(|path| *path != "none");
         named.map(|path| locate(path, hop, settings)).collect::<Result<Vec<_>, _>>()
     };
-    let (identities, certificates) = (files("identityfile")?, files("certificatefile")?);
+    let identities = files("identityfile")?;
+    let certificates = files("certificatefile")?;
     let socket = match settings.all("identityagent").next() {
         None | Some("SSH_AUTH_SOCK") => paths::from_variable("SSH_AUTH_SOCK"),
         Some("none") => None,
@@ -138,7 +142,8 @@ fn add_identities(hop: &mut Hop, settings: &SshSettings) -> Result<(), String> {
     let mut named_keys = Vec::new();
     for path in identities {
         let beside = |ending: &str| read(format!("{}{ending}", path.display()).as_ref());
-        let (own, given) = (read(&path), certificates.iter().filter_map(|path| read(path)));
+        let own = read(&path);
+        let given = certificates.iter().filter_map(|path| read(path));
         // An encrypted key shows its public half, and the file may be only that half, of a key in the agent.
         let inside = own.as_ref().and_then(|text| PrivateKey::from_openssh(text).ok()?.public_key().to_openssh().ok());
         named_keys.extend(
@@ -165,7 +170,8 @@ fn trust(hop: &Hop, settings: &SshSettings) -> Result<ConfiguredTrust, String> {
         ));
     }
     let files = |key| settings.paths(key).iter().map(|path| locate(path, hop, settings)).collect::<Result<Vec<_>, _>>();
-    let (users, globals) = (files("userknownhostsfile")?, files("globalknownhostsfile")?);
+    let users = files("userknownhostsfile")?;
+    let globals = files("globalknownhostsfile")?;
     let revoked = settings.get("revokedhostkeys").map(|path| revoked_keys(&locate(path, hop, settings)?));
     Ok(ConfiguredTrust {
         alias: settings.get("hostkeyalias").map(String::from),

@@ -15,7 +15,6 @@ use crate::model::schema::SecretText;
 /// The most rounds of keyboard-interactive prompts that are answered, so that a server can't ask for ever.
 const MAX_PROMPT_ROUNDS: usize = 8;
 
-/// One thing to offer.
 #[derive(Clone)]
 enum Credential<'a> {
     /// A key that is still to be decoded, which takes time if it is encrypted.
@@ -33,9 +32,7 @@ enum Credential<'a> {
 /// How an offer, or all offers on one connection, ended.
 #[derive(PartialEq)]
 pub enum AuthResult {
-    /// The login is made.
     Accepted,
-    /// The server said no.
     Refused,
     /// The server ended the connection, as it does after `MaxAuthTries` refusals.
     HungUp,
@@ -96,7 +93,8 @@ impl<'a> Credentials<'a> {
                 AuthResult::Accepted => return Ok(AuthResult::Accepted),
                 AuthResult::Refused if !handle.is_closed() => is_first = false,
                 _ => {
-                    // The server may not have heard this one. The password was given for this host, unlike the agent's keys.
+                    // The server may not have heard this one. The password was given for this host, unlike the agent's
+                    // keys.
                     if !is_first {
                         self.left.push_front(credential);
                     }

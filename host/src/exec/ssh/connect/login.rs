@@ -71,7 +71,6 @@ pub struct HostKeyChecker {
     accepted: Arc<Mutex<AcceptedKey>>,
 }
 
-/// The key that a host has shown.
 #[derive(Default)]
 struct AcceptedKey {
     spelled: String,
@@ -96,13 +95,11 @@ impl client::Handler for HostKeyChecker {
 
 /// A login to a host, with the bastions or the proxy command that it goes through. Dropping it closes them all.
 pub struct Route {
-    /// The SSH connection to the host itself.
     pub handle: Handle<HostKeyChecker>,
     /// What to tell the user: which hosts' identities were not checked.
     pub warnings: Vec<String>,
     /// Whether the host showed another key than was expected, so that it must get no password.
     pub may_be_impostor: bool,
-    /// The key that each hop showed.
     pub keys: Vec<String>,
     _way: PartialRoute,
 }
@@ -143,7 +140,8 @@ pub async fn dial(connection: &Connection, has_refused: &mut [bool]) -> Result<R
         }
     }
     let handle = way.bastions.pop().ok_or(russh::Error::Disconnect)?;
-    let (warnings, keys) = (std::mem::take(&mut way.warnings), std::mem::take(&mut way.keys));
+    let warnings = std::mem::take(&mut way.warnings);
+    let keys = std::mem::take(&mut way.keys);
     Ok(Route { handle, warnings, keys, may_be_impostor: way.may_be_impostor, _way: way })
 }
 
@@ -231,7 +229,8 @@ async fn start_ssh(
     address: Option<IpAddr>,
     connection: &Connection,
 ) -> Result<(Handle<HostKeyChecker>, AcceptedKey), DialError> {
-    let (expected, accepted) = (ExpectedKeys::of(hop, address), Arc::default());
+    let expected = ExpectedKeys::of(hop, address);
+    let accepted = Arc::default();
     let config = client::Config {
         keepalive_interval: Some(connection.keep_alive),
         keepalive_max: 3,

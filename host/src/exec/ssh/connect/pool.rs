@@ -24,15 +24,13 @@ use crate::support::opaque::Opaque;
 /// The most sessions that share one login. It is below sshd's `MaxSessions` of 10, because sshd frees a closed
 /// session a moment after we do.
 const SESSIONS_PER_LOGIN: usize = 8;
-/// The most logins in progress to one server. It is below sshd's `MaxStartups` of 10, with room for other
-/// clients.
+/// The most logins in progress to one server. It is below sshd's `MaxStartups` of 10, with room for other clients.
 const LOGINS_AT_ONCE: usize = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// One login, which several sessions use at once.
 pub struct SharedRoute {
-    /// The login itself.
     pub route: Route,
     /// A permit for each further session that it can take.
     sessions: Arc<Semaphore>,
@@ -64,7 +62,6 @@ pub struct Pool {
 /// An open SSH session, for one command or for SFTP. The host has just answered on it, so its connection is
 /// alive. Dropping it closes the session.
 pub struct SessionChannel {
-    /// What the host sends.
     pub reader: ChannelReadHalf,
     /// Sends requests and data to the host.
     pub writer: Arc<ChannelWriteHalf<Msg>>,
@@ -75,7 +72,8 @@ pub struct SessionChannel {
 
 impl Drop for SessionChannel {
     fn drop(&mut self) {
-        let (writer, held) = (self.writer.clone(), (Arc::clone(&self.shared), self.slot.take()));
+        let writer = self.writer.clone();
+        let held = (Arc::clone(&self.shared), self.slot.take());
         tokio::spawn(async move {
             _ = writer.close().await;
             drop(held);
@@ -121,9 +119,12 @@ impl Pool {
         stop: &CancellationToken,
         log: &Log,
     ) -> Result<SessionChannel, DialError> {
-        let (target, started) = (connection.target(), Instant::now());
+        let target = connection.target();
+        let started = Instant::now();
         let trying = async {
-            let (mut pause, mut attempts, mut has_answered) = (FIRST_PAUSE, 0, false);
+            let mut pause = FIRST_PAUSE;
+            let mut attempts = 0;
+            let mut has_answered = false;
             let mut has_refused = vec![false; connection.hops.len()];
             loop {
                 let DialError(kind, cause) = match self.attempt(connection, &mut has_refused, log).await {

@@ -29,7 +29,6 @@ impl ByteStream for tokio::io::Join<tokio::process::ChildStdout, tokio::process:
 
 /// A stream that notes whether the far end has ever sent anything. A host that has is not unreachable.
 pub struct Wire {
-    /// The stream itself.
     pub carrier: Box<dyn ByteStream>,
     /// Is set at the first byte.
     pub has_answered: Arc<AtomicBool>,

@@ -30,7 +30,8 @@ impl Remote<'_> {
         if self.stop.is_cancelled() {
             bail!("it was not sent");
         }
-        let (writer, process_id) = (shell.session.writer.clone(), shell.process_id);
+        let writer = shell.session.writer.clone();
+        let process_id = shell.process_id;
         let control = async {
             _ = writer.data_bytes(script).await;
             self.stop.cancelled().await;
@@ -153,8 +154,8 @@ impl MarkedStream {
 /// Passes the command's output to `sink`, and reads its outcome from the wrapper's report.
 async fn collect(shell: &mut RemoteShell, request: &Request, id: &str, sink: &mut impl Sink) -> Result<Outcome> {
     let marker = format!("\x1e{id}").into_bytes();
-    let (mut stdout, mut stderr) =
-        (MarkedStream::default(), MarkedStream { is_past_marker: request.pty, ..MarkedStream::default() });
+    let mut stdout = MarkedStream::default();
+    let mut stderr = MarkedStream { is_past_marker: request.pty, ..MarkedStream::default() };
     let trailer = loop {
         match shell.session.reader.wait().await {
             Some(ChannelMsg::Data { data }) => sink.write(Level::Stdout, &stdout.push(&data, &marker)).await,
@@ -166,7 +167,10 @@ async fn collect(shell: &mut RemoteShell, request: &Request, id: &str, sink: &mu
         }
         let end = memchr::memmem::find(&stdout.held, &marker)
             .or((stdout.held.len() > MAX_RESULT_LEN).then_some(stdout.held.len()));
-        if let Some(end) = end.filter(|_| stdout.is_past_marker && stderr.is_past_marker) {
+        if let Some(end) = end
+            && stdout.is_past_marker
+            && stderr.is_past_marker
+        {
             break String::from_utf8_lossy(&stdout.held[..end]).into_owned();
         }
     };

@@ -20,7 +20,6 @@ const SERVERS: &str = "/usr/lib/openssh /usr/libexec/openssh /usr/lib/ssh /usr/l
 /// The extension that renames a file over another in one step.
 const POSIX_RENAME: &str = "posix-rename@openssh.com";
 
-/// How a file is opened.
 #[derive(Clone, Copy)]
 pub enum OpenMode {
     /// To read it.
@@ -33,7 +32,6 @@ pub enum OpenMode {
     Overwrite = 0x2 | 0x8 | 0x10,
 }
 
-/// An SFTP session with a host.
 pub struct Sftp {
     exchange: Exchange,
     /// The most bytes to put in one read or write.
@@ -139,7 +137,8 @@ impl Sftp {
 
     /// The entries of a folder, as the server names them. It stops once it has more than `most`.
     pub async fn list(&self, folder: &str, most: usize) -> Result<Vec<(String, FileInfo)>> {
-        let (handle, mut entries) = (self.handle(PacketType::OpenFolder, &[text(folder)]).await?, Vec::new());
+        let handle = self.handle(PacketType::OpenFolder, &[text(folder)]).await?;
+        let mut entries = Vec::new();
         while entries.len() <= most {
             match self.exchange.ask(PacketType::ReadFolder, &[Argument::Bytes(&handle)]).await? {
                 SftpReply::Names(more) if !more.is_empty() => entries.extend(more),
@@ -174,7 +173,6 @@ impl Sftp {
         self.order(PacketType::Write, &[Argument::Bytes(handle), Offset(offset), Argument::Bytes(data)])
     }
 
-    /// Closes a file or a folder.
     pub fn close(&self, handle: &[u8]) -> impl Future<Output = Result<()>> + use<> {
         self.order(PacketType::Close, &[Argument::Bytes(handle)])
     }
@@ -208,12 +206,10 @@ impl Sftp {
         self.order(PacketType::MakeLink, &[text(first), text(second)])
     }
 
-    /// Removes a file or a link.
     pub fn remove(&self, path: &str) -> impl Future<Output = Result<()>> + use<> {
         self.order(PacketType::Remove, &[text(path)])
     }
 
-    /// Removes an empty folder.
     pub fn remove_folder(&self, path: &str) -> impl Future<Output = Result<()>> + use<> {
         self.order(PacketType::RemoveFolder, &[text(path)])
     }

@@ -46,8 +46,10 @@ pub struct Exchange {
 impl Exchange {
     /// Starts to talk on `session`. The first request must be [`PacketType::Init`].
     pub fn over(mut session: SessionChannel) -> Exchange {
-        let (unanswered, has_unsent) = (Arc::new(Mutex::new(Unanswered::default())), Arc::new(Notify::new()));
-        let (shared, woken) = (unanswered.clone(), has_unsent.clone());
+        let unanswered = Arc::new(Mutex::new(Unanswered::default()));
+        let has_unsent = Arc::new(Notify::new());
+        let shared = unanswered.clone();
+        let woken = has_unsent.clone();
         let carrier = tokio::spawn(async move {
             let writer = Arc::clone(&session.writer);
             let send = async {
@@ -68,7 +70,8 @@ impl Exchange {
 
     /// Queues a request now, whether or not its answer is ever awaited. Requests are sent in the order of these calls.
     pub fn ask(&self, verb: PacketType, arguments: &[Argument<'_>]) -> impl Future<Output = Result<SftpReply>> + use<> {
-        let ((sender, reply), mut unanswered) = (oneshot::channel(), lock(&self.unanswered));
+        let (sender, reply) = oneshot::channel();
+        let mut unanswered = lock(&self.unanswered);
         if !unanswered.has_ended {
             let id = VERSION.wrapping_add(unanswered.count);
             unanswered.count = unanswered.count.wrapping_add(1);

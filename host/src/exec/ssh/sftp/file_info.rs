@@ -1,9 +1,7 @@
 //! What is known of one path without reading it.
 
-/// What a host says of one path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FileInfo {
-    /// What is there.
     pub kind: FileKind,
     /// Its permission bits, with the set-id and sticky bits. 0 if the server doesn't tell them.
     pub mode: u32,
@@ -13,14 +11,10 @@ pub struct FileInfo {
     pub owner: Option<FileOwner>,
 }
 
-/// What kind of thing a path names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileKind {
-    /// A regular file.
     File,
-    /// A folder.
     Folder,
-    /// A symbolic link.
     Link,
     /// A device, a socket or a FIFO, or something whose kind the server doesn't tell.
     Other,
@@ -31,9 +25,7 @@ pub enum FileKind {
 /// A user and a group, by number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FileOwner {
-    /// The user's id.
     pub user: u32,
-    /// The group's id.
     pub group: u32,
 }
 
@@ -41,7 +33,6 @@ impl FileInfo {
     /// A path at which this user may not look.
     pub const HIDDEN: FileInfo = FileInfo { kind: FileKind::Hidden, mode: 0, len: None, owner: None };
 
-    /// Whether it is a folder.
     pub fn is_folder(&self) -> bool {
         self.kind == FileKind::Folder
     }

@@ -28,13 +28,11 @@ pub enum PacketType {
     Extended = 200,
 }
 
-/// One field of a request.
 pub enum Argument<'a> {
     /// A path, a handle or data.
     Bytes(&'a [u8]),
     /// Flags or a length.
     Number(u32),
-    /// A place in a file.
     Offset(u64),
     /// Attributes, of which only a mode and an owner are ever set.
     Access(Option<u32>, Option<FileOwner>),
@@ -81,7 +79,6 @@ pub fn write_request(out: &mut Vec<u8>, verb: PacketType, id: u32, arguments: &[
     out[start..start + 4].copy_from_slice(&len.to_be_bytes());
 }
 
-/// What a server answers.
 #[derive(Debug, PartialEq)]
 pub enum SftpReply {
     /// Its greeting, with the names of its extensions.
@@ -92,7 +89,6 @@ pub enum SftpReply {
     Bytes(Bytes),
     /// Entries of a folder, or a link's target.
     Names(Vec<(String, FileInfo)>),
-    /// What is at a path.
     Info(FileInfo),
 }
 
@@ -100,7 +96,8 @@ pub enum SftpReply {
 /// the version. `None` if it is malformed.
 pub fn read_reply(mut packet: Bytes) -> Option<(u32, SftpReply)> {
     let packet = &mut packet;
-    let (kind, id) = (packet.try_get_u8().ok()?, packet.try_get_u32().ok()?);
+    let kind = packet.try_get_u8().ok()?;
+    let id = packet.try_get_u32().ok()?;
     let text = |bytes: Bytes| String::from_utf8_lossy(&bytes).into_owned();
     let reply = match kind {
         2 => SftpReply::Version(std::iter::from_fn(|| take_bytes(packet).ok()).step_by(2).collect()),
@@ -109,7 +106,8 @@ pub fn read_reply(mut packet: Bytes) -> Option<(u32, SftpReply)> {
         104 => {
             let count = packet.try_get_u32().ok()?;
             let entry = |_| {
-                let (name, _as_ls_shows_it) = (take_bytes(packet)?, take_bytes(packet)?);
+                let name = take_bytes(packet)?;
+                let _as_ls_shows_it = take_bytes(packet)?;
                 Ok((text(name), take_info(packet)?))
             };
             let names: Vec<_> = (0..count).map(entry).collect::<Result<_, TryGetError>>().ok()?;
@@ -122,7 +120,8 @@ pub fn read_reply(mut packet: Bytes) -> Option<(u32, SftpReply)> {
 }
 
 fn take_bytes(packet: &mut Bytes) -> Result<Bytes, TryGetError> {
-    let (requested, available) = (packet.try_get_u32()? as usize, packet.len());
+    let requested = packet.try_get_u32()? as usize;
+    let available = packet.len();
     if requested > available { Err(TryGetError { requested, available }) } else { Ok(packet.split_to(requested)) }
 }
 
@@ -135,7 +134,8 @@ fn take_info(packet: &mut Bytes) -> Result<FileInfo, TryGetError> {
     let mode = has(HAS_MODE).then(|| packet.try_get_u32()).transpose()?.unwrap_or(0);
     has(HAS_TIMES).then(|| packet.try_get_u64()).transpose()?;
     for _ in 0..has(HAS_EXTENSIONS).then(|| packet.try_get_u32()).transpose()?.unwrap_or(0) {
-        let (_name, _value) = (take_bytes(packet)?, take_bytes(packet)?);
+        let _name = take_bytes(packet)?;
+        let _value = take_bytes(packet)?;
     }
     Ok(FileInfo { kind: FileKind::of_mode(mode), mode: mode & 0o7777, len, owner })
 }

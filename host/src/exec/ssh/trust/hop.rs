@@ -14,9 +14,7 @@ use crate::model::schema::SecretText;
 pub struct Hop {
     /// Its name, or its address without brackets.
     pub host: String,
-    /// Its SSH port.
     pub port: u16,
-    /// Who logs in.
     pub user: String,
     /// Whether messages leave the user out, since it may be a secret.
     pub hides_user: bool,
@@ -36,13 +34,11 @@ pub struct Hop {
     pub repeats_password: bool,
     /// What the ssh config says about its identity, if that was applied.
     pub trust: Option<ConfiguredTrust>,
-    /// The algorithms that the ssh config allows.
     pub algorithms: Option<AllowedAlgorithms>,
     /// Whether only its IPv6 addresses are dialled, or only its IPv4 ones. `None` is any.
     pub only_ipv6: Option<bool>,
     /// How often a failed login is tried again. Negative is without end.
     pub retries: i64,
-    /// The time for each attempt to log in.
     pub attempt_timeout: Duration,
     /// The time for all attempts, which takes the place of `retries`.
     pub total_timeout: Option<Duration>,
@@ -53,7 +49,6 @@ pub struct Hop {
 pub struct Key {
     /// In OpenSSH or PEM format.
     pub text: SecretText,
-    /// For a key that is encrypted.
     pub passphrase: Option<SecretText>,
     /// OpenSSH certificates that may be for it.
     pub certificates: Vec<String>,
@@ -64,7 +59,6 @@ pub struct Key {
 /// An SSH agent to log in with.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Agent {
-    /// Where it listens.
     pub socket: PathBuf,
     /// Whether the user gave it, as against its being found in `SSH_AUTH_SOCK`.
     pub was_named: bool,
@@ -102,7 +96,6 @@ pub struct ConfiguredTrust {
 /// What is done about a host whose key isn't listed.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum Strictness {
-    /// It is refused.
     Yes,
     /// `ssh` would ask about a new one. Nobody is there to answer, so it is trusted on first use.
     #[default]
@@ -121,7 +114,6 @@ impl Agent {
 }
 
 impl Hop {
-    /// Whether its identity is checked at all.
     pub fn checks_host(&self) -> bool {
         let is_listed = |trust: &ConfiguredTrust| {
             let keys = known_hosts::keys_for(&trust.known_hosts, &self.listed_name());
@@ -133,7 +125,7 @@ impl Hop {
     /// The [recorded key](Hop::recorded_key), unless something else says who it must be, or that any key will do.
     pub fn binding_key(&self) -> Option<&str> {
         let is_open = |trust: &ConfiguredTrust| trust.strictness == Strictness::Ask && !trust.exempts_loopback;
-        self.recorded_key.as_deref().filter(|_| !self.checks_host() && self.trust.as_ref().is_none_or(is_open))
+        if !self.checks_host() && self.trust.as_ref().is_none_or(is_open) { self.recorded_key.as_deref() } else { None }
     }
 
     /// Overrules whatever in the ssh config would let an unlisted key pass.
@@ -145,7 +137,7 @@ impl Hop {
 
     /// Its `HostKeyAlias`. A `knownHosts` in the program lists the host itself.
     pub fn alias(&self) -> Option<&str> {
-        self.trust.as_ref().filter(|_| self.known_hosts.is_none())?.alias.as_deref()
+        if self.known_hosts.is_none() { self.trust.as_ref()?.alias.as_deref() } else { None }
     }
 
     /// The name under which `known_hosts` has it.

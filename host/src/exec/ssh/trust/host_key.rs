@@ -1,5 +1,4 @@
-//! Decides whether a host is who it should be, by a pinned key, by `known_hosts`, or by the key that it
-//! showed before.
+//! Decides whether a host is who it should be, by a pinned key, by `known_hosts`, or by the key that it showed before.
 
 use std::net::IpAddr;
 
@@ -14,8 +13,7 @@ use super::known_hosts;
 /// How a message names a key that was trusted on first use.
 pub const RECORDED: &str = "the one that was recorded at its first login";
 
-/// Reads the public key in `hostKey`, spelled as in `authorized_keys`, a `.pub` file or the output of
-/// `ssh-keyscan`.
+/// Reads the public key in `hostKey`, spelled as in `authorized_keys`, a `.pub` file or the output of `ssh-keyscan`.
 pub fn parse_pinned(text: &str) -> Result<KeyData, String> {
     let words: Vec<&str> = text.split_whitespace().collect();
     let key = words.windows(2).find_map(|pair| PublicKey::from_openssh(&pair.join(" ")).ok());
@@ -28,7 +26,6 @@ pub fn pinned_fingerprint(text: &str) -> Option<String> {
     parse_pinned(text).ok().map(|key| key.fingerprint(HashAlg::Sha256).to_string())
 }
 
-/// The keys by which one host is recognised.
 pub struct ExpectedKeys {
     /// In lower case, for matching a certificate's principals.
     host: String,
@@ -49,10 +46,8 @@ pub struct ExpectedKeys {
     pub is_one_key: bool,
 }
 
-/// Why a key that is accepted deserves a warning.
 #[derive(Debug, PartialEq)]
 pub struct KeyWarning {
-    /// What to tell the user.
     pub warning: String,
     /// Whether another key was expected, so that the host must get no password.
     pub may_be_impostor: bool,
@@ -62,7 +57,8 @@ impl ExpectedKeys {
     /// Collects the keys of a hop, which was reached at `address`. `hostKey` takes the place of `knownHosts`, and that
     /// of the ssh config's files. The revocations in all of them count.
     pub fn of(hop: &Hop, address: Option<IpAddr>) -> ExpectedKeys {
-        let (mut trust, listed_name) = (hop.trust.clone().unwrap_or_default(), hop.listed_name());
+        let mut trust = hop.trust.clone().unwrap_or_default();
+        let listed_name = hop.listed_name();
         let mut keys = known_hosts::keys_for(&trust.known_hosts, &listed_name);
         // A key can be accepted by the name without its port, so what is revoked under that name counts too.
         let portless = known_hosts::keys_for(&trust.known_hosts, &hop.host.to_lowercase());
@@ -116,9 +112,11 @@ impl ExpectedKeys {
         (algorithms.clone(), if has_authority { algorithms } else { Vec::new() })
     }
 
-    /// Accepts the key or certificate that the host offered, perhaps with a doubt, or says why not.
+    /// Accepts the key or certificate that the host offered, perhaps with a warning, or says why not.
     pub fn verify(&self, offered: &PublicKeyOrCertificate) -> Result<Option<KeyWarning>, String> {
-        let (key, spelled, source) = (key_of(offered), spell(offered), self.source);
+        let key = key_of(offered);
+        let spelled = spell(offered);
+        let source = self.source;
         let certificate =
             if let PublicKeyOrCertificate::Certificate(certificate) = offered { Some(certificate) } else { None };
         let is_revoked = |key| self.has(Some(Marker::Revoked), key);
@@ -138,7 +136,8 @@ impl ExpectedKeys {
             return Ok(None);
         }
         let warning = |warning, may_be_impostor| Ok(Some(KeyWarning { warning, may_be_impostor }));
-        let (host, is_new) = (&self.host, !lists(None) && !is_contradicted);
+        let host = &self.host;
+        let is_new = !lists(None) && !is_contradicted;
         match self.trust.strictness {
             Strictness::Ask if is_new && !lists(Some(Marker::CertAuthority)) => {
                 warning(format!("the identity of {host} is not checked. To pin it, add\n  hostKey: {spelled}"), false)
@@ -156,7 +155,8 @@ impl ExpectedKeys {
 
     /// Adds a new host's key to the user's `known_hosts`, and returns what to say of that.
     fn remember(&self, key: &str) -> String {
-        let (name, file) = (&self.listed_name, self.trust.users_file.as_deref().unwrap_or("/dev/null".as_ref()));
+        let name = &self.listed_name;
+        let file = self.trust.users_file.as_deref().unwrap_or("/dev/null".as_ref());
         match known_hosts::add(file, name, key, self.trust.hashes_names) {
             Ok(()) => format!("{name} was not known, and is now listed in {}", file.display()),
             Err(cause) => format!("{name} is not known, and can't be added to {}: {cause}", file.display()),
@@ -171,7 +171,8 @@ impl ExpectedKeys {
     fn trusts(&self, certificate: &Certificate) -> bool {
         let is_this_host =
             |principal: &String| principal.parse().is_ok_and(|patterns| known_hosts::matches(&patterns, &self.host));
-        let (allowed, used) = (&self.trust.authority_algorithms, certificate.signature().algorithm());
+        let allowed = &self.trust.authority_algorithms;
+        let used = certificate.signature().algorithm();
         self.has(Some(Marker::CertAuthority), certificate.signature_key())
             && (allowed.is_empty() || allowed.iter().any(|name| name == used.as_str()))
             && certificate.validate([&certificate.signature_key().fingerprint(HashAlg::Sha256)]).is_ok()

@@ -11,7 +11,6 @@ use ring::hmac;
 use russh::keys::ssh_key::known_hosts::{Entry, HostPatterns, Marker};
 use russh::keys::ssh_key::public::KeyData;
 
-/// The name under which a host is listed.
 pub fn name_of(host: &str, port: u16) -> String {
     let host = host.to_lowercase();
     if port == 22 { host } else { format!("[{host}]:{port}") }
@@ -46,8 +45,7 @@ fn is_commented_out(entry: &Entry) -> bool {
     patterns.first().is_some_and(|first| first.starts_with('#'))
 }
 
-/// Whether the lower-case `name` is the one that was hashed, or fits one of the patterns and none
-/// that starts with `!`.
+/// Whether the lower-case `name` is the one that was hashed, or fits one of the patterns and none that starts with `!`.
 pub fn matches(patterns: &HostPatterns, name: &str) -> bool {
     match patterns {
         HostPatterns::HashedName { salt, hash } => {

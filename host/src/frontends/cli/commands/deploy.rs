@@ -175,9 +175,12 @@ async fn load_types(
     policies: &[Policy],
     needs_file: bool,
 ) -> Result<Types> {
-    let (stored, mut wanted, mut secret_names) =
-        (StoredPackages::load(&state.packages)?, Vec::new(), Default::default());
-    if let (Some(head), true) = (head, needs_file || !state.packages.is_empty()) {
+    let stored = StoredPackages::load(&state.packages)?;
+    let mut wanted = Vec::new();
+    let mut secret_names = Default::default();
+    if let Some(head) = head
+        && (needs_file || !state.packages.is_empty())
+    {
         let configured =
             head.packages(project, policies, |key| if needs_file { None } else { stored.under(key) }).await;
         (wanted, secret_names) = (unless_spare(configured, needs_file)?.unwrap_or_default(), head.secret_names.clone());

@@ -76,7 +76,8 @@ pub fn probe(name: &str, target: &str) -> ExitCode {
 /// Runs each probe with and without the sandbox, and prints what that shows.
 pub async fn run(as_json: bool) -> Result<ExitCode> {
     let folder = || tempfile::tempdir().map_err(|cause| error!("{cause}. Set TMPDIR to a folder that can be written"));
-    let (project, outside) = (folder()?, folder()?);
+    let project = folder()?;
+    let outside = folder()?;
     if outside.path().to_str().is_none() {
         bail!(
             "a probe's arguments must be UTF-8, and {} is not. Set TMPDIR to another folder",
@@ -85,10 +86,12 @@ pub async fn run(as_json: bool) -> Result<ExitCode> {
     }
     let [file, socket] = ["file", "socket"].map(|name| outside.path().join(name).display().to_string());
     std::fs::write(&file, "probe")?;
-    let (tcp, udp, _unix) =
-        (TcpListener::bind("127.0.0.1:0")?, UdpSocket::bind("127.0.0.1:0")?, UnixListener::bind(&socket)?);
-    let (tcp_address, udp_address, own_id) =
-        (tcp.local_addr()?.to_string(), udp.local_addr()?.to_string(), std::process::id().to_string());
+    let tcp = TcpListener::bind("127.0.0.1:0")?;
+    let udp = UdpSocket::bind("127.0.0.1:0")?;
+    let _unix = UnixListener::bind(&socket)?;
+    let tcp_address = tcp.local_addr()?.to_string();
+    let udp_address = udp.local_addr()?.to_string();
+    let own_id = std::process::id().to_string();
     let probes = [
         ("read", "reading a file outside the grants", &file),
         ("write", "writing one", &file),
@@ -101,10 +104,8 @@ pub async fn run(as_json: bool) -> Result<ExitCode> {
         ("environment", "reading another process's environment", &own_id),
     ];
 
-    let (provider, program) = (
-        provider(Services::new(project.path().into(), None)?, Vec::new()),
-        std::env::current_exe()?.display().to_string(),
-    );
+    let provider = provider(Services::new(project.path().into(), None)?, Vec::new());
+    let program = std::env::current_exe()?.display().to_string();
     let attempt = async |name: &str, target: &str, enabled: bool| {
         let sandbox = Value::from_iter([
             (Sandbox::ENABLED, enabled.into()),
@@ -134,10 +135,8 @@ pub async fn run(as_json: bool) -> Result<ExitCode> {
         findings.push((name, what, problem));
     }
 
-    let (abi, is_enforced) = (
-        wasmcmd_sandbox::backend::enforcement().landlock_abi.unwrap_or(0),
-        findings.iter().all(|(.., problem)| problem.is_none()),
-    );
+    let abi = wasmcmd_sandbox::backend::enforcement().landlock_abi.unwrap_or(0);
+    let is_enforced = findings.iter().all(|(.., problem)| problem.is_none());
     let kernel = rustix::system::uname().release().to_string_lossy().into_owned();
     if as_json {
         let probes = findings.iter().map(|(name, what, problem)| {

@@ -21,23 +21,16 @@ use crate::frontends::cli::report::Report;
 use crate::model::error::Result;
 use crate::output::print::{self, Outlet};
 
-/// Which command it is.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Goal<'a> {
-    /// Show the steps.
     Plan(&'a PlanFlags),
-    /// Carry them out.
     Apply(&'a ApplyFlags),
-    /// Look for drift.
     Refresh { detailed_exitcode: bool },
-    /// Delete everything.
     Destroy { yes: bool },
-    /// Adopt one thing.
     Import(&'a ImportArgs),
 }
 
 impl<'a> Goal<'a> {
-    /// Whether stdout is for Markdown.
     pub fn prints_markdown(self) -> bool {
         matches!(self, Goal::Plan(PlanFlags { markdown: true, .. }))
     }

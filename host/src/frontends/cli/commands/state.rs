@@ -10,12 +10,13 @@ use crate::model::error::{Result, bail};
 /// Moves a state. What stays behind only says where it went, so that no run starts afresh there. With `force`, as for
 /// restoring a backup, the source stays whole.
 pub fn move_state(from: &Path, to: &Path, force: bool) -> Result<ExitCode> {
-    let (from, to) = (Location::of(from)?, Location::of(to)?);
+    let from = Location::of(from)?;
+    let to = Location::of(to)?;
     if from == to {
         bail!("the state is at {to} already");
     }
-    let (mut source, mut target) =
-        (State::open_existing(from, console::warn)?, State::open_even_if_moved(to.clone(), true, console::warn)?);
+    let mut source = State::open_existing(from, console::warn)?;
+    let mut target = State::open_even_if_moved(to.clone(), true, console::warn)?;
     if !force && !source.supersedes(&target) {
         bail!(
             "{to} holds another state, or a later one, so nothing was moved. To overwrite it, and forget what only it knows, add --force"
@@ -33,7 +34,6 @@ pub fn move_state(from: &Path, to: &Path, force: bool) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Frees the lock on a state in a bucket.
 pub fn unlock(state: &Path) -> Result<ExitCode> {
     match Location::of(state)? {
         Location::File(_) => say!("A local state needs no unlocking: its lock ends with the run that holds it."),

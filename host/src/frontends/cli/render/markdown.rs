@@ -8,7 +8,6 @@ use crate::output::print;
 
 /// The most bytes that the steps take. With the rest, and an error, that fits GitHub's 65,536 for a comment.
 const STEPS_LEN: usize = 44_000;
-/// The most bytes of one block's text.
 const BLOCK_LEN: usize = 3_000;
 /// What a reviewer must not miss comes first.
 const BY_DANGER: [&str; 8] = ["refuse", "delete", "delete-then-create", "replace", "create", "update", "save", "keep"];
@@ -21,11 +20,12 @@ pub fn plan(steps: &[Step], unaccounted: usize, notes: &[String]) -> String {
     }
     let mut by_danger: Vec<&Step> = steps.iter().collect();
     by_danger.sort_by_key(|step| BY_DANGER.iter().position(|action| *action == step.action()));
-    let (mut room, mut left_out) = (STEPS_LEN, 0);
+    let mut room = STEPS_LEN;
+    let mut left_out = 0;
     for shown in by_danger.into_iter().filter_map(render::step).map(|step| block(&step)) {
-        match room.checked_sub(shown.len()).filter(|_| left_out == 0) {
-            Some(rest) => (room, text) = (rest, text + &shown),
-            None => left_out += 1,
+        match room.checked_sub(shown.len()) {
+            Some(rest) if left_out == 0 => (room, text) = (rest, text + &shown),
+            _ => left_out += 1,
         }
     }
     if left_out > 0 {
@@ -34,7 +34,6 @@ pub fn plan(steps: &[Step], unaccounted: usize, notes: &[String]) -> String {
     text
 }
 
-/// An error that ended the plan.
 pub fn failure(error: &str) -> String {
     format!("### The plan failed\n\n{}", block(error))
 }

@@ -62,7 +62,9 @@ fn heading(step: &Step) -> String {
         "save" | "update" => ("~", YELLOW),
         _ => ("±", MAGENTA),
     };
-    let (action, name, kind) = (step.action(), inert_name(&step.name), step.ty.schema.token());
+    let action = step.action();
+    let name = inert_name(&step.name);
+    let kind = step.ty.schema.token();
     format!("{style}{sign} {action}{style:#} {BOLD}{name}{BOLD:#} {DIM}({kind}){DIM:#}")
 }
 
@@ -109,7 +111,8 @@ fn outline(Outline { commands, host, gains }: &Outline) -> Vec<String> {
 }
 
 fn change(change: &Change, is_applied: bool) -> String {
-    let (path, note) = (inert_name(&change.path.to_string()), if is_applied { "" } else { " (kept back)" });
+    let path = inert_name(&change.path.to_string());
+    let note = if is_applied { "" } else { " (kept back)" };
     // A long value is cut, and half a secret could no longer be masked.
     let [before, after] = [&change.before, &change.after].map(|side| match side {
         Some(Value::Text(text)) => Some(print::data(text.as_str().into()).into()),
@@ -142,11 +145,10 @@ fn diff_line(line: &str) -> String {
     format!("\n        {style}{}{style:#}", inert_name(line))
 }
 
-/// One step in the JSON report.
 pub fn step_json(step: &Step) -> Json {
     let classified = step.decision().map_or(&[][..], |decision| &decision.changes);
-    let (plans, Outline { commands, host, gains }) =
-        (step.verdict().map_or(&[][..], |verdict| &verdict.plans), &step.outline);
+    let plans = step.verdict().map_or(&[][..], |verdict| &verdict.plans);
+    let Outline { commands, host, gains } = &step.outline;
     let command = |(label, script): &(String, String)| print::fields(json!({"label": label, "script": script}));
     let changes = step.relabelled.iter().chain(classified.iter().map(|each| &each.change));
     let plan = |plan: &Plan| {

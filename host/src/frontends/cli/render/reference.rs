@@ -47,7 +47,8 @@ fn table<'a>(heading: &str, token: &str, fields: &'a [Field], objects: &mut Vec<
             (field.is.bookkeeping && heading != "Argument", " *Saved.*"),
         ];
         let notes: String = notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect();
-        let (dagger, ty) = (if is_upstream(token, &field.name) { " †" } else { "" }, type_name(&field.ty, objects));
+        let dagger = if is_upstream(token, &field.name) { " †" } else { "" };
+        let ty = type_name(&field.ty, objects);
         format!("| `{}`{dagger} | {ty} | {}{}{notes} |\n", field.name, field.doc, default.unwrap_or_default())
     });
     format!("\n| {heading} | Type | Meaning |\n|---|---|---|\n{}", rows.collect::<String>())

@@ -23,7 +23,8 @@ impl Process {
     /// Sends the engine a warning about no resource. A text that was sent before is left out.
     async fn announce(&self, text: Option<String>) {
         let Some(text) = text.filter(|text| lock(&self.memory).announced.insert(text.clone())) else { return };
-        let ((log, messages), engine) = (Log::open(), lock(&self.engine).clone());
+        let (log, messages) = Log::open();
+        let engine = lock(&self.engine).clone();
         log.warn(text);
         drop(log);
         engine::forward(engine, "", messages).await;
@@ -31,8 +32,8 @@ impl Process {
 
     /// Answers Parameterize, which makes this the provider of one package.
     pub async fn become_package(&self, request: ParameterizeRequest) -> Result<ParameterizeResponse> {
-        let (is_being_added, project) =
-            (matches!(request.parameters, Some(Parameters::Args(_))), self.services.project.clone());
+        let is_being_added = matches!(request.parameters, Some(Parameters::Args(_)));
+        let project = self.services.project.clone();
         let package = Arc::new(blocking(move || packaged::load(request.parameters, &project)).await?);
         if is_being_added {
             self.announce(package.describe_permissions(None)).await;
@@ -41,7 +42,6 @@ impl Process {
         Ok(ParameterizeResponse { name: package.name.clone(), version: package.version.clone() })
     }
 
-    /// Answers GetSchema.
     pub fn schema(&self) -> Result<serde_json::Value> {
         self.package().map_or_else(|| Ok(self.dialect.package_schema()), |package| schema::of_package(&package))
     }
@@ -53,14 +53,15 @@ impl Process {
             let failures = check_failures(&config::check(&given, self.dialect).1);
             return Ok(CheckResponse { inputs: Some(request.news.unwrap_or_default()), failures });
         };
-        let ((inputs, mistakes), project) = (packaged::check(&package, given), self.services.project.clone());
+        let (inputs, mistakes) = packaged::check(&package, given);
+        let project = self.services.project.clone();
         self.announce(blocking(move || Ok(packaged::edit_warning(&package, &project))).await?).await;
         Ok(CheckResponse { inputs: Some(wire::encode(inputs, true)), failures: check_failures(&mistakes) })
     }
 
-    /// Answers DiffConfig.
     pub async fn diff_own_config(&self, request: DiffRequest) -> Result<DiffResponse> {
-        let (old, new) = (wire::decode(request.old_inputs.or(request.olds))?, wire::decode(request.news)?);
+        let old = wire::decode(request.old_inputs.or(request.olds))?;
+        let new = wire::decode(request.news)?;
         let ignored = ignored_paths(&request.ignore_changes)?;
         let Some(package) = self.package() else { return Ok(config::diff(&old, &new, &ignored, self.dialect)) };
         let (response, more_asked) = packaged::diff(&package, &old, &new, &ignored)?;
@@ -71,7 +72,8 @@ impl Process {
     /// Answers Configure: takes the configuration, and loads the policies.
     pub fn take_config(&self, request: ConfigureRequest) -> Result<()> {
         self.accepts_secrets.store(request.accept_secrets, std::sync::atomic::Ordering::Relaxed);
-        let (given, project) = (wire::decode(request.args)?, &self.services.project);
+        let given = wire::decode(request.args)?;
+        let project = &self.services.project;
         let configured = match self.package() {
             Some(package) => packaged::apply(&package, &given, project)?,
             None => config::apply(&given, self.dialect, project)?,

@@ -20,7 +20,6 @@ pub type Pieces = mpsc::Sender<(usize, Bytes)>;
 /// The most entries that are taken from a machine's listings. A server could send them for ever.
 pub const MAX_ENTRIES: usize = 1_000_000;
 
-/// Files and links to write.
 pub struct Batch<'a> {
     /// Is in the name of everything temporary, so that [`Files::sweep`] can find it.
     pub tag: &'a str,
@@ -45,7 +44,6 @@ pub trait Files: Send + Sync {
     /// The entries of these folders, each as its folder, its name and what it is. A name may be anything at all.
     async fn list(&self, folders: &[String]) -> Result<Vec<(String, String, FileInfo)>>;
 
-    /// The target of each link.
     async fn link_targets(&self, links: &[String]) -> Result<HashMap<String, String>>;
 
     /// Where `path` leads, as an absolute path without links, if that can be told.

@@ -28,7 +28,6 @@ struct PathInFolder {
     inside: OnceLock<Folder>,
 }
 
-/// The files at one local path.
 pub struct LocalFiles(Arc<PathInFolder>);
 
 impl LocalFiles {
@@ -94,7 +93,8 @@ fn alone(paths: &[String]) -> Vec<(String, ())> {
 }
 
 fn describe(found: &cap_std::fs::Metadata) -> FileInfo {
-    let (mode, owner) = (found.mode(), Some(FileOwner { user: found.uid(), group: found.gid() }));
+    let mode = found.mode();
+    let owner = Some(FileOwner { user: found.uid(), group: found.gid() });
     FileInfo { kind: FileKind::of_mode(mode), mode: mode & 0o7777, len: Some(found.len()), owner }
 }
 

@@ -8,7 +8,6 @@ use std::path::Path;
 use cap_std::fs::Dir;
 use rustix::fs::{AtFlags, CWD};
 
-/// Makes one in `folder`.
 #[cfg(target_os = "linux")]
 pub fn make(folder: &Dir) -> io::Result<File> {
     use rustix::fs::{Mode, OFlags};
@@ -24,7 +23,8 @@ pub fn make(_: &Dir) -> io::Result<File> {
 
 /// Gives `file` the new name `path`, beneath `top`.
 pub fn name(file: &File, top: &Dir, path: &Path) -> io::Result<()> {
-    let (folder, name) = (Path::new(".").join(path).with_file_name(""), path.file_name().unwrap_or_default());
+    let folder = Path::new(".").join(path).with_file_name("");
+    let name = path.file_name().unwrap_or_default();
     let handle = format!("/proc/self/fd/{}", file.as_raw_fd());
     Ok(rustix::fs::linkat(CWD, handle, top.open_dir(folder)?, name, AtFlags::SYMLINK_FOLLOW)?)
 }

@@ -36,7 +36,6 @@ pub fn hashing(files: &[String]) -> String {
     for_all("sha256sum", files.iter().filter(|path| is_printed_plainly(path)), "") + &odd.collect::<String>() + ":"
 }
 
-/// Reads what [`hashing`] printed.
 pub fn read_hashes(files: &[String], printed: &str) -> HashMap<String, String> {
     let lines = printed.lines().filter_map(|line| line.split_once("  "));
     let by_label: HashMap<&str, &str> =

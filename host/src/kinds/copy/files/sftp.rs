@@ -21,7 +21,6 @@ const SET_ASIDE: &str = ".old";
 /// Ends the second name of the link that is made as a trial.
 const TRIAL: &str = ".trial";
 
-/// The files of a host that has SFTP.
 pub struct SftpFiles<'a> {
     remote: Remote<'a>,
     sftp: Sftp,
@@ -43,7 +42,8 @@ async fn for_each<'i, T, R, F: Future<Output = Result<R>>>(
 impl<'a> SftpFiles<'a> {
     /// The files that `sftp`, a session with `remote`, reaches.
     pub fn new(remote: Remote<'a>, sftp: Sftp) -> Self {
-        let (in_flight, open_files) = (Semaphore::new(Pace::MOST.bytes), Semaphore::new(MAX_OPEN_FILES));
+        let in_flight = Semaphore::new(Pace::MOST.bytes);
+        let open_files = Semaphore::new(MAX_OPEN_FILES);
         SftpFiles { remote, sftp, in_flight, open_files, takes_target_first: OnceCell::new() }
     }
 
@@ -51,7 +51,10 @@ impl<'a> SftpFiles<'a> {
     async fn read_file(&self, path: &str, expected: u64, place: usize, to: &Pieces) -> Result<()> {
         let _open = self.open_files.acquire().await?;
         let handle = self.sftp.open(path, OpenMode::Read).await?;
-        let (mut asked, mut got, mut chunk_len, mut reads) = (0, 0, self.sftp.chunk_len, VecDeque::new());
+        let mut asked = 0;
+        let mut got = 0;
+        let mut chunk_len = self.sftp.chunk_len;
+        let mut reads = VecDeque::new();
         loop {
             while asked <= expected || reads.is_empty() {
                 // Asking for one byte more than is expected finds the end without another request.
@@ -84,8 +87,8 @@ impl<'a> SftpFiles<'a> {
         Ok(())
     }
 
-    /// Writes the file for `path`. A server takes the requests for one file in order, so none of them waits for an answer.
-    /// `room` has a permit for each byte that may be on its way.
+    /// Writes the file for `path`. A server takes the requests for one file in order, so none of them waits for an
+    /// answer. `room` has a permit for each byte that may be on its way.
     async fn write_file(
         &self,
         path: &str,
@@ -99,7 +102,9 @@ impl<'a> SftpFiles<'a> {
             true => self.sftp.open(path, OpenMode::Overwrite).await?,
             false => self.sftp.open(&temporary(batch.tag, path), OpenMode::Create).await?,
         };
-        let (mut offset, mut writes, mut content) = (0, stream::FuturesUnordered::new(), None);
+        let mut offset = 0;
+        let mut writes = stream::FuturesUnordered::new();
+        let mut content = None;
         let mut buffer = vec![0; len.min(self.sftp.chunk_len as u64) as usize];
         while offset < len {
             let chunk = &mut buffer[..(len - offset).min(self.sftp.chunk_len as u64) as usize];
@@ -121,7 +126,8 @@ impl<'a> SftpFiles<'a> {
         let (mode, kept_owner) = (!batch.is_in_place).then(|| (mode, batch.kept_owners.get(path).copied())).unzip();
         // Only root may give a file away, so this may fail.
         drop(self.sftp.set_access((&handle, true), None, kept_owner.flatten()));
-        let (set, closed) = (self.sftp.set_access((&handle, true), mode, batch.owner), self.sftp.close(&handle));
+        let set = self.sftp.set_access((&handle, true), mode, batch.owner);
+        let closed = self.sftp.close(&handle);
         drop((open, content, buffer));
         writes.try_collect::<()>().await?;
         set.await.context(|| "its mode or owner can't be set")?;
@@ -132,7 +138,8 @@ impl<'a> SftpFiles<'a> {
     /// link at the target's path. So the first link is one between two temporary names.
     async fn takes_target_first(&self, tag: &str, beside: &str) -> Result<bool> {
         let trial = async || {
-            let (first, second) = (temporary(tag, beside), temporary(tag, beside) + TRIAL);
+            let first = temporary(tag, beside);
+            let second = temporary(tag, beside) + TRIAL;
             self.sftp.make_link(&first, &second).await.context(|| "the source has links, and the host makes none")?;
             let (_, second) = tokio::join!(self.sftp.remove(&first), self.sftp.remove(&second));
             Result::<bool>::Ok(second.is_ok())
@@ -221,7 +228,8 @@ impl Files for SftpFiles<'_> {
     }
 
     async fn get(&self, files: &[(String, u64)], to: Pieces) -> Result<()> {
-        let (places, to) = (Vec::from_iter(0..files.len()), &to);
+        let places = Vec::from_iter(0..files.len());
+        let to = &to;
         let reads = for_each(&places, |&place| async move {
             let (path, len) = &files[place];
             self.read_file(path, *len, place, to).await.context(|| format!("can't read {path}"))
@@ -255,7 +263,8 @@ impl Files for SftpFiles<'_> {
 
     async fn put(&self, batch: Batch<'_>) -> Result<()> {
         let pace = Pace::over(self.sftp.round_trip());
-        let (batch, room) = (&batch, &Semaphore::new(pace.bytes));
+        let batch = &batch;
+        let room = &Semaphore::new(pace.bytes);
         let writes = stream::iter(0..batch.items.len()).map(|place| async move {
             let (path, item) = &batch.items[place];
             self.put_one(path, item, batch, room).await.context(|| format!("can't write {path}"))

@@ -16,12 +16,10 @@ use crate::model::error::{Context, Error, Result, bail};
 
 /// What the shell is needed for, in the error for a host that has none.
 const PURPOSE: &str = "a copy without SFTP";
-/// The programs that the scripts here run.
 const PROGRAMS: &str = "cat chmod ln ls mkdir mv readlink rm rmdir tar";
 /// Ends a line whose failure ends the script.
 const OR_FAIL: &str = "|| exit";
 
-/// The files of a host that has only a shell.
 pub struct ShellFiles<'a> {
     remote: Remote<'a>,
     /// The shell that is ready for the next script. One that fails takes its shell with it.
@@ -68,7 +66,8 @@ impl<'a> ShellFiles<'a> {
 
     /// Lines that print what each path is, as `ls -ln` begins a line, and then the path between two marks.
     fn describing(&self, paths: &[String], follow: bool) -> String {
-        let (mark, follow) = (&self.mark, if follow { "-L" } else { "" });
+        let mark = &self.mark;
+        let follow = if follow { "-L" } else { "" };
         let hidden = format!("[ -d \"${{p%/*}}\" ] && [ ! -x \"${{p%/*}}\" ] && printf '?{mark}%s{mark}' \"$p\"");
         let describe = match self.has_stat {
             true => format!("stat {follow} -c '%A %h %u %g %s{mark}%n{mark}' \"$@\" || for p; do {hidden}; done"),
@@ -86,8 +85,10 @@ impl<'a> ShellFiles<'a> {
     /// to show that the archive came whole.
     fn unpacking(&self, batch: Batch<'_>) -> (String, Vec<TarMember>) {
         let base = common_folder(batch.items.iter().map(|(path, _)| split(path).0)).to_string();
-        let (mut members, mut by_folder) = (Vec::new(), BTreeMap::<String, Vec<String>>::new());
-        let (mut links, mut set_ids) = (String::new(), String::new());
+        let mut members = Vec::new();
+        let mut by_folder = BTreeMap::<String, Vec<String>>::new();
+        let mut links = String::new();
+        let mut set_ids = String::new();
         let mut kept_owners = BTreeMap::<String, Vec<String>>::new();
         for (path, item) in batch.items {
             let (folder, name) = split(path[base.len()..].trim_start_matches('/'));
@@ -162,7 +163,8 @@ fn read_description(line: &str) -> FileInfo {
         _ => FileKind::Other,
     };
     let bits = |(place, letter): (usize, u8)| {
-        let (own, special) = (0o400 >> place, 0o4000 >> (place / 3));
+        let own = 0o400 >> place;
+        let special = 0o4000 >> (place / 3);
         match letter {
             b'-' => 0,
             b'S' | b'T' => special,
@@ -224,11 +226,13 @@ impl Files for ShellFiles<'_> {
     }
 
     async fn get(&self, files: &[(String, u64)], to: Pieces) -> Result<()> {
-        let (mut shell, mark) = (self.remote.require_shell(PURPOSE).await?, self.mark.as_bytes());
+        let mut shell = self.remote.require_shell(PURPOSE).await?;
+        let mark = self.mark.as_bytes();
         let reading = format!("; do cat \"$p\" {OR_FAIL}; printf {}; done", self.mark);
         let script = for_all("for p in", files.iter().map(|(path, _)| path), &reading);
         shell.send(format!("{{ {script}exit\n}}\n")).await?;
-        let (mut held, mut place) = (BytesMut::new(), 0);
+        let mut held = BytesMut::new();
+        let mut place = 0;
         while let Some((path, _)) = files.get(place) {
             let end = memchr::memmem::find(&held, mark);
             to.send((place, held.split_to(end.unwrap_or(held.len().saturating_sub(mark.len()))).freeze())).await?;

@@ -13,19 +13,14 @@ const CHUNK_LEN: usize = 128 << 10;
 /// How many chunks may wait to be sent.
 const CHUNKS_AHEAD: usize = 8;
 
-/// One file of the archive.
 pub struct TarMember {
-    /// Its path in the archive.
     pub name: String,
-    /// Its bytes.
     pub data: FileData,
     /// How many there must be.
     pub len: u64,
-    /// Its permission bits.
     pub mode: u32,
 }
 
-/// Passes on what is written to it.
 struct ChunkSender(mpsc::Sender<Vec<u8>>);
 
 impl Write for ChunkSender {
@@ -45,7 +40,8 @@ pub fn pack(members: Vec<TarMember>) -> (mpsc::Receiver<Vec<u8>>, impl Future<Ou
         let mut archive = tar::Builder::new(BufWriter::with_capacity(CHUNK_LEN, ChunkSender(sender)));
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         for TarMember { name, data, len, mode } in members {
-            let (mut header, mut content) = (tar::Header::new_gnu(), data.open()?.take(len));
+            let mut header = tar::Header::new_gnu();
+            let mut content = data.open()?.take(len);
             header.set_size(len);
             header.set_mode(mode);
             header.set_uid(0);

@@ -15,22 +15,17 @@ use crate::kinds::copy::tree::{folders_up_from, is_beneath, join};
 use crate::model::digest::{random_hex, sha256};
 use crate::model::error::Result;
 
-/// The longest journal that is read.
 const MAX_LEN: usize = 256 << 20;
 
-/// What a path is about to hold.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum PlannedContent {
     /// A file of this length. The hash is there if the file that it replaces has that length too.
     File(u64, Option<String>),
-    /// A link to this target.
     Link(String),
-    /// A folder.
     Folder,
 }
 
-/// One line of a journal.
 #[derive(Deserialize, Serialize)]
 struct JournalEntry {
     /// Is in the names of its temporary files.
@@ -61,8 +56,8 @@ impl<'a> Journal<'a> {
         homes.extend(name.map(|name| join(destination, name)));
         homes.dedup();
         let name = format!(".wasmcmd-{}", &sha256(format!("{identity}\n{destination}"))[..20]);
-        let (places, folders) =
-            (Vec::from_iter(homes.iter().map(|home| join(home, &name))), [&homes[..], &[".".into()]].concat());
+        let places = Vec::from_iter(homes.iter().map(|home| join(home, &name)));
+        let folders = [&homes[..], &[".".into()]].concat();
         let (surroundings, there) = tokio::try_join!(files.look(&folders, true), files.look(&places, false))?;
 
         // In a shared folder, anyone could leave one to have files removed.

@@ -30,7 +30,8 @@ pub fn place(
     previous: &Manifest,
 ) -> Result<BTreeMap<String, Item>> {
     let input = if landing == Landing::Mirror { "localPath" } else { "remotePath" };
-    let (is_folder, mut folders) = (source.is_folder(), folders_up_from(destination));
+    let is_folder = source.is_folder();
+    let mut folders = folders_up_from(destination);
     let own = folders.next().unwrap_or(destination);
     let found = surroundings.get(own);
     if found == Some(&FileInfo::HIDDEN) {
@@ -55,7 +56,7 @@ pub fn place(
     if into_folder && (found.is_none() || is_in_the_way) {
         items.entry(own.into()).or_insert(Item::Folder(None));
     }
-    for folder in folders.filter(|_| found.is_none()) {
+    for folder in if found.is_none() { folders.collect() } else { Vec::new() } {
         match surroundings.get(folder) {
             None if landing == Landing::Exact => bail!(
                 "{input}: the folder {} doesn't exist on the host. Create it, or use CopyToRemote, which makes folders",

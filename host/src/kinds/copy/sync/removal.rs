@@ -27,7 +27,8 @@ pub async fn remove(files: &dyn Files, mut entries: Manifest, destination: &str,
     listing.retain(|path, _| entries.contains_key(path) && !folders_above(path).any(|above| displaced.contains(above)));
 
     let now = survey::contents(files, &listing).await?;
-    let (mut unchanged, mut folders) = (Vec::new(), Vec::new());
+    let mut unchanged = Vec::new();
+    let mut folders = Vec::new();
     for (path, (_, held)) in entries.into_iter().rev().filter(|(path, _)| listing.contains_key(path)) {
         match now.get(&path).filter(|now| now.has_content_of(&held)) {
             Some(EntryContent::Folder(_)) => folders.push(path),

@@ -20,13 +20,11 @@ use crate::output::Log;
 pub struct Transfer<'a> {
     /// The host at either end of it, with the log and the stop.
     pub remote: Remote<'a>,
-    /// The files that are written to.
     pub files: &'a dyn Files,
     /// What the deployment's copies need there.
     pub claims: Claims<'a>,
     /// Tells this resource from others.
     pub identity: &'a str,
-    /// The path that the user gave.
     pub destination: &'a str,
     /// The path that this resource went to last time.
     pub last_destination: &'a str,
@@ -34,9 +32,7 @@ pub struct Transfer<'a> {
     pub landing: Landing,
     /// The user and group for all that is made.
     pub owner: Option<FileOwner>,
-    /// Whether what has left the source is removed.
     pub prune: bool,
-    /// Who says what mode a file has.
     pub modes: Modes,
     /// The SHA-256 of a source that is one file. It is recorded, but never a reason to send nothing.
     pub known_hash: Option<&'a str>,
@@ -47,7 +43,7 @@ impl Transfer<'_> {
     pub async fn run(&self, source: Tree, previous: Manifest) -> Result<Manifest> {
         let again = (self.prune && !previous.is_empty()).then(|| source.clone());
         let (manifest, has_pruned) = self.run_once(source, previous).await?;
-        let Some(source) = again.filter(|_| has_pruned) else { return Ok(manifest) };
+        let (Some(source), true) = (again, has_pruned) else { return Ok(manifest) };
         // Two paths can name one file, as where case is ignored. What went under its old name is put back.
         let wanted = manifest.iter().filter(|(_, (ownership, _))| *ownership != Ownership::Left);
         let wanted: Vec<String> = wanted.map(|(path, _)| path.clone()).collect();
@@ -116,7 +112,9 @@ impl Transfer<'_> {
 
     /// Takes the steps, and returns the source's part of the manifest.
     async fn carry_out(&self, goal: &Wanted<'_>, work: WorkList, journal: &mut Journal<'_>) -> Result<Manifest> {
-        let (files, intents, tag) = (self.files, work.intents(), journal.tag.clone());
+        let files = self.files;
+        let intents = work.intents();
+        let tag = journal.tag.clone();
         let unhashed =
             goal.items.iter().filter(|(path, _)| self.known_hash.is_none() && !work.hashes.contains_key(*path));
         let hashing = hash_files(unhashed.collect::<Vec<_>>().into_iter());
@@ -130,7 +128,8 @@ impl Transfer<'_> {
         files.remove(&work.files_to_remove, &work.folders_to_remove).await?;
         files.make_folders(&work.folders_to_make).await?;
 
-        let (count, len) = (work.to_put.len(), work.to_put.iter().map(|(_, item)| item.len()).sum());
+        let count = work.to_put.len();
+        let len = work.to_put.iter().map(|(_, item)| item.len()).sum();
         let verb = if self.landing == Landing::Mirror { "fetched" } else { "sent" };
         let progress = &Progress::new(self.remote, verb, len);
         let putting = async {

@@ -68,7 +68,6 @@ pub struct WorkList {
     pub folders_to_make: Vec<(String, Option<u32>)>,
     /// What needs only the owner, and a mode if one is given.
     pub access_to_set: Vec<(String, Option<u32>)>,
-    /// The files and links to write.
     pub to_put: Vec<(String, Item)>,
     /// The owner of each of those that takes a file's place, and is to keep that owner.
     pub kept_owners: HashMap<String, FileOwner>,
@@ -79,7 +78,7 @@ pub struct WorkList {
 impl WorkList {
     /// Compares `goal` with what is there.
     pub async fn of(files: &dyn Files, goal: &Wanted<'_>, is_all_new: bool) -> Result<WorkList> {
-        let paths: Vec<String> = goal.items.keys().filter(|_| !is_all_new).cloned().collect();
+        let paths: Vec<String> = if is_all_new { Vec::new() } else { goal.items.keys().cloned().collect() };
         let seen = files.look(&paths, goal.modes == Modes::InPlace).await?;
         // What is seen through a link isn't in the destination.
         let is_detour = |above: &str| seen.get(above).is_some_and(|found| !found.is_folder());
@@ -122,7 +121,7 @@ impl WorkList {
         own_file: Option<&EntryContent>,
     ) -> Result<()> {
         // It must stay open to its owner, or nothing could be put in it.
-        let mode = own_mode.map(|mode| mode | 0o700).filter(|_| goal.modes != Modes::InPlace);
+        let mode = if goal.modes == Modes::InPlace { None } else { own_mode.map(|mode| mode | 0o700) };
         match present.get(path) {
             Some(found) if found.is_folder() => {
                 let has_changed =

@@ -16,26 +16,19 @@ use crate::model::value::{Path, Segment, Value};
 pub struct TypedField {
     /// Its key, type, default and flags.
     pub field: Field,
-    /// Its `onChange`.
     pub on_change: Option<Action>,
-    /// Whether an update leaves it as it is.
     pub is_stable: bool,
     /// An object's fields, or the one that each item of a list or a map is.
     pub inner: Vec<TypedField>,
 }
 
-/// What a set of fields is for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
-    /// A package's configuration.
     Config,
-    /// The inputs of a resource or a function.
     Inputs,
-    /// Its outputs.
     Outputs,
 }
 
-/// The field with this key.
 pub fn find<'a>(fields: &'a [TypedField], key: &str) -> Option<&'a TypedField> {
     fields.iter().find(|each| each.field.name == key)
 }
@@ -59,7 +52,9 @@ pub fn fill_defaults(fields: &[TypedField], values: &mut Value) -> Vec<String> {
     let mut filled = Vec::new();
     for each @ TypedField { field, .. } in fields {
         let mut value = values.take(&field.name);
-        if let Some(default) = field.default.as_ref().filter(|_| value.is_null()) {
+        if let Some(default) = field.default.as_ref()
+            && value.is_null()
+        {
             value = default.clone().secret_if(field.is.secret);
             filled.push(field.name.clone());
         }
@@ -70,7 +65,6 @@ pub fn fill_defaults(fields: &[TypedField], values: &mut Value) -> Vec<String> {
 }
 
 impl TypedField {
-    /// Whether it has declared keys.
     pub fn is_object(&self) -> bool {
         self.field.ty.as_object().is_some()
     }
@@ -100,11 +94,8 @@ impl TypedField {
     }
 }
 
-/// Reads the fields of one manifest.
 pub struct FieldReader<'a> {
-    /// The manifest.
     pub document: &'a Document,
-    /// The package's name.
     pub package: &'a str,
     /// The names that its resources, objects and enums have so far, in lower case. Each is a type in an SDK.
     pub taken: HashSet<String>,
@@ -119,7 +110,8 @@ impl FieldReader<'_> {
         owner: &str,
         purpose: Purpose,
     ) -> Result<Vec<TypedField>> {
-        let (mut fields, mut variables) = (Vec::new(), HashMap::new());
+        let mut fields = Vec::new();
+        let mut variables = HashMap::new();
         for (name, node) in node.and_then(Node::entries).into_iter().flatten() {
             let at = at.key(name);
             let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
@@ -156,7 +148,9 @@ impl FieldReader<'_> {
         (field.is.package_defined, field.is.keeps_empty) = (true, !declared.default.is_null());
         let mut typed = TypedField { field, on_change: declared.on_change, is_stable: declared.stable, inner };
 
-        if let Some(choices) = node.get(FieldManifest::ENUM).filter(|_| !declared.r#enum.is_null()) {
+        if let Some(choices) = node.get(FieldManifest::ENUM)
+            && !declared.r#enum.is_null()
+        {
             let at = at.key(FieldManifest::ENUM);
             let choices = choices.items().unwrap_or_default().iter().map(|choice| self.value_for(&typed, choice, &at));
             let choices = choices.collect::<Result<Vec<_>>>()?;
@@ -165,7 +159,9 @@ impl FieldReader<'_> {
                 number => Type::Among(Box::new(number), choices),
             };
         }
-        if let Some(default) = node.get(FieldManifest::DEFAULT).filter(|_| !declared.default.is_null()) {
+        if let Some(default) = node.get(FieldManifest::DEFAULT)
+            && !declared.default.is_null()
+        {
             let mut default = self.value_for(&typed, default, &at.key(FieldManifest::DEFAULT))?;
             typed.fill_inside(&mut default);
             typed.field.default = Some(default);
@@ -229,8 +225,10 @@ impl FieldReader<'_> {
 /// The first key of a field that is missing or makes no sense there, and why.
 fn misplaced_key(field: &FieldManifest, purpose: Purpose) -> Option<(&'static str, &'static str)> {
     let ty = field.r#type.as_str();
-    let (has_items, is_object) = (matches!(ty, "list" | "map"), ty == "object");
-    let (has_default, has_choices) = (!field.default.is_null(), !field.r#enum.is_null());
+    let has_items = matches!(ty, "list" | "map");
+    let is_object = ty == "object";
+    let has_default = !field.default.is_null();
+    let has_choices = !field.r#enum.is_null();
     let decides_config =
         field.on_change.is_some_and(|action| !matches!(action, Action::Update | Action::Save | Action::Replace));
     let mistakes = [

@@ -115,7 +115,8 @@ pub struct FunctionManifest {
     pub run: Marked<String>,
 }
 
-/// An input, an output or a key of a package's configuration. A bare type, such as `string`, stands for `{type: string}`.
+/// An input, an output or a key of a package's configuration. A bare type, such as `string`, stands for
+/// `{type: string}`.
 #[derive(Declared)]
 #[declared(token = "index:PackageField")]
 pub struct FieldManifest {
@@ -165,12 +166,10 @@ fn grants_type() -> Type {
     Type::Object(OBJECT.clone())
 }
 
-/// The declarations that the reference lists for a manifest.
 pub fn declarations() -> [&'static Object; 2] {
     [Manifest::object(), FieldManifest::object()]
 }
 
-/// The JSON Schema of a manifest.
 pub fn editor_schema() -> Json {
     let mut schema = json_schema::plain_file("wasmcmd package", Manifest::object(), &[FieldManifest::object()]);
     let field = json!({"anyOf": [{"enum": TYPE_NAMES}, {"$ref": "#/definitions/PackageField"}]});

@@ -9,7 +9,6 @@ use wasmcmd_sandbox::grants::network::Destination;
 
 use crate::model::value::{Secrecy, Value};
 
-/// What a template stands for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Slot {
     /// A host and a port.
@@ -25,7 +24,6 @@ pub enum Slot {
 pub struct Placeholder<'a> {
     /// Whether it names configuration, and not an input.
     pub is_config: bool,
-    /// The field.
     pub name: &'a str,
 }
 
@@ -35,7 +33,6 @@ impl fmt::Display for Placeholder<'_> {
     }
 }
 
-/// A text with placeholders in it.
 pub struct Template<'a> {
     text: &'a str,
     /// Each placeholder, with the text before it.
@@ -45,16 +42,15 @@ pub struct Template<'a> {
 
 /// Why a value can't go where its placeholder is.
 pub struct Misfit<'a> {
-    /// Which value it is.
     pub placeholder: Placeholder<'a>,
-    /// What is wrong with it.
     pub reason: String,
 }
 
 impl<'a> Template<'a> {
     /// Finds the placeholders in `text`.
     pub fn parse(text: &'a str) -> Result<Template<'a>, String> {
-        let (mut parts, mut rest) = (Vec::new(), text);
+        let mut parts = Vec::new();
+        let mut rest = text;
         while let Some((before, opened)) = rest.split_once("${") {
             let named = opened.split_once('}').and_then(|(inside, after)| Some((inside.split_once('.')?, after)));
             let Some(((group @ ("config" | "inputs"), name), after)) = named else {
@@ -66,7 +62,6 @@ impl<'a> Template<'a> {
         Ok(Template { text, parts, end: rest })
     }
 
-    /// Its placeholders, in order.
     pub fn placeholders(&self) -> impl Iterator<Item = Placeholder<'a>> {
         self.parts.iter().map(|(_, placeholder)| *placeholder)
     }

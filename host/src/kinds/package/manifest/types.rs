@@ -16,17 +16,13 @@ pub const DEFAULTED: &str = "__defaulted";
 /// The keys that an engine, or a refresh, uses on every resource.
 const RESERVED: [&str; 5] = ["id", "urn", "pulumi", Observations::OBSERVED, Observations::DRIFT];
 
-/// One resource or function of a package.
 pub struct PackageType {
     /// Its inputs and outputs, as the provider sees them.
     pub schema: Schema,
-    /// Its own inputs.
     pub inputs: Vec<TypedField>,
-    /// Its own outputs.
     pub outputs: Vec<TypedField>,
     /// All else that the manifest says of it.
     pub declared: Value,
-    /// Whether its commands run on a host.
     pub is_remote: bool,
 }
 
@@ -39,11 +35,8 @@ pub fn slot_of(grant: &str) -> Option<Slot> {
     }
 }
 
-/// Reads the types of one manifest.
 pub struct TypeReader<'a> {
-    /// Reads their fields.
     pub fields: FieldReader<'a>,
-    /// The package's configuration.
     pub config: &'a [TypedField],
     /// The package's `runsOn`.
     pub runs_on: &'a str,
@@ -55,11 +48,12 @@ impl TypeReader<'_> {
         // The fields are read from `node`. They are most of a manifest, and each `from_value` would copy them.
         declared.take(CommonManifest::INPUTS);
         declared.take(CommonManifest::OUTPUTS);
-        let (document, common) = (self.fields.document, CommonManifest::from_value(&declared));
+        let document = self.fields.document;
+        let common = CommonManifest::from_value(&declared);
         let owner = heck::AsUpperCamelCase(name).to_string();
         let mut read = |key, purpose| self.fields.read_all(node.get(key), &at.key(key), &owner, purpose);
-        let (inputs, outputs) =
-            (read(CommonManifest::INPUTS, Purpose::Inputs)?, read(CommonManifest::OUTPUTS, Purpose::Outputs)?);
+        let inputs = read(CommonManifest::INPUTS, Purpose::Inputs)?;
+        let outputs = read(CommonManifest::OUTPUTS, Purpose::Outputs)?;
         let is_remote = common.runs_on.as_deref().unwrap_or(self.runs_on) == "remote";
 
         let ours = our_inputs(role, &declared, is_remote);
@@ -178,9 +172,8 @@ impl PackageType {
         }
         for (index, decider) in diff.items().iter().enumerate() {
             for (pattern, _) in decider[DeciderInput::RULES].entries() {
-                let (path, keys): (Path, _) = (pattern.parse().unwrap_or_default(), || {
-                    self.schema.inputs.keys().filter(|key| !key.starts_with("__"))
-                });
+                let path: Path = pattern.parse().unwrap_or_default();
+                let keys = || self.schema.inputs.keys().filter(|key| !key.starts_with("__"));
                 if !path.top().is_empty() && !keys().any(|key| key == path.top()) {
                     let reason = format!(
                         "the rule `{pattern}` never matches: `{}` is not an input. {}",

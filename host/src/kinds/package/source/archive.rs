@@ -38,14 +38,16 @@ pub fn unpack(bytes: &[u8], is_wanted: impl Fn(&str) -> bool) -> Result<BTreeMap
     let damaged = || "it is not a whole .tar.gz archive";
     // Headers count too, since the library reads a long name whole.
     let mut archive = tar::Archive::new(GzDecoder::new(bytes).take(MAX_ARCHIVE_LEN + (MAX_ENTRIES << 11) as u64));
-    let (mut files, mut total) = (BTreeMap::new(), 0u64);
+    let mut files = BTreeMap::new();
+    let mut total = 0u64;
     for (number, entry) in archive.entries().context(damaged)?.enumerate() {
         let mut entry = entry.context(damaged)?;
         total = total.saturating_add(entry.size());
         if total > MAX_ARCHIVE_LEN || number >= MAX_ENTRIES {
             bail!("it holds over {} MiB or {MAX_ENTRIES} files, which no package may", MAX_ARCHIVE_LEN >> 20);
         }
-        let (name, kind) = (name_of(&entry.path().context(damaged)?)?, entry.header().entry_type());
+        let name = name_of(&entry.path().context(damaged)?)?;
+        let kind = entry.header().entry_type();
         if kind.is_dir() || kind.is_pax_global_extensions() || !is_wanted(&name) {
             continue;
         }

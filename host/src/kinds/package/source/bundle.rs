@@ -70,8 +70,8 @@ impl Bundle {
         let list = |filter: Option<&FileFilter>| {
             let mut names = Vec::new();
             folder.walk(Path::new(""), MAX_FOLDER_DEPTH, &mut |path, metadata| {
-                let (name, is_folder) =
-                    (path.to_str().ok_or_else(|| io::Error::other("its name is not UTF-8"))?, metadata.is_dir());
+                let name = path.to_str().ok_or_else(|| io::Error::other("its name is not UTF-8"))?;
+                let is_folder = metadata.is_dir();
                 let is_wanted = match filter {
                     _ if is_left_out(name.rsplit('/').next().unwrap_or(name)) => false,
                     Some(filter) if is_folder => filter.may_include_beneath(path),
@@ -84,7 +84,8 @@ impl Bundle {
             Ok(names)
         };
         let read = |name: &str, most: u64| {
-            let (mut bytes, file) = (Vec::new(), folder.file(name.as_ref())?);
+            let mut bytes = Vec::new();
+            let file = folder.file(name.as_ref())?;
             file.take(most + 1).read_to_end(&mut bytes)?;
             Ok(PackageFile { bytes, is_executable: folder.dir.metadata(name)?.mode() & 0o100 != 0 })
         };
@@ -168,7 +169,6 @@ impl Bundle {
         Ok(bundle)
     }
 
-    /// It as an archive.
     pub fn pack(&self) -> Result<Vec<u8>> {
         archive::pack(
             &self.files.iter().chain(&self.plugins).map(|(name, file)| (name.clone(), file.clone())).collect(),

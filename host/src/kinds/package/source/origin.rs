@@ -34,14 +34,14 @@ impl Origin {
         Origin { source: source.into(), sha256: sha256.or(attached).map(normal_digest) }
     }
 
-    /// Whether it is on a server.
     pub fn is_download(&self) -> bool {
         self.source.contains("://")
     }
 
     /// Reads the package, which must have its digest. A download comes from the cache if it is there.
     pub fn read(&self, project: &Path, ceilings: &[SourceCeiling]) -> Result<Bundle> {
-        let (source, place) = (Source::parse(&self.source, project)?, &self.source);
+        let source = Source::parse(&self.source, project)?;
+        let place = &self.source;
         let archive = match (&source, &self.sha256) {
             (Source::File { path, .. }, None) if !path.is_file() => {
                 return Bundle::from_folder(paths::real(path), place);
@@ -75,7 +75,8 @@ impl Origin {
 
     /// The bytes of one of its plugins, which must still have the `digest` that it was added with.
     pub fn plugin(&self, project: &Path, path: &str, digest: &str, ceilings: &[SourceCeiling]) -> Result<Vec<u8>> {
-        let (folder, mut bytes) = (paths::real(&paths::absolute(project, self.source.as_ref())), Vec::new());
+        let folder = paths::real(&paths::absolute(project, self.source.as_ref()));
+        let mut bytes = Vec::new();
         if self.is_download() || folder.is_file() {
             bytes = self.read(project, ceilings)?.plugins.remove(path).map(|plugin| plugin.bytes).unwrap_or_default();
         } else {

@@ -42,7 +42,6 @@ pub const CALLS: &[c_long] = &[
     libc::SYS_utimes,
 ];
 
-/// What one of those calls asks to change.
 enum MetadataChange {
     Mode(u32),
     Owner(u32, u32),
@@ -73,7 +72,8 @@ pub fn apply(call: &Call, context: &TrapContext) -> io::Result<CallResponse> {
     if !is_allowed {
         return Err(Errno::PERM.into());
     }
-    let (path, found) = (file.handle(), rustix::fs::fstat(&file.0)?);
+    let path = file.handle();
+    let found = rustix::fs::fstat(&file.0)?;
     // `chmod -R u+w .` passes over the read-only files too.
     if !matches!(change, MetadataChange::Mode(mode) if mode & 0o7777 == found.st_mode & 0o7777) {
         context.require_changeable(&found, &location)?;
@@ -86,8 +86,8 @@ pub fn apply(call: &Call, context: &TrapContext) -> io::Result<CallResponse> {
             _ => rustix::fs::chmod(&path, Mode::from_raw_mode(mode)),
         },
         MetadataChange::Owner(user, group) => {
-            let (user, group) =
-                ((user != u32::MAX).then(|| Uid::from_raw(user)), (group != u32::MAX).then(|| Gid::from_raw(group)));
+            let user = (user != u32::MAX).then(|| Uid::from_raw(user));
+            let group = (group != u32::MAX).then(|| Gid::from_raw(group));
             rustix::fs::chownat(&file.0, "", user, group, AtFlags::EMPTY_PATH)
         }
         MetadataChange::Times(times) => rustix::fs::utimensat(&file.0, "", &times, AtFlags::EMPTY_PATH),
@@ -105,7 +105,8 @@ fn decode(call: &Call) -> io::Result<(Pinned, MetadataChange)> {
     let open =
         |fd: u64| if (fd as i32) < 0 { Err(Errno::BADF.into()) } else { call.pin(fd as i32, Path::new(""), true) };
     let at = |base: u64, path: u64, flags: u64| {
-        let (path, flags) = (call.read_text(path)?, flags as i32);
+        let path = call.read_text(path)?;
+        let flags = flags as i32;
         if path.is_empty() && flags & libc::AT_EMPTY_PATH == 0 {
             return Err(Errno::NOENT.into());
         }
@@ -152,8 +153,7 @@ fn attribute_name(call: &Call, address: u64) -> io::Result<OsString> {
     if is_plain { Ok(name) } else { Err(Errno::OPNOTSUPP.into()) }
 }
 
-/// Reads the access and modification times at `address`: two pairs of seconds and a fraction. A null pointer
-/// means now.
+/// Reads the access and modification times at `address`: two pairs of seconds and a fraction. A null pointer means now.
 fn times(call: &Call, address: u64, nanoseconds_per_unit: i64) -> io::Result<MetadataChange> {
     let mut words = [0, rustix::fs::UTIME_NOW, 0, rustix::fs::UTIME_NOW];
     if address != 0 {

@@ -27,7 +27,8 @@ pub struct Guard(Current);
 impl Dispatcher {
     /// Starts answering the calls from `listener`.
     pub fn start(listener: Listener) -> io::Result<Dispatcher> {
-        let (listener, current) = (Arc::new(listener), Current::default());
+        let listener = Arc::new(listener);
+        let current = Current::default();
         let dispatcher = Dispatcher(current.clone());
         std::thread::Builder::new().spawn(move || {
             block_signals(true);

@@ -14,13 +14,11 @@ use crate::backend::linux::seccomp::listener::{Call, CallResponse};
 use crate::backend::linux::seccomp::proc_fields::ProcFields;
 use crate::backend::process_tree::{self, Process};
 
-/// The usual signals that end a process.
 const ENDING: [Signal; 4] = [Signal::TERM, Signal::KILL, Signal::INT, Signal::HUP];
 /// How long a `kill` waits for its target to go. A stopped process doesn't, until it is continued.
 const DYING: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
 
-/// Those of [`CALLS`] that send a signal. They are trapped only before Landlock ABI 6, which scopes signals
-/// itself.
+/// Those of [`CALLS`] that send a signal. They are trapped only before Landlock ABI 6, which scopes signals itself.
 pub const SENDING: &[c_long] = CALLS.split_at(5).0;
 
 /// The system calls that [`answer`] answers: those that act on a process given by its id.
@@ -39,7 +37,6 @@ pub const CALLS: &[c_long] = &[
     libc::SYS_ioprio_set,
 ];
 
-/// Answers one of [`CALLS`].
 pub fn answer(call: Call, context: &Arc<TrapContext>) {
     let checked = check_target(&call);
     let Some((child, signal)) = checked.as_ref().ok().and_then(|_| doomed_child(&call)) else {

@@ -13,7 +13,6 @@ use std::path::{Path, PathBuf};
 pub struct DeniedPaths(pub Vec<PathBuf>);
 
 impl DeniedPaths {
-    /// Whether there are none.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

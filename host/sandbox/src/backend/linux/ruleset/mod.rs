@@ -62,11 +62,8 @@ pub fn for_socket_in(folder: impl AsFd) -> io::Result<OwnedFd> {
 pub struct RulesetSpec {
     /// The Landlock version to use.
     pub abi: u32,
-    /// Whether the whole network is granted.
     pub open_network: bool,
-    /// The real paths of the read grants.
     pub read: Vec<PathBuf>,
-    /// The real paths of the write grants.
     pub write: Vec<PathBuf>,
     /// The folders in which a command could have left a link.
     pub untrusted: Vec<PathBuf>,

@@ -48,7 +48,8 @@ impl PreallocatedInodes {
         let store = tempfile::Builder::new().prefix(".wasmcmd-").tempdir_in(place).ok();
         let store = store.and_then(|store| Some((open(store.path(), OFlags::PATH | OFlags::NOFOLLOW).ok()?, store)));
         let folders = (0..FOLDERS).map_while(|index| {
-            let (store, name) = (&store.as_ref()?.0.0, index.to_string());
+            let store = &store.as_ref()?.0.0;
+            let name = index.to_string();
             rustix::fs::mkdirat(store, &name, Mode::RWXU).ok()?;
             let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
             rustix::fs::openat(store, &name, flags, Mode::empty()).ok().map(Pinned)
@@ -70,7 +71,8 @@ impl PreallocatedInodes {
 
     /// The same for a new folder.
     pub fn place_folder(&mut self, entry: &FolderEntry) -> Option<Pinned> {
-        let (store, name) = (&self.store.as_ref()?.0.0, self.folders.len().checked_sub(1)?.to_string());
+        let store = &self.store.as_ref()?.0.0;
+        let name = self.folders.len().checked_sub(1)?.to_string();
         rustix::fs::renameat_with(store, name, &entry.folder.0, &entry.name, RenameFlags::NOREPLACE).ok()?;
         self.folders.pop()
     }

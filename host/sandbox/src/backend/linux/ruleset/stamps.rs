@@ -8,7 +8,6 @@ use std::time::{Duration, SystemTime};
 const TICK: Duration = Duration::from_millis(50);
 const TICK_IN_WHOLE_SECONDS: Duration = Duration::from_secs(2);
 
-/// What identifies the state of one path.
 #[derive(PartialEq)]
 enum Stamp {
     Missing,
@@ -20,8 +19,7 @@ enum Stamp {
 
 /// Some paths, each with the stamp that it had when this was made.
 pub struct PathStamps {
-    /// Takes a path's stamp. It gives `None` for one that changed too recently to tell, which never counts as
-    /// current.
+    /// Takes a path's stamp. It gives `None` for one that changed too recently to tell, which never counts as current.
     stamp: fn(&Path) -> Option<Stamp>,
     seen: Vec<(PathBuf, Option<Stamp>)>,
 }

@@ -10,14 +10,11 @@ const AUDIT_ARCH: u32 = 0xc000_003e;
 #[cfg(target_arch = "aarch64")]
 const AUDIT_ARCH: u32 = 0xc000_00b7;
 
-/// What the filter does with a system call.
 #[derive(Clone, Copy, PartialEq)]
 pub enum FilterAction {
-    /// Let the kernel run it.
     Allow,
     /// Fail it with this `errno`. With 0 it succeeds, and does nothing.
     Fail(i32),
-    /// Hand the call to the supervisor.
     Trap,
 }
 
@@ -58,7 +55,8 @@ pub fn compile(rules: &BTreeMap<u32, SyscallRule>, unlisted: FilterAction) -> Ve
         (0..=end).map(|number| (number, rules.get(&number).unwrap_or(&unlisted))).collect();
     ranges.dedup_by_key(|(_, rule)| *rule);
 
-    let (number_offset, architecture_offset) = (0, 4);
+    let number_offset = 0;
+    let architecture_offset = 4;
     let mut program = vec![
         load(architecture_offset),
         jump(BPF_JEQ, AUDIT_ARCH, 1, 0),

@@ -54,23 +54,19 @@ pub const OPENING: &[(c_long, u32)] = &[
     (libc::SYS_open, 1),
 ];
 
-/// The calls that run one.
 pub const EXECUTING: &[c_long] = &[libc::SYS_execve, libc::SYS_execveat];
 
 /// The libc crate doesn't name this call for every C library.
 const SYS_RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
 
-/// A path as a call gives it.
 pub struct PathArgument {
     /// The caller's descriptor at which a relative path starts.
     pub base: i32,
-    /// The path.
     pub path: PathBuf,
 }
 
 /// A name in a folder, which need not exist.
 pub struct FolderEntry {
-    /// The folder.
     pub folder: Pinned,
     /// The name, with any slash that followed it.
     pub name: OsString,

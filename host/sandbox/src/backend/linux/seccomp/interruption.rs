@@ -29,14 +29,16 @@ pub fn interruptibly<T: Send + 'static>(
     call: &Call,
     work: impl Fn() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
-    let ((finish, finished), is_called_off) = (mpsc::channel(), Arc::new(AtomicBool::new(false)));
+    let (finish, finished) = mpsc::channel();
+    let is_called_off = Arc::new(AtomicBool::new(false));
     let must_end = is_called_off.clone();
     let worker = std::thread::Builder::new().spawn(move || {
         heed_nudges();
         let counts = |result: &io::Result<T>| !is_interruption(result) || must_end.load(SeqCst);
         _ = finish.send(std::iter::repeat_with(work).find(counts));
     })?;
-    let (mut error, mut shared_before) = (None, 0);
+    let mut error = None;
+    let mut shared_before = 0;
     loop {
         match finished.recv_timeout(INTERVAL) {
             Ok(Some(result)) if !is_interruption(&result) => return result,

@@ -69,7 +69,6 @@ impl Listener {
     }
 }
 
-/// How a trapped call succeeds.
 pub enum CallResponse {
     /// The supervisor made the call, and it succeeded.
     Done,
@@ -88,9 +87,7 @@ pub enum CallResponse {
 pub struct Call {
     listener: Arc<Listener>,
     id: u64,
-    /// The id of the calling thread.
     pub thread: u32,
-    /// The system call's number.
     pub number: libc::c_long,
     /// Its arguments. A pointer among them points into the caller's memory, which can still change.
     pub args: [u64; 6],
@@ -104,7 +101,8 @@ impl Call {
             let mut call = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
             // This fails if the caller was killed or interrupted first.
             if listener.request(RECEIVE, &mut call).is_ok() {
-                let (number, args) = (call.data.nr.into(), call.data.args);
+                let number = call.data.nr.into();
+                let args = call.data.args;
                 return Some(Call { listener: listener.clone(), id: call.id, thread: call.pid, number, args });
             }
         }
@@ -169,7 +167,6 @@ impl Call {
         }
     }
 
-    /// The caller's umask.
     pub fn umask(&self) -> Mode {
         Mode::from_raw_mode(self.describe("status").number("Umask", 8).unwrap_or(0o077) as u32)
     }

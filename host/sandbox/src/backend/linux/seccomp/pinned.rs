@@ -36,7 +36,8 @@ impl Pinned {
     /// Whether the file is at `location`, or has been removed. What the kernel says of a file's place is only text.
     /// Finding the same file there, through no link, is the proof.
     pub fn is_at(&self, location: &Path) -> io::Result<bool> {
-        let (pinned, flags) = (rustix::fs::fstat(&self.0)?, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC);
+        let pinned = rustix::fs::fstat(&self.0)?;
+        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let found = rustix::fs::openat2(CWD, location, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
         let is_same = |found: Stat| (found.st_dev, found.st_ino) == (pinned.st_dev, pinned.st_ino);
         Ok(pinned.st_nlink == 0 || found.and_then(rustix::fs::fstat).is_ok_and(is_same))

@@ -1,8 +1,7 @@
 //! The system calls that need no second look: Landlock governs them, or they touch only the caller.
 //!
-//! Left out on purpose: io_uring, ptrace and its relatives, mounts and namespaces, the kernel's
-//! keyrings, System V and POSIX IPC, bpf, perf, file handles, and `clone3`, whose flags a filter
-//! can't read.
+//! Left out on purpose: io_uring, ptrace and its relatives, mounts and namespaces, the kernel's keyrings, System V and
+//! POSIX IPC, bpf, perf, file handles, and `clone3`, whose flags a filter can't read.
 
 use libc::*;
 

@@ -17,11 +17,9 @@ const MAX_LEN: usize = 128;
 pub enum Address {
     /// An IPv4 or IPv6 address, and a port.
     Internet(SocketAddr),
-    /// The path of a Unix socket.
     Unix(PathBuf),
     /// A Unix socket's name that is no file, and that no grant can name.
     Abstract,
-    /// An address of any other family.
     Other,
 }
 

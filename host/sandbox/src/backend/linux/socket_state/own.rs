@@ -104,7 +104,8 @@ impl Label {
 
     /// Whether a listener with this label takes a connection to `wanted`.
     fn takes(self, wanted: Label) -> bool {
-        let (host, wanted_host) = (self.0 >> 32, wanted.0 >> 32);
+        let host = self.0 >> 32;
+        let wanted_host = wanted.0 >> 32;
         self.0 as u16 == wanted.0 as u16
             && self.0 & wanted.0 & (Label::IPV4 | Label::IPV6) != 0
             && (host == wanted_host || host == 0 || wanted_host == 0)

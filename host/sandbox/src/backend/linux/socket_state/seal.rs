@@ -29,12 +29,10 @@ struct KeyOption {
     key: [u8; 80],
 }
 
-/// One command's key.
 #[derive(Clone, Copy)]
 pub struct Seal([u8; KEY_LEN]);
 
 impl Seal {
-    /// Makes a random key.
     pub fn new() -> io::Result<Seal> {
         let mut key = [0; KEY_LEN];
         File::open("/dev/urandom")?.read_exact(&mut key)?;
@@ -50,12 +48,14 @@ impl Seal {
             _ => &[Ipv4Addr::UNSPECIFIED.into()],
         };
         for peer in peers {
-            let (flags, key_len) = (FOR_PREFIX, KEY_LEN as u16);
+            let flags = FOR_PREFIX;
+            let key_len = KEY_LEN as u16;
             let mut option = KeyOption { peer: [0; 128], flags, prefix_len: 0, key_len, interface: 0, key: [0; 80] };
             let peer = address::encode((*peer, 0).into());
             option.peer[..peer.len()].copy_from_slice(&peer);
             option.key[..KEY_LEN].copy_from_slice(&self.0);
-            let (socket, len) = (socket.as_raw_fd(), size_of::<KeyOption>() as libc::socklen_t);
+            let socket = socket.as_raw_fd();
+            let len = size_of::<KeyOption>() as libc::socklen_t;
             let option = (&raw const option).cast();
             // SAFETY: `option` points at `len` bytes, which the kernel only reads.
             checked(unsafe { libc::setsockopt(socket, libc::SOL_TCP, libc::TCP_MD5SIG_EXT, option, len) }.into())?;

@@ -20,7 +20,6 @@ const SWEEP_INTERVAL: usize = 128;
 pub struct HeldSocket {
     /// The supervisor's descriptor.
     pub socket: OwnedFd,
-    /// The socket's family.
     pub family: AddressFamily,
     /// Whether the command holds a placeholder, and not this socket.
     pub is_withheld: bool,
@@ -37,17 +36,14 @@ impl HeldSocket {
     }
 }
 
-/// How far a socket has got.
 #[derive(Clone)]
 pub enum SocketState {
     /// It can still be bound, connected or made to listen.
     Open(Arc<HeldSocket>),
-    /// It has connected.
     Connected {
         /// Whether a `connect` has said so. The kernel says it once, and then `EISCONN`.
         is_reported: bool,
     },
-    /// It listens.
     Listening,
     /// The command takes it for a UDP socket, and has not used it yet.
     Datagram,
@@ -55,7 +51,6 @@ pub enum SocketState {
     Resolver(SocketAddr),
 }
 
-/// The sockets that the supervisor has made for one command.
 #[derive(Default)]
 pub struct SocketTable {
     states: Mutex<HashMap<u64, SocketState>>,

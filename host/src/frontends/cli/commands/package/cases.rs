@@ -63,11 +63,8 @@ pub struct CaseStage {
     pub at: Path,
     /// The inputs to set, and with null to remove.
     pub properties: Value,
-    /// The files to write first.
     pub files: BTreeMap<String, String>,
-    /// The outputs to expect.
     pub outputs: Value,
-    /// The verdict to expect.
     pub expect: Option<Action>,
 }
 
@@ -75,7 +72,6 @@ pub struct CaseStage {
 pub struct Script {
     /// How the report names it.
     pub name: String,
-    /// Its key in the state.
     pub key: String,
     pub ty: Arc<ResourceType>,
     /// How it is created, and then each change.
@@ -115,8 +111,8 @@ pub fn scripts(document: &Document, package: &Package, types: &Types) -> Result<
     let nodes = document.root.get(ExampleFile::CASES).and_then(Node::items).unwrap_or_default();
     let mut uses: BTreeMap<String, usize> = BTreeMap::new();
     let read = |(index, (example, node)): (usize, (Example, &Node))| {
-        let (at, name) =
-            (Path::of(ExampleFile::CASES).index(index), example.r#type.rsplit(':').next().unwrap_or_default());
+        let at = Path::of(ExampleFile::CASES).index(index);
+        let name = example.r#type.rsplit(':').next().unwrap_or_default();
         let kind =
             [Role::Resource, Role::Function].into_iter().find_map(|role| types.in_package(&package.name, role, name));
         let known = || suggest(name, package.types.iter().map(|ty| ty.name()));
@@ -130,7 +126,8 @@ pub fn scripts(document: &Document, package: &Package, types: &Types) -> Result<
             changes.enumerate().map(|(index, (stage, node))| (stage, node, at.key(Example::CHANGES).index(index)));
         let stage = |(ExampleStage { files, expect, .. }, node, at): (ExampleStage, &Node, Path)| {
             let read = |key, object| typed(document, node.get(key), object, &at.key(key));
-            let (inputs, outputs) = ((*kind.schema.inputs).clone(), Object::new("", "", kind.schema.outputs.clone()));
+            let inputs = (*kind.schema.inputs).clone();
+            let outputs = Object::new("", "", kind.schema.outputs.clone());
             Ok(CaseStage {
                 properties: read(ExampleStage::PROPERTIES, inputs)?,
                 outputs: read(ExampleStage::OUTPUTS, outputs)?,

@@ -40,7 +40,8 @@ pub fn run(source: &str, as_json: bool) -> Result<()> {
         say!("\n{BOLD}configuration{BOLD:#}{}", list("", &package.own_config, None));
     }
     for ty in &package.types {
-        let (inputs, outputs) = (list("", &ty.inputs, ty.id()), list("output ", &ty.outputs, ty.id()));
+        let inputs = list("", &ty.inputs, ty.id());
+        let outputs = list("output ", &ty.outputs, ty.id());
         say!("\n{BOLD}{}{BOLD:#}  {}{inputs}{outputs}", ty.schema.token(), ty.schema.inputs.doc);
     }
     package.definition.plugins.iter().for_each(|(name, digest)| say!("\nplugin {name}, with the digest {digest}"));
@@ -48,7 +49,6 @@ pub fn run(source: &str, as_json: bool) -> Result<()> {
     Ok(())
 }
 
-/// A type in the manifest's own words.
 fn type_name(ty: &Type) -> String {
     match ty.unchecked() {
         Type::WholeNumber => "integer".into(),

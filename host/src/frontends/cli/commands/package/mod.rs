@@ -21,7 +21,6 @@ const PACKAGE: ArtifactType = ArtifactType {
     layer: "application/vnd.wasmcmd.package.v1.tar+gzip",
 };
 
-/// Runs one of the `package` commands.
 pub async fn run(command: PackageCommand) -> Result<ExitCode> {
     match command {
         PackageCommand::New { dir } => new::create(&dir)?,
@@ -37,7 +36,8 @@ pub async fn run(command: PackageCommand) -> Result<ExitCode> {
 fn push(dir: &Path, reference: &str) -> Result<()> {
     let origin = Origin::new(&dir.to_string_lossy(), None);
     let bundle = origin.read(&std::env::current_dir()?, &[])?;
-    let (package, archive) = (Package::load(Definition::of(&bundle, origin))?, bundle.pack()?);
+    let package = Package::load(Definition::of(&bundle, origin))?;
+    let archive = bundle.pack()?;
     crate::fetch::push(reference, &PACKAGE, &archive)?;
     say!("Pushed {} {}. Its source is\n  {reference}@sha256:{}", package.name, package.version, sha256(archive));
     Ok(())

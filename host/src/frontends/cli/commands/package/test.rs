@@ -126,7 +126,9 @@ impl PackageTest<'_> {
             let readable = self.readable_record(script);
             let deleted = self.delete(script).await;
             let is_deleted = self.report(script, "delete", deleted).is_some() && self.watcher.has_deleted.get();
-            if let (Some(record), true) = (readable, is_deleted) {
+            if let Some(record) = readable
+                && is_deleted
+            {
                 let gone = self.expect_gone(script, &record).await;
                 self.report(script, "gone", gone);
             }

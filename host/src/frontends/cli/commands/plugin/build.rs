@@ -16,7 +16,8 @@ use crate::model::schema::units::show_size;
 /// Builds the project in `dir`, and writes the component to `output`.
 pub fn build(dir: &Path, output: &Path) -> Result<()> {
     let language = project::prepare(dir)?;
-    let (dir, scratch) = (&std::path::absolute(dir)?, tempfile::tempdir()?);
+    let dir = &std::path::absolute(dir)?;
+    let scratch = tempfile::tempdir()?;
     let built = scratch.path().join("plugin.wasm");
     let component = match language {
         Language::Rust => std::fs::read(rust(dir)?)?,

@@ -80,7 +80,8 @@ struct Expected {
 /// before the one that a file names.
 pub async fn run(targets: &[PathBuf], plugin: Option<&Path>) -> Result<bool> {
     let chosen = plugin.map(std::path::absolute).transpose()?;
-    let (mut passed, mut failed) = (0, 0);
+    let mut passed = 0;
+    let mut failed = 0;
     for file in targets.iter().map(|target| files_in(target)).collect::<Result<Vec<_>>>()?.concat() {
         let document = Document::read(&file)?;
         let mut given = document.root.to_value(&CaseFile::ty());
@@ -136,10 +137,12 @@ fn files_in(target: &Path) -> Result<Vec<PathBuf>> {
 
 /// The verdict on one case, with the plugin at `source` as its only decider.
 async fn decide(provider: &Provider, source: &str, name: &str, case: &Case, node: &Node) -> Result<Verdict> {
-    let (registry, token) = (&provider.config().types, case.r#type.as_deref().unwrap_or(kinds::DEFAULT));
+    let registry = &provider.config().types;
+    let token = case.r#type.as_deref().unwrap_or(kinds::DEFAULT);
     let kind = registry.find(Role::Resource, token).or_else(|| registry.find(Role::Function, token));
     let kind = kind.ok_or_else(|| error!("`type` is not a kind of resource"))?;
-    let (mut stored, mut inputs) = (side(&kind.schema, node, Case::OLD)?, side(&kind.schema, node, Case::NEW)?);
+    let mut stored = side(&kind.schema, node, Case::OLD)?;
+    let mut inputs = side(&kind.schema, node, Case::NEW)?;
 
     let mut decider = Value::from_iter([
         (DeciderInput::PLUGIN, source.into()),

@@ -18,7 +18,6 @@ use crate::output::print::{self, Outlet};
 use crate::plugin::{self, Plugins};
 use crate::support::background::blocking;
 
-/// Runs one of the `plugin` commands.
 pub async fn run(command: PluginCommand) -> Result<ExitCode> {
     let passed = match command {
         PluginCommand::New { lang, dir } => project::create(lang, &dir).map(|()| true),
@@ -68,7 +67,8 @@ async fn push(file: &std::path::Path, reference: &str) -> Result<()> {
     const COMPONENT: ArtifactType =
         ArtifactType { config: "application/vnd.wasm.config.v0+json", layer: "application/wasm" };
     let path = if file.is_dir() { file.join("plugin.wasm") } else { file.into() };
-    let (source, place) = (Source::File { written: path.display().to_string(), path }, reference.to_string());
+    let source = Source::File { written: path.display().to_string(), path };
+    let place = reference.to_string();
     let digest = blocking(move || {
         let bytes = source.read(&[])?;
         plugin::describe(&bytes)?.loads.context(|| format!("{source} doesn't load, so it was not pushed"))?;
@@ -79,7 +79,9 @@ async fn push(file: &std::path::Path, reference: &str) -> Result<()> {
 }
 
 async fn precompile(sources: &[String], digests: &[String]) -> Result<()> {
-    let (plugins, limits, here) = (Plugins::optimising(), DownloadLimits::default(), std::env::current_dir()?);
+    let plugins = Plugins::optimising();
+    let limits = DownloadLimits::default();
+    let here = std::env::current_dir()?;
     let Some(cache) = crate::fetch::cache_folder() else {
         bail!("there is no home to keep a cache in. Set WASMCMD_CACHE")
     };
@@ -88,7 +90,8 @@ async fn precompile(sources: &[String], digests: &[String]) -> Result<()> {
         .and_then(|()| tempfile::tempfile_in(&cache))
         .context(|| format!("can't write the cache {}", cache.display()))?;
     for (index, text) in sources.iter().enumerate() {
-        let (source, digest) = (Source::parse(text, &here)?, digests.get(index).map(String::as_str));
+        let source = Source::parse(text, &here)?;
+        let digest = digests.get(index).map(String::as_str);
         let loading = Console(Outlet::Stderr)
             .follow(text, async |log| plugins.load(&source, digest, |_| Ok(()), &limits, &log).await);
         say!("{}  {text}", loading.await.context(|| text)?.digest);

@@ -114,7 +114,8 @@ impl Delegate<'_> {
             FileCall::Remove(at, flags) => self.remove(at, AtFlags::from_bits_retain(*flags))?,
             // A whiteout is a device.
             FileCall::Rename(from, to, flags) if flags & libc::RENAME_WHITEOUT == 0 => {
-                let (from, to) = (self.entry(from)?, self.entry(to)?);
+                let from = self.entry(from)?;
+                let to = self.entry(to)?;
                 self.require_split(&[&from.location, &to.location])?;
                 // Under a rule of the kernel's, a second name of a read-only file could be written.
                 if !self.is_split(&to.location) {
@@ -124,7 +125,8 @@ impl Delegate<'_> {
                 rustix::fs::renameat_with(from.folder.0, from.name, to.folder.0, to.name, flags)?;
             }
             FileCall::Link(from, to, flags) => {
-                let (from, to) = (self.file(from, *flags as i32 & libc::AT_SYMLINK_FOLLOW != 0)?, self.entry(to)?);
+                let from = self.file(from, *flags as i32 & libc::AT_SYMLINK_FOLLOW != 0)?;
+                let to = self.entry(to)?;
                 // As under Landlock, a grant of one file doesn't let it be linked: later commands would get it too.
                 if !from.location.parent().is_some_and(|folder| paths::is_within(folder, &self.context.writable)) {
                     // That is Landlock's error too, on which tools make a copy instead.
@@ -192,7 +194,7 @@ impl Delegate<'_> {
             Err(Errno::EXIST) if !flags.contains(OFlags::EXCL) && links == MAX_LINKS => Err(Errno::LOOP.into()),
             // It is a link to a missing file, or has just been made.
             Err(Errno::EXIST) if !flags.contains(OFlags::EXCL) => {
-                let target = at_entry(&entry).read_link().ok().filter(|_| opens_through_link(flags));
+                let target = if opens_through_link(flags) { at_entry(&entry).read_link().ok() } else { None };
                 let path = target.map_or(at.path.clone(), |target| at.path.with_file_name(target));
                 self.open(&PathArgument { base: at.base, path }, flags, mode, links + 1)
             }

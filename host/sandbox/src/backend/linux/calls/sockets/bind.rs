@@ -23,7 +23,8 @@ use crate::lock::lock;
 
 /// Answers `bind`.
 pub fn bind(call: &Call, context: &TrapContext) -> io::Result<CallResponse> {
-    let (inode, address) = (call.socket()?, Address::of(call, 1)?);
+    let inode = call.socket()?;
+    let address = Address::of(call, 1)?;
     match (context.made.get(inode), address) {
         (_, Address::Abstract) => return never_granted(context, inode, Errno::ACCESS),
         (Some(SocketState::Open(held)), Address::Unix(path)) => bind_file(call, &held, &path, context)?,

@@ -43,7 +43,6 @@ enum Service {
     Relay(Host, u16),
 }
 
-/// A connection that has been allowed.
 struct Dial {
     inode: u64,
     held: Arc<HeldSocket>,
@@ -73,7 +72,8 @@ enum Admission {
 }
 
 fn decide(call: &Call, context: &Arc<TrapContext>) -> io::Result<Admission> {
-    let (inode, address) = (call.socket()?, Address::of(call, 1)?);
+    let inode = call.socket()?;
+    let address = Address::of(call, 1)?;
     let (held, address) = match (context.made.get(inode), address) {
         // The command could swap in a Unix address after this check, but it holds no Unix socket that can connect.
         (_, Address::Internet(_) | Address::Other) if context.network.is_open() => {
@@ -138,8 +138,8 @@ fn admit_address(held: &HeldSocket, address: SocketAddr, context: &TrapContext) 
     if let Some(seal) = own.seal_for(address) {
         return seal.apply(&held.socket).map(|()| None);
     }
-    let (is_server, is_own) =
-        (|| context.names.settings().is_server(address), is_local(address) && own.has_port(address.port()));
+    let is_server = || context.names.settings().is_server(address);
+    let is_own = is_local(address) && own.has_port(address.port());
     let passage = match context.denials.is_learning() {
         false => context.names.route(address),
         true if is_server() => return Ok(Some(Service::Resolver)),

@@ -12,7 +12,8 @@ use crate::backend::linux::socket_state::table::{HeldSocket, SocketState};
 
 /// Answers `socket`, for the kinds that the filter traps: TCP, UDP, and Unix sockets that have connections.
 pub fn create(call: &Call, context: &TrapContext) -> io::Result<CallResponse> {
-    let (family, kind) = (AddressFamily::from_raw(call.args[0] as u16), call.args[1] as i32);
+    let family = AddressFamily::from_raw(call.args[0] as u16);
+    let kind = call.args[1] as i32;
     if kind & !(0xf | libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC) != 0 {
         return Err(Errno::INVAL.into());
     }
@@ -25,7 +26,8 @@ pub fn create(call: &Call, context: &TrapContext) -> io::Result<CallResponse> {
         // sends nothing, and takes the same options.
         libc::SOCK_DGRAM => (make(SocketType::STREAM)?, SocketState::Datagram),
         kind => {
-            let (socket, is_withheld) = (make(SocketType::from_raw(kind as u32))?, context.network.is_open());
+            let socket = make(SocketType::from_raw(kind as u32))?;
+            let is_withheld = context.network.is_open();
             let fd = match is_withheld {
                 // An end of a pair counts as connected for good, so the command can't connect it anywhere.
                 true => rustix::net::socketpair(AddressFamily::UNIX, SocketType::STREAM, flags, None)?.0,

@@ -90,7 +90,8 @@ fn server_of(call: &Call, context: &TrapContext) -> Option<SocketAddr> {
 
 /// Gives the caller `address` as the kernel would: in `buffer`, whose length is at `len_at`.
 fn write_address(call: &Call, address: SocketAddr, buffer: u64, len_at: u64) -> io::Result<()> {
-    let (bytes, room) = (address::encode(address), u32::from_ne_bytes(read(call, len_at)?) as usize);
+    let bytes = address::encode(address);
+    let room = u32::from_ne_bytes(read(call, len_at)?) as usize;
     call.write_bytes(buffer, &bytes[..bytes.len().min(room)])?;
     call.write_bytes(len_at, &(bytes.len() as u32).to_ne_bytes())
 }
@@ -119,7 +120,8 @@ fn lead_to_resolver(call: &Call, server: SocketAddr, context: &Arc<TrapContext>)
 
 /// Answers each query on `socket`, until the command closes it.
 fn serve_datagrams(socket: &OwnedFd, context: &TrapContext) -> io::Result<()> {
-    let (mut buffer, mut last) = ([0; MAX_QUERY_LEN], None);
+    let mut buffer = [0; MAX_QUERY_LEN];
+    let mut last = None;
     while let (len @ 1.., _) = rustix::net::recv(socket, &mut buffer[..], RecvFlags::empty())? {
         if let Some(reply) = dns::reply(&buffer[..len], |name| look_up(name, &mut last, context)) {
             rustix::net::send(socket, &reply, SendFlags::NOSIGNAL)?;
@@ -130,7 +132,8 @@ fn serve_datagrams(socket: &OwnedFd, context: &TrapContext) -> io::Result<()> {
 
 /// Answers each query of a client that speaks DNS over TCP, where a message follows its length.
 pub fn serve_stream(mut client: TcpStream, context: &TrapContext) -> io::Result<()> {
-    let (mut buffer, mut last) = ([0; MAX_QUERY_LEN], None);
+    let mut buffer = [0; MAX_QUERY_LEN];
+    let mut last = None;
     loop {
         let mut len = [0; 2];
         client.read_exact(&mut len)?;

@@ -25,8 +25,8 @@ use crate::backend::linux::seccomp::proc_fields::ProcFields;
 pub fn create(call: &Call, socket: &OwnedFd, path: &Path, context: &TrapContext) -> io::Result<()> {
     let cwd = call.pin(libc::AT_FDCWD, "".as_ref(), true)?;
     let at = PathArgument { base: libc::AT_FDCWD, path: path.into() };
-    // The socket keeps its path as it was given, and its owner reads that back. So it is bound by that path, under rules
-    // that let it land only in the folder that was checked.
+    // The socket keeps its path as it was given, and its owner reads that back. So it is bound by that path, under
+    // rules that let it land only in the folder that was checked.
     let in_folder = |folder: &Pinned| bind_under(Some(&ruleset::for_socket_in(&folder.0)?), call, &cwd, socket, path);
     make_socket_file(call, context, &at, in_folder)
         .unwrap_or_else(|| bind_under(context.ruleset.as_deref(), call, &cwd, socket, path))
@@ -54,7 +54,8 @@ fn bind_under(ruleset: Option<&OwnedFd>, call: &Call, cwd: &Pinned, socket: &Own
 /// socket there since.
 pub fn find(call: &Call, socket: &OwnedFd, path: &Path) -> Option<Pinned> {
     let file = call.pin(libc::AT_FDCWD, path, false).ok()?;
-    let (found, (inode, device)) = (rustix::fs::fstat(&file.0).ok()?, bound_to(socket)?);
+    let found = rustix::fs::fstat(&file.0).ok()?;
+    let (inode, device) = bound_to(socket)?;
     let is_same_device = || {
         (rustix::fs::major(found.st_dev), rustix::fs::minor(found.st_dev)) == device
             || device_of_mount(&file) == Some(device)
@@ -65,7 +66,8 @@ pub fn find(call: &Call, socket: &OwnedFd, path: &Path) -> Option<Pinned> {
 /// Asks the kernel for the file that `socket` is bound to: the low half of its inode's number, and its device's major
 /// and minor numbers.
 fn bound_to(socket: &OwnedFd) -> Option<(u32, (u32, u32))> {
-    let (inode, any_cookie) = (rustix::fs::fstat(socket).ok()?.st_ino as u32, [0xff; 8]);
+    let inode = rustix::fs::fstat(socket).ok()?.st_ino as u32;
+    let any_cookie = [0xff; 8];
     let request = UnixRequest { state_flags: StateFlags::all(), inode, show_flags: ShowFlags::VFS, cookie: any_cookie };
     let mut message = NetlinkMessage::from(SockDiagMessage::UnixRequest(request));
     message.header.flags = NLM_F_REQUEST;
