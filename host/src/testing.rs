@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::model::value::Value;
+use crate::model::Value;
 
 /// The same cases on every run. `PROPTEST_CASES` asks for more.
 pub fn seeded() -> ProptestConfig {

@@ -25,7 +25,6 @@ pub struct Request {
     pub dir: Option<PathBuf>,
     /// Variables to set on top of those that the command inherits.
     pub env: Vec<(String, String)>,
-    /// Whether [`Frame::Stdin`] follows.
     pub has_stdin: bool,
     /// Whether the command gets a terminal in place of pipes. All its output then arrives as stdout.
     pub pty: bool,
@@ -34,7 +33,6 @@ pub struct Request {
     /// The key in `WASMCMD_OUTPUT` under which a create writes its thing's id. The supervisor also notes that in the
     /// run's lock file, where the next run finds it if the host is killed.
     pub id_key: Option<String>,
-    /// Whether the processes that the command leaves behind end with it.
     pub ends_leftovers: bool,
     /// The command's sandbox. `None` runs it unconfined.
     pub confinement: Option<Confinement>,
@@ -44,14 +42,11 @@ pub struct Request {
 pub enum Status {
     Exited(i32),
     Signalled(i32),
-    /// It never ran, for this reason.
     NotStarted(String),
 }
 
-/// One item of a learnt `sandbox`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct LearnedGrant {
-    /// The key under `sandbox`.
     pub key: String,
     /// What to list under that key, as a user would write it.
     pub value: String,
@@ -91,7 +86,6 @@ pub enum Frame {
     Run(Box<Request>),
     /// A chunk of the command's stdin. An empty one ends the input.
     Stdin(Vec<u8>),
-    /// Ends the command and all its descendants.
     Stop,
     Stdout(Vec<u8>),
     Stderr(Vec<u8>),

@@ -7,8 +7,7 @@ use futures_util::FutureExt;
 use super::input::DecisionInput;
 use super::plan::Plan;
 use crate::inputs::Action;
-use crate::model::error::Result;
-use crate::model::value::{Secrecy, Value};
+use crate::model::{Result, Secrecy, Value};
 use crate::output::Log;
 use crate::plugin::{Allowed, CallLimits, Plugin, Question, wit};
 use crate::support::opaque::Opaque;
@@ -27,7 +26,6 @@ const WIT_ACTIONS: [wit::Action; 7] = [
 /// A loaded plugin, and the terms on which it is called.
 pub struct PluginDecider {
     pub plugin: Opaque<Arc<Plugin>>,
-    /// The decider's `settings`.
     pub settings: Value,
     pub allowed: Allowed,
     pub secrecy: Secrecy,

@@ -11,13 +11,12 @@ use super::plan::Plan;
 use super::rules::Rules;
 use super::script;
 use crate::inputs::Action;
-use crate::model::error::{Cause, Result};
+use crate::model::{Cause, Result};
 use crate::output::Log;
 
 /// One item of a `diff` list, ready to be asked.
 pub struct Decider {
     pub owner: Owner,
-    /// How errors and reasons name it.
     pub label: String,
     pub method: Method,
 }
@@ -25,15 +24,12 @@ pub struct Decider {
 /// Who set a decider. They are asked in this order, and the last two see the verdict so far.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Owner {
-    /// The resource's own `diff`.
     Resource,
     Provider,
     Policy,
 }
 
-/// How a decider comes to its plans.
 pub enum Method {
-    /// It calls a WebAssembly component.
     Plugin(PluginDecider),
     /// It looks each change's path up.
     Rules(Rules),

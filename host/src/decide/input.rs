@@ -23,7 +23,6 @@ pub struct ClassifiedChange {
     pub visibility: Visibility,
 }
 
-/// Which plans can speak for a change.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Visibility {
     /// Any that names it, or that names no path.

@@ -5,16 +5,14 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use super::input::{ClassifiedChange, Visibility};
 use super::plan::Plan;
 use crate::inputs::Action;
-use crate::model::error::{Cause, Result, bail};
 use crate::model::value::{Path, PathIndex};
+use crate::model::{Cause, Result, bail};
 
-/// The label on a plan that no decider made.
 pub const DEFAULT_DECIDER: &str = "default";
 
 /// What will be done about a resource, from all of its plans.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Verdict {
-    /// The most severe action of any plan.
     pub action: Action,
     /// Every plan but the abstentions, and one for each default that applied. Most severe first.
     pub plans: Vec<Plan>,
@@ -22,7 +20,6 @@ pub struct Verdict {
     pub actions: Vec<Action>,
     /// The changes that are not recorded, and so are offered again next time.
     pub held: Vec<Path>,
-    /// The named updates to run, in order.
     pub named_updates: Vec<String>,
     /// Whether `update`, or else `create`, runs after the named updates.
     pub general_update: bool,
@@ -70,7 +67,6 @@ pub fn merge(changes: &[ClassifiedChange], mut plans: Vec<Plan>) -> Result<Verdi
 
 /// Finds the plans that speak for a change without trying every path of every plan.
 struct PlanIndex {
-    /// The actions of the plans that name no path.
     for_everything: BTreeSet<Action>,
     by_path: PathIndex<Action>,
 }
@@ -95,7 +91,6 @@ impl PlanIndex {
     }
 }
 
-/// A plan for each default action among `undecided`.
 fn default_plans(undecided: &[&ClassifiedChange]) -> Vec<Plan> {
     let plan = |action: Action| {
         let paths: Vec<Path> =
@@ -131,7 +126,6 @@ fn merge_variables(updates: &[&Plan]) -> Result<BTreeMap<String, String>> {
 }
 
 impl Verdict {
-    /// Fails with [`Cause::Refused`] if it is a refusal.
     pub fn unless_refused(&self) -> Result<()> {
         match self.action {
             Action::Refuse => Err(Cause::Refused { explanation: self.explain() }.into()),

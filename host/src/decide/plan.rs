@@ -4,11 +4,9 @@ use std::collections::HashMap;
 
 use super::input::DecisionInput;
 use crate::inputs::{Action, NamedUpdates};
-use crate::model::error::{Error, Result, bail, suggest};
 use crate::model::schema::units::fits_in_variable;
-use crate::model::value::Path;
+use crate::model::{Error, Path, Result, bail, suggest};
 
-/// How many paths a reason lists.
 const MAX_PATHS_NAMED: usize = 5;
 /// The longest reason that is kept, since a reason is one line of a preview.
 const MAX_REASON_LEN: usize = 2000;
@@ -19,7 +17,6 @@ const MAX_COMMANDS: usize = 1000;
 pub struct Plan {
     pub decider: String,
     pub action: Action,
-    /// Why, for the user.
     pub reason: String,
     /// The changes that it speaks for. Empty means all but bookkeeping.
     pub paths: Vec<Path>,
@@ -41,7 +38,6 @@ impl Plan {
         }
     }
 
-    /// A plan for the changes at `paths`, whose reason lists them.
     pub(super) fn for_changes(action: Action, paths: Vec<Path>) -> Plan {
         let named: Vec<String> = paths.iter().take(MAX_PATHS_NAMED).map(Path::to_string).collect();
         let reason = match paths.len() - named.len() {

@@ -5,14 +5,13 @@ use std::collections::BTreeMap;
 use super::input::ClassifiedChange;
 use super::plan::Plan;
 use crate::inputs::Action;
-use crate::model::error::{Error, Result};
 use crate::model::value::{Path, PathIndex};
+use crate::model::{Error, Result};
 
 /// Path patterns, each with the action for the changes that it matches.
 pub struct Rules(PathIndex<Action>);
 
 impl Rules {
-    /// Parses the patterns of a decider's `rules`.
     pub fn parse(rules: &BTreeMap<String, Action>) -> Result<Rules> {
         let mut patterns = PathIndex::empty();
         for (pattern, action) in rules {
@@ -21,7 +20,6 @@ impl Rules {
         Ok(Rules(patterns))
     }
 
-    /// A plan for each action that some change gets.
     pub(super) fn plans(&self, changes: &[ClassifiedChange]) -> Vec<Plan> {
         let mut chosen: BTreeMap<Action, Vec<Path>> = BTreeMap::new();
         for classified in changes {

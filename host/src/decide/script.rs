@@ -6,8 +6,7 @@ use serde_json::{Value as Json, json};
 use super::input::DecisionInput;
 use super::plan::Plan;
 use crate::inputs::Action;
-use crate::model::error::{Error, Result, error};
-use crate::model::value::{Change, Secrecy, Value};
+use crate::model::{Change, Error, Result, Secrecy, Value, error};
 
 /// What the script gets on its standard input. Secrets are hidden.
 pub fn question(input: &DecisionInput<'_>, proposed: Option<Action>) -> String {
@@ -21,7 +20,6 @@ pub fn question(input: &DecisionInput<'_>, proposed: Option<Action>) -> String {
     format!("{question}\n")
 }
 
-/// A change as scripts and `--json` show it.
 pub fn change_to_json(change: &Change) -> Json {
     let side = |value: &Option<Value>| value.as_ref().map(|value| value.to_json(Secrecy::Hide));
     json!({"path": change.path.to_string(), "before": side(&change.before), "after": side(&change.after)})

@@ -6,7 +6,7 @@ use futures_util::future::LocalBoxFuture;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::planner::step::Step;
-use crate::model::error::Error;
+use crate::model::Error;
 use crate::output::Message;
 use crate::provider::{Deleted, ReadResponse, Record, ResourceType};
 
@@ -61,7 +61,6 @@ pub trait Observer {
         false
     }
 
-    /// Whether the answer to `question` is yes.
     fn ask(&self, _question: String) -> LocalBoxFuture<'_, bool> {
         Box::pin(async { false })
     }

@@ -8,8 +8,7 @@ use super::planner::outputs;
 use super::state::{Labels, State};
 use crate::config::yaml::Document;
 use crate::inputs::Naming;
-use crate::model::error::{Context, Result, bail, error, suggest};
-use crate::model::value::Value;
+use crate::model::{Context, Result, Value, bail, error, suggest};
 use crate::provider::{
     ApplyRequest, CheckRequest, ImportRequest, Imported, Mode, NameSource, PlanRequest, Provider, Record, Resource,
     ResourceType, Sameness, UpdateRequest, generated_name,

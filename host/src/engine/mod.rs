@@ -27,8 +27,7 @@ use self::options::RunOptions;
 use self::state::codec::RecordCodec;
 use self::state::{Entry, Labels};
 use self::types::Types;
-use crate::model::error::Result;
-use crate::model::value::Value;
+use crate::model::{Result, Value};
 use crate::output::Log;
 use crate::provider::{FrontendOptions, Identity, Provider, Record, Resource, ResourceType};
 
@@ -58,7 +57,6 @@ pub fn frontend_options() -> FrontendOptions {
 }
 
 impl Engine<'_> {
-    /// The resource `name`, for a call that has nothing to show.
     pub fn quiet(&self, name: &str, ty: &Arc<ResourceType>) -> Resource {
         let credentials = self.credentials.get(name).cloned().unwrap_or_default();
         Resource { credentials, ..Resource::new(ty, name, self.project, self.stack, Log::open().0) }
@@ -71,14 +69,12 @@ impl Engine<'_> {
         tokio::join!(async move { work(&resource).await }, self.observer.follow(name, messages)).0
     }
 
-    /// The type and the record that `entry` stores.
     pub fn record(&self, entry: &Entry) -> Result<(&Arc<ResourceType>, Record)> {
         let ty = self.types.of(entry)?;
         let record = self.codec.decode(&ty.schema, &serde_json::from_str(entry.outputs.get())?);
         Ok((ty, record.with_interrupted(entry.interrupted.clone())))
     }
 
-    /// The entry that stores `record`.
     pub fn entry(&self, labels: Labels<'_>, ty: &ResourceType, record: &Record) -> Result<Entry> {
         let encoded = self.codec.encode(ty, record);
         Ok(Entry {
@@ -101,7 +97,6 @@ impl Engine<'_> {
         Ok(self.provider.identify(&self.quiet(&entry.name, ty), &record))
     }
 
-    /// The identity of the thing that the checked `inputs` would make.
     pub fn identity_of_new(&self, name: &str, ty: &Arc<ResourceType>, inputs: &Value) -> Identity {
         self.provider.identify(&self.quiet(name, ty), &ty.new_record(inputs))
     }

@@ -4,16 +4,14 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::error::{Result, bail, suggest};
+use crate::model::{Result, bail, suggest};
 
 /// What one run is to look at, and how. A saved plan holds them too, so that it is applied as it was made.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct RunOptions {
     /// The resources to work on. Empty is all.
     pub targets: BTreeSet<String>,
-    /// The resources to replace, whatever has changed.
     pub replace: BTreeSet<String>,
-    /// Whether each `read` runs first.
     pub refresh: bool,
     /// Whether the user has agreed beforehand to every `delete` of the plan.
     #[serde(skip)]

@@ -10,7 +10,7 @@ use super::Engine;
 use super::events::Event;
 use super::planner::step::Step;
 use super::state::{Entry, State};
-use crate::model::error::Result;
+use crate::model::Result;
 use crate::provider::{ImportRequest, Interrupted, Sameness};
 
 /// When an interrupted replacement is compared with the resource of its name.
@@ -18,7 +18,6 @@ use crate::provider::{ImportRequest, Interrupted, Sameness};
 pub enum Moment {
     /// The resource is the older of the two, so the interrupted create may have changed its thing.
     BeforeSteps,
-    /// The resource has been made since.
     AfterSteps,
 }
 

@@ -3,7 +3,7 @@
 use super::Engine;
 use super::events::Event;
 use super::state::State;
-use crate::model::error::{Context, Result};
+use crate::model::{Context, Result};
 use crate::provider::{ReadRequest, Resource};
 
 pub async fn refresh(engine: &Engine<'_>, state: &mut State) -> Result<()> {

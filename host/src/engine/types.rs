@@ -16,16 +16,13 @@ use super::state::codec::RecordCodec;
 use super::state::{Entry, State};
 use crate::kinds::package::{Definition, Package, is_left_out};
 use crate::model::digest::random_hex;
-use crate::model::error::{Context, Result, error, suggest};
-use crate::model::schema::Role;
-use crate::model::value::Value;
+use crate::model::{Context, Result, Role, Value, error, suggest};
 use crate::provider::{Registry, ResourceType};
 
 pub const PACKAGES: &str = "packages";
 
 #[derive(Clone)]
 pub struct Configured {
-    /// Its key under `packages`.
     pub key: String,
     pub package: Arc<Package>,
     pub config: Value,
@@ -43,7 +40,6 @@ struct StoredPackage {
 pub struct StoredPackages(BTreeMap<String, (String, Arc<Package>, Json)>);
 
 impl StoredPackages {
-    /// Loads them, by the labels that entries name.
     pub fn load(stored: &BTreeMap<String, Box<RawValue>>) -> Result<StoredPackages> {
         let load = |label: &String, text: &RawValue| {
             let StoredPackage { key, config, definition } = serde_json::from_str(text.get())?;
@@ -57,7 +53,6 @@ impl StoredPackages {
             .context(|| "a package in the state can't be read")
     }
 
-    /// One that was stored under this key of the file.
     pub fn under(&self, wanted: &str) -> Option<Arc<Package>> {
         self.0.values().find(|(key, ..)| key == wanted).map(|(_, package, _)| package.clone())
     }
@@ -74,7 +69,6 @@ pub enum ReplaceReason {
 }
 
 impl ReplaceReason {
-    /// The reason, for a plan.
     pub fn explain(self) -> &'static str {
         if self == ReplaceReason::OtherType {
             "its type changed"
@@ -88,7 +82,6 @@ impl ReplaceReason {
 pub struct Types {
     /// wasmcmd's own.
     built_in: Registry,
-    /// The file's packages and the state's, by label.
     packages: BTreeMap<String, (Configured, Registry)>,
     /// The label of each of the file's packages, by its key.
     labels: BTreeMap<String, String>,
@@ -156,7 +149,6 @@ impl Types {
         Ok(Types { built_in, packages: all.into_iter().map(open).collect(), labels, continuations, lost_places, news })
     }
 
-    /// The kind that a `type` in the file names.
     pub fn named(&self, token: &str) -> Result<&Arc<ResourceType>> {
         let in_package = || {
             let (key, name) = token.split_once(':')?;
@@ -179,7 +171,6 @@ impl Types {
         })
     }
 
-    /// The resource or function `name` of the file's package `key`.
     pub fn in_package(&self, key: &str, role: Role, name: &str) -> Option<&Arc<ResourceType>> {
         let (Configured { package, .. }, registry) = &self.packages[self.labels.get(key)?];
         registry.find(role, &format!("{}:{name}", package.name))

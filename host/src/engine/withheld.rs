@@ -11,8 +11,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use crate::model::error::{Context, Result};
-use crate::model::value::Value;
+use crate::model::{Context, Result, Value};
 use crate::output::print;
 
 /// The variable that holds the key for the secrets in a state.
@@ -59,7 +58,6 @@ pub fn receive(pipe: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Each variable that is withheld, with its value.
 pub fn variables() -> impl Iterator<Item = (&'static String, &'static String)> {
     VARIABLES.get().into_iter().flatten()
 }

@@ -13,7 +13,6 @@ const MAX_LINE_LEN: usize = 1 << 20;
 const TAIL_LINES: usize = 10;
 const TAIL_LINE_LEN: usize = 400;
 
-/// Which of a command's streams may be logged.
 #[derive(Clone, Copy)]
 pub struct Shown {
     /// Whether its stdout may.
@@ -27,7 +26,6 @@ pub struct Captured {
     pub text: String,
     /// Whether a known secret appeared in it, so that it must be recorded as one.
     pub holds_secret: bool,
-    /// Whether all of it fitted under the cap.
     pub is_whole: bool,
     /// Whether it was UTF-8.
     pub is_text: bool,

@@ -9,16 +9,14 @@ use wasmcmd_sandbox::protocol::Outcome;
 use super::job::{Job, Sink, Stdin};
 use super::package_files::Unpacked;
 use super::{local, ssh};
-use crate::model::error::Result;
+use crate::model::Result;
 use crate::output::Log;
 
 pub enum Place {
     /// On this machine. Relative paths start at this folder, the project.
     Local(PathBuf),
-    /// On a host, over SSH.
     Remote {
         connection: Box<ssh::Connection>,
-        /// Whether to run as root, through `sudo`.
         sudo: bool,
     },
 }
@@ -29,7 +27,6 @@ pub struct Executor {
     supervisors: local::Supervisors,
     /// The SSH logins, which copies use too.
     pub ssh: ssh::Pool,
-    /// The folders of the files that commands bring with them.
     pub unpacked: Unpacked,
 }
 

@@ -16,7 +16,7 @@ use wasmcmd_sandbox::protocol::Outcome;
 
 use super::job::{Job, Sink};
 use super::supervised;
-use crate::model::error::{Cause, Context, Loss, Result, error};
+use crate::model::{Cause, Context, Loss, Result, error};
 use crate::support::background::lock;
 
 pub const SUPERVISE_ARGUMENT: &str = "__supervise";

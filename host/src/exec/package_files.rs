@@ -9,13 +9,12 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::OnceCell;
 
 use super::ssh::{CACHE_FOLDERS, FIND_CACHE, Remote, printf, quote};
-use crate::model::error::{Context, Result, bail};
+use crate::model::{Context, Result, bail};
 use crate::support::background::lock;
 
 pub struct PackageFiles {
     /// Names their folder. Other files have another.
     pub digest: String,
-    /// By a relative path with no `..` in it.
     pub files: BTreeMap<String, PackageFile>,
 }
 
@@ -64,7 +63,6 @@ impl Unpacked {
             .context(|| "can't write the package's files")
     }
 
-    /// The folder of `package_files` on a host.
     pub async fn on_host(&self, package_files: &PackageFiles, remote: Remote<'_>) -> Result<PathBuf> {
         let send = async || match remote.ask("a package", &unpacking_script(package_files)).await? {
             folder if folder.starts_with('/') => Ok(PathBuf::from(folder)),

@@ -11,8 +11,8 @@ use std::time::SystemTime;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
+use crate::model::Result;
 use crate::model::digest::sha256;
-use crate::model::error::Result;
 use crate::model::schema::units;
 
 /// The most bytes that the cache holds, unless `WASMCMD_CACHE_SIZE` says otherwise.

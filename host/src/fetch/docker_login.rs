@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use docker_credential::{CredentialRetrievalError, DockerCredential};
 use wasmcmd_sandbox::paths;
 
-use crate::model::error::{Context, Result};
+use crate::model::{Context, Result};
 
 pub enum RegistryLogin {
     None,

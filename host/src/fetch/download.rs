@@ -8,13 +8,12 @@ use tokio_util::sync::CancellationToken;
 use super::http_client::{HttpClient, body_of};
 use super::limits::SourceCeiling;
 use super::size_limit::read_capped;
-use crate::model::error::{Context, Result};
+use crate::model::{Context, Result};
 use crate::support::background::blocking;
 
 /// How much is downloaded between two looks at whether anyone still waits for it.
 const CHUNK_LEN: u64 = 64 << 10;
 
-/// Downloads a plugin into memory.
 pub fn from_url(url: &str, ceilings: &[SourceCeiling]) -> Result<Vec<u8>> {
     let download = || read_capped(body_of(HttpClient::within(ceilings).get(url, "*/*", None)?)?);
     download().context(|| "can't download it")

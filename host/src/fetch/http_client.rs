@@ -17,7 +17,7 @@ use url::Url;
 use wasmcmd_sandbox::grants::network::Destination;
 
 use super::limits::SourceCeiling;
-use crate::model::error::{Context, Error, Result, bail};
+use crate::model::{Context, Error, Result, bail};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a server may send nothing.
@@ -110,7 +110,6 @@ pub fn body_of(response: Response<Body>) -> Result<impl Read> {
     }
 }
 
-/// The host and the port that a request for `uri` goes to.
 fn server_of(uri: &Uri) -> Result<Destination> {
     let usual_port = if uri.scheme() == Some(&Scheme::HTTP) { 80 } else { 443 };
     let host = uri.host().unwrap_or_default().parse().map_err(|reason: String| Error::other(reason))?;

@@ -6,14 +6,13 @@ use std::time::Duration;
 
 use wasmcmd_sandbox::grants::network::Destination;
 
-use crate::model::error::{Cause, Error, Result};
+use crate::model::{Cause, Error, Result};
 
 /// What binds the download of one plugin. By default, only the client's own time limits do.
 #[derive(Clone, Default)]
 pub struct DownloadLimits {
     /// One for each policy. A server must be within all of them.
     pub ceilings: Vec<SourceCeiling>,
-    /// The `timeout` of the resource that needs the plugin.
     pub timeout: Option<Duration>,
 }
 
@@ -22,7 +21,6 @@ pub struct DownloadLimits {
 pub struct SourceCeiling {
     /// The policy's file, which a refusal names.
     pub policy: PathBuf,
-    /// Its `plugins.sources`.
     pub sources: Vec<Destination>,
     /// Its `sandbox.network`. A command may ask these servers for anything, so a download gives away no more.
     pub network: Vec<Destination>,

@@ -15,14 +15,13 @@ use super::http_client::{HttpClient, body_of};
 use super::limits::SourceCeiling;
 use super::size_limit::read_capped;
 use crate::model::digest::sha256;
-use crate::model::error::{Cause, Context, Result, bail, error};
+use crate::model::{Cause, Context, Result, bail, error};
 
 const OCI_MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 const MANIFEST_TYPES: &str =
     "application/vnd.oci.image.manifest.v1+json, application/vnd.docker.distribution.manifest.v2+json";
 const BYTES: &str = "application/octet-stream";
 
-/// The media types of one sort of thing in a registry.
 pub struct ArtifactType {
     /// That of its configuration, which says what sort it is.
     pub config: &'static str,

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use crate::model::error::{Result, bail};
+use crate::model::{Result, bail};
 
 /// The largest plugin: several times the largest real component, which is Python's at under 20 MiB.
 const MAX_PLUGIN_LEN: u64 = 256 << 20;

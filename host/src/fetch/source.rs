@@ -10,7 +10,7 @@ use super::cache::{self, FileIdentity};
 use super::limits::SourceCeiling;
 use super::size_limit::read_capped;
 use super::{download, registry};
-use crate::model::error::{Error, Result, bail, error};
+use crate::model::{Error, Result, bail, error};
 
 /// How old a file must be before its timestamps identify it. A younger one could be written again within the same tick.
 const SETTLING_TIME: Duration = Duration::from_secs(2);
@@ -23,7 +23,6 @@ pub enum Source {
         /// Its absolute path.
         path: PathBuf,
     },
-    /// An `https://` URL.
     Https(String),
     /// A reference to an image in an OCI registry, without `oci://`.
     Oci(String),

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::model::error::suggest;
 use crate::model::schema::{Given, Input, Type};
+use crate::model::suggest;
 
 /// What to do about a change, mildest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,7 +35,6 @@ impl Action {
         Action::Refuse,
     ];
 
-    /// How users and plans spell it.
     pub fn name(self) -> &'static str {
         ["abstain", "keep", "save", "update", "replace", "delete-then-create", "refuse"][self as usize]
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::schema::{Declared, Type};
+use crate::model::{Declared, Type};
 
 /// The inputs that bound a step.
 #[derive(Clone, Declared)]

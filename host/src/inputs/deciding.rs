@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::action::Action;
 use super::sandbox::memory_type;
 use crate::model::schema::{ByteSize, Declared, Given, Input, Marked, Type, filled_keys, note_filled};
-use crate::model::value::{Path, Value};
+use crate::model::{Path, Value};
 
 /// The inputs of a kind whose changes the user can judge.
 #[derive(Declared)]
@@ -108,7 +108,6 @@ impl DeciderInput {
         self.on.contains(&occasion) || (self.on.is_empty() && occasion == Occasion::Change)
     }
 
-    /// How errors and reasons name it.
     pub fn label(&self) -> String {
         match self {
             DeciderInput { plugin: Some(source), .. } => format!("plugin {source}"),

@@ -1,7 +1,7 @@
 //! Lists of glob patterns, for files and for the names of variables.
 
+use crate::model::Value;
 use crate::model::schema::{Given, Input, Type};
-use crate::model::value::Value;
 
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 

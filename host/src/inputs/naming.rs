@@ -1,6 +1,6 @@
 //! The name of the thing that a resource stands for.
 
-use crate::model::schema::{Declared, Marked};
+use crate::model::{Declared, Marked};
 
 /// The inputs of a kind whose things have names.
 #[derive(Clone, Declared)]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::attempts::Attempts;
 use super::sandbox::Sandbox;
 use crate::model::schema::{ByteSize, Declared, Field, Given, Input, Marked, Type};
-use crate::model::value::{Path, Value};
+use crate::model::{Path, Value};
 
 /// What a command is given, and what bounds it.
 #[derive(Clone, Declared)]

@@ -6,8 +6,8 @@ use wasmcmd_sandbox::grants::network::Destination;
 use wasmcmd_sandbox::grants::{Grants, ProcessLimits};
 
 use super::globs::Globs;
+use crate::model::Value;
 use crate::model::schema::{ByteSize, Declared, Given, Input, Type, units};
-use crate::model::value::Value;
 
 /// What a command may touch.
 #[derive(Clone, Declared)]

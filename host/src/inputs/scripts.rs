@@ -1,7 +1,7 @@
 //! The inputs of a kind whose steps are scripts.
 
 use super::deciding::NamedUpdates;
-use crate::model::schema::{Declared, Marked};
+use crate::model::{Declared, Marked};
 
 /// The script for each step.
 #[derive(Declared)]

@@ -6,8 +6,7 @@ use super::attempts::Attempts;
 use super::connection::RemoteAccess;
 use super::deciding::Deciding;
 use super::running::{Running, Shell};
-use crate::model::schema::{Declared, Field, Object, Type};
-use crate::model::value::Value;
+use crate::model::{Declared, Field, Object, Type, Value};
 
 /// The inputs that can be given once for all resources.
 const DEFAULTABLE: [&str; 9] = [
@@ -32,7 +31,6 @@ pub struct ProviderSettings {
     pub triggers: Value,
 }
 
-/// The declaration of `defaults` in `wasmcmd.yaml`.
 pub fn defaults_object() -> &'static Arc<Object> {
     static OBJECT: LazyLock<Arc<Object>> = LazyLock::new(|| {
         let groups = [Running::object(), Shell::object(), RemoteAccess::object(), Deciding::object()];

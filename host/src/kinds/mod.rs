@@ -7,7 +7,6 @@ pub mod package;
 pub use self::command::{FileFilter, Watching, hash_watched};
 use crate::provider::ResourceType;
 
-/// The type of a resource that names none.
 pub const DEFAULT: &str = command::LOCAL;
 pub const RUN: &str = command::RUN;
 

@@ -2,7 +2,6 @@
 
 use std::io::{self, Read, Write};
 
-/// A hash that is fed piece by piece.
 pub struct Sha256(ring::digest::Context);
 
 impl Default for Sha256 {
@@ -16,7 +15,6 @@ impl Sha256 {
         self.0.update(bytes);
     }
 
-    /// The hash of all that was added.
     pub fn finish(self) -> String {
         hex::encode(self.0.finish())
     }
@@ -37,7 +35,6 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(ring::digest::digest(&ring::digest::SHA256, bytes.as_ref()))
 }
 
-/// The hash of all that `reader` gives.
 pub fn sha256_of(reader: impl Read) -> io::Result<String> {
     let mut hash = Sha256::default();
     io::copy(&mut io::BufReader::with_capacity(64 << 10, reader), &mut hash)?;

@@ -11,15 +11,12 @@ use super::value::{Path, Value};
 #[derive(Clone)]
 pub struct Error {
     cause: Box<Cause>,
-    /// Shown in place of the cause's own words.
     wording: Option<String>,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
-/// The result of anything that can fail with an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What kind of failure an [`Error`] is.
 #[derive(Clone)]
 pub enum Cause {
     /// A host doesn't answer. One that answers and refuses the login is not unreachable.
@@ -34,9 +31,7 @@ pub enum Cause {
         /// The fingerprint of that key.
         shown: Option<String>,
     },
-    /// A decider's verdict is `refuse`.
     Refused {
-        /// Each plan, with its reason.
         explanation: String,
     },
     /// A command was sent and its end was not seen, so it may have done all, some or none of its work.
@@ -58,7 +53,6 @@ pub enum Cause {
         script: Option<String>,
         /// How it ended, its last lines, and what the sandbox refused it.
         report: String,
-        /// What it had written to `WASMCMD_OUTPUT`.
         written: Option<Value>,
     },
     /// A script was not run, since it names a recorded value that can't be given to it.
@@ -81,7 +75,6 @@ pub enum Cause {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Loss {
     Connection,
-    /// Its supervisor went away, with this error.
     Supervisor(String),
     /// It was told to stop, and the host never said that it had.
     Unconfirmed,
@@ -186,12 +179,10 @@ impl<E: std::error::Error + Send + Sync + 'static> From<E> for Error {
     }
 }
 
-/// An [`Error`] with a formatted message.
 macro_rules! error {
     ($($message:tt)*) => { $crate::model::error::Error::other(format!($($message)*)) };
 }
 
-/// Returns an [`Error`] with a formatted message.
 macro_rules! bail {
     ($($message:tt)*) => { return Err($crate::model::error::error!($($message)*)) };
 }

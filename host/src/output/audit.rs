@@ -11,7 +11,7 @@ use serde_json::Value as Json;
 use super::inert::inert_json;
 use super::log::Log;
 use super::print;
-use crate::model::error::{Context, Result};
+use crate::model::{Context, Result};
 
 pub struct Audit {
     pub path: PathBuf,

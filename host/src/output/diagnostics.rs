@@ -8,7 +8,7 @@ use tracing_subscriber::prelude::*;
 
 use super::mask::Secrets;
 use super::print::{self, Outlet};
-use crate::model::error::{Result, bail};
+use crate::model::{Result, bail};
 use crate::support::background::lock;
 
 const VARIABLE: &str = "WASMCMD_LOG";
@@ -34,7 +34,6 @@ pub fn start() -> Result<()> {
     Ok(())
 }
 
-/// Masks `secrets` in every line from now on.
 pub(super) fn hide(secrets: &Secrets) {
     if let Some(all) = ALL_SECRETS.get() {
         lock(all).extend(secrets);

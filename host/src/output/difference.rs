@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use similar::{ChangeTag, TextDiff};
 
-use crate::model::value::{self, Secrecy, Value};
+use crate::model::{Secrecy, Value, value};
 
 /// The most characters of one value, or of one line, that are shown.
 const MAX_CHARS: usize = 100;
@@ -23,7 +23,6 @@ pub enum Difference {
     Lines(Vec<String>),
 }
 
-/// One value, cut if it is long.
 pub fn show(value: &Value) -> String {
     window(&spell(value), 0)
 }

@@ -11,7 +11,7 @@ use wasmcmd_sandbox::protocol::LearnedGrant;
 
 use super::inert::inert_name;
 use super::print;
-use crate::model::error::{Context, Result};
+use crate::model::{Context, Result};
 use crate::support::background::lock;
 
 /// The keys of a block, in the order in which they are printed.
@@ -24,7 +24,6 @@ const SIGNS_OF_CREDENTIALS: &[&str] = &[
     "secret", "settings.xml", "shadow", "token",
 ];
 
-/// What the commands of one resource were seen to need.
 struct ResourceGrants {
     resource: String,
     grants: BTreeSet<LearnedGrant>,
@@ -49,7 +48,6 @@ impl LearnedGrants {
         Ok(LearnedGrants { file: Some(file), ..LearnedGrants::default() })
     }
 
-    /// Adds what one command of `resource` needed.
     pub fn add(&self, resource: &str, grants: Vec<LearnedGrant>, has_failed: bool) -> Result<()> {
         let mut learned = lock(&self.learned);
         let index =
@@ -100,7 +98,6 @@ fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 
-/// The comment that follows a grant, if it deserves one.
 fn comment(grant: &LearnedGrant) -> String {
     let value = grant.value.to_lowercase();
     // A host's name is no secret, whatever it spells.

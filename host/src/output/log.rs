@@ -17,9 +17,7 @@ pub enum Level {
     Stderr,
     /// Progress, which the next message outdates.
     Status,
-    /// Something that the user should know.
     Info,
-    /// Something that the user should act on.
     Warning,
 }
 
@@ -63,7 +61,6 @@ impl Log {
         diagnostics::hide(&secrets);
     }
 
-    /// `text`, with this log's secrets masked.
     pub fn mask(&self, text: &str) -> String {
         self.secrets().mask(text)
     }

@@ -9,7 +9,7 @@ use memchr::memmem;
 use serde_json::Value as Json;
 
 use super::spelling::{self, DecodedText, visible};
-use crate::model::value::{Asset, Content, Value};
+use crate::model::{Asset, Content, Value};
 
 /// From this many secrets, one search for them all is quicker than a search for each.
 const INDEXED_FROM: usize = 16;
@@ -22,7 +22,6 @@ const MIN_MASKED_LINE_LEN: usize = 12;
 /// A longer secret is looked for only as it is. Its lines are secrets too.
 const MAX_SPELLED_LEN: usize = 16 << 10;
 
-/// The texts that must not be shown.
 #[derive(Clone, Default)]
 pub struct Secrets {
     /// Only their [`visible`] bytes, as is the text that they are looked for in.
@@ -74,7 +73,6 @@ impl Secrets {
         self.extend(&Secrets { short: BTreeSet::new(), ..found });
     }
 
-    /// Learns all that `other` knows.
     pub fn extend(&mut self, other: &Secrets) {
         self.masked.extend(other.masked.iter().cloned());
         self.short.extend(other.short.iter().cloned());
@@ -153,12 +151,10 @@ impl Secrets {
         self.short.iter().any(|secret| text.contains(secret)) || self.would_mask(text)
     }
 
-    /// Whether masking would change `text`.
     pub fn would_mask(&self, text: &str) -> bool {
         !self.find(text.as_bytes(), false).0.is_empty()
     }
 
-    /// `text`, with `[secret]` in place of each.
     pub fn mask(&self, text: &str) -> String {
         String::from_utf8_lossy(&replace(text.as_bytes(), &self.find(text.as_bytes(), false).0)).into_owned()
     }
@@ -224,7 +220,6 @@ impl SecretSearch {
     }
 }
 
-/// Where the end of `flat` is the start of `secret`, if anywhere.
 fn start_at_end(flat: &[u8], secret: &[u8]) -> Option<usize> {
     let tail = flat.len().saturating_sub(secret.len() - 1);
     memchr::memchr_iter(secret[0], &flat[tail..]).map(|at| tail + at).find(|&at| secret.starts_with(&flat[at..]))
@@ -253,7 +248,6 @@ impl StreamMask {
     /// Bounds what a flood of blank lines after half a secret can make it hold.
     const MAX_HELD_LEN: usize = 4 << 20;
 
-    /// A mask for a stream that has not begun.
     pub fn new(secrets: Secrets) -> Self {
         StreamMask { secrets, held: Vec::new(), saw_secret: false }
     }

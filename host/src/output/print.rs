@@ -11,8 +11,7 @@ use serde_json::Value as Json;
 
 use super::inert::{inert, inert_json};
 use super::mask::Secrets;
-use crate::model::error::{Result, error};
-use crate::model::value::Value;
+use crate::model::{Result, Value, error};
 use crate::support::background::lock;
 
 /// What no message of this process may show, whichever resource it is about.
@@ -31,12 +30,10 @@ pub fn hide(value: &Value) {
     lock(&SECRETS).learn(value);
 }
 
-/// `text`, fit to be shown.
 pub fn text(text: &str) -> String {
     inert(&lock(&SECRETS).mask(text))
 }
 
-/// `data`, with its keys and its text masked.
 pub fn data(mut data: Json) -> Json {
     lock(&SECRETS).mask_json(&mut data);
     data

@@ -9,8 +9,8 @@ use super::compiling::{Compilation, MachineCode};
 use super::guest::{Guest, MAX_LOG_LEN};
 use super::question::{Allowed, CallLimits, Question};
 use super::runtime::Compiler;
-use crate::model::error::{Error, Result};
 use crate::model::schema::units::{show_duration, show_size};
+use crate::model::{Error, Result};
 use crate::output::Log;
 
 /// The most that a guest can hand to the host at once, its plan included.
@@ -18,7 +18,6 @@ const MAX_TRANSFER_LEN: usize = 16 << 20;
 const MAX_FRAMES_SHOWN: usize = 16;
 const MAX_LINES_SHOWN: usize = 40;
 
-/// A compiled component that fits the interface.
 pub struct Plugin {
     /// The SHA-256 of its file, in hex.
     pub digest: String,
@@ -35,7 +34,6 @@ struct CallEnd {
 }
 
 impl Plugin {
-    /// The plugin that `compilation` made the code `first` of.
     pub(super) fn new(compilation: Compilation, first: MachineCode) -> Plugin {
         Plugin { digest: compilation.digest.clone(), compilation, first, optimised: OnceCell::new() }
     }

@@ -11,8 +11,8 @@ use super::runtime::{Compiler, Runtime};
 use crate::fetch::cache;
 use crate::fetch::limits::DownloadLimits;
 use crate::fetch::source::Source;
-use crate::model::error::{Result, error};
 use crate::model::schema::units::show_duration;
+use crate::model::{Result, error};
 use crate::output::Log;
 use crate::support::background::blocking;
 
@@ -27,11 +27,9 @@ const HAS_BASELINE: bool = cfg!(target_arch = "x86_64");
 #[derive(Default)]
 pub struct Runtimes([OnceLock<Result<Arc<Runtime>>>; 2]);
 
-/// A plugin's machine code, with its imports resolved.
 pub struct MachineCode {
     pub compiler: Compiler,
     pub runtime: Arc<Runtime>,
-    /// What each call makes an instance of.
     pub ready: PluginPre<Guest>,
 }
 

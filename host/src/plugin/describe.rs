@@ -2,8 +2,8 @@
 
 use super::runtime::{Compiler, Runtime};
 use crate::fetch::cache;
+use crate::model::Result;
 use crate::model::digest::sha256;
-use crate::model::error::Result;
 
 /// What a file asks for as a plugin, and whether it can be one.
 pub struct Description {

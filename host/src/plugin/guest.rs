@@ -12,7 +12,7 @@ use wasmtime_wasi_http::{self as wasi_http, WasiBody, WasiHttpCtx, WasiHttpCtxVi
 
 use super::bindings::wasmcmd::plugin::{context, types};
 use super::question::{Allowed, Question};
-use crate::model::error::{Result, error};
+use crate::model::{Result, error};
 
 /// The most bytes that a plugin may pass to `log`, and also the most on stdout and stderr together.
 pub const MAX_LOG_LEN: usize = 256 << 10;
@@ -22,7 +22,6 @@ const MAX_TABLE_ELEMENTS: usize = 1 << 20;
 const MAX_RANDOM_LEN: u64 = 1 << 20;
 const MAX_HEADERS_LEN: usize = 16 << 10;
 
-/// The host's state for one instance of a plugin.
 pub struct Guest {
     question: Question,
     wasi: WasiCtx,

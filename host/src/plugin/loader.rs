@@ -11,7 +11,7 @@ use super::compiling::{Compilation, Runtimes, read};
 use crate::fetch::cache::{self, FileIdentity};
 use crate::fetch::limits::DownloadLimits;
 use crate::fetch::source::{self, Source, normal_digest};
-use crate::model::error::{Result, bail};
+use crate::model::{Result, bail};
 use crate::output::Log;
 use crate::support::background::blocking;
 use crate::support::background::lock;
@@ -71,7 +71,6 @@ impl Plugins {
         slot.get_or_try_init(prepare).await.cloned()
     }
 
-    /// The digest of each plugin that has been loaded.
     pub fn loaded(&self) -> Vec<String> {
         lock(&self.compiled).keys().cloned().collect()
     }

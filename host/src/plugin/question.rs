@@ -21,13 +21,11 @@ pub struct Question {
 pub struct Allowed {
     /// The folders that it may read: for each, the name that it sees and the real folder.
     pub folders: Vec<(String, PathBuf)>,
-    /// The names of the environment variables that it gets.
     pub env: Vec<String>,
     /// Whether it sees the real time, in place of a clock that stands still.
     pub clock: bool,
 }
 
-/// The most that one call of a plugin may use.
 #[derive(Clone, Copy, Debug)]
 pub struct CallLimits {
     /// How long it may take, its start included.

@@ -9,7 +9,7 @@ use wasmtime::{Config, Engine, Strategy};
 
 use super::bindings::{self, PluginPre};
 use super::guest::Guest;
-use crate::model::error::{Result, bail, error};
+use crate::model::{Result, bail, error};
 
 /// How long a guest may run before it gives way to other work, and to its own deadline.
 const TIME_SLICE: Duration = Duration::from_millis(5);

@@ -7,10 +7,8 @@ use super::record::Record;
 use super::scope::{Scope, secrets};
 use super::{Provider, Resource, script};
 use crate::exec::{Sink, Stdin};
-use crate::model::error::Result;
-use crate::model::value::Value;
+use crate::model::{Result, Value};
 
-/// A program to run in the place of a function's script.
 pub struct RunRequest<'a> {
     /// The function's checked arguments, which say what the program may touch.
     pub arguments: &'a Value,

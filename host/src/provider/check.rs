@@ -7,9 +7,8 @@ use super::scope::naming::{NameSource, fill_name};
 use super::scope::{Scope, defaults, grants, secrets};
 use super::{Provider, Resource};
 use crate::inputs::{DeciderInput, Deciding, Observations, Running, SecretOutputs, Stability};
-use crate::model::error::{Mistake, suggest};
 use crate::model::schema::{Completeness, Declared, Object, Role, conform_among};
-use crate::model::value::{Path, Value};
+use crate::model::{Mistake, Path, Value, suggest};
 
 #[derive(Default)]
 pub struct CheckRequest {

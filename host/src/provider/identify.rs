@@ -11,7 +11,7 @@ use super::scope::Scope;
 use super::scope::grants;
 use super::script::text::ScriptText;
 use super::{Provider, Resource};
-use crate::model::error::Result;
+use crate::model::Result;
 use crate::model::value::{Map, Value};
 
 /// How long a host gets to show its key. It may be gone, or not be there yet.
@@ -33,7 +33,6 @@ fn identity_of_target(scope: &Scope<'_>, record: &Record, target: &DeleteTarget)
     Identity::new(&scope.resource.key, scope.schema.token(), machine, target)
 }
 
-/// The machine that a resource with these `inputs` runs its commands on.
 pub fn machine(scope: &Scope<'_>, inputs: &Value) -> Machine {
     if scope.is_remote() { Machine::of(inputs, &scope.services.executor.ssh) } else { Machine::default() }
 }
@@ -73,7 +72,6 @@ pub fn target_of_script(text: &ScriptText, variables: &Value, name: (&str, &Valu
     DeleteTarget { names, hints, details, outputs, goes_by_name: is_by_name, ..DeleteTarget::default() }
 }
 
-/// How a resource has come to be live.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Arrival {
     /// An earlier deployment made it.

@@ -6,9 +6,8 @@ use super::scope::naming::set_generated_name;
 use super::scope::{Scope, defaults};
 use super::{Provider, Resource, recovery};
 use crate::inputs::{Naming, RemoteAccess};
-use crate::model::error::{Cause, Result, bail};
 use crate::model::schema::{Completeness, conform, inputs_of};
-use crate::model::value::Value;
+use crate::model::{Cause, Result, Value, bail};
 
 pub enum ImportRequest<'a> {
     /// The thing with this `id`. Of the inputs that are `given`, if any are, only the way to its host is used.

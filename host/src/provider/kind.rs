@@ -6,9 +6,7 @@ use super::identity::DeleteTarget;
 use super::record::Record;
 use super::scope::Scope;
 use crate::decide::{ClassifiedChange, Verdict};
-use crate::model::error::{Mistake, Result};
-use crate::model::schema::Declared;
-use crate::model::value::Value;
+use crate::model::{Declared, Mistake, Result, Value};
 
 /// Whether a step is done, or only shown.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -60,7 +60,7 @@ pub use self::scope::services::{DEFAULT_STATE, STATE_SUFFIXES, Services};
 pub use self::script::text::ScriptText;
 use crate::config::policy::Policy;
 pub use crate::decide::Subject;
-use crate::model::value::Value;
+use crate::model::Value;
 use crate::output::Log;
 
 /// A configured provider. Every error that its calls return is masked.

@@ -6,8 +6,7 @@ use super::recovery::{self, Existence};
 use super::scope::{Scope, credentials, defaults, secrets};
 use super::{Provider, Resource};
 use crate::inputs::{Logging, Observations, Shell};
-use crate::model::error::{Cause, Result};
-use crate::model::value::{Change, Value};
+use crate::model::{Cause, Change, Result, Value};
 use crate::output::difference::{self, Difference};
 
 pub enum ReadRequest<'a> {
@@ -21,7 +20,6 @@ pub struct ReadResponse {
     pub record: Option<Record>,
     /// The inputs that were found to be other than recorded.
     pub drifted: Vec<Change>,
-    /// Whether `record` differs from the one that was read.
     pub is_changed: bool,
 }
 

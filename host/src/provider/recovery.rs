@@ -5,10 +5,8 @@ use super::kind::Lookup;
 use super::record::Record;
 use super::record::interrupted::Interrupted;
 use super::scope::{Scope, secrets};
-use crate::model::error::{Cause, Error, Result};
-use crate::model::value::Value;
+use crate::model::{Cause, Error, Result, Value};
 
-/// What `read` says of a thing.
 pub enum Existence {
     /// It is there. This is its record, with what was seen.
     Present(Box<Record>),

@@ -12,8 +12,8 @@ use crate::decide::Action;
 use crate::exec::PackageFiles;
 use crate::fetch::Source;
 use crate::inputs::{RemoteAccess, Running, Sandbox};
+use crate::model::Value;
 use crate::model::schema::{Role, Schema, inputs_of};
-use crate::model::value::Value;
 
 /// A type of resource, or a function. One can be made at run time, as a package's are.
 pub struct ResourceType {
@@ -32,11 +32,9 @@ pub struct Traits {
     pub defaults: Option<Value>,
     /// Configuration that its commands get. The secrets in it are masked.
     pub config: Value,
-    /// The files that its commands find at `WASMCMD_PACKAGE`.
     pub files: Option<Arc<PackageFiles>>,
     /// Finds a plugin that came with those files, by its path.
     pub plugins: Option<Box<FindPlugin>>,
-    /// What the front end calls the package that it came from.
     pub package: Option<String>,
     /// Each thing has an id. `read` finds the thing by that, says whether it exists, and reports its inputs.
     pub has_ids: bool,
@@ -89,14 +87,12 @@ impl ResourceType {
         inputs
     }
 
-    /// The record that a create with these checked inputs starts from.
     pub fn new_record(&self, checked: &Value) -> Record {
         let mut record = Record::new(self.recorded_inputs(checked));
         record.private.inherited_credentials = credentials::inherited(checked);
         record
     }
 
-    /// `record`, with the outputs of a thing for which nothing has run.
     pub(super) fn with_blank_outputs(&self, mut record: Record) -> Record {
         for (key, blank) in self.traits.blank_outputs.entries() {
             record.outputs.set(key, blank.clone());

@@ -3,7 +3,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::model::error::Result;
+use crate::model::Result;
 
 /// Starts `work` at once, and returns the wait for its result.
 pub fn blocking<T: Send + 'static, W: FnOnce() -> Result<T> + Send + 'static>(

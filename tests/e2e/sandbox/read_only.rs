@@ -117,7 +117,7 @@ fn no_grant_opens_the_state() {
     project.confined(&format!("--write {state}"), "true").fails("belongs to the state, which no grant opens");
 
     let forging = json!({"create": "echo '{}' > ../outside/state.json", "sandbox": {"write": ["../outside"]}});
-    project.write("wasmcmd.yaml", &json!({"resources": {"forging": forging}}).to_string());
+    project.write("wasmcmd.yaml", json!({"resources": {"forging": forging}}).to_string());
     project.wasmcmd("apply --state ../outside/state.json").fails("no command may change the state");
     project.wasmcmd("apply --state ../outside/other.json").ok();
 }
@@ -129,7 +129,7 @@ fn the_file_in_use_and_the_plugins_and_packages_that_it_names_are_read_only() {
     project.sh("ln -s real.yaml Pulumi.dev.yaml").ok();
     let named =
         json!({"packages": {"p": {"source": "pkg"}}, "resources": {"r": {"diff": [{"plugin": "plugins/later.wasm"}]}}});
-    project.write("wasmcmd.yaml", &named.to_string());
+    project.write("wasmcmd.yaml", named.to_string());
     for path in ["plugins/later.wasm", "pkg/create.sh", "real.yaml"] {
         assert_unchanged(&project, "", path, changes_to_existing(path));
     }
@@ -137,7 +137,7 @@ fn the_file_in_use_and_the_plugins_and_packages_that_it_names_are_read_only() {
         .confined("--write . --write plugins/later.wasm", "echo built > plugins/later.wasm; touch plugins/other")
         .ok();
 
-    project.write("site.yaml", &json!({"resources": {"r": {"create": "echo '#' >> site.yaml"}}}).to_string());
+    project.write("site.yaml", json!({"resources": {"r": {"create": "echo '#' >> site.yaml"}}}).to_string());
     project.wasmcmd("apply --file site.yaml").fails("write: [\".\", \"site.yaml\"]");
 }
 
@@ -210,7 +210,7 @@ fn git_works_from_a_subfolder_and_from_a_worktree() {
     inside("../outside/tree", "echo gitdir: elsewhere > .git").fails("says what to run");
 
     // A `.git` that a command has written opens no repository, since that doesn't point back.
-    project.write("../outside/other/.git", &format!("gitdir: {}/.git", project.dir.display()));
+    project.write("../outside/other/.git", format!("gitdir: {}/.git", project.dir.display()));
     inside("../outside/other", &format!("cat {}/.git/config", project.dir.display())).fails(DENIED);
 }
 
@@ -228,7 +228,7 @@ fn a_listed_path_is_read_and_run_and_no_grant_opens_it() {
 fn under_a_policy_only_the_policy_opens_one() {
     let project = repository();
     let under = |sandbox: serde_json::Value, flags: &str, script: &str| {
-        project.write("../outside/policy.yaml", &json!({"sandbox": sandbox}).to_string());
+        project.write("../outside/policy.yaml", json!({"sandbox": sandbox}).to_string());
         project.confined(&format!("--policy ../outside/policy.yaml {flags}"), script)
     };
     let (dir, opening) = (project.dir.display().to_string(), "--write . --write .git/config");
@@ -270,7 +270,7 @@ fn beside_them_every_call_does_what_it_does_with_no_sandbox() {
     "#;
     let [free, confined] = ["", "wasmcmd run --"].map(|runner| {
         let project = Project::default();
-        project.write("calls.py", &script.replace("\n        ", "\n"));
+        project.write("calls.py", script.replace("\n        ", "\n"));
         project.sh(&format!("{runner} python3 -u calls.py")).ok().stdout
     });
     assert_eq!(confined, free);

@@ -8,7 +8,6 @@ use crate::grants::access::Access;
 use crate::net::proxy;
 use crate::paths;
 
-/// Environment variables, by name.
 pub type Environment = BTreeMap<OsString, OsString>;
 
 /// The caller's variables that a confined command inherits, besides `LC_*`. None holds a credential.

@@ -18,7 +18,6 @@ pub struct Launch {
     pub argv: Vec<String>,
     pub environment: Environment,
     pub cwd: PathBuf,
-    /// Its stdin, stdout and stderr.
     pub stdio: [OwnedFd; 3],
 }
 

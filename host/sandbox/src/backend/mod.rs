@@ -21,10 +21,8 @@ use self::linux as system;
 use self::none as system;
 pub use self::system::{Confiner, Guard, become_supervisor, enforcement, open_pty};
 
-/// What the back end can enforce on this machine.
 pub struct Enforcement {
     /// Whether it can confine a command at all. If not, it refuses to start one that asks for a sandbox.
     pub can_confine: bool,
-    /// The kernel's Landlock version, for reports.
     pub landlock_abi: Option<u32>,
 }

@@ -29,7 +29,6 @@ pub fn open_pty() -> io::Result<(OwnedFd, OwnedFd)> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// Stands in for what starts confined commands on Linux.
 #[derive(Default)]
 pub struct Confiner {}
 

@@ -10,7 +10,6 @@ use crate::paths::{self, Resolved};
 /// The real paths that a command may use, beyond the system's: absolute, and with no link in them.
 #[derive(Clone, Debug, Default)]
 pub struct Access {
-    /// Files and folders that it may read and run.
     pub read: Vec<PathBuf>,
     /// Files and folders that it may also change.
     pub write: Vec<PathBuf>,
@@ -100,17 +99,14 @@ impl Access {
         Ok(access)
     }
 
-    /// Whether a read or write grant covers the real path `real`.
     pub fn can_read(&self, real: &Path) -> bool {
         self.can_write(real) || (paths::is_within(real, &self.read) && !self.denies(real))
     }
 
-    /// Whether a write grant covers the real path `real`.
     pub fn can_write(&self, real: &Path) -> bool {
         paths::is_within(real, &self.write) && !self.denies(real)
     }
 
-    /// Whether the real path `real` is held back.
     pub fn denies(&self, real: &Path) -> bool {
         paths::is_within(real, &self.denied)
     }

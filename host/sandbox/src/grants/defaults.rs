@@ -74,7 +74,6 @@ const ETC: &[&str] = &[
 const ETC_PREFIXES: &[&str] = &["java", "python"];
 
 pub const READ_DEVICES: &[&str] = &["/dev/random", "/dev/urandom"];
-/// The devices that every command may read and write.
 pub const WRITE_DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/tty"];
 
 /// What a tool in `PREFIX/bin` needs of `PREFIX`. Credentials lie beside these, not in them.
@@ -208,7 +207,6 @@ fn toolchain(folder: PathBuf, links: &LinkCache) -> Vec<PathBuf> {
     found
 }
 
-/// Those of `wanted` that no link leads out of `prefix`.
 fn inside(links: &LinkCache, prefix: &Path, wanted: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
     let prefix = links.real(prefix);
     wanted.into_iter().filter(|path| links.real(path).starts_with(&prefix)).collect()

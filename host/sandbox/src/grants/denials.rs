@@ -39,7 +39,6 @@ impl Denial {
     pub const HELD_BACK: &str = "deny";
     /// The same, for a change to a path that is listed as read-only.
     pub const READ_ONLY: &str = "readOnly";
-    /// The same, for a change to the state.
     pub const OWN_FILE: &str = "state";
 
     pub fn can_be_granted(&self) -> bool {
@@ -81,7 +80,6 @@ impl Denials {
         self.insert(Denial { action, grant: grant.into(), value, guessed: false });
     }
 
-    /// Notes `denial`.
     pub fn insert(&self, denial: Denial) {
         let mut denials = lock(&self.noted);
         if denials.len() < if self.is_learning { MAX_NEEDS } else { MAX_DENIALS } {

@@ -16,13 +16,11 @@ use self::network::Destination;
 /// Grants as the user wrote them. Paths are resolved on the machine that enforces them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Grants {
-    /// Files and folders that the command may read.
     #[serde(with = "crate::paths::any_path")]
     pub read: Vec<PathBuf>,
     /// Files and folders that it may change. `None` is the default: its working directory.
     #[serde(with = "crate::paths::any_path")]
     pub write: Option<Vec<PathBuf>>,
-    /// Where it may connect and listen.
     pub network: Vec<Destination>,
     /// Unix sockets, or folders of them, that it may connect to.
     #[serde(with = "crate::paths::any_path")]

@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 pub enum Destination {
     /// `*`: the whole network, UDP included.
     Any,
-    /// `host:port`.
     Endpoint {
         /// The part before the colon.
         host: Host,
@@ -20,7 +19,6 @@ pub enum Destination {
     },
 }
 
-/// The host part of a [`Destination`].
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Host {
     /// One host name, in lower case and without a last dot.

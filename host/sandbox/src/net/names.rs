@@ -85,7 +85,6 @@ impl Names {
         })
     }
 
-    /// Asks the real resolver about a granted `host`.
     fn resolve(&self, host: Host) -> Lookup {
         let mut found: Vec<IpAddr> = match self.rules.resolve(&host) {
             Ok(found) => found.iter().map(IpAddr::to_canonical).collect(),
@@ -122,12 +121,10 @@ impl Names {
         Lookup::Found(vec![Ipv4Addr::from_bits(FIRST_STAND_IN.to_bits() + index as u32).into()])
     }
 
-    /// Whether the command was told that a granted name has `address`.
     pub fn has_told(&self, address: IpAddr) -> bool {
         lock(&self.told).iter().any(|(told, _)| *told == address)
     }
 
-    /// The host that `address` stands in for, if it is a stand-in.
     fn stood_for(&self, address: IpAddr) -> Option<Host> {
         let IpAddr::V4(address) = address else { return None };
         lock(&self.stand_ins).get(address.to_bits().checked_sub(FIRST_STAND_IN.to_bits())? as usize).cloned()

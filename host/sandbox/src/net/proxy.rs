@@ -62,7 +62,6 @@ pub fn parse_request(head: &[u8]) -> Result<ProxyRequest, String> {
     }
 }
 
-/// Adds HTTP's port to a host that has none.
 fn with_port(authority: &str) -> String {
     if authority.ends_with(']') || !authority.contains(':') { format!("{authority}:80") } else { authority.into() }
 }

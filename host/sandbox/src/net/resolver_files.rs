@@ -53,7 +53,6 @@ pub fn listed_names(wanted: IpAddr) -> Vec<Host> {
     names_in(&read("/etc/hosts"), wanted)
 }
 
-/// Whether `/etc/hosts` has this name.
 pub fn lists(wanted: &Host) -> bool {
     lines(&read("/etc/hosts"))
         .flat_map(|words| words.skip(1))

@@ -12,7 +12,6 @@ use crate::grants::network::{Destination, Host};
 pub struct NetworkRules(Vec<Vec<Destination>>);
 
 impl NetworkRules {
-    /// Collects the network grants in `confinement`.
     pub fn of(confinement: &Confinement) -> Self {
         let ceilings = confinement.ceilings.iter().map(|ceiling| &ceiling.grants);
         NetworkRules(ceilings.chain([&confinement.grants]).map(|grants| grants.network.clone()).collect())

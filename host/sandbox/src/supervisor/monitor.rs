@@ -26,7 +26,6 @@ const KILL_INTERVAL: Duration = Duration::from_millis(20);
 /// How much of the end of stderr is kept, to guess file denials from.
 const STDERR_TAIL_LEN: usize = 8192;
 
-/// The event loop for one running command.
 pub struct Monitor<'a> {
     command: RunningCommand,
     /// `None` once the host has gone or has had its answer.
@@ -38,7 +37,6 @@ pub struct Monitor<'a> {
     /// How and when the command's first process ended.
     exit: Option<(Status, Instant)>,
     has_children: bool,
-    /// When the command was told to stop.
     stopped_at: Option<Instant>,
     stderr_tail: Vec<u8>,
 }

@@ -34,14 +34,11 @@ pub struct RunningCommand {
     pub guard: Option<Guard>,
     /// What it is judged by when it ends.
     pub review: Review,
-    /// What it has been refused so far.
     pub denials: Denials,
     pub scratch: Scratch,
     /// Whether it is a resource's command. Others are likely to follow one, so its private folder is worth keeping.
     pub is_step: bool,
-    /// Its request's [`Request::ends_leftovers`].
     pub ends_leftovers: bool,
-    /// Its request's [`Request::id_key`].
     pub id_key: Option<String>,
 }
 

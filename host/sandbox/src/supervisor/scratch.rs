@@ -22,7 +22,6 @@ pub struct Scratch {
     dir: Dir,
     /// Its device, inode, mode and owner when it was made.
     made_as: (u64, u64, u32, u32),
-    /// Whether its state file was written as [`BLANK_STATE`].
     has_blank_state: bool,
 }
 

@@ -10,7 +10,6 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
-/// The signals that ask the supervisor to end.
 const ENDING: [libc::c_int; 3] = [SIGTERM, SIGINT, SIGHUP];
 
 /// A descriptor that becomes readable when a child ends or the supervisor is asked to end, so that

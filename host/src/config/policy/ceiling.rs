@@ -11,11 +11,10 @@ use crate::config::yaml::Document;
 use crate::exec::ssh::{Connection, Hop};
 use crate::fetch::{Source, SourceCeiling};
 use crate::inputs::{DeciderInput, Globs, Sandbox};
-use crate::model::error::{Cause, Context, Error, Mistake, Result, bail};
-use crate::model::schema::{Completeness, Declared, Input, conform};
-use crate::model::value::{self, Value};
+use crate::model::{
+    Cause, Completeness, Context, Declared, Error, Input, Mistake, Result, Value, bail, conform, value,
+};
 
-/// One policy file, checked and read.
 pub struct Policy {
     /// The folder that its paths start from.
     pub folder: PathBuf,
@@ -175,7 +174,6 @@ impl Policy {
         if is_allowed { Ok(()) } else { Err(self.denial(what, "plugins.sha256")) }
     }
 
-    /// Checks that `$secretEnv` may read this variable.
     pub fn check_secret_env(&self, name: &str) -> Result<()> {
         if self.rules.secret_env.matches(name) {
             return Ok(());
@@ -183,7 +181,6 @@ impl Policy {
         Err(self.denial(format!("`$secretEnv` to read {name}"), "secretEnv"))
     }
 
-    /// Checks that a connection may use the caller's ssh config.
     pub fn check_ssh_config(&self) -> Result<(), Mistake> {
         if self.rules.ssh.ssh_config {
             return Ok(());

@@ -53,7 +53,6 @@ pub struct PolicySsh {
     pub unconfined: bool,
 }
 
-/// One item of `ssh.hosts`.
 pub enum HostRule {
     /// A range of addresses, and a port or any.
     Range(ipnet::IpNet, Option<u16>),

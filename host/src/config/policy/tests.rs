@@ -8,9 +8,7 @@ use super::Policy;
 use crate::config::yaml::Document;
 use crate::exec::ssh::Connection;
 use crate::inputs::{DeciderInput, RemoteAccess, Sandbox};
-use crate::model::error::{Cause, Error, Result};
-use crate::model::schema::Declared;
-use crate::model::value::Value;
+use crate::model::{Cause, Declared, Error, Result, Value};
 use crate::testing::value;
 
 const FILE: &str = "/operator/policy.yaml";

@@ -6,9 +6,8 @@ use std::io::Read;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::model::error::{Context, Error, Mistake, Result, bail, error, list_mistakes};
-use crate::model::schema::Type;
 use crate::model::value::{Number, Path, Segment, Value};
+use crate::model::{Context, Error, Mistake, Result, Type, bail, error, list_mistakes};
 
 const MAX_FILE_LEN: u64 = 64 << 20;
 /// How many mistakes one error lists. More would bury the first.
@@ -65,7 +64,6 @@ impl Document {
         Ok(Document { file: file.into(), root, digest: crate::model::digest::sha256(bytes), hint })
     }
 
-    /// An error that points at the line of `path`.
     pub fn error(&self, path: &Path, reason: impl Into<String>) -> Error {
         self.blame(path, Error::other(reason))
     }
@@ -134,7 +132,6 @@ impl Node {
         }
     }
 
-    /// The value of a key, if this is a map.
     pub fn get(&self, key: &str) -> Option<&Node> {
         self.entries()?.find_map(|(name, node)| (name == key).then_some(node))
     }
@@ -154,7 +151,6 @@ impl Node {
         matches!(&self.shape, Shape::Plain(text) if is_null(text))
     }
 
-    /// The items, if this is a list.
     pub fn items(&self) -> Option<&[Node]> {
         if let Shape::List(items) = &self.shape { Some(items) } else { None }
     }

@@ -3,7 +3,7 @@
 
 use crate::engine::Engine;
 use crate::engine::planner::step::{Consent, Step};
-use crate::model::error::{Result, bail};
+use crate::model::{Result, bail};
 use crate::output::inert_name;
 
 /// How many resources a question or a refusal names.

@@ -17,11 +17,9 @@ use super::state::{Entry, State};
 use crate::config::yaml::Document;
 use crate::decide::Action;
 use crate::inputs::Running;
-use crate::model::error::{Error, Result};
-use crate::model::value::Value;
+use crate::model::{Error, Result, Value};
 use crate::provider::{Mode, Record};
 
-/// A plan, ready to be applied.
 #[derive(Clone, Copy)]
 pub struct Deployment<'a> {
     pub steps: &'a [Step],
@@ -31,7 +29,6 @@ pub struct Deployment<'a> {
     pub review: Option<&'a SavedPlan>,
 }
 
-/// One pass through a [`Deployment`].
 struct Applier<'a> {
     engine: &'a Engine<'a>,
     deployment: Deployment<'a>,

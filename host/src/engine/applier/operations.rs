@@ -9,8 +9,7 @@ use crate::engine::planner::Planner;
 use crate::engine::planner::conflicts::Doomed;
 use crate::engine::planner::step::Step;
 use crate::engine::state::{Edits, Entry, Labels, Pending, State};
-use crate::model::error::{Context, Result, bail, error};
-use crate::model::value::Value;
+use crate::model::{Context, Result, Value, bail, error};
 use crate::output::inert_name;
 use crate::provider::{
     Applied, ApplyRequest, Decision, Deleted, Failure, Interrupted, Mode, Plan, Precheck, Record, Resource,

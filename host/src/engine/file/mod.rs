@@ -17,9 +17,7 @@ use crate::config::policy::Policy;
 use crate::config::yaml::{Document, Node};
 use crate::inputs::defaults_object;
 use crate::kinds;
-use crate::model::error::{Result, bail, suggest};
-use crate::model::schema::{Completeness, Declared, Field, Type, conform};
-use crate::model::value::{Asset, Content, Path, Value};
+use crate::model::{Asset, Completeness, Content, Declared, Field, Path, Result, Type, Value, bail, conform, suggest};
 use crate::provider::ResourceType;
 
 const DEFAULTS: &str = "defaults";
@@ -40,7 +38,6 @@ pub struct ResourceOptions {
 }
 
 impl ResourceOptions {
-    /// Reads those of the resource `name` from its `node`.
     pub fn read(document: &Document, name: &str, node: &Node) -> Result<ResourceOptions> {
         let option = |field: &Field| {
             (field.name.clone(), node.get(&field.name).map(|node| node.to_value(&field.ty)).unwrap_or_default())
@@ -54,9 +51,7 @@ impl ResourceOptions {
 
 #[derive(Clone)]
 pub struct FileResource {
-    /// Its key under `resources`.
     pub name: String,
-    /// What its `type` names.
     pub ty: Arc<ResourceType>,
     /// Where it is in the file, and where its inputs are.
     pub at: Path,
@@ -65,7 +60,6 @@ pub struct FileResource {
     pub inputs: Value,
     /// The places among them, unknown so far, that take another resource's output.
     pub references: Vec<Reference>,
-    /// Its `aliases` and `protect`.
     pub options: ResourceOptions,
 }
 
@@ -73,9 +67,7 @@ pub struct FileResource {
 pub struct FileHead {
     /// Kept so that a later mistake can be given its line.
     pub document: Document,
-    /// Its checked `defaults`.
     pub defaults: Value,
-    /// The variables that `$secretEnv` names.
     pub secret_names: BTreeSet<String>,
     /// Whether those may be unset.
     pub secrets_may_be_unset: bool,

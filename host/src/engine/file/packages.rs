@@ -9,9 +9,7 @@ use crate::config::policy::Policy;
 use crate::engine::types::{Configured, PACKAGES};
 use crate::inputs::{Deciding, Digest, RemoteAccess};
 use crate::kinds::package::{Definition, Origin, Package, Settings};
-use crate::model::error::Result;
-use crate::model::schema::{Completeness, Declared, Input, Type, conform};
-use crate::model::value::{Path, Value};
+use crate::model::{Completeness, Declared, Input, Path, Result, Type, Value, conform};
 use crate::provider::scope::grants::wholly_readable;
 use crate::support::background::blocking;
 

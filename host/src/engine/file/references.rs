@@ -1,13 +1,12 @@
 //! `{ $output: db.result.port }`, with which a resource takes an output of an earlier one.
 
 use crate::inputs::Naming;
-use crate::model::error::{Mistake, Result, error};
 use crate::model::value::{Path, Secret, Segment, Value};
+use crate::model::{Mistake, Result, error};
 use crate::provider::record::observation::fingerprint_key;
 use crate::provider::{Record, ResourceType};
 
 const OUTPUT_KEY: &str = Secret::OUTPUT;
-/// What a resource's id is called among its outputs.
 const ID: &str = "id";
 
 #[derive(Clone)]
@@ -77,7 +76,6 @@ fn with_marked_leaves(value: &Value, is_secret: bool, source: &str) -> Value {
     if is_secret { Secret::from_source(leaf, source).into() } else { leaf }
 }
 
-/// The names of what a resource of `kind` hands on.
 pub fn output_names(kind: &ResourceType) -> impl Iterator<Item = &str> {
     let declared = kind.schema.outputs.iter();
     let own = kind.schema.inputs.fields.iter().filter(|field| field.is.package_defined || field.name == Naming::NAME);

@@ -11,9 +11,7 @@ use crate::config::policy::Policy;
 use crate::config::yaml::Node;
 use crate::engine::types::PACKAGES;
 use crate::inputs::{DeciderInput, Deciding};
-use crate::model::error::Result;
-use crate::model::schema::{Completeness, Field, Input, Object, conform};
-use crate::model::value::{Path, Value};
+use crate::model::{Completeness, Field, Input, Object, Path, Result, Value, conform};
 
 #[derive(Default)]
 pub struct Safeguards {
@@ -25,7 +23,6 @@ pub struct Safeguards {
 }
 
 impl Safeguards {
-    /// Reads them from the file at `path`.
     pub fn read(path: &std::path::Path, policies: &[Policy]) -> Result<Safeguards> {
         let advice =
             "`destroy` reads the file for `protect` and guards. Mend it, or move it away to go by the state alone";
@@ -63,7 +60,6 @@ impl Safeguards {
         Ok(all)
     }
 
-    /// Whether the file protects the resource `name`.
     pub fn protects(&self, name: &str) -> bool {
         self.resources.get(name).is_some_and(|(protect, _)| *protect)
     }

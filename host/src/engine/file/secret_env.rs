@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use crate::config::policy::Policy;
 use crate::config::yaml::Document;
 use crate::engine::withheld;
-use crate::model::error::{Result, bail, error};
-use crate::model::value::{Path, Secret, Value};
+use crate::model::{Path, Result, Secret, Value, bail, error};
 use crate::output::print;
 
 /// The key of a map that stands for the secret in a variable.
@@ -15,7 +14,6 @@ pub const SECRET_KEY: &str = "$secretEnv";
 /// Reads the secrets of one file, as far as the policies allow.
 pub struct SecretReader<'a> {
     pub document: &'a Document,
-    /// These bound which variables are read.
     pub policies: &'a [Policy],
     /// Takes the name of each variable that is read.
     pub names: &'a mut BTreeSet<String>,

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::engine::file::{ResourceFile, ResourceOptions, resource_path};
 use crate::engine::state::{Entry, State};
-use crate::model::error::Result;
+use crate::model::Result;
 
 /// Gives the state's entries the names of the resources whose `aliases` have theirs. Returns each old name by the new.
 pub fn follow(state: &mut State, file: &ResourceFile) -> Result<HashMap<String, String>> {

@@ -7,7 +7,7 @@ use super::step::Step;
 use crate::config::yaml::Document;
 use crate::decide::Action;
 use crate::engine::file::resource_path;
-use crate::model::error::Result;
+use crate::model::Result;
 use crate::provider::{IdentityIndex, Plan, PlanRequest, Precheck, Replaces, Sameness};
 
 /// The entries that have a `delete` and are on their way out, found by their things.
@@ -67,7 +67,6 @@ impl Doomed {
         Ok(doomed)
     }
 
-    /// Notes that the run has come to `step`.
     pub fn pass(&mut self, step: &Step) {
         step.reverts.or(step.predecessor()).map(|id| self.standing.remove(&id));
     }

@@ -5,8 +5,7 @@ use std::collections::HashSet;
 use super::Planner;
 use super::step::{Consent, Step, Work};
 use crate::engine::state::Entry;
-use crate::model::error::{Context, Result, bail};
-use crate::model::value::Value;
+use crate::model::{Context, Result, Value, bail};
 use crate::provider::{DeleteRequest, Plan, PlanRequest, Resource};
 
 impl Planner<'_> {

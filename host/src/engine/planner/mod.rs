@@ -19,7 +19,7 @@ use super::file::ResourceFile;
 use super::file::references::Reference;
 use super::state::State;
 use super::{Engine, recovery};
-use crate::model::error::{Result, bail};
+use crate::model::{Result, bail};
 use crate::provider::Record;
 
 #[derive(Clone, Copy)]

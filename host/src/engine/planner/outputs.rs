@@ -13,8 +13,7 @@ use crate::engine::state::codec::sealing::KEY_ADVICE;
 use crate::engine::state::{Entry, State};
 use crate::engine::withheld::STATE_KEY;
 use crate::inputs::SecretOutputs;
-use crate::model::error::{Result, suggest};
-use crate::model::value::{Path, Value};
+use crate::model::{Path, Result, Value, suggest};
 use crate::output::print;
 use crate::provider::record::missing::MissingValue;
 use crate::provider::{ApplyRequest, Mode};
@@ -27,7 +26,6 @@ pub struct ResolvedOutputs {
     pub is_open: bool,
 }
 
-/// What each resource hands on, by its name.
 pub type Handovers = HashMap<String, ResolvedOutputs>;
 
 impl ResolvedOutputs {
@@ -51,7 +49,6 @@ impl ResolvedOutputs {
     }
 }
 
-/// The inputs of `wanted`, with the outputs that the state has now.
 pub fn inputs_now(engine: &Engine<'_>, state: &State, document: &Document, wanted: &FileResource) -> Result<Value> {
     let mut handed = Handovers::new();
     for Reference { output, .. } in &wanted.references {
@@ -105,7 +102,6 @@ pub fn check_references(engine: &Engine<'_>, ResourceFile { document, resources,
     Ok(())
 }
 
-/// The inputs of `wanted`, with the outputs that it takes.
 pub fn wired_inputs(
     engine: &Engine<'_>,
     document: &Document,

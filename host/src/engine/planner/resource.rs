@@ -10,8 +10,7 @@ use crate::engine::state::Entry;
 use crate::engine::types::ReplaceReason;
 use crate::inputs::Running;
 use crate::kinds::Watching;
-use crate::model::error::{Context, Result};
-use crate::model::value::{Change, Path, Value};
+use crate::model::{Change, Context, Path, Result, Value};
 use crate::provider::{
     CheckRequest, Decision, Interrupted, NameSource, Plan, PlanRequest, Replaces, Resource, UpdateRequest,
 };
@@ -21,7 +20,6 @@ struct Planning<'a> {
     planner: Planner<'a>,
     document: &'a Document,
     wanted: &'a FileResource,
-    /// Its inputs, with the outputs that it takes.
     given: &'a Value,
     /// Whether an earlier step may still write its files.
     awaits_files: bool,

@@ -13,8 +13,7 @@ use super::step::{Step, file_inputs};
 use crate::decide::Action;
 use crate::engine::options::RunOptions;
 use crate::model::digest::sha256;
-use crate::model::error::{Context, Result, bail, error};
-use crate::model::value::{Secrecy, Value};
+use crate::model::{Context, Result, Secrecy, Value, bail, error};
 
 const VERSION: u32 = 1;
 /// What to do about a plan that no longer holds.
@@ -28,7 +27,6 @@ pub type Basis = BTreeMap<String, String>;
 pub struct SavedPlan {
     version: u32,
     basis: Basis,
-    /// The digest of each plugin that was loaded.
     plugins: BTreeSet<String>,
     #[serde(rename = "choices")]
     pub options: RunOptions,
@@ -83,7 +81,6 @@ fn deletes_among(steps: &[Step]) -> BTreeSet<String> {
 }
 
 impl SavedPlan {
-    /// The record of these `steps`.
     pub fn of(basis: Basis, plugins: Vec<String>, options: RunOptions, steps: &[Step]) -> SavedPlan {
         let reviewed = steps.iter().filter_map(|step| Some((step.name.clone(), ReviewedStep::of(step)?))).collect();
         SavedPlan {

@@ -5,9 +5,7 @@ use std::sync::Arc;
 use crate::decide::{Action, Verdict};
 use crate::engine::file::FileResource;
 use crate::engine::types::ReplaceReason;
-use crate::model::error::{Context, Result};
-use crate::model::schema::Type;
-use crate::model::value::{Change, Value};
+use crate::model::{Change, Context, Result, Type, Value};
 use crate::provider::{Decision, Outline, Plan, ResourceType};
 
 /// What will be done about one resource. Entries of the state are known by their numbers.
@@ -38,7 +36,6 @@ pub struct Step {
 /// How far a step needs the user's word.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Consent {
-    /// It runs no `delete`.
     NotNeeded,
     /// The file or the command asks for its `delete`. A user at a terminal is asked all the same.
     Implied,
@@ -58,7 +55,6 @@ pub enum Work {
 /// A resource that had this one's place in the file, and that it can't carry on.
 pub struct Displaced {
     pub id: usize,
-    /// Whether it is deleted before the new one is created.
     pub goes_first: bool,
     pub reason: ReplaceReason,
     pub refusal: Option<Verdict>,

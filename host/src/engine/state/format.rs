@@ -81,7 +81,6 @@ pub struct Pending {
     /// Whether the step is about a replaced entry of that name.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub replaced: bool,
-    /// For a create, the entry of what it may leave.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub attempt: Option<Entry>,
 }
@@ -93,7 +92,6 @@ pub struct Snapshot<E> {
     pub version: u32,
     /// How many edits it has had.
     pub serial: u64,
-    /// The name of the file of resources that this state belongs to.
     #[serde(default)]
     pub file: String,
     /// That file's path from the root of its repository, if it is in one.

@@ -27,10 +27,9 @@ use self::store::files::{JOURNAL, SNAPSHOT};
 pub use self::store::location::{Location, holds_a_state};
 use self::store::lock::Lock;
 use super::withheld::STATE_KEY;
-use crate::model::error::{Error, Result, bail, error};
+use crate::model::{Error, Result, bail, error};
 use crate::provider::Interrupted;
 
-/// The size of state from which steps go to the journal.
 const JOURNAL_FROM_LEN: usize = 64 << 10;
 
 /// Entries to store, and with `None` to remove, by their number.
@@ -117,7 +116,6 @@ impl State {
         Ok(())
     }
 
-    /// Each entry, with its number.
     pub fn all(&self) -> impl DoubleEndedIterator<Item = (usize, &Entry)> {
         self.entries.iter().map(|(id, entry)| (*id, entry))
     }
@@ -242,7 +240,6 @@ impl State {
         }
     }
 
-    /// The lock's file, for the processes that are to hold it too.
     pub fn lock_file(&self) -> Result<Option<std::fs::File>> {
         Ok(self.store.lock().map(Lock::share).transpose()?)
     }

@@ -5,7 +5,7 @@ use super::store::files::StateFiles;
 use super::store::location::Location;
 use super::{Entry, State};
 use crate::model::digest::random_hex;
-use crate::model::error::{Error, Result, error};
+use crate::model::{Error, Result, error};
 
 impl State {
     /// Whether `other` knows nothing that this state doesn't: it is empty, the same, or an earlier edition.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 use super::State;
-use crate::model::error::{Result, bail};
+use crate::model::{Result, bail};
 
 /// The stack of every run.
 pub const DEFAULT_STACK: &str = "default";
@@ -16,12 +16,10 @@ pub struct StateOwner {
     pub file: String,
     /// Its path from the root of its repository, if it is in one.
     pub path: Option<String>,
-    /// The stack, if the state says.
     pub stack: Option<String>,
 }
 
 impl StateOwner {
-    /// The file `name` in the real folder `project`.
     pub fn of(project: &Path, name: &str) -> StateOwner {
         let root = project.ancestors().find(|folder| folder.join(".git").exists());
         let inside = root.and_then(|root| project.strip_prefix(root).ok());
@@ -29,7 +27,6 @@ impl StateOwner {
         StateOwner { file: name.into(), path, stack: Some(DEFAULT_STACK.into()) }
     }
 
-    /// Whether `other` is this one, by all that both say.
     fn may_be(&self, other: &StateOwner) -> bool {
         let agree = |own: &Option<String>, its: &Option<String>| own.is_none() || its.is_none() || own == its;
         (self.file.is_empty() || self.file == other.file)

@@ -18,9 +18,7 @@ use crate::engine::state::codec::RecordCodec;
 use crate::engine::types::{StoredPackages, Types};
 use crate::engine::{Engine, frontend_options, recovery};
 use crate::inputs::Deciding;
-use crate::model::error::{Cause, Loss, Result};
-use crate::model::schema::{Declared, Field, Schema, Type};
-use crate::model::value::Value;
+use crate::model::{Cause, Declared, Field, Loss, Result, Schema, Type, Value};
 use crate::output::Message;
 use crate::provider::{
     Abilities, Config, DeleteTarget, Kind, Pass, Provider, Record, Registry, ResourceType, Scope, Traits, async_trait,

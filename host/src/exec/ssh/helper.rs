@@ -1,6 +1,6 @@
 //! Finds the helper for a host: the supervisor, built as a static program for its processor.
 
-use crate::model::error::{Result, bail, error};
+use crate::model::{Result, bail, error};
 
 /// The advice that ends each message about a host on which the sandbox can't be set up.
 pub const OPT_OUT: &str = "To run it unconfined, set `sandbox: {enabled: false}`";

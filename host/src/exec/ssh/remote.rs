@@ -4,7 +4,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::config::connection::Connection;
 use super::connect::pool::Pool;
-use crate::model::error::{Cause, Error, Loss};
+use crate::model::{Cause, Error, Loss};
 use crate::output::Log;
 
 /// A host to work on, with all that the work needs.
@@ -13,7 +13,6 @@ pub struct Remote<'a> {
     pub pool: &'a Pool,
     /// How to reach the host, and as whom.
     pub connection: &'a Connection,
-    /// Whether to work as root, through `sudo`.
     pub sudo: bool,
     /// Fires when the work must end.
     pub stop: &'a CancellationToken,

@@ -9,7 +9,7 @@ use russh::{ChannelMsg, ChannelWriteHalf, Pty};
 
 use super::connect::pool::SessionChannel;
 use super::remote::Remote;
-use crate::model::error::{Result, bail, error};
+use crate::model::{Result, bail, error};
 
 /// What a new shell prints, with its process id, once it can take a script.
 const READY: &str = "wasmcmd-ready";
@@ -38,7 +38,6 @@ pub fn printf(bytes: &[u8]) -> String {
 /// A running `sh` on the host, which reads scripts from its stdin.
 pub struct RemoteShell {
     pub session: SessionChannel,
-    /// Its process id on the host, by which its descendants are found.
     pub process_id: u32,
 }
 

@@ -267,7 +267,7 @@ pub struct RunArgs {
     #[arg(long, value_name = "HOST:PORT")]
     pub network: Vec<String>,
     /// A Unix socket to connect to
-    #[arg(long, alias = "socket", value_name = "PATH")]
+    #[arg(long, value_name = "PATH")]
     pub sockets: Vec<String>,
     /// A path to hold back from every grant
     #[arg(long, value_name = "PATH")]

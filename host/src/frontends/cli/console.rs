@@ -35,7 +35,6 @@ macro_rules! say {
 
 pub(super) use say;
 
-/// Prints a warning, always on stderr.
 pub fn warn(text: impl std::fmt::Display) {
     Console(Outlet::Stderr).line(format!("{YELLOW}warning:{YELLOW:#} {text}"));
 }
@@ -55,7 +54,6 @@ impl Console {
         is_terminal && std::env::var_os("NO_COLOR").is_none() && std::env::var("TERM").is_ok_and(|term| term != "dumb")
     }
 
-    /// Runs `work`, showing its log under `name`.
     pub async fn follow<T>(self, name: &str, work: impl AsyncFnOnce(Log) -> T) -> T {
         let (log, messages) = Log::open();
         tokio::join!(work(log), self.show(name, messages)).0

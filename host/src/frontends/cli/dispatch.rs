@@ -19,7 +19,7 @@ use crate::frontends::pulumi::schema::{OWN_PACKAGE, PulumiPackage};
 use crate::inputs::{defaults_object, provider_object};
 use crate::kinds;
 use crate::kinds::package::{Settings, declarations, editor_schema};
-use crate::model::error::Result;
+use crate::model::Result;
 use crate::model::schema::{Declared, Role, json_schema};
 use crate::output::print::{self, Outlet};
 

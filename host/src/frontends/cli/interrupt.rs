@@ -2,7 +2,7 @@
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::model::error::{Result, bail};
+use crate::model::{Result, bail};
 
 /// Runs quick `work` that takes a lock to its end, so that no signal leaves a bucket locked.
 pub async fn uninterrupted<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {

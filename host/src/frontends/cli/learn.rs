@@ -2,7 +2,7 @@
 
 use super::console::{self, Console};
 use crate::config::policy::Policy;
-use crate::model::error::Result;
+use crate::model::Result;
 use crate::output::learned_grants::LearnedGrants;
 use crate::output::print::Outlet;
 use crate::provider::Services;

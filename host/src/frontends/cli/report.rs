@@ -34,7 +34,6 @@ impl Report {
         Report { console, json, refreshed_into, refreshed: Cell::default(), warned_of: RefCell::default() }
     }
 
-    /// Edits the JSON document, if there is one.
     pub fn edit(&self, edit: impl FnOnce(&mut Json)) {
         if let Some(json) = &self.json {
             edit(&mut json.borrow_mut());

@@ -7,7 +7,7 @@ use super::proto::property_diff::Kind;
 use super::proto::{DiffResponse, PropertyDiff};
 use crate::decide::Action;
 use crate::inputs::{Deciding, Observations};
-use crate::model::value::{Change, Path, Value};
+use crate::model::{Change, Path, Value};
 use crate::provider::{Decision, Plan, Record};
 
 pub fn of(plan: &Plan, decision: &Decision, old: &Record) -> DiffResponse {

@@ -15,9 +15,8 @@ use crate::inputs::{
     provider_object,
 };
 use crate::kinds;
-use crate::model::error::{Cause, Error};
 use crate::model::schema::{Field, Object, Schema, Type, without_filled_lists};
-use crate::model::value::Value;
+use crate::model::{Cause, Error, Value};
 use crate::provider::{Config, FrontendOptions, Record, Resource, ResourceType};
 
 /// The keys of the provider's configuration that apply under the name `command`.
@@ -25,7 +24,6 @@ const UPSTREAM_CONFIG: [&str; 5] =
     [Deciding::DIFF, Running::SANDBOX, Attempts::TIMEOUT, ProviderSettings::POLICY, ProviderSettings::TRIGGERS];
 /// The one resource that pulumi-command replaces at any change.
 const ALWAYS_REPLACED: &str = "remote:CopyFile";
-/// How much of a failed script an error quotes.
 const MAX_SCRIPT_QUOTED: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,7 +35,6 @@ pub enum Dialect {
 }
 
 impl Dialect {
-    /// The dialect of a provider that was started as `program`.
     pub fn of_program(program: &str) -> Dialect {
         if program.ends_with("pulumi-resource-command") { Dialect::Upstream } else { Dialect::Native }
     }

@@ -4,7 +4,7 @@ use prost::Message;
 use tonic::{Code, Status};
 
 use super::proto::{ErrorResourceInitFailed, Struct};
-use crate::model::error::Error;
+use crate::model::Error;
 use crate::output::print;
 
 /// The longest error that is sent. It travels in a header, whose size the engine limits.

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::model::value::{Change, Value};
+use crate::model::{Change, Value};
 use crate::provider::{Plan, Predecessor, credentials_in};
 
 /// What was last asked about a resource. Nothing else tells the engine's three kinds of Diff apart.

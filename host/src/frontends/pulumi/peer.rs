@@ -37,7 +37,6 @@ mod linux {
     /// The cookie with which a `sock_diag` request matches a socket by its addresses alone.
     const ANY_COOKIE: [u8; 8] = [0xff; 8];
 
-    /// The owner and inode of the connection's other socket.
     pub fn far_socket(stream: &super::TcpStream) -> Option<(u32, u64)> {
         let (SocketAddr::V4(far), SocketAddr::V4(near)) = (stream.peer_addr().ok()?, stream.local_addr().ok()?) else {
             return None;
@@ -121,7 +120,6 @@ mod linux {
             && status(process, "Name:").is_some_and(|name| name != wasmcmd_sandbox::SUPERVISOR_NAME)
     }
 
-    /// One value from a process's `status` file.
     fn status(process: &str, key: &str) -> Option<String> {
         let text = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
         text.lines().find_map(|line| Some(line.strip_prefix(key)?.trim().to_string()))

@@ -10,9 +10,7 @@ use super::memory::Memory;
 use super::proto::Struct;
 use super::wire;
 use crate::kinds::package::Package;
-use crate::model::error::{Result, bail, error};
-use crate::model::schema::Role;
-use crate::model::value::Value;
+use crate::model::{Result, Role, Value, bail, error};
 use crate::output::Log;
 use crate::provider::{Provider, Resource, Services, Subject};
 use crate::support::background::lock;
@@ -28,7 +26,6 @@ pub struct Process {
     pub package: Mutex<Option<Arc<Package>>>,
     /// `None` until the engine has called Configure.
     pub provider: Mutex<Option<Arc<Provider>>>,
-    /// Whether the engine takes values that are marked secret.
     pub accepts_secrets: AtomicBool,
     pub memory: Mutex<Memory>,
     /// Each call in progress holds it for reading, so that shutting down can wait for them.

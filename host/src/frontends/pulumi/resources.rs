@@ -12,8 +12,7 @@ use super::proto::*;
 use super::{detailed_diff, failure, wire};
 use crate::decide::Action;
 use crate::model::digest::{random_hex, sha256};
-use crate::model::error::{Mistake, Result, bail, error};
-use crate::model::value::{Path, Secrecy, Value};
+use crate::model::{Mistake, Path, Result, Secrecy, Value, bail, error};
 use crate::output::print;
 use crate::provider::{
     self, Applied, ApplyRequest, Deleted, Failure, ImportRequest, Mode, NameSource, Plan, PlanRequest, Provider,
@@ -260,7 +259,6 @@ pub fn check_failures(mistakes: &[Mistake]) -> Vec<CheckFailure> {
         .collect()
 }
 
-/// Parses a request's `ignoreChanges`.
 pub fn ignored_paths(paths: &[String]) -> Result<Vec<Path>> {
     paths.iter().map(|path| path.parse().map_err(|cause| error!("ignoreChanges: {cause}"))).collect()
 }

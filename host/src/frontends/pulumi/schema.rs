@@ -3,9 +3,8 @@
 use serde_json::{Value as Json, json};
 
 use crate::kinds::package::Package;
-use crate::model::error::Result;
 use crate::model::schema::declaration::{Field, Object, Role, Schema, Type};
-use crate::model::value::{Secrecy, Value};
+use crate::model::{Result, Secrecy, Value};
 
 pub struct PulumiPackage<'a> {
     /// The first part of each of its tokens.

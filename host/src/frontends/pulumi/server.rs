@@ -12,7 +12,7 @@ use super::dialect::Dialect;
 use super::peer;
 use super::process::Process;
 use super::proto::resource_provider_server::ResourceProviderServer;
-use crate::model::error::Result;
+use crate::model::Result;
 use crate::output::learned_grants::LearnedGrants;
 use crate::provider::Services;
 

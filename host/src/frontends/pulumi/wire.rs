@@ -2,8 +2,8 @@
 
 use super::proto::value::Kind;
 use super::proto::{self, Struct};
-use crate::model::error::{Result, bail};
 use crate::model::value::{Asset, Content, MAX_DEPTH, Value};
+use crate::model::{Result, bail};
 
 /// A map with this key is a secret, an asset or the like.
 pub const SIGNATURE_KEY: &str = "4dabf18193072939515e22adb298388d";

@@ -5,7 +5,7 @@ use std::path::Path;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use crate::inputs::Globs;
-use crate::model::error::Result;
+use crate::model::Result;
 
 /// Globs of which the last to match decides, and `!` excludes.
 pub struct FileFilter(Vec<FilterRule>);
@@ -19,17 +19,14 @@ struct FilterRule {
 }
 
 impl FileFilter {
-    /// The filter of `watch`.
     pub fn new(patterns: &Globs) -> Result<FileFilter> {
         FileFilter::spelled(patterns, |pattern| vec![pattern.into()])
     }
 
-    /// The filter of `assetPaths` and `archivePaths`.
     pub fn for_artifacts(patterns: &Globs) -> Result<FileFilter> {
         FileFilter::spelled(patterns, crossing_anywhere)
     }
 
-    /// `spell` turns one pattern into the globs that together mean it.
     fn spelled(patterns: &Globs, spell: fn(&str) -> Vec<String>) -> Result<FileFilter> {
         let rule = |written: &str| {
             let includes = !written.starts_with('!');
@@ -44,7 +41,6 @@ impl FileFilter {
         patterns.iter().map(rule).collect::<Result<_>>().map(FileFilter)
     }
 
-    /// Whether the file at `path` is taken in.
     pub fn includes(&self, path: &Path) -> bool {
         self.0.iter().rev().find(|rule| rule.files.is_match(path)).is_some_and(|rule| rule.includes)
     }

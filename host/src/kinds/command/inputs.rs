@@ -6,10 +6,8 @@ use crate::inputs::{
     Deciding, Globs, Naming, Observations, RemoteAccess, Running, Scripts, SecretOutputs, Shell, Stability, Streams,
     Terminal,
 };
-use crate::model::schema::{Declared, Field, Marked, Schema, Type};
-use crate::model::value::Asset;
+use crate::model::{Asset, Declared, Field, Marked, Schema, Type};
 
-/// The token of the resource that runs on this machine.
 pub const LOCAL: &str = "local:Command";
 pub const RUN: &str = "local:run";
 
@@ -64,7 +62,6 @@ fn resource_inputs() -> Vec<Field> {
     .concat()
 }
 
-/// The schema of `local:Command`.
 pub fn local_schema() -> Schema {
     Schema::resource(
         LOCAL,
@@ -74,7 +71,6 @@ pub fn local_schema() -> Schema {
     )
 }
 
-/// The schema of `remote:Command`.
 pub fn remote_schema() -> Schema {
     Schema::resource(
         "remote:Command",
@@ -84,7 +80,6 @@ pub fn remote_schema() -> Schema {
     )
 }
 
-/// The schema of `local:run`.
 pub fn function_schema() -> Schema {
     Schema::function(
         RUN,

@@ -12,7 +12,7 @@ pub use self::filter::FileFilter;
 pub use self::inputs::{LOCAL, RUN, Watching};
 use self::steps::{Commands, RunFunction};
 use crate::inputs::Streams;
-use crate::model::value::Value;
+use crate::model::Value;
 use crate::provider::{ResourceType, Traits};
 
 pub fn types() -> [ResourceType; 3] {

@@ -3,9 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use crate::inputs::{Naming, Running, Scripts, Shell, Streams};
-use crate::model::error::{Result, bail};
-use crate::model::schema::Marked;
-use crate::model::value::Value;
+use crate::model::{Marked, Result, Value, bail};
 use crate::provider::identify::target_of_script;
 use crate::provider::record::missing::MissingValue;
 use crate::provider::script::missing::{self, MissingInput, names_in_state_file};
@@ -14,7 +12,6 @@ use crate::provider::{DeleteTarget, Record, Scope, ScriptText};
 
 const OUTPUTS: [&str; 3] = [Streams::STDOUT, Streams::STDERR, Streams::RESULT];
 
-/// What the `delete` of `record` acts on.
 pub fn delete_target(scope: &Scope<'_>, record: &Record) -> DeleteTarget {
     let Scripts { delete, .. } = scope.read(&record.inputs);
     let inputs = &record.inputs;
@@ -60,7 +57,6 @@ fn names_output(text: &ScriptText, key: &str) -> bool {
         || names_in_state_file(text, key)
 }
 
-/// Whether the `delete` among these `inputs` takes the output `key`.
 pub fn delete_names(scope: &Scope<'_>, inputs: &Value, key: &str) -> bool {
     let Scripts { delete, .. } = scope.read(inputs);
     !scope.options.deletes_blindly && names_output(&ScriptText::of(scope, inputs, &delete), key)

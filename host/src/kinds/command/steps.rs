@@ -5,8 +5,7 @@ use super::inputs::{ArtifactPaths, Artifacts, FunctionScript, Watching};
 use super::recorded::{self, delete_names, refuse_missing};
 use crate::decide::Verdict;
 use crate::inputs::{Observations, Scripts, Streams};
-use crate::model::error::{Cause, Error, Mistake, Result};
-use crate::model::value::Value;
+use crate::model::{Cause, Error, Mistake, Result, Value};
 use crate::provider::record::observation;
 use crate::provider::script::{Invocation, Operation, WrittenId, check_total_len, chosen_updates, execute};
 use crate::provider::{Abilities, DeleteTarget, Kind, Lookup, Pass, Record, Scope, ScriptText, async_trait};
@@ -135,7 +134,6 @@ impl Kind for Commands {
     }
 }
 
-/// The function `local:run`.
 pub struct RunFunction;
 
 #[async_trait]

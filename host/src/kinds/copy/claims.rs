@@ -11,7 +11,7 @@ use super::files::{self, Files};
 use super::manifest::Manifest;
 use super::tree::{folders_above, join, split};
 use crate::exec::ssh::Remote;
-use crate::model::error::Result;
+use crate::model::Result;
 use crate::provider::identify::note_writing;
 use crate::provider::{LiveResource, Machine, Record, Sameness, Scope};
 

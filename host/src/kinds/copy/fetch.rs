@@ -17,14 +17,11 @@ use super::tree::join;
 use crate::decide::{Action, ClassifiedChange, Verdict, Visibility};
 use crate::exec::ssh::Remote;
 use crate::inputs::Observations;
-use crate::model::error::{Context, Mistake, Result, bail, error};
-use crate::model::schema::Declared;
-use crate::model::value::{self, Change, Value};
+use crate::model::{Change, Context, Declared, Mistake, Result, Value, bail, error, value};
 use crate::provider::scope::attempt::retrying;
 use crate::provider::scope::grants;
 use crate::provider::{Abilities, DeleteTarget, Kind, Machine, Pass, Record, Scope, async_trait};
 
-/// The kind `remote:CopyFromRemote`.
 pub struct Fetches;
 
 struct LocalTarget {
@@ -149,7 +146,6 @@ impl LocalTarget {
         self.path.parent().unwrap_or(&self.path)
     }
 
-    /// A path of `copied` as one of this machine.
     fn whole(&self, path: &str) -> PathBuf {
         self.parent().join(path)
     }

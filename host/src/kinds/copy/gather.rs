@@ -12,8 +12,7 @@ use super::tree::{FileData, Item, Tree, folders_above, join};
 use crate::config::policy::Policy;
 use crate::fetch::fetch_file;
 use crate::model::digest::sha256;
-use crate::model::error::{Context, Result, bail, error};
-use crate::model::value::{Asset, Content};
+use crate::model::{Asset, Content, Context, Result, bail, error};
 use crate::provider::Scope;
 use crate::provider::scope::grants;
 use crate::support::background::blocking;
@@ -33,7 +32,6 @@ enum AssetOrigin {
     Members,
 }
 
-/// What each URL of an asset held.
 type Downloads = BTreeMap<String, Arc<NamedTempFile>>;
 
 /// Checks, without reading anything, that each part of the asset may be read and stays inside.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::inputs::{Attempts, Deciding, RemoteAccess};
 use crate::model::schema::{Declared, Field, Given, Input, Marked, Schema, Type};
-use crate::model::value::{Asset, Value};
+use crate::model::{Asset, Value};
 
 /// What `CopyToRemote` sends.
 #[derive(Declared)]
@@ -120,19 +120,16 @@ fn schema(token: &str, doc: &str, source: Vec<Field>) -> Schema {
     Schema::resource(token, doc, inputs([source, Placement::fields()].concat()), CopyOutputs::fields())
 }
 
-/// The schema of `remote:CopyFromRemote`.
 pub fn fetch_schema() -> Schema {
     let doc = "Fetches a file or a folder from a host over SSH.";
     let outputs = [FetchOutputs::fields(), CopyOutputs::fields()];
     Schema::resource("remote:CopyFromRemote", doc, inputs(FetchPaths::fields()), outputs.concat())
 }
 
-/// The schema of `remote:CopyToRemote`.
 pub fn asset_schema() -> Schema {
     schema("remote:CopyToRemote", "Copies an asset or an archive to a host over SSH.", AssetSource::fields())
 }
 
-/// The schema of `remote:CopyFile`.
 pub fn file_schema() -> Schema {
     schema("remote:CopyFile", "Copies one file to a host over SSH, to exactly `remotePath`.", FileSource::fields())
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::tree::{SHARED_WRITING, folders_above};
-use crate::model::value::Value;
+use crate::model::Value;
 
 #[derive(Clone, PartialEq)]
 pub enum EntryContent {
@@ -69,7 +69,6 @@ pub fn to_value(manifest: &Manifest) -> Value {
     manifest.iter().map(|(path, entry)| (path, line(entry).into())).collect()
 }
 
-/// Reads what [`to_value`] wrote.
 pub fn parse(copied: &BTreeMap<String, String>) -> Manifest {
     let entry = |line: &str| {
         let (ownership, rest) = line.split_once(' ')?;
@@ -86,7 +85,6 @@ pub fn parse(copied: &BTreeMap<String, String>) -> Manifest {
     copied.iter().filter_map(|(path, line)| Some((path.clone(), entry(line)?))).collect()
 }
 
-/// Whether this resource put `path` there.
 pub fn is_own(manifest: &Manifest, path: &str) -> bool {
     manifest.get(path).is_some_and(|(ownership, _)| *ownership != Ownership::Found)
 }
@@ -105,7 +103,6 @@ pub fn left_behind(previous: &Manifest, current: &Manifest) -> Manifest {
     left.map(|(path, (_, held))| (path.clone(), (Ownership::Left, held.clone()))).collect()
 }
 
-/// Whether `manifest` has a path beneath `folder`.
 pub fn has_anything_in(manifest: &Manifest, folder: &str) -> bool {
     let prefix = format!("{folder}/");
     manifest.range(prefix.clone()..).next().is_some_and(|(path, _)| path.starts_with(&prefix))

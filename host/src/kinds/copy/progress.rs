@@ -4,8 +4,8 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use crate::exec::ssh::Remote;
-use crate::model::error::{Result, bail};
 use crate::model::schema::units::show_size;
+use crate::model::{Result, bail};
 use crate::support::background::lock;
 
 const INTERVAL: Duration = Duration::from_secs(2);
@@ -20,7 +20,6 @@ pub struct Progress<'a> {
 }
 
 impl<'a> Progress<'a> {
-    /// For a transfer of `total` bytes, to or from `remote`.
     pub fn new(remote: Remote<'a>, verb: &'static str, total: u64) -> Self {
         Progress { remote, verb, total, done: Mutex::new((0, Instant::now())) }
     }

@@ -9,10 +9,9 @@ use super::spool::Spool;
 use super::survey::{self, of_kind};
 use super::tree::{FileData, Item, Tree, folders_above, folders_up_from, join, split};
 use crate::exec::ssh::{FileInfo, FileKind, Remote};
-use crate::model::error::{Context, Result, bail, error};
 use crate::model::schema::units::show_size;
+use crate::model::{Context, Result, bail, error};
 
-/// The longest file that becomes the output `content`.
 const MAX_CONTENT_LEN: usize = 1 << 20;
 /// The bits of a mode that are fetched. A host must not leave a set-id program here.
 const PLAIN_BITS: u32 = 0o777;
@@ -94,7 +93,6 @@ impl<'a> RemoteTree<'a> {
         self.entries.keys().map(landed).collect()
     }
 
-    /// Fetches the files, except for those that `local` has already at `top`.
     pub async fn fetch(&self, remote: Remote<'_>, local: &LocalFiles, top: &str) -> Result<Tree> {
         let on_host = |beneath: &String| join(self.path, beneath);
         let mut data = self.unchanged(local, top).await?;

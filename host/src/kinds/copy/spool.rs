@@ -32,7 +32,6 @@ impl Spool {
         Ok(Spool { writer, len: 0, extents: vec![Vec::new(); count], alone })
     }
 
-    /// Adds the next bytes of the file at `place`.
     pub fn add(&mut self, place: usize, bytes: &[u8]) -> io::Result<()> {
         if let Some(own) = self.alone.get_mut(&place) {
             return own.write_all(bytes);

@@ -13,9 +13,7 @@ use super::tree::Item;
 use crate::decide::Verdict;
 use crate::exec::ssh::Remote;
 use crate::model::digest::sha256;
-use crate::model::error::{Mistake, Result, bail, error};
-use crate::model::schema::Declared;
-use crate::model::value::{self, Asset, Content, Value};
+use crate::model::{Asset, Content, Declared, Mistake, Result, Value, bail, error, value};
 use crate::provider::identify::machine;
 use crate::provider::scope::attempt::retrying;
 use crate::provider::{Abilities, DeleteTarget, Kind, Pass, Record, Scope, async_trait};
@@ -128,7 +126,6 @@ impl Kind for Copies {
 }
 
 impl Copies {
-    /// What is to be sent, once that is known.
     fn source(self, inputs: &Value) -> Option<Asset> {
         match self {
             Copies::Asset => AssetSource::from_value(inputs).source.expose().clone(),

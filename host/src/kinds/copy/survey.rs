@@ -11,19 +11,17 @@ use super::spool::Spool;
 use super::tree::{FileData, join};
 use crate::exec::ssh::{FileInfo, FileKind, MAX_PATH_LEN};
 use crate::model::digest::Sha256;
-use crate::model::error::{Context, Error, Result, bail, error};
+use crate::model::{Context, Error, Result, bail, error};
 use crate::support::background::blocking;
 use crate::support::folder::MAX_FOLDER_DEPTH;
 
 /// How many pieces may wait between those who read, count and store them.
 const PIECES_AHEAD: usize = 64;
 
-/// The error for a path that is [`FileKind::Hidden`].
 pub fn hidden(path: &str) -> Error {
     error!("can't look at {path}: permission denied. Give this user the right to, or on a host set `sudo: true`")
 }
 
-/// The paths in `listing` of one kind.
 pub fn of_kind<'l>(listing: impl IntoIterator<Item = (&'l String, &'l FileInfo)>, kind: FileKind) -> Vec<String> {
     listing.into_iter().filter(|(_, found)| found.kind == kind).map(|(path, _)| path.clone()).collect()
 }

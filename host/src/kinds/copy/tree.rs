@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::spool::Spooled;
+use crate::model::Result;
 use crate::model::digest::{sha256, sha256_of};
-use crate::model::error::Result;
 use crate::support::folder::Folder;
 
 /// The bits of a mode that let group and others write.
@@ -28,7 +28,6 @@ pub enum FileData {
 
 #[derive(Clone)]
 pub enum Item {
-    /// A file, with its length and its permission bits.
     File {
         data: FileData,
         len: u64,
@@ -80,7 +79,6 @@ impl Tree {
         matches!(self.top(), Some(Item::Folder(_)))
     }
 
-    /// Gives every file this mode, if there is one.
     pub fn set_modes(&mut self, given: Option<u32>) {
         for item in self.items.values_mut() {
             if let Item::File { mode, .. } = item {

@@ -5,9 +5,10 @@ use super::manifest::fields::{self, TypedField, fill_defaults};
 use super::manifest::types::DEFAULTED;
 use crate::config::yaml::Document;
 use crate::inputs::{Action, ConnectionInput, DeciderInput, Sandbox};
-use crate::model::error::{Mistake, Result, bail};
-use crate::model::schema::{Completeness, Declared, Field, Input, Object, Type, comparable, conform};
-use crate::model::value::{self, Path, Secrecy, Value};
+use crate::model::{
+    Completeness, Declared, Field, Input, Mistake, Object, Path, Result, Secrecy, Type, Value, bail, comparable,
+    conform, value,
+};
 
 /// The keys of a provider's configuration that are the engine's.
 const ENGINES_KEYS: [&str; 3] = ["version", "pluginDownloadURL", "pulumi"];
@@ -38,7 +39,6 @@ pub fn is_config_text(ty: &Type) -> bool {
     matches!(ty.unchecked(), Type::Word | Type::Text | Type::Choice(..))
 }
 
-/// The declaration of the whole configuration of a package with these fields.
 pub fn declare(document: &Document, own: &[TypedField], has_remote_types: bool) -> Result<Object> {
     let applies =
         |field: &Field| has_remote_types || ![Settings::CONNECTION, Settings::SUDO].contains(&field.name.as_str());

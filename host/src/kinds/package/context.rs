@@ -16,16 +16,13 @@ use crate::exec::PackageFiles;
 use crate::fetch::Source;
 use crate::inputs::{Attempts, DeciderInput, Deciding, RemoteAccess, Running, Sandbox, Scripts, Shell, Stability};
 use crate::kinds::Watching;
-use crate::model::error::{Mistake, Result};
-use crate::model::schema::{Declared, Role};
-use crate::model::value::{Path, Value};
+use crate::model::{Declared, Mistake, Path, Result, Role, Value};
 use crate::provider::script::{Invocation, Ran, check_total_len, execute};
 use crate::provider::{Scope, Traits};
 
 /// The key, among the inputs of one step, of the variables that only that step has. A null takes one away.
 const STEP_VARIABLES: &str = "__variables";
 
-/// What all the types of one configured package share.
 pub struct Shared {
     pub config: Value,
     /// What its user has configured besides.
@@ -46,7 +43,6 @@ pub struct Shared {
 pub struct PackageContext {
     pub shared: Arc<Shared>,
     pub ty: Arc<PackageType>,
-    /// The settings that no input bears on.
     fixed: Value,
     /// The grants of the package and of the type together, with their placeholders.
     grants: Value,

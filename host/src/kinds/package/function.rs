@@ -6,9 +6,7 @@ use super::context::PackageContext;
 use super::manifest::FunctionManifest;
 use super::printed;
 use crate::inputs::Scripts;
-use crate::model::error::{Context, Mistake, Result, bail};
-use crate::model::schema::Declared;
-use crate::model::value::Value;
+use crate::model::{Context, Declared, Mistake, Result, Value, bail};
 use crate::provider::script::{Invocation, Operation};
 use crate::provider::{Kind, Pass, Record, Scope, async_trait};
 

@@ -15,9 +15,7 @@ use super::source::bundle::{MANIFEST, read_manifest};
 use super::source::definition::Definition;
 use crate::config::yaml::{Document, Node};
 use crate::exec::PackageFiles;
-use crate::model::error::{Mistake, Result, error};
-use crate::model::schema::{Declared, Object, Role};
-use crate::model::value::{Path, Value};
+use crate::model::{Declared, Mistake, Object, Path, Result, Role, Value, error};
 use crate::provider::{Registry, ResourceType};
 
 /// The words that start other types than a package's.
@@ -29,7 +27,6 @@ pub struct Package {
     pub version: String,
     pub description: String,
     pub definition: Definition,
-    /// Its configuration, with the keys that we add.
     pub config: Arc<Object>,
     pub own_config: Vec<TypedField>,
     pub types: Vec<Arc<PackageType>>,

@@ -1,9 +1,7 @@
 //! Reads the JSON object that a package's script prints, or writes to `WASMCMD_OUTPUT`.
 
 use super::manifest::fields::{self, TypedField};
-use crate::model::error::{Error, Result, bail, error};
-use crate::model::schema::{Completeness, Object, comparable};
-use crate::model::value::{self, Secret, Value};
+use crate::model::{Completeness, Error, Object, Result, Secret, Value, bail, comparable, error, value};
 use crate::provider::record::missing::MissingValue;
 use crate::provider::script::check_portable;
 use crate::provider::{Record, Scope};

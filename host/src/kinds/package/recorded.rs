@@ -6,8 +6,7 @@ use super::manifest::template::spell;
 use super::upgrade::refit;
 use super::variables::{CHANGED_VARIABLE, ID_VARIABLE, is_passable, variable_name, variables};
 use crate::inputs::Action;
-use crate::model::schema::comparable;
-use crate::model::value::{self, Value};
+use crate::model::{Value, comparable, value};
 use crate::provider::identify::target_of_script;
 use crate::provider::record::missing::MissingValue;
 use crate::provider::script::missing::MissingInput;
@@ -19,12 +18,10 @@ pub fn is_blank(id: &Value) -> bool {
 }
 
 impl PackageContext {
-    /// The input that is the id, if one is.
     pub fn id_input(&self) -> Option<&TypedField> {
         fields::find(&self.ty.inputs, self.ty.id()?)
     }
 
-    /// The output that is the id, if one is.
     pub fn id_output(&self) -> Option<&str> {
         if self.id_input().is_some() { None } else { self.ty.id() }
     }
@@ -34,7 +31,6 @@ impl PackageContext {
         &inputs[self.ty.id().unwrap_or(GENERATED_ID)]
     }
 
-    /// The id of a record, if it has one.
     pub fn id<'v>(&self, record: &'v Record) -> Option<&'v Value> {
         // A record from a version with another `id` has its own.
         let places = [self.id_among(&record.inputs), &record.private.id];

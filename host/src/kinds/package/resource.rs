@@ -13,9 +13,7 @@ use super::{printed, upgrade};
 use crate::decide::{Action, ClassifiedChange, Verdict, Visibility};
 use crate::inputs::{Login, RemoteAccess, Scripts};
 use crate::kinds::{Watching, hash_watched};
-use crate::model::error::{Cause, Context, Mistake, Result, bail, error};
-use crate::model::schema::{Completeness, Declared, Marked};
-use crate::model::value::{self, Path, Value};
+use crate::model::{Cause, Completeness, Context, Declared, Marked, Mistake, Path, Result, Value, bail, error, value};
 use crate::provider::record::missing::MissingValue;
 use crate::provider::script::missing::{self, MissingInput};
 use crate::provider::script::{Invocation, Operation, Ran, WrittenId, chosen_updates};
@@ -232,7 +230,6 @@ impl PackageResource {
         &self.0.ty.outputs
     }
 
-    /// Whether the manifest gives this type `key`.
     fn has(&self, key: &str) -> bool {
         !self.0.ty.declared[key].is_null()
     }

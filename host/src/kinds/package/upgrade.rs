@@ -2,8 +2,7 @@
 
 use super::manifest::fields::{TypedField, fill_defaults};
 use super::manifest::types::DEFAULTED;
-use crate::model::schema::{Completeness, Type};
-use crate::model::value::Value;
+use crate::model::{Completeness, Type, Value};
 
 /// A recorded value in the type that its field has now, if it can be read as that. Otherwise as it is.
 pub fn refit(field: &TypedField, recorded: &Value) -> Value {

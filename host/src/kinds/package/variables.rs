@@ -4,13 +4,12 @@ use heck::ToShoutySnakeCase;
 
 use super::manifest::template::spell;
 use crate::model::schema::units::fits_in_variable;
-use crate::model::value::{Secret, Value};
+use crate::model::{Secret, Value};
 
 pub const ID_VARIABLE: &str = "WASMCMD_ID";
 /// The variable that lists, for an update, the inputs that have changed.
 pub const CHANGED_VARIABLE: &str = "WASMCMD_CHANGED";
 
-/// The name of the variable for the field `key`.
 pub fn variable_name(prefix: &str, key: &str) -> String {
     format!("{prefix}_{}", key.to_shouty_snake_case())
 }
@@ -33,7 +32,6 @@ fn as_text(value: &Value) -> Value {
     }
 }
 
-/// Whether a command can be given this variable.
 pub fn is_passable((name, value): &(String, Value)) -> bool {
     value.as_str().is_some_and(|text| fits_in_variable(name, text))
 }

@@ -14,7 +14,6 @@ const TOO_LONG: &str = "this is over 128 KiB, which no command can be started wi
 const LOSES_SPELLING: &str = "a fraction or a very large number loses its spelling on the way (1.10 arrives as 1.1). \
     Quote it, or turn an output into text first";
 
-/// Whether a value must stand on its own.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Completeness {
     /// A whole resource: required fields must be there, and defaults are filled in.

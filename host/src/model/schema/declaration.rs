@@ -40,7 +40,6 @@ pub enum Type {
 }
 
 impl Type {
-    /// One of `words`, known to an SDK as `token`.
     pub fn choice<'a>(token: &str, words: impl IntoIterator<Item = &'a str>) -> Type {
         Type::Choice(token.into(), words.into_iter().map(String::from).collect())
     }
@@ -53,7 +52,6 @@ impl Type {
         Type::Map(Box::new(self))
     }
 
-    /// This type, for values that pass `validator`.
     pub fn checked(self, validator: Validator) -> Type {
         Type::Checked(Box::new(self), validator)
     }
@@ -62,7 +60,6 @@ impl Type {
         if let Type::Checked(inner, _) | Type::Among(inner, _) = self { inner.unchecked() } else { self }
     }
 
-    /// The declared keys, if it is an object.
     pub fn as_object(&self) -> Option<&Object> {
         if let Type::Object(object) = self.unchecked() { Some(object) } else { None }
     }
@@ -104,7 +101,6 @@ pub struct Field {
     pub ty: Type,
     /// Its text in the reference, in editors and in the SDKs.
     pub doc: String,
-    /// What it counts as when it is left out.
     pub default: Option<Value>,
     /// The input that it is worked out from. It counts as changed only when that has no change and isn't ignored.
     pub part_of: Option<&'static str>,
@@ -115,7 +111,6 @@ pub struct Field {
 /// The yes-or-no properties of a [`Field`].
 #[derive(Clone, Copy, Default)]
 pub struct Flags {
-    /// It can't be left out.
     pub required: bool,
     /// The provider's defaults may supply it, so an SDK must not demand it though it is required.
     pub defaultable: bool,
@@ -195,7 +190,6 @@ impl Field {
         self.default(default)
     }
 
-    /// Says which input it is worked out from.
     pub fn part_of(self, whole: &'static str) -> Field {
         Field { part_of: Some(whole), ..self }
     }
@@ -218,7 +212,6 @@ pub struct Object {
 }
 
 impl Object {
-    /// An object that offers all of `fields`.
     pub fn new(token: &str, doc: &str, fields: Vec<Field>) -> Object {
         Object { token: token.into(), doc: doc.into(), fields, withheld: Vec::new() }
     }
@@ -235,7 +228,6 @@ impl Object {
         self.fields.iter().map(|field| field.name.as_str())
     }
 
-    /// The declared fields that `path` passes through.
     pub fn fields_along<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a Field> {
         path.segments().iter().scan(Some(self), |object, segment| {
             let Segment::Key(key) = segment else { return None };
@@ -245,7 +237,6 @@ impl Object {
         })
     }
 
-    /// Whether `path` lies in a bookkeeping field.
     pub fn is_bookkeeping(&self, path: &Path) -> bool {
         self.fields_along(path).any(|field| field.is.bookkeeping)
     }
@@ -264,7 +255,6 @@ pub enum Role {
 #[derive(Clone)]
 pub struct Schema {
     pub role: Role,
-    /// Its token, its description and its inputs.
     pub inputs: Arc<Object>,
     /// What it has besides its inputs, which are outputs too.
     pub outputs: Vec<Field>,
@@ -290,7 +280,6 @@ impl Schema {
         Type::Object(self.inputs.clone())
     }
 
-    /// The input or output with this key.
     pub fn field(&self, name: &str) -> Option<&Field> {
         self.inputs.field(name).or_else(|| self.outputs.iter().find(|field| field.name == name))
     }

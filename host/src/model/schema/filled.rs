@@ -6,7 +6,6 @@ use crate::model::value::Value;
 /// The key of the list. An engine's display leaves it out.
 pub const DEFAULTS_KEY: &str = "__defaults";
 
-/// The keys that Check filled into `object`.
 pub fn filled_keys(object: &Value) -> impl Iterator<Item = &str> {
     object[DEFAULTS_KEY].texts()
 }
@@ -20,7 +19,6 @@ pub fn note_filled(object: &mut Value, key: &str) {
     object.set(DEFAULTS_KEY, keys);
 }
 
-/// `value` without these lists, at any depth.
 pub fn without_filled_lists(mut value: Value) -> Value {
     value.edit_all(&mut |each| _ = each.take(DEFAULTS_KEY));
     value

@@ -73,7 +73,6 @@ impl<'a> Given<'a> {
         Some(self.value).filter(|value| !value.is_null() && !value.is_unknown())
     }
 
-    /// Reads the field `key` of this map.
     pub fn field<T: Input + Default>(self, key: &str, default: Option<Value>) -> T {
         let own = self.inner(&self.value[key]);
         let default = default.as_ref().map(|value| Given { value, is_secret: false, is_default: true });

@@ -11,13 +11,11 @@ pub struct Asset {
     pub content: Content,
 }
 
-/// Where the bytes of an [`Asset`] are.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Content {
     /// The engine sent the hash alone, as it does to Diff, Read and Delete.
     Omitted,
     Text(String),
-    /// In a local file or folder.
     Path(String),
     Uri(String),
     /// In other assets, each under its path in the archive.
@@ -25,7 +23,6 @@ pub enum Content {
 }
 
 impl Asset {
-    /// The local file at `path`.
     pub fn file(path: String, hash: String) -> Asset {
         Asset { is_archive: false, hash, content: Content::Path(path) }
     }

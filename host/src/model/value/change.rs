@@ -9,9 +9,7 @@ use super::{Matches, Path, PathIndex, Segment, Value};
 pub struct Change {
     /// Where the leaf is.
     pub path: Path,
-    /// `None` if it was added.
     pub before: Option<Value>,
-    /// `None` if it was removed.
     pub after: Option<Value>,
 }
 

@@ -19,7 +19,6 @@ pub use number::Number;
 pub use path::{Path, Segment};
 pub use path_index::{Matches, PathIndex};
 
-/// The entries of a map, sorted by key.
 pub type Map = BTreeMap<String, Value>;
 
 /// How deep values may be nested: enough for any real input, and little enough for every recursive walk.
@@ -38,7 +37,6 @@ pub enum Value {
     List(Vec<Value>),
     Map(Map),
     Asset(Box<Asset>),
-    /// A value that must not be shown.
     Secret(Box<Secret>),
     /// Not known until the deployment runs.
     Unknown,
@@ -95,12 +93,10 @@ impl Value {
         if self.is_secret() { self } else { Secret { value: self, variable: None, is_forgotten: false }.into() }
     }
 
-    /// This value, marked secret if `secret` says so.
     pub fn secret_if(self, secret: bool) -> Value {
         if secret { self.into_secret() } else { self }
     }
 
-    /// The value beneath any secret mark.
     pub fn plain(&self) -> &Value {
         match self {
             Value::Secret(secret) => secret.value.plain(),
@@ -136,17 +132,14 @@ impl Value {
         if let Value::Bool(flag) = self.plain() { Some(*flag) } else { None }
     }
 
-    /// The nearest double, if it is a number.
     pub fn as_number(&self) -> Option<f64> {
         if let Value::Number(number) = self.plain() { Some(number.to_f64()) } else { None }
     }
 
-    /// The text, if it is text.
     pub fn as_str(&self) -> Option<&str> {
         if let Value::Text(text) = self.plain() { Some(text) } else { None }
     }
 
-    /// The entries, if it is a map.
     pub fn as_map(&self) -> Option<&Map> {
         if let Value::Map(map) = self.plain() { Some(map) } else { None }
     }
@@ -155,7 +148,6 @@ impl Value {
         if let Value::Asset(asset) = self.plain() { Some(asset) } else { None }
     }
 
-    /// A copy of the text, if it is text.
     pub fn to_text(&self) -> Option<String> {
         self.as_str().map(String::from)
     }
@@ -231,7 +223,6 @@ impl Value {
         }
     }
 
-    /// Whether `test` holds for this value or any inside it.
     pub fn any(&self, test: &impl Fn(&Value) -> bool) -> bool {
         test(self)
             || match self {

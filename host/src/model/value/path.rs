@@ -3,7 +3,6 @@
 use std::fmt;
 use std::str::FromStr;
 
-/// One part of a [`Path`].
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Segment {
     Key(String),
@@ -26,7 +25,6 @@ impl Path {
         self.with(Segment::Key(key.into()))
     }
 
-    /// This path, one position deeper.
     pub fn index(&self, index: usize) -> Path {
         self.with(Segment::Index(index))
     }
@@ -35,12 +33,10 @@ impl Path {
         self.0.iter().cloned().chain([segment]).collect()
     }
 
-    /// This path, followed by `rest`.
     pub fn join(&self, rest: &Path) -> Path {
         self.0.iter().chain(&rest.0).cloned().collect()
     }
 
-    /// Its parts, outermost first.
     pub fn segments(&self) -> &[Segment] {
         &self.0
     }

@@ -11,13 +11,11 @@ use super::path::{Path, Segment};
 pub struct PathIndex<Label> {
     /// The first is the empty prefix.
     prefixes: Vec<Prefix<Label>>,
-    /// From a prefix and a segment to the prefix that they make.
     longer: HashMap<(usize, Segment), usize>,
 }
 
 /// The leading segments that some patterns share.
 struct Prefix<Label> {
-    /// How many of its segments are not `*`.
     literals: usize,
     /// The labels of the patterns that end here, each once.
     labels: Vec<Label>,
@@ -70,7 +68,6 @@ impl<Label: Copy + Ord> Matches<'_, Label> {
         self.follow_any_of(&[segment, &Segment::Any])
     }
 
-    /// Those that go on with `segment` itself.
     pub fn follow_literally(&self, segment: &Segment) -> Self {
         self.follow_any_of(&[segment])
     }

@@ -2,7 +2,7 @@
 
 use super::{Applied, Deleted, Failure, Mode, delete, update};
 use crate::inputs::Naming;
-use crate::model::error::{Cause, Error, Result, bail};
+use crate::model::{Cause, Error, Result, bail};
 use crate::provider::identify::{Arrival, identity, note_live};
 use crate::provider::kind::Pass;
 use crate::provider::live::{LiveResource, Tense};

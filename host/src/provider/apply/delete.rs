@@ -6,8 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Deleted;
 use crate::inputs::{RemoteAccess, Running};
-use crate::model::error::{Cause, Error, Result};
-use crate::model::value::Value;
+use crate::model::{Cause, Error, Result, Value};
 use crate::provider::Resource;
 use crate::provider::identify::{identity, learn_host_key, machine};
 use crate::provider::identity::{Identity, Machine, Sameness};

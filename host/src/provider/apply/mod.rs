@@ -12,8 +12,7 @@ use super::plan::{Plan, Work};
 use super::record::Record;
 use super::scope::{Scope, secrets};
 use super::{Provider, Resource};
-use crate::model::error::{Error, error};
-use crate::model::value::Value;
+use crate::model::{Error, Value, error};
 
 /// How much of a plan is carried out.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,7 +50,6 @@ pub enum Applied {
 }
 
 impl Applied {
-    /// The record that a create or an update has left.
     pub fn into_record(self) -> Result<Record, Error> {
         if let Applied::Recorded(record) = self { Ok(*record) } else { Err(error!("the step left no record")) }
     }
@@ -71,11 +69,9 @@ pub enum Deleted {
 }
 
 impl Deleted {
-    /// What to tell the user of [`Deleted::Unknown`].
     pub const UNKNOWN_ADVICE: &str = "its create was interrupted, and no `read` can tell whether that made anything, \
         so `delete` was not run. Look for the thing, and delete it by hand";
 
-    /// What to tell the user of [`Deleted::WithOthers`].
     pub fn describe_loss(names: &[String]) -> String {
         format!("after this `delete`, `read` says that the thing of {} is gone too", names.join(" and "))
     }

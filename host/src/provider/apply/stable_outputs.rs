@@ -1,7 +1,7 @@
 //! `stableOutputs`: what stays known while an update is previewed, so that the resources which use it show no change.
 
 use crate::inputs::Stability;
-use crate::model::value::{self, Path, Value};
+use crate::model::{Path, Value, value};
 use crate::provider::kind::Pass;
 use crate::provider::record::Record;
 use crate::provider::scope::Scope;

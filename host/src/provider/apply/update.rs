@@ -2,8 +2,7 @@
 
 use super::{note_finished, stable_outputs};
 use crate::decide::{Action, Verdict};
-use crate::model::error::{Cause, Result, bail};
-use crate::model::value::Value;
+use crate::model::{Cause, Result, Value, bail};
 use crate::provider::identify::{Arrival, identity, note_live};
 use crate::provider::kind::Pass;
 use crate::provider::live::Tense;

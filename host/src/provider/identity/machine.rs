@@ -6,8 +6,7 @@ use super::Sameness;
 use crate::exec::ssh::{self, Pool};
 use crate::inputs::{ConnectionInput, Login, RemoteAccess};
 use crate::model::digest::sha256;
-use crate::model::schema::Declared;
-use crate::model::value::Value;
+use crate::model::{Declared, Value};
 
 /// This machine, which is the default, or a host.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -73,7 +72,6 @@ impl Machine {
         !self.address.is_empty()
     }
 
-    /// Whether it is a host whose key a login would tell.
     pub fn lacks_host_key(&self) -> bool {
         self.is_remote() && !self.is_unknown && self.host_key.is_none()
     }

@@ -58,7 +58,6 @@ pub struct DeleteTarget {
     pub how_to_differ: &'static str,
 }
 
-/// One part of an [`Identity`].
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 enum Part {
     Absent,
@@ -123,7 +122,6 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// The identity of the resource `key`, of the kind `token`.
     pub fn new(key: &str, token: &str, machine: Machine, target: &DeleteTarget) -> Identity {
         let mut marks: BTreeSet<Part> = target.names.values().chain(&target.hints).map(Part::of).collect();
         target.outputs.clone().edit_all(&mut |each| {
@@ -195,7 +193,6 @@ impl Identity {
         !self.marks.is_empty() && self.marks.iter().all(Part::is_known) && self.marks == other.marks
     }
 
-    /// Whether no value names either thing.
     pub fn is_nameless_like(&self, other: &Identity) -> bool {
         self.marks.is_empty() && other.marks.is_empty()
     }
@@ -222,11 +219,6 @@ impl Identity {
     /// Whether its outputs name the thing, and are known.
     pub fn has_output_id(&self) -> bool {
         self.outputs.is_known()
-    }
-
-    /// Whether its outputs name the thing, or will.
-    pub fn goes_by_outputs(&self) -> bool {
-        self.outputs != Part::Absent
     }
 
     /// Whether an input that bears on it isn't known yet.

@@ -14,7 +14,7 @@ use self::shared::SharedFile;
 use super::identity::{Identity, IdentityIndex, Sameness};
 use super::record::Record;
 use super::resource_type::ResourceType;
-use crate::model::error::Result;
+use crate::model::Result;
 use crate::support::background::lock;
 
 /// One live resource. Other processes are told only of the first four fields.
@@ -28,7 +28,6 @@ pub struct LiveResource {
     /// Its type and its record, if it may have to be read after a delete, or is a copy.
     #[serde(skip)]
     pub record: Option<(Arc<ResourceType>, Record)>,
-    /// For a copy, the paths at its destination.
     #[serde(skip)]
     pub paths: Vec<String>,
 }

@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::model::digest::sha256;
-use crate::model::error::{Context, Result};
+use crate::model::{Context, Result};
 
 /// The file of one deployment. It is opened when first needed, and the last process to close it removes it.
 pub struct SharedFile {

@@ -9,8 +9,7 @@ use wasmcmd_sandbox::grants::Confinement;
 use crate::decide::ScriptRunner;
 use crate::exec::Place;
 use crate::inputs::DeciderInput;
-use crate::model::error::Result;
-use crate::model::value::Value;
+use crate::model::{Result, Value};
 use crate::provider::scope::Scope;
 use crate::provider::script::{self, CommandInputs, Invocation, Operation, Target};
 

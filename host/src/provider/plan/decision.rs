@@ -4,8 +4,7 @@ use std::collections::HashSet;
 
 use crate::decide::{Action, ClassifiedChange, Plan, Verdict, merge};
 use crate::inputs::{Observations, Scripts};
-use crate::model::error::Result;
-use crate::model::value::{self, Change, Path, Value};
+use crate::model::{Change, Path, Result, Value, value};
 use crate::provider::record::interrupted::Interrupted;
 use crate::provider::record::{Import, Record};
 use crate::provider::resource_type::ResourceType;
@@ -17,11 +16,8 @@ pub const INTERRUPTED_LABEL: &str = "unsettled step";
 #[derive(Clone, Debug)]
 pub struct Decision {
     pub verdict: Verdict,
-    /// What changed, sorted by path.
     pub changes: Vec<ClassifiedChange>,
-    /// The paths of the request's `ignoreChanges`.
     pub ignored: Vec<Path>,
-    /// For each change, whether it is held back.
     is_held: Vec<bool>,
     /// The deciders' own verdict, where an interrupted step has called for more.
     pub own_verdict: Option<Verdict>,
@@ -30,7 +26,6 @@ pub struct Decision {
 }
 
 impl Decision {
-    /// The decision to carry out `verdict`.
     pub fn new(verdict: Verdict, changes: Vec<ClassifiedChange>, ignored: &[Path]) -> Decision {
         let held: HashSet<&Path> = verdict.held.iter().collect();
         let is_held = changes.iter().map(|each| held.contains(&each.change.path)).collect();
@@ -41,7 +36,6 @@ impl Decision {
         if self.may_create { "create" } else { self.verdict.action.name() }
     }
 
-    /// Whether the change at this position of `changes` will be recorded.
     pub fn applies(&self, position: usize) -> bool {
         self.verdict.action != Action::Keep && !self.is_held[position]
     }

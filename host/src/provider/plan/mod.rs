@@ -23,8 +23,7 @@ use super::scope::naming::{self, generated_name};
 use super::scope::{Scope, credentials, secrets};
 use super::{Provider, Resource, ResourceType};
 use crate::decide::{Action, Verdict};
-use crate::model::error::{Result, bail};
-use crate::model::value::{Path, Value};
+use crate::model::{Path, Result, Value, bail};
 
 pub enum PlanRequest<'a> {
     /// Make a thing with these checked inputs.
@@ -35,7 +34,6 @@ pub enum PlanRequest<'a> {
     Keep(&'a Record),
 }
 
-/// What a new thing takes the place of.
 #[derive(Clone, Copy)]
 pub enum Replaces<'a> {
     Nothing,
@@ -83,7 +81,6 @@ pub struct Plan {
     pub(super) work: Work,
     /// The checked inputs. Null for a delete.
     pub inputs: Value,
-    /// The verdict of the guards that refuse a create or a delete.
     pub refusal: Option<Verdict>,
     /// How the old thing makes way, if there is a replace.
     pub order: Order,
@@ -113,7 +110,6 @@ impl Plan {
         Plan { work, inputs, refusal: None, order, outline, if_interrupted: None, predecessor: None }
     }
 
-    /// For an update, what changed and what was decided.
     pub fn decision(&self) -> Option<&Decision> {
         if let Work::Update(decision) = &self.work { Some(decision) } else { None }
     }

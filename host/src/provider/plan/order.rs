@@ -59,7 +59,6 @@ pub async fn of_replace(old: Thing<'_>, new: Thing<'_>) -> Order {
     of(old, new)
 }
 
-/// The order, by what is known without logging in.
 pub fn of(old: Thing<'_>, new: Thing<'_>) -> Order {
     let options = new.scope.options;
     if options.deletes_blindly {

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::decide::{Action, Verdict};
 use crate::inputs::{Login, RemoteAccess, Running, Sandbox, Scripts, Shell};
-use crate::model::schema::{Declared, Marked};
-use crate::model::value::Value;
+use crate::model::{Declared, Marked, Value};
 use crate::output::difference::show;
 use crate::provider::record::Record;
 use crate::provider::scope::{Scope, grants};

@@ -5,8 +5,7 @@
 //! has been deleted, the summary shows that the "new" thing exists already.
 
 use crate::model::digest::sha256;
-use crate::model::schema::comparable;
-use crate::model::value::{self, Secrecy, Value};
+use crate::model::{Secrecy, Value, comparable, value};
 use crate::provider::identify::identity;
 use crate::provider::identity::Identity;
 use crate::provider::record::Record;

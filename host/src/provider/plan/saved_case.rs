@@ -9,9 +9,8 @@ use wasmcmd_sandbox::paths;
 
 use crate::decide::DecisionInput;
 use crate::inputs::{DeciderInput, Deciding};
-use crate::model::error::{Cause, Error};
 use crate::model::schema::without_filled_lists;
-use crate::model::value::{Secrecy, Value};
+use crate::model::{Cause, Error, Secrecy, Value};
 use crate::output::print;
 use crate::provider::scope::Scope;
 use crate::support::folder::Folder;

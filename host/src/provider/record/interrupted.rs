@@ -5,8 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::model::digest::sha256;
-use crate::model::error::{Cause, Error};
-use crate::model::value::{Secrecy, Value};
+use crate::model::{Cause, Error, Secrecy, Value};
 
 /// A step that failed or was cut off, so that the record may not match the thing. The mark stays in the record,
 /// whatever the inputs then become, until a step has succeeded or a `read` has shown what is there.
@@ -31,7 +30,6 @@ impl Interrupted {
         Interrupted::Update(sha256(inputs.to_json(Secrecy::Hide).to_string()))
     }
 
-    /// Reads what `Display` wrote.
     pub fn parse(text: &str) -> Interrupted {
         let plain = [Interrupted::Create, Interrupted::GeneratedCreate, Interrupted::FailedCreate, Interrupted::Delete];
         let update = || Interrupted::Update(text.trim_start_matches("update").trim().into());

@@ -6,7 +6,6 @@ use crate::model::schema::units::fits_in_variable;
 pub enum MissingValue {
     /// No script has given it in a form that could be recorded. A later `read` or `update` may.
     NeverGiven,
-    /// Only its start was recorded.
     Truncated,
     /// It was not UTF-8.
     NotText,
@@ -14,12 +13,10 @@ pub enum MissingValue {
     NotStored,
     /// It was stored as the hash of this variable's value, which has changed since.
     Rotated(String),
-    /// No variable can hold it.
     Unpassable,
 }
 
 impl MissingValue {
-    /// The word under which it is stored, if it is.
     pub(super) fn word(&self) -> Option<&'static str> {
         match self {
             MissingValue::NeverGiven => Some("never given"),
@@ -40,7 +37,6 @@ impl MissingValue {
         (!fits_in_variable(name, text)).then_some(MissingValue::Unpassable)
     }
 
-    /// The reason, in words.
     pub fn explain(&self) -> String {
         match self {
             MissingValue::NeverGiven => "no script has given that, or not in a form that could be recorded".into(),

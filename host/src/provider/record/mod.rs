@@ -56,11 +56,9 @@ pub struct Private {
     pub missing: BTreeMap<String, MissingValue>,
     /// The thing's id, kept apart in case the field that holds it is renamed or becomes secret.
     pub id: Value,
-    /// The version of the package that ran its last step.
     pub version: Value,
 }
 
-/// How much an import knows of its thing.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Import {
     /// Nothing. The next plan records the program's inputs, and runs nothing.
@@ -74,7 +72,6 @@ impl Record {
         Record { inputs, outputs: Value::empty_map(), private: Private::default() }
     }
 
-    /// Splits the one map that a state holds.
     pub fn from_stored(schema: &Schema, mut stored: Value) -> Record {
         let is_blind = stored.take(key::IMPORTED).is_true();
         let is_read = stored.take(key::ADOPTED).is_true();
@@ -161,7 +158,6 @@ impl Record {
         outputs.filter(|(_, value)| !value.is_null()).collect()
     }
 
-    /// What the thing was last seen to be.
     pub fn observations(&self) -> Observations {
         Observations::from_value(&self.outputs)
     }

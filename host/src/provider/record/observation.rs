@@ -4,7 +4,6 @@ use serde_json::Value as Json;
 
 use crate::model::value::{Number, Value};
 
-/// What starts a [`fingerprint`].
 const FINGERPRINT_PREFIX: &str = "hmac-sha256:";
 /// A text with a larger fraction is compared as it is. Stored fingerprints depend on this bound.
 const MAX_EXACT: f64 = 9e15;
@@ -24,7 +23,6 @@ pub fn fingerprint(key: &str, printed: &str) -> String {
     format!("{FINGERPRINT_PREFIX}{key}:{}", hex::encode(ring::hmac::sign(&signer, canonical(printed).as_bytes())))
 }
 
-/// The key that `observed` was hashed with, if it is a fingerprint.
 pub fn fingerprint_key(observed: &Value) -> Option<&str> {
     let text = if observed.is_secret() { observed.as_str()? } else { return None };
     Some(text.strip_prefix(FINGERPRINT_PREFIX)?.split_once(':')?.0)

@@ -7,13 +7,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::Scope;
 use crate::inputs::{Attempts, Retry};
-use crate::model::error::{Cause, Context, Error, Result};
 use crate::model::schema::units::show_duration;
+use crate::model::{Cause, Context, Error, Result};
 
 /// Why an attempt was ended from outside.
 #[derive(Clone, Copy)]
 pub enum Stopped {
-    /// Its own `timeout` ran out.
     TimedOut(Duration),
     /// The engine's `customTimeouts` ran out.
     PastDeadline(Duration),
@@ -88,7 +87,6 @@ pub async fn retrying<T, F: Future<Output = Result<T>>>(
     }
 }
 
-/// Whether `retry.exitCodes` takes this failure in.
 fn is_listed(retry: &Retry, error: &Error) -> bool {
     match error.cause() {
         _ if retry.exit_codes.is_empty() => true,

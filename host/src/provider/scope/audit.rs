@@ -7,7 +7,7 @@ use wasmcmd_sandbox::protocol::{Outcome, Request};
 use super::Scope;
 use crate::decide::{ClassifiedChange, Decider, Method, Verdict};
 use crate::exec::Place;
-use crate::model::error::Result;
+use crate::model::Result;
 
 /// Records a verdict, with the digest of each plugin that had a part in it.
 pub fn verdict(scope: &Scope<'_>, verdict: &Verdict, changes: &[ClassifiedChange], deciders: &[Decider]) -> Result<()> {

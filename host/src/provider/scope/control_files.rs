@@ -9,7 +9,7 @@ use wasmcmd_sandbox::paths;
 
 use crate::config::yaml::{Document, Node};
 use crate::inputs::DeciderInput;
-use crate::model::schema::Type;
+use crate::model::Type;
 use crate::support::background::lock;
 
 pub const MANIFEST: &str = "wasmcmd.package.yaml";
@@ -29,7 +29,6 @@ pub struct ControlFiles {
 }
 
 impl ControlFiles {
-    /// Notes that the plugin at `path` is in use.
     pub fn add_plugin(&self, path: &Path) {
         lock(&self.loaded).insert(path.into());
     }

@@ -3,8 +3,8 @@
 
 use super::{Scope, secrets};
 use crate::inputs::{ConnectionInput, Login, RemoteAccess, Running};
+use crate::model::Value;
 use crate::model::schema::{DEFAULTS_KEY, Declared, filled_keys};
-use crate::model::value::Value;
 use crate::provider::record::Record;
 
 /// The names of the `credentials` that Check took from the provider's defaults.

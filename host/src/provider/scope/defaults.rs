@@ -1,8 +1,8 @@
 //! Merges the provider's defaults into a resource's inputs, key by key.
 
 use crate::inputs::{DeciderInput, Deciding, RemoteAccess, defaults_object};
+use crate::model::Value;
 use crate::model::schema::{Object, note_filled, without_filled_lists};
-use crate::model::value::Value;
 
 /// What the program gave, without anything that an earlier Check added. `ignoreChanges` copies
 /// such things back from the old inputs.

@@ -17,9 +17,7 @@ use crate::exec::Place;
 use crate::exec::ssh::Connection;
 use crate::fetch::{cache_folder, default_cache_folder};
 use crate::inputs::{RemoteAccess, Running, Sandbox, Shell};
-use crate::model::error::{Error, Mistake, Result};
-use crate::model::schema::{Declared, Marked};
-use crate::model::value::Value;
+use crate::model::{Declared, Error, Marked, Mistake, Result, Value};
 use crate::provider::script::unconfined::max_abi;
 
 /// How long a check waits for `ssh -G`. The engine checks one resource at a time, so all others wait too. A slower
@@ -260,7 +258,6 @@ pub async fn connection(scope: &Scope<'_>, remote: &RemoteAccess) -> Result<Conn
     Ok(connection)
 }
 
-/// Where the resource's commands run.
 pub async fn place(scope: &Scope<'_>, remote: &RemoteAccess) -> Result<Place> {
     if !scope.is_remote() {
         return Ok(Place::Local(scope.services.project.clone()));

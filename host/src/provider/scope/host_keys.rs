@@ -31,7 +31,6 @@ impl KnownKeys {
         }
     }
 
-    /// Whether the resource at `address` is being replaced.
     pub fn is_replaced(&self, address: &str) -> bool {
         lock(&self.replaced).contains_key(address)
     }
@@ -50,14 +49,12 @@ impl KnownKeys {
 /// What one call about one resource knows of its hosts.
 #[derive(Default)]
 pub struct OwnKeys {
-    /// The keys in its record, by place.
     recorded: Mutex<BTreeMap<String, String>>,
     /// The places that it has had a connection for.
     used: Mutex<BTreeSet<String>>,
 }
 
 impl OwnKeys {
-    /// Binds its logins from now on to the keys of `record`.
     pub fn adopt(&self, record: &Record) {
         lock(&self.recorded).extend(record.private.host_keys.clone());
     }

@@ -31,9 +31,7 @@ use super::{Provider, Resource, ResourceType};
 use crate::config::policy::Policy;
 use crate::decide::Subject;
 use crate::exec::ssh::Pool;
-use crate::model::error::{Error, Result};
-use crate::model::schema::{Declared, Schema};
-use crate::model::value::Value;
+use crate::model::{Declared, Error, Result, Schema, Value};
 use crate::output::Log;
 use crate::support::background::lock;
 
@@ -119,7 +117,6 @@ impl<'a> Scope<'a> {
         Group::from_value(&self.settings(inputs))
     }
 
-    /// What the commands of a resource with these inputs run with.
     pub fn settings<'v>(&self, inputs: &'v Value) -> Cow<'v, Value> {
         self.ty.settings(inputs)
     }
@@ -149,7 +146,6 @@ impl<'a> Scope<'a> {
         self.options.forget_command.replace("NAME", &self.subject.name)
     }
 
-    /// The policies, all of which apply.
     pub fn policies(&self) -> &[Policy] {
         &self.provider.config.policies
     }

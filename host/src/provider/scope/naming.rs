@@ -2,9 +2,8 @@
 
 use crate::inputs::Naming;
 use crate::model::digest::{random_hex, sha256};
-use crate::model::error::Mistake;
 use crate::model::schema::{Declared, Schema, filled_keys, note_filled};
-use crate::model::value::Value;
+use crate::model::{Mistake, Value};
 
 /// The hidden input in which Check puts a generated name, for a kind that declares it.
 pub const GENERATED_ID: &str = "__name";
@@ -51,7 +50,6 @@ pub fn rename(inputs: &mut Value, name: Value) {
     inputs.set(key_of_name(inputs), name);
 }
 
-/// `inputs`, less the name that was generated into them.
 pub fn without_generated_name(mut inputs: Value, schema: &Schema) -> Value {
     inputs.take(if schema.declares(GENERATED_ID) { GENERATED_ID } else { Naming::NAME });
     inputs

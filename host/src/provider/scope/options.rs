@@ -1,6 +1,6 @@
 //! The ways in which front ends differ.
 
-use crate::model::value::Value;
+use crate::model::Value;
 
 #[derive(Clone, Copy, Default)]
 pub struct FrontendOptions {
@@ -24,7 +24,6 @@ pub struct FrontendOptions {
     pub deletes_blindly: bool,
     /// An outside engine orders the steps, and shows each call only one resource.
     pub sees_part_of_deployment: bool,
-    /// Plans have an [outline](crate::provider::Outline).
     pub shows_outlines: bool,
     /// Whether the front end would take a value for one of its own markers. No command may hand such a value back.
     pub is_reserved: Option<fn(&Value) -> bool>,

@@ -5,14 +5,12 @@
 
 use super::Scope;
 use crate::inputs::{SecretOutputs, Streams};
-use crate::model::schema::Field;
-use crate::model::value::{Path, Value};
+use crate::model::{Field, Path, Value};
 use crate::output::mask::Secrets;
 
 /// The variable that shows what a command printed even though its secret outputs aren't known.
 pub const SHOW_VARIABLE: &str = "WASMCMD_SHOW_HELD_OUTPUT";
 
-/// The paths that `inputs` name.
 pub fn paths(scope: &Scope<'_>, inputs: &Value) -> Vec<Path> {
     if !scope.schema.declares(SecretOutputs::SECRET_OUTPUTS) {
         return Vec::new();
@@ -26,16 +24,13 @@ pub fn mark<'p>(paths: &'p [Path], outputs: &mut Value) -> Vec<&'p Path> {
     paths.iter().filter(|path| !outputs.edit_at(path.segments(), &mut make_secret)).collect()
 }
 
-/// Learns each line of the streams among `outputs` that `paths` name.
 pub fn learn_streams(secrets: &mut Secrets, paths: &[Path], outputs: &Value) {
     let streams = paths.iter().map(Path::top).filter(|key| *key != Streams::RESULT);
     streams.filter_map(|key| outputs[key].as_str()).for_each(|text| secrets.learn_lines(text));
 }
 
-/// The secrets that one command may bring forth.
 pub struct ExpectedSecrets<'s> {
     scope: &'s Scope<'s>,
-    /// Those of `secretOutputs`.
     paths: Vec<Path>,
     /// Whether the thing's secrets are in no record yet.
     is_first: bool,

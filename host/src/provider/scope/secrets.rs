@@ -3,8 +3,7 @@
 use super::Scope;
 use super::secret_outputs;
 use crate::inputs::Sandbox;
-use crate::model::schema::Object;
-use crate::model::value::{Asset, Content, Value};
+use crate::model::{Asset, Content, Object, Value};
 use crate::output::mask::Secrets;
 use crate::provider::record::Record;
 
@@ -27,7 +26,6 @@ pub fn hide(scope: &Scope<'_>, values: &Value) {
     });
 }
 
-/// Masks from now on the credentials that `sandbox.env` passes.
 pub fn hide_passed(scope: &Scope<'_>, sandbox: &Sandbox) {
     for (_, value) in sandbox.passed_credentials() {
         scope.log.hide(|secrets| secrets.learn_credential(&value.as_str().into()));

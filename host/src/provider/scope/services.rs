@@ -10,7 +10,7 @@ use super::control_files::ControlFiles;
 use super::host_keys::KnownKeys;
 use crate::exec::Executor;
 use crate::fetch::cache_folder;
-use crate::model::error::Result;
+use crate::model::Result;
 use crate::output::audit::Audit;
 use crate::output::learned_grants::LearnedGrants;
 use crate::plugin::Plugins;
@@ -30,7 +30,6 @@ pub struct Services {
     pub learning: Option<LearnedGrants>,
     /// Where to save a diff that fails, as a case for `plugin test`.
     pub case_folder: Option<PathBuf>,
-    /// Whether every resource counts as having `deleteUnreachable`.
     pub delete_unreachable: bool,
     /// Whether the processes that `wasmcmd run` leaves behind go on.
     pub leaves_running: bool,
@@ -42,14 +41,12 @@ pub struct Services {
     pub control_files: ControlFiles,
     /// The resources that stay in the state after this deployment.
     pub(in crate::provider) live: LiveSet,
-    /// The keys that their hosts have shown in earlier deployments.
     pub(in crate::provider) host_keys: KnownKeys,
     /// The scripts that have been read to see what they name, by path, or by digest for a package's.
     pub(in crate::provider) scripts: Mutex<HashMap<PathBuf, Arc<ScriptFile>>>,
     stop: Mutex<CancellationToken>,
 }
 
-/// What a script holds, outside its comments.
 #[derive(Default)]
 pub struct ScriptFile {
     pub words: HashSet<String>,

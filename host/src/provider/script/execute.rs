@@ -14,8 +14,8 @@ use crate::exec::ssh::Remote;
 use crate::exec::{Capture, Captured, Job, PackageFiles, Place, Shown, Sink, Stdin, last_lines};
 use crate::fetch::cache_folder;
 use crate::inputs::{Sandbox, Streams};
-use crate::model::error::{Cause, Context, Error, Result, error};
 use crate::model::value::{MAX_DEPTH, Secrecy, Secret, Value};
+use crate::model::{Cause, Context, Error, Result, error};
 use crate::output::mask::Secrets;
 use crate::provider::record::Record;
 use crate::provider::record::missing::MissingValue;
@@ -29,7 +29,6 @@ use crate::support::background::lock;
 pub struct Ran {
     pub stdout: Value,
     pub stderr: Value,
-    /// What it wrote to `WASMCMD_OUTPUT`.
     pub result: Option<Value>,
     /// Which of these three isn't as the command gave it, and why.
     pub missing: Vec<(&'static str, MissingValue)>,
@@ -57,7 +56,6 @@ pub struct Target {
     pub place: Place,
     /// `None` is unconfined.
     pub confinement: Option<Confinement>,
-    /// The folder, in that place, of the package that it belongs to.
     pub package: Option<PathBuf>,
 }
 

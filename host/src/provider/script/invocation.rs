@@ -3,9 +3,7 @@
 use super::text::ScriptText;
 use crate::decide::Verdict;
 use crate::inputs::{Naming, RemoteAccess, Running, Shell, Terminal};
-use crate::model::error::{Result, bail};
-use crate::model::schema::{Declared, Marked};
-use crate::model::value::Value;
+use crate::model::{Declared, Marked, Result, Value, bail};
 use crate::provider::record::Record;
 
 /// The inputs that say how a resource's commands are run. A kind that lacks a group gets its defaults.
@@ -54,9 +52,7 @@ pub struct Invocation<'a> {
     pub label: &'a str,
     pub script: &'a Marked<String>,
     pub inputs: &'a Value,
-    /// The record before this step, if there is one.
     pub old: Option<&'a Record>,
-    /// For an update, the verdict that called for it.
     pub verdict: Option<&'a Verdict>,
     /// For a create, where in `WASMCMD_OUTPUT` it writes what `delete` goes by.
     pub id: WrittenId<'a>,
@@ -73,7 +69,6 @@ pub enum WrittenId<'a> {
 }
 
 impl WrittenId<'_> {
-    /// Whether `written` holds it.
     pub(super) fn is_in(self, written: &Value) -> bool {
         match self {
             WrittenId::None => false,

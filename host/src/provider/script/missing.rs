@@ -2,8 +2,7 @@
 //! id, `rm -r "data/$ID"` takes all of `data`.
 
 use super::text::ScriptText;
-use crate::model::error::{Cause, Result};
-use crate::model::value::Secrecy;
+use crate::model::{Cause, Result, Secrecy};
 use crate::provider::record::Record;
 use crate::provider::record::missing::MissingValue;
 use crate::provider::scope::Scope;

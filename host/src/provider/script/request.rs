@@ -9,16 +9,14 @@ use super::shebang;
 use crate::decide::Verdict;
 use crate::exec::{Job, Stdin};
 use crate::inputs::{RemoteAccess, Running, Streams};
-use crate::model::error::Mistake;
 use crate::model::schema::inputs_of;
 use crate::model::schema::units::{fits_in_variable, show_size};
-use crate::model::value::Secrecy;
+use crate::model::{Mistake, Secrecy};
 use crate::provider::record::Record;
 use crate::provider::scope::Scope;
 
 /// The exit code with which `read` says that the thing no longer exists.
 pub const GONE: i32 = 44;
-/// The variable that holds a thing's `name`.
 pub const NAME_VARIABLE: &str = "WASMCMD_NAME";
 /// Each recorded stream, with the variable in which the next command gets it.
 pub const PREVIOUS_STREAMS: [(&str, &str); 2] =
@@ -107,7 +105,6 @@ fn environment(scope: &Scope<'_>, invocation: Invocation<'_>, given: &CommandInp
     variables
 }
 
-/// `old` in the file `WASMCMD_STATE`.
 fn old_json(scope: &Scope<'_>, old: &Record) -> serde_json::Value {
     let mut inputs = inputs_of(&scope.schema.inputs, &old.inputs);
     // The login to a host is no business of what runs on it, and nor are credentials that have been replaced.
@@ -117,7 +114,6 @@ fn old_json(scope: &Scope<'_>, old: &Record) -> serde_json::Value {
     json!({"inputs": inputs.to_json(Secrecy::Reveal), "outputs": outputs.to_json(Secrecy::Reveal)})
 }
 
-/// `plan` in the file `WASMCMD_STATE`.
 fn plan_json(verdict: &Verdict) -> serde_json::Value {
     let paths: Vec<String> = verdict.plans.iter().flat_map(|plan| &plan.paths).map(ToString::to_string).collect();
     json!({

@@ -12,8 +12,7 @@ use std::sync::Arc;
 use wasmcmd_sandbox::paths;
 
 use crate::inputs::Shell;
-use crate::model::schema::Marked;
-use crate::model::value::Value;
+use crate::model::{Marked, Value};
 use crate::provider::scope::Scope;
 use crate::provider::scope::grants;
 use crate::provider::scope::services::ScriptFile;

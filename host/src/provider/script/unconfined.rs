@@ -5,7 +5,7 @@ use wasmcmd_sandbox::backend::unavailable;
 use wasmcmd_sandbox::grants::Confinement;
 
 use crate::config::policy::Policy;
-use crate::model::error::Result;
+use crate::model::Result;
 use crate::provider::scope::Scope;
 
 /// What is said before each command whose grants are being learnt.

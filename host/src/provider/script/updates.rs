@@ -2,8 +2,7 @@
 
 use crate::decide::Verdict;
 use crate::inputs::Scripts;
-use crate::model::error::{Result, bail};
-use crate::model::schema::Marked;
+use crate::model::{Marked, Result, bail};
 use crate::provider::scope::Scope;
 
 /// The scripts that `verdict` runs, in order, each with its label.

@@ -28,7 +28,6 @@ const MAX_THREADS: usize = 512;
 
 /// One command's grants, by which its trapped calls are judged, and what those calls have led to so far.
 pub struct TrapContext {
-    /// Where it may connect and listen.
     pub network: NetworkRules,
     pub access: Access,
     /// Where it may change modes, owners and times: its write grants and its private folder.
@@ -68,7 +67,6 @@ impl TrapContext {
         Errno::ACCESS.into()
     }
 
-    /// The same for a change, because of the read-only path `held`.
     pub fn refuse_change(&self, location: &Path, held: &ReadOnlyPath) -> io::Error {
         self.denials.insert(self.read_only.denial(location, held));
         Errno::ACCESS.into()

@@ -10,7 +10,6 @@ use super::seccomp::bpf::FilterAction::{Allow, Fail, Trap};
 use super::seccomp::bpf::{self, ArgumentCheck, FilterAction, SyscallRule};
 use super::seccomp::{file_call, syscalls};
 
-/// The flags with which `clone` makes a new namespace.
 const NAMESPACES: i32 = libc::CLONE_NEWNS
     | libc::CLONE_NEWCGROUP
     | libc::CLONE_NEWUTS
@@ -48,7 +47,6 @@ pub struct FilterSpec {
     pub open_network: bool,
     /// Whether any path is denied.
     pub has_holes: bool,
-    /// Whether a write grant holds a read-only path.
     pub has_read_only: bool,
     /// Whether nothing is to be refused, and only what a grant could be needed for is trapped.
     pub is_learning: bool,
@@ -82,7 +80,6 @@ pub fn program(spec: FilterSpec) -> Vec<sock_filter> {
     bpf::compile(&table.0, Fail(ENOSYS))
 }
 
-/// The traps in `table`, with all that it refuses allowed.
 fn without_refusals(mut table: SyscallTable) -> SyscallTable {
     for rule in table.0.values_mut() {
         let actions = rule.cases.iter_mut().map(|(_, action)| action).chain([&mut rule.otherwise]);

@@ -98,7 +98,6 @@ impl OwnTerminals {
         }
     }
 
-    /// Answers the ioctl [`OPEN_PEER`].
     pub fn open_peer(&self, call: &Call) -> io::Result<CallResponse> {
         let number = call.describe(&format!("fdinfo/{}", call.args[0] as i32)).number("tty-index", 10);
         match number.and_then(|number| self.get(number)) {

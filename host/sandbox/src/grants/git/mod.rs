@@ -15,7 +15,6 @@ const MAX_DEPTH: usize = 32;
 
 /// A work tree, and where git keeps its data. All paths are real.
 pub struct Repository {
-    /// The folder that holds `.git`.
     top: PathBuf,
     /// `.git`, or the folder that it names, as in a worktree or a submodule.
     git_folder: PathBuf,

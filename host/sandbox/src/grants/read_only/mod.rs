@@ -52,9 +52,7 @@ pub struct ReadOnlyPaths {
     held: Vec<(Vec<u8>, ReadOnlyPath)>,
     /// The folders in which states, and Pulumi's project and stack files, are read-only by their names.
     project_folders: Vec<PathBuf>,
-    /// What `write` has opened among them.
     opened: Vec<PathBuf>,
-    /// The project, from which a refusal spells the grant.
     project: Option<PathBuf>,
 }
 
@@ -82,7 +80,6 @@ impl ReadOnlyPaths {
         held.find(|held| held.reason != ReadOnlyReason::SaysWhatToRun || !is_named(held))
     }
 
-    /// Whether `folder` is the [group](ReadOnlyPath::group) of any of them.
     fn is_group(&self, folder: &Path) -> bool {
         self.held.iter().any(|(_, held)| held.group.as_deref() == Some(folder))
     }

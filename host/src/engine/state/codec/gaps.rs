@@ -15,7 +15,6 @@ pub fn cut(text: &str, secret: &str, variable: &str, hash: &str) -> String {
     parts.collect::<Vec<_>>().join(&GAP.to_string())
 }
 
-/// What lies between the gaps of `text`.
 pub fn outside(text: &str) -> impl Iterator<Item = &str> {
     text.split(GAP).step_by(2)
 }

@@ -17,7 +17,7 @@ use crate::engine::file::secret_env::SECRET_KEY;
 use crate::inputs::{Observations, Running, Sandbox};
 use crate::model::digest::sha256;
 use crate::model::schema::{DEFAULTS_KEY, Declared, Field, Object, Schema};
-use crate::model::value::{Asset, Secrecy, Secret, Value};
+use crate::model::{Asset, Secrecy, Secret, Value};
 use crate::output::mask::Secrets;
 use crate::provider::record::missing::MissingValue;
 use crate::provider::record::observation::{fingerprint, fingerprint_key};
@@ -26,11 +26,9 @@ use crate::provider::{Record, ResourceType};
 /// The outputs that are kept as a keyed hash when they hold a secret, each with the key that it is stored under.
 const HASHED_OUTPUTS: [(&str, &str); 2] =
     [(Observations::OBSERVED, "observedHash"), (Observations::DRIFT, "driftHash")];
-/// The key of a map that holds an encrypted secret.
 const SEALED_KEY: &str = "$sealed";
 /// Stands for the variable of a secret that was written in the file, and is stored encrypted.
 const WRITTEN: &str = "WASMCMD_STATE_KEY";
-/// The key of a map that holds an output with gaps.
 const GAPPED_KEY: &str = "$gapped";
 /// Before a gap's `NAME`, says that it stands for only the last part of a secret path, which is what a copy is named.
 const LAST_PART: char = '/';
@@ -46,13 +44,11 @@ pub struct RecordCodec<'a> {
     variables: RefCell<BTreeMap<String, (String, String)>>,
     /// The value of every variable that may be read, by hash. Here a user can supply an old value, under any name.
     environment: OnceCell<HashMap<String, String>>,
-    /// These bound which variables are read.
     policies: &'a [Policy],
     /// Encrypts the secrets that no variable holds.
     pub key: Option<StateKey>,
 }
 
-/// A record, ready to be stored.
 pub struct Encoded {
     /// What the state holds.
     pub json: Json,
@@ -60,7 +56,6 @@ pub struct Encoded {
     pub is_sealed: bool,
 }
 
-/// The part of a secret that would show in a file's name.
 fn as_in_a_name(secret: &str) -> &str {
     secret.trim().trim_start_matches(['.', '/', '~']).trim_end_matches('/')
 }
@@ -223,7 +218,6 @@ impl<'a> RecordCodec<'a> {
         changed.map_or(output.into_secret(), |variable| Secret::forgotten(&variable, &stored.to_string()).into())
     }
 
-    /// A file's name, with gaps for the secrets in it.
     fn name_with_gaps(&self, name: String) -> String {
         let variables = self.variables.borrow();
         let all = || variables.iter().map(|(hash, (variable, text))| (hash, variable, as_in_a_name(text)));
@@ -368,7 +362,6 @@ impl<'a> RecordCodec<'a> {
         Secret::from_source(text.into(), &name)
     }
 
-    /// The text with this hash, if a variable still has it.
     fn recall_text(&self, name: &str, hash: &str) -> Option<String> {
         Some(self.recall(name, hash, false)).filter(|secret| secret.forgotten_hash().is_none())?.value.to_text()
     }

@@ -10,7 +10,7 @@ use base64::prelude::BASE64_STANDARD;
 use ring::hmac;
 
 use crate::engine::withheld::{self, STATE_KEY};
-use crate::model::error::{Result, bail};
+use crate::model::{Result, bail};
 
 /// The key isn't stretched, so it must be too long to be a password that someone thought of.
 const MIN_KEY_LEN: usize = 32;

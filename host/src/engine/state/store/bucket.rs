@@ -11,7 +11,7 @@ use super::location::BucketUrl;
 use super::objects::{Objects, Put, Seen};
 use crate::engine::state::Warn;
 use crate::model::digest::random_hex;
-use crate::model::error::{Context, Error, Result, bail, error};
+use crate::model::{Context, Error, Result, bail, error};
 
 /// The size from which the head's lines move to a part. It bounds what a step sends.
 const MAX_TAIL_LEN: usize = 8 << 10;
@@ -19,7 +19,6 @@ const MAX_TAIL_LEN: usize = 8 << 10;
 /// The object `KEY.journal`.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct JournalHead {
-    /// The run that has the lock, in words.
     holder: Option<String>,
     /// New at each write, so that no two editions have the same bytes.
     stamp: String,

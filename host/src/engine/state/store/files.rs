@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, Mode, OFlags};
 use wasmcmd_sandbox::paths;
 
-use crate::model::error::{Context, Result};
+use crate::model::{Context, Result};
 use crate::provider::STATE_SUFFIXES;
 use crate::support::folder::Folder;
 

@@ -7,9 +7,8 @@ use serde::de::IgnoredAny;
 
 use super::files::paths_of;
 use crate::engine::state::format::Snapshot;
-use crate::model::error::{Result, bail};
+use crate::model::{Result, bail};
 
-/// The place that `--state` names.
 #[derive(Clone, PartialEq)]
 pub enum Location {
     /// An absolute path.
@@ -73,7 +72,6 @@ impl Location {
     }
 }
 
-/// Whether the file at `path` is a state, of whichever project.
 pub fn holds_a_state(path: &Path) -> bool {
     let read = |file| serde_json::from_reader::<_, Snapshot<IgnoredAny>>(std::io::BufReader::new(file));
     path.is_file() && std::fs::File::open(path).is_ok_and(|file| read(file).is_ok())

@@ -13,7 +13,6 @@ use super::files::{LOCK, StateFiles};
 /// How long the commands of a killed run are waited for. Their supervisors end them sooner.
 const ORPHAN_PATIENCE: Duration = Duration::from_secs(6);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
-/// The most of the file that is read for an id.
 const MAX_NOTES_LEN: u64 = 1 << 20;
 
 /// A lock on a file beside the state, which other machines and containers see too, and on Linux a

@@ -14,7 +14,7 @@ use self::files::{JOURNAL, SNAPSHOT, StateFiles};
 use self::location::Location;
 use self::lock::Lock;
 use super::Warn;
-use crate::model::error::{Context, Result, bail};
+use crate::model::{Context, Result, bail};
 
 pub enum Store {
     /// There is no such folder, and nothing will be written.
@@ -26,7 +26,6 @@ pub enum Store {
 }
 
 impl Store {
-    /// Opens and locks the store at `location`.
     pub fn open(location: &Location, will_write: bool, warn: Warn) -> Result<Store> {
         let cant_lock = || format!("can't lock {location}");
         let path = match location {
@@ -53,7 +52,6 @@ impl Store {
         Ok(Store::Files { files, lock })
     }
 
-    /// The lock on its files, if it has any.
     pub fn lock(&self) -> Option<&Lock> {
         if let Store::Files { lock, .. } = self { lock.as_ref() } else { None }
     }
@@ -83,7 +81,6 @@ impl Store {
         matches!(self, Store::Files { files, .. } if files.were_tampered_with())
     }
 
-    /// Adds a line to the journal, for good.
     pub fn append(&mut self, line: &str) -> Result<()> {
         match self {
             Store::Absent => bail!("there is no such folder"),

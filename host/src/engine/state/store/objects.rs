@@ -11,8 +11,8 @@ use object_store::{Error as StoreError, ObjectStore, ObjectStoreExt, PutMode, Re
 use super::location::{BucketUrl, Cloud};
 use super::transport::Transport;
 use crate::engine::withheld;
-use crate::model::error::{Result, error};
 use crate::model::schema::units;
+use crate::model::{Result, error};
 
 /// The variable that says how long one request may take.
 const TIMEOUT_VARIABLE: &str = "WASMCMD_STATE_TIMEOUT";

@@ -9,8 +9,7 @@ use super::user_config;
 use crate::exec::ssh::trust::hop::{Agent, Hop, Key};
 use crate::exec::ssh::trust::host_key;
 use crate::inputs::{ConnectionInput, Login};
-use crate::model::error::{Context, Mistake, Result};
-use crate::model::schema::Marked;
+use crate::model::{Context, Marked, Mistake, Result};
 
 /// The way to a host. Equal connections share their logins, so this holds everything that could tell two apart.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -24,7 +23,6 @@ pub struct Connection {
     /// Whether a login serves more than one command.
     pub reuse: bool,
     pub keep_alive: Duration,
-    /// Whether the host is expected to have `sh`.
     pub posix_shell: bool,
 }
 
@@ -60,7 +58,6 @@ impl Connection {
         self.hops.iter().map(place).collect()
     }
 
-    /// Reads the files that `input` names.
     pub fn resolve(input: &Marked<ConnectionInput>, locate: Locate<'_>) -> Result<Connection, Mistake> {
         if !input.is_given() {
             return Err(Mistake::at("connection", "this is required. Give it here, or as the provider's default"));

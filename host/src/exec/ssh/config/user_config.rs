@@ -62,7 +62,6 @@ fn parts_of_jump(jump: &str) -> (Option<&str>, &str, Option<&str>) {
     (user, host, Some(port.trim_start_matches(':')).filter(|port| !port.is_empty()))
 }
 
-/// Fills in the `%` tokens of a setting.
 fn expand(text: &str, hop: &Hop, settings: &SshSettings) -> Result<String, String> {
     let mut expanded = String::new();
     let mut rest = text.chars();

@@ -9,7 +9,7 @@ use russh::keys::agent::client::AgentClient;
 use russh::keys::{Certificate, HashAlg, PrivateKey, PrivateKeyWithHashAlg, PublicKey};
 
 use crate::exec::ssh::trust::hop::{Agent, Hop, Key};
-use crate::model::error::Result;
+use crate::model::Result;
 use crate::model::schema::SecretText;
 
 /// The most rounds of keyboard-interactive prompts that are answered, so that a server can't ask for ever.
@@ -42,7 +42,6 @@ pub enum AuthResult {
 pub struct Credentials<'a> {
     user: &'a str,
     left: VecDeque<Credential<'a>>,
-    /// What has been offered, in words.
     tried: Vec<String>,
 }
 

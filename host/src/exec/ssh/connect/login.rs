@@ -104,7 +104,6 @@ pub struct Route {
     _way: PartialRoute,
 }
 
-/// What a route has been through so far.
 #[derive(Default)]
 struct PartialRoute {
     bastions: Vec<Handle<HostKeyChecker>>,

@@ -16,7 +16,7 @@ use crate::exec::ssh::config::connection::Connection;
 use crate::exec::ssh::helper::Helper;
 use crate::exec::ssh::trust::hop::Hop;
 use crate::exec::ssh::trust::host_key::{RECORDED, pinned_fingerprint};
-use crate::model::error::{Cause, Error, Result};
+use crate::model::{Cause, Error, Result};
 use crate::output::Log;
 use crate::support::background::lock;
 use crate::support::opaque::Opaque;
@@ -38,7 +38,6 @@ pub struct SharedRoute {
     pub helpers: [OnceCell<Helper>; 2],
 }
 
-/// The logins that were made with one [`Connection`].
 #[derive(Default)]
 struct HostRoutes {
     routes: Mutex<Vec<Arc<SharedRoute>>>,
@@ -63,7 +62,6 @@ pub struct Pool {
 /// alive. Dropping it closes the session.
 pub struct SessionChannel {
     pub reader: ChannelReadHalf,
-    /// Sends requests and data to the host.
     pub writer: Arc<ChannelWriteHalf<Msg>>,
     /// The login that it runs on.
     pub shared: Opaque<Arc<SharedRoute>>,
@@ -107,7 +105,6 @@ impl Pool {
         lock(&self.shown_keys).get(at).cloned()
     }
 
-    /// Whether any host has had a login.
     pub fn has_seen_a_key(&self) -> bool {
         !lock(&self.shown_keys).is_empty()
     }

@@ -10,7 +10,6 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::transport::ByteStream;
 
-/// How much of its stderr is kept.
 const MAX_COMPLAINT_LEN: u64 = 2048;
 /// How long one that has closed its pipes gets to exit.
 const EXIT_WAIT: Duration = Duration::from_millis(500);

@@ -9,7 +9,7 @@ use crate::exec::ssh::helper::{self, Helper, OPT_OUT};
 use crate::exec::ssh::remote::{Remote, lost};
 use crate::exec::ssh::shell::{GO, RemoteShell, quote};
 use crate::exec::supervised;
-use crate::model::error::{Context, Result, bail, error};
+use crate::model::{Context, Result, bail, error};
 
 /// What the shell is needed for, in the error for a host that has none.
 const PURPOSE: &str = "the sandbox";

@@ -3,7 +3,6 @@
 /// Shell words for the folders in which a command's private one may be made, the best first.
 pub const TEMPORARY_FOLDERS: &str = r#""${TMPDIR:-/tmp}" /var/tmp /dev/shm "$HOME""#;
 
-/// The folders that [`FIND_CACHE`] tries, for messages.
 pub const CACHE_FOLDERS: &str = "~/.cache, /var/tmp, /dev/shm and TMPDIR";
 
 /// A script that finds the folder for helpers and packages. It sets `runnable` to the first from which programs can be

@@ -11,7 +11,7 @@ use wasmcmd_sandbox::protocol::Outcome;
 
 use super::remote::Remote;
 use crate::exec::job::{Job, Sink};
-use crate::model::error::{Cause, Loss, Result};
+use crate::model::{Cause, Loss, Result};
 
 /// How long a host gets to end a command that was stopped.
 const STOP_TIMEOUT: Duration = Duration::from_secs(15);

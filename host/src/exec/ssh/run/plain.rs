@@ -5,7 +5,7 @@ use wasmcmd_sandbox::protocol::{Outcome, Status};
 
 use crate::exec::job::{Job, Sink, Stdin};
 use crate::exec::ssh::remote::{Remote, lost};
-use crate::model::error::{Result, bail};
+use crate::model::{Result, bail};
 use crate::output::Level;
 
 /// What OpenSSH prints in place of running a command, under `ForceCommand internal-sftp`.

@@ -8,7 +8,7 @@ use super::host_folders::TEMPORARY_FOLDERS;
 use crate::exec::job::{Job, Sink, Stdin};
 use crate::exec::ssh::remote::{Remote, lost};
 use crate::exec::ssh::shell::{RemoteShell, printf, quote};
-use crate::model::error::{Result, bail};
+use crate::model::{Result, bail};
 use crate::output::Level;
 
 /// What the wrapper reports in place of an exit code when it can't make its private folder.

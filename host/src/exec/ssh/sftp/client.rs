@@ -10,12 +10,11 @@ use super::packet::Argument::{self, Access, Number, Offset};
 use super::packet::{END, MISSING, OK, PacketType, SftpReply};
 use crate::exec::ssh::remote::Remote;
 use crate::exec::ssh::shell::GO;
-use crate::model::error::{Error, Result, error};
+use crate::model::{Error, Result, error};
 
 /// The bytes in one read or write. Every server takes the first; one that announces `limits@openssh.com` takes the
 /// second. OpenSSH would take four times that, but more slowly.
 const CHUNK_LENS: [usize; 2] = [32 << 10, 64 << 10];
-/// The folders in which systems keep OpenSSH's `sftp-server`.
 const SERVERS: &str = "/usr/lib/openssh /usr/libexec/openssh /usr/lib/ssh /usr/libexec";
 /// The extension that renames a file over another in one step.
 const POSIX_RENAME: &str = "posix-rename@openssh.com";
@@ -36,7 +35,6 @@ pub struct Sftp {
     exchange: Exchange,
     /// The most bytes to put in one read or write.
     pub chunk_len: usize,
-    /// Whether [`Sftp::rename`] replaces what has the new name.
     pub renames_over: bool,
 }
 
@@ -102,7 +100,6 @@ impl Sftp {
         }
     }
 
-    /// Sends a request whose answer is a handle.
     async fn handle(&self, verb: PacketType, arguments: &[Argument<'_>]) -> Result<Bytes> {
         match self.exchange.ask(verb, arguments).await? {
             SftpReply::Bytes(handle) => Ok(handle),
@@ -119,7 +116,6 @@ impl Sftp {
         }
     }
 
-    /// The text of the symbolic link at `path`.
     pub async fn link_target(&self, path: &str) -> Result<String> {
         match self.exchange.ask(PacketType::ReadLink, &[text(path)]).await? {
             SftpReply::Names(mut names) if names.len() == 1 => Ok(names.remove(0).0),

@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::packet::{Argument, PacketType, SftpReply, read_reply, write_request};
 use crate::exec::ssh::connect::pool::SessionChannel;
-use crate::model::error::{Result, error};
+use crate::model::{Result, error};
 use crate::support::background::lock;
 
 /// The protocol's version. The greeting has it in place of an id, so ids start there.
@@ -29,7 +29,6 @@ struct Unanswered {
     unsent: VecDeque<Vec<u8>>,
     /// Who waits for each, and since when.
     waiting: HashMap<u32, (oneshot::Sender<SftpReply>, Instant)>,
-    /// The least time that an answer has taken.
     round_trip: Option<Duration>,
     /// How many were ever made.
     count: u32,

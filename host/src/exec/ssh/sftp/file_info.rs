@@ -18,11 +18,9 @@ pub enum FileKind {
     Link,
     /// A device, a socket or a FIFO, or something whose kind the server doesn't tell.
     Other,
-    /// This user may not look there.
     Hidden,
 }
 
-/// A user and a group, by number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FileOwner {
     pub user: u32,
@@ -39,7 +37,6 @@ impl FileInfo {
 }
 
 impl FileKind {
-    /// The kind that the high bits of a Unix mode stand for.
     pub fn of_mode(mode: u32) -> FileKind {
         match mode & 0o170_000 {
             0o100_000 => FileKind::File,

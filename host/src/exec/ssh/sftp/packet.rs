@@ -41,7 +41,6 @@ pub enum Argument<'a> {
 /// The longest name or path that is taken from a server, which is Linux's own limit.
 pub const MAX_PATH_LEN: usize = 4096;
 
-/// The flags that say which attributes follow.
 const HAS_LEN: u32 = 1;
 const HAS_OWNER: u32 = 2;
 const HAS_MODE: u32 = 4;
@@ -81,7 +80,6 @@ pub fn write_request(out: &mut Vec<u8>, verb: PacketType, id: u32, arguments: &[
 
 #[derive(Debug, PartialEq)]
 pub enum SftpReply {
-    /// Its greeting, with the names of its extensions.
     Version(Vec<Bytes>),
     /// Success or a failure, by its code and in the server's words.
     Status(u32, String),

@@ -26,9 +26,7 @@ pub struct Hop {
     pub agent: Option<Agent>,
     /// The one public key that it must show.
     pub host_key: Option<String>,
-    /// The text of a `known_hosts` that must vouch for it.
     pub known_hosts: Option<String>,
-    /// The key that it showed when the resource was recorded.
     pub recorded_key: Option<String>,
     /// Whether a password that it has refused is offered again.
     pub repeats_password: bool,
@@ -68,12 +66,10 @@ pub struct Agent {
     pub offers_only_named: bool,
 }
 
-/// The options of an ssh config that say which host is trusted.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct ConfiguredTrust {
     /// `HostKeyAlias`: the name that it is listed under, whatever its port.
     pub alias: Option<String>,
-    /// The text of all the `known_hosts` files.
     pub known_hosts: String,
     /// `StrictHostKeyChecking`.
     pub strictness: Strictness,
@@ -85,7 +81,6 @@ pub struct ConfiguredTrust {
     pub checks_address: bool,
     /// `NoHostAuthenticationForLocalhost`.
     pub exempts_loopback: bool,
-    /// The public keys in `RevokedHostKeys`.
     pub revoked: Vec<String>,
     /// `RequiredRSASize`.
     pub least_rsa_bits: u32,
@@ -140,7 +135,6 @@ impl Hop {
         if self.known_hosts.is_none() { self.trust.as_ref()?.alias.as_deref() } else { None }
     }
 
-    /// The name under which `known_hosts` has it.
     pub fn listed_name(&self) -> String {
         self.alias().map_or_else(|| known_hosts::name_of(&self.host, self.port), str::to_lowercase)
     }

@@ -29,7 +29,6 @@ pub fn pinned_fingerprint(text: &str) -> Option<String> {
 pub struct ExpectedKeys {
     /// In lower case, for matching a certificate's principals.
     host: String,
-    /// What `known_hosts` calls it.
     listed_name: String,
     /// A key with no marker is the host's own.
     keys: Vec<(Option<Marker>, KeyData)>,
@@ -40,7 +39,6 @@ pub struct ExpectedKeys {
     /// What a mismatch is blamed on.
     source: &'static str,
     trust: ConfiguredTrust,
-    /// Whether any key will do.
     is_exempt: bool,
     /// Whether one key is expected, which the resource itself holds. Another one then means another machine.
     pub is_one_key: bool,

@@ -24,7 +24,7 @@ use crate::frontends::cli::learn;
 use crate::frontends::cli::render::markdown;
 use crate::frontends::cli::report::Report;
 use crate::kinds;
-use crate::model::error::{Result, bail};
+use crate::model::{Result, bail};
 use crate::output::print::{self, Outlet};
 use crate::provider::{Config, FrontendOptions, Provider, Registry, Services, credentials_in};
 

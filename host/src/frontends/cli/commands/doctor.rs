@@ -14,12 +14,10 @@ use super::run::{confined, provider};
 use crate::exec::{Sink, Stdin};
 use crate::frontends::cli::console::{GREEN, RED, say};
 use crate::inputs::{Running, Sandbox};
-use crate::model::error::{Result, bail, error};
-use crate::model::value::Value;
+use crate::model::{Result, Value, bail, error};
 use crate::provider::Services;
 use crate::provider::script::describe_status;
 
-/// The exit code of a probe that was refused.
 const REFUSED: u8 = 13;
 
 /// What no kernel closes. The threat model explains each.

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use crate::engine::state::{Location, State};
 use crate::frontends::cli::console::{self, say};
-use crate::model::error::{Result, bail, suggest};
+use crate::model::{Result, bail, suggest};
 
 /// Takes `name` out of the state at `path`. A replaced resource of that name goes first.
 pub fn run(name: &str, path: &Path) -> Result<ExitCode> {

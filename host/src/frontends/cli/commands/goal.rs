@@ -18,7 +18,7 @@ use crate::frontends::cli::arguments::{ApplyFlags, ImportArgs, PlanFlags};
 use crate::frontends::cli::console;
 use crate::frontends::cli::render::{self, markdown};
 use crate::frontends::cli::report::Report;
-use crate::model::error::Result;
+use crate::model::Result;
 use crate::output::print::{self, Outlet};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,7 +35,6 @@ impl<'a> Goal<'a> {
         matches!(self, Goal::Plan(PlanFlags { markdown: true, .. }))
     }
 
-    /// The saved plan that it writes or reads.
     pub fn plan_file(self) -> Option<&'a Path> {
         match self {
             Goal::Plan(PlanFlags { out: path, .. }) | Goal::Apply(ApplyFlags { plan: path, .. }) => path.as_deref(),
@@ -44,13 +43,11 @@ impl<'a> Goal<'a> {
     }
 }
 
-/// One run, with all that it has loaded.
 pub struct Run<'a> {
     pub goal: Goal<'a>,
     pub engine: &'a Engine<'a>,
     pub state: State,
     pub file: Option<ResourceFile>,
-    /// The saved plan that is being applied, if one is.
     pub review: Option<SavedPlan>,
     pub report: &'a Report,
 }

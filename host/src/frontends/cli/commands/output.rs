@@ -11,8 +11,7 @@ use crate::engine::types::{StoredPackages, Types};
 use crate::frontends::cli::arguments::OutputRequest;
 use crate::frontends::cli::console;
 use crate::kinds;
-use crate::model::error::{Result, bail, suggest};
-use crate::model::value::{Path, Secrecy, Value};
+use crate::model::{Path, Result, Secrecy, Value, bail, suggest};
 use crate::output::print;
 
 /// Prints one output, those of one resource, or all.

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use crate::engine::state::{self, Location, State};
 use crate::frontends::cli::console::{self, say};
-use crate::model::error::{Result, bail};
+use crate::model::{Result, bail};
 
 /// Moves a state. What stays behind only says where it went, so that no run starts afresh there. With `force`, as for
 /// restoring a backup, the source stays whole.

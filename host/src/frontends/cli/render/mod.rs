@@ -11,7 +11,7 @@ use crate::decide::script::change_to_json;
 use crate::decide::{Plan, Verdict};
 use crate::engine::planner::step::Step;
 use crate::inputs::Naming;
-use crate::model::value::{Change, Secrecy, Value};
+use crate::model::{Change, Secrecy, Value};
 use crate::output::difference::{self, Difference, show};
 use crate::output::{inert_name, print};
 use crate::provider::{Outline, Record, ResourceType};

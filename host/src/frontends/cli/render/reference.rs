@@ -1,8 +1,8 @@
 //! The reference page: a table for each declaration.
 
 use crate::frontends::pulumi::schema::is_upstream;
+use crate::model::Secrecy;
 use crate::model::schema::declaration::{Field, Object, Role, Schema, Type};
-use crate::model::value::Secrecy;
 
 const INTRODUCTION: &str = "\
 # Reference

@@ -9,7 +9,7 @@ use crate::frontends::pulumi::proto::*;
 use crate::frontends::pulumi::resources::{check_failures, ignored_paths};
 use crate::frontends::pulumi::{config, engine, schema, wire};
 use crate::kinds::package::Package;
-use crate::model::error::Result;
+use crate::model::Result;
 use crate::output::Log;
 use crate::provider::Provider;
 use crate::support::background::blocking;

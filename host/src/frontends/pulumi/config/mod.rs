@@ -12,9 +12,7 @@ use crate::config::policy::Policy;
 use crate::decide::Action;
 use crate::inputs::{ProviderSettings, provider_object};
 use crate::kinds::package::is_config_text;
-use crate::model::error::{Mistake, Result, list_mistakes};
-use crate::model::schema::{Completeness, Declared, Object, comparable, conform};
-use crate::model::value::{self, Value};
+use crate::model::{Completeness, Declared, Mistake, Object, Result, Value, comparable, conform, list_mistakes, value};
 use crate::provider::Config;
 
 /// Our own keys of the configuration, as structures. Stack config, Node and Python send JSON text

@@ -10,9 +10,7 @@ use crate::frontends::pulumi::proto::DiffResponse;
 use crate::frontends::pulumi::proto::parameterize_request::Parameters;
 use crate::frontends::pulumi::{config, detailed_diff};
 use crate::kinds::package::{Definition, Origin, Package, Settings};
-use crate::model::error::{Context, Mistake, Result, bail, list_mistakes};
-use crate::model::schema::comparable;
-use crate::model::value::{self, Value};
+use crate::model::{Context, Mistake, Result, Value, bail, comparable, list_mistakes, value};
 use crate::provider::Config;
 
 /// The key, in the provider's stored inputs, of what [`PackageStamp`] holds.

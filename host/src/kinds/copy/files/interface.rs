@@ -9,8 +9,8 @@ use tokio::sync::mpsc;
 use crate::exec::ssh::{FileInfo, FileOwner};
 use crate::kinds::copy::progress::Progress;
 use crate::kinds::copy::tree::{Item, join, split};
+use crate::model::Result;
 use crate::model::digest::sha256;
-use crate::model::error::Result;
 
 /// What is at each of some paths. One that is missing is left out.
 pub type Listing = HashMap<String, FileInfo>;

@@ -16,7 +16,7 @@ use super::nameless;
 use crate::exec::ssh::{FileInfo, FileKind, FileOwner};
 use crate::kinds::copy::tree::{FileData, Item, folders_up_from};
 use crate::model::digest::sha256_of;
-use crate::model::error::{Context, Result, bail, error};
+use crate::model::{Context, Result, bail, error};
 use crate::support::background::blocking;
 use crate::support::folder::Folder;
 

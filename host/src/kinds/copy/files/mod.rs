@@ -13,9 +13,8 @@ pub use self::interface::{Batch, Files, Listing, MAX_ENTRIES};
 pub use self::local::LocalFiles;
 pub use self::scripts::look_up_owner;
 use crate::exec::ssh::Remote;
-use crate::model::error::Result;
+use crate::model::Result;
 
-/// The files of a host, over SFTP if it has that.
 pub async fn of_host<'a>(remote: Remote<'a>) -> Result<Box<dyn Files + 'a>> {
     Ok(match remote.sftp().await? {
         Some(sftp) => Box::new(sftp::SftpFiles::new(remote, sftp)),

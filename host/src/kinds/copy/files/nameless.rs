@@ -21,7 +21,6 @@ pub fn make(_: &Dir) -> io::Result<File> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// Gives `file` the new name `path`, beneath `top`.
 pub fn name(file: &File, top: &Dir, path: &Path) -> io::Result<()> {
     let folder = Path::new(".").join(path).with_file_name("");
     let name = path.file_name().unwrap_or_default();

@@ -5,7 +5,6 @@ use std::time::Duration;
 /// Bounds on what has been asked for and not yet answered.
 #[derive(Debug, PartialEq)]
 pub struct Pace {
-    /// How many paths are worked on.
     pub files: usize,
     /// How many bytes are on their way.
     pub bytes: usize,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::exec::ssh::{FileOwner, Remote, quote};
-use crate::model::error::{Result, bail};
+use crate::model::{Result, bail};
 
 /// How many paths one program is given. Even the longest stay within any system's limit for arguments.
 pub const PATHS_AT_ONCE: usize = 200;
@@ -13,7 +13,6 @@ pub fn anchored(path: &str) -> String {
     if path.starts_with('/') { path.into() } else { format!("./{path}") }
 }
 
-/// One shell word for `path`.
 pub fn word(path: &str) -> String {
     quote(&anchored(path))
 }

@@ -12,7 +12,7 @@ use super::pace::Pace;
 use super::scripts;
 use crate::exec::ssh::{FileInfo, FileOwner, OpenMode, Remote, Sftp};
 use crate::kinds::copy::tree::{FileData, Item};
-use crate::model::error::{Context, Result, bail};
+use crate::model::{Context, Result, bail};
 
 /// The most files that are open at once: below the 256 that the strictest systems give a server.
 const MAX_OPEN_FILES: usize = 224;
@@ -40,7 +40,6 @@ async fn for_each<'i, T, R, F: Future<Output = Result<R>>>(
 }
 
 impl<'a> SftpFiles<'a> {
-    /// The files that `sftp`, a session with `remote`, reaches.
     pub fn new(remote: Remote<'a>, sftp: Sftp) -> Self {
         let in_flight = Semaphore::new(Pace::MOST.bytes);
         let open_files = Semaphore::new(MAX_OPEN_FILES);

@@ -12,7 +12,7 @@ use super::tar_stream::{self, TarMember};
 use crate::exec::ssh::{FileInfo, FileKind, FileOwner, GO, Remote, RemoteShell, printf, quote};
 use crate::kinds::copy::tree::{FileData, Item, join, split};
 use crate::model::digest::random_hex;
-use crate::model::error::{Context, Error, Result, bail};
+use crate::model::{Context, Error, Result, bail};
 
 /// What the shell is needed for, in the error for a host that has none.
 const PURPOSE: &str = "a copy without SFTP";
@@ -132,7 +132,6 @@ impl<'a> ShellFiles<'a> {
     }
 }
 
-/// The private folder in which the new files of `folder` wait.
 fn stage(tag: &str, folder: &str) -> String {
     join(folder, &format!(".wasmcmd-{tag}"))
 }

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use tokio::sync::mpsc;
 
 use crate::kinds::copy::tree::FileData;
-use crate::model::error::{Context, Result, bail};
+use crate::model::{Context, Result, bail};
 use crate::support::background::blocking;
 
 const CHUNK_LEN: usize = 128 << 10;

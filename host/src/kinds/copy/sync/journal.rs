@@ -12,8 +12,8 @@ use crate::kinds::copy::files::{Files, Listing};
 use crate::kinds::copy::manifest::{EntryContent, Manifest, Ownership};
 use crate::kinds::copy::survey;
 use crate::kinds::copy::tree::{folders_up_from, is_beneath, join};
+use crate::model::Result;
 use crate::model::digest::{random_hex, sha256};
-use crate::model::error::Result;
 
 const MAX_LEN: usize = 256 << 20;
 
@@ -33,14 +33,12 @@ struct JournalEntry {
     intents: BTreeMap<String, PlannedContent>,
 }
 
-/// The journal of one resource, for one destination.
 pub struct Journal<'a> {
     files: &'a dyn Files,
     destination: &'a str,
     name: String,
     /// The folders that it may lie in, the best first.
     homes: Vec<String>,
-    /// The files of it that exist, with their lengths.
     found: Vec<(String, FileInfo)>,
     /// What is at the destination, at each folder above it and at the working folder. Links are followed.
     pub surroundings: Listing,
@@ -125,7 +123,6 @@ impl<'a> Journal<'a> {
         Ok(None)
     }
 
-    /// Whether there is a journal beneath `folder`.
     pub fn lies_in(&self, folder: &str) -> bool {
         self.found.iter().any(|(path, _)| is_beneath(path, folder))
     }

@@ -7,7 +7,7 @@ use crate::kinds::copy::files::Listing;
 use crate::kinds::copy::manifest::{Manifest, is_own_file};
 use crate::kinds::copy::survey::hidden;
 use crate::kinds::copy::tree::{Item, Tree, folders_up_from, join, split};
-use crate::model::error::{Result, bail};
+use crate::model::{Result, bail};
 
 /// The rule by which a source and a destination give a path.
 #[derive(Clone, Copy, PartialEq)]

@@ -7,7 +7,7 @@ use crate::kinds::copy::files::Files;
 use crate::kinds::copy::manifest::{EntryContent, Manifest, Ownership};
 use crate::kinds::copy::survey;
 use crate::kinds::copy::tree::{folders_above, is_beneath};
-use crate::model::error::Result;
+use crate::model::Result;
 use crate::output::Log;
 
 /// Removes those of `entries` that were put there and are unchanged since. An edited file is someone's work, and stays,

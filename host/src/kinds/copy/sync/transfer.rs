@@ -12,8 +12,8 @@ use crate::kinds::copy::files::{Batch, Files};
 use crate::kinds::copy::manifest::{self, EntryContent, Manifest, Ownership, USUAL_FOLDER, is_own};
 use crate::kinds::copy::progress::Progress;
 use crate::kinds::copy::tree::{Item, Tree, folders_up_from, is_beneath, join};
-use crate::model::error::{Error, Result};
 use crate::model::schema::units::show_size;
+use crate::model::{Error, Result};
 use crate::output::Log;
 
 /// One attempt to bring a destination up to date.
@@ -26,11 +26,9 @@ pub struct Transfer<'a> {
     /// Tells this resource from others.
     pub identity: &'a str,
     pub destination: &'a str,
-    /// The path that this resource went to last time.
     pub last_destination: &'a str,
     /// What the destination means.
     pub landing: Landing,
-    /// The user and group for all that is made.
     pub owner: Option<FileOwner>,
     pub prune: bool,
     pub modes: Modes,

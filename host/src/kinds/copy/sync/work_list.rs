@@ -8,13 +8,12 @@ use crate::kinds::copy::files::{Files, Listing};
 use crate::kinds::copy::manifest::{EntryContent, Manifest, Ownership, is_own, is_own_file};
 use crate::kinds::copy::survey;
 use crate::kinds::copy::tree::{FileData, Item, SHARED_WRITING, folders_above, folders_up_from, join};
-use crate::model::error::{Result, bail};
+use crate::model::{Result, bail};
 use crate::support::background::blocking;
 
 /// The bit by which a folder hands its group down. New folders inherit it, whatever their source has.
 const SET_GROUP: u32 = 0o2000;
 
-/// Who says what mode a file has at the destination.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Modes {
     /// The input `mode`, at every copy.
@@ -76,7 +75,6 @@ pub struct WorkList {
 }
 
 impl WorkList {
-    /// Compares `goal` with what is there.
     pub async fn of(files: &dyn Files, goal: &Wanted<'_>, is_all_new: bool) -> Result<WorkList> {
         let paths: Vec<String> = if is_all_new { Vec::new() } else { goal.items.keys().cloned().collect() };
         let seen = files.look(&paths, goal.modes == Modes::InPlace).await?;
@@ -213,7 +211,6 @@ impl WorkList {
         Ok(())
     }
 
-    /// What it is about to make, for the journal.
     pub fn intents(&self) -> BTreeMap<String, PlannedContent> {
         let intent = |(path, item): &(String, Item)| match item {
             Item::File { len, .. } => (path.clone(), PlannedContent::File(*len, self.hashes.get(path).cloned())),

@@ -7,11 +7,9 @@ use heck::{ToShoutySnakeCase, ToUpperCamelCase};
 use super::FieldManifest;
 use crate::config::yaml::{Document, Node};
 use crate::inputs::Action;
-use crate::model::error::Result;
-use crate::model::schema::{Completeness, Declared, Field, Input, Object, Type, conform};
 use crate::model::value::{Path, Segment, Value};
+use crate::model::{Completeness, Declared, Field, Input, Object, Result, Type, conform};
 
-/// A declared field, with what only a package has.
 #[derive(Clone)]
 pub struct TypedField {
     /// Its key, type, default and flags.
@@ -33,7 +31,6 @@ pub fn find<'a>(fields: &'a [TypedField], key: &str) -> Option<&'a TypedField> {
     fields.iter().find(|each| each.field.name == key)
 }
 
-/// The `onChange` nearest to `path`.
 pub fn on_change_at(fields: &[TypedField], path: &Path) -> Option<Action> {
     let step = |at: &mut Option<&TypedField>, segment: &Segment| {
         let outer = (*at)?;

@@ -10,10 +10,9 @@ use std::sync::{Arc, LazyLock};
 use serde_json::{Value as Json, json};
 
 use crate::inputs::{Action, Attempts, DeciderInput, Globs, NamedUpdates, Sandbox};
+use crate::model::Value;
 use crate::model::schema::{Declared, Field, Input, Marked, Object, Type, json_schema};
-use crate::model::value::Value;
 
-/// The words for a field's `type`.
 const TYPE_NAMES: [&str; 7] = ["string", "integer", "number", "boolean", "list", "map", "object"];
 
 /// A package: its name, its configuration, what it may touch, and its resources and functions.

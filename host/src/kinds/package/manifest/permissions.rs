@@ -8,8 +8,7 @@ use super::template::{Template, spell};
 use super::types::PackageType;
 use super::{CommonManifest, ResourceManifest};
 use crate::inputs::{DeciderInput, Sandbox};
-use crate::model::schema::Declared;
-use crate::model::value::Value;
+use crate::model::{Declared, Value};
 
 /// A line for each thing that the package's `sandbox`, or one of its `types`, asks for.
 pub fn requested_permissions(sandbox: &Value, config: &[TypedField], types: &[Arc<PackageType>]) -> Vec<String> {

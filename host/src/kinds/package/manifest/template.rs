@@ -7,7 +7,7 @@ use std::fmt;
 
 use wasmcmd_sandbox::grants::network::Destination;
 
-use crate::model::value::{Secrecy, Value};
+use crate::model::{Secrecy, Value};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Slot {
@@ -35,7 +35,6 @@ impl fmt::Display for Placeholder<'_> {
 
 pub struct Template<'a> {
     text: &'a str,
-    /// Each placeholder, with the text before it.
     parts: Vec<(&'a str, Placeholder<'a>)>,
     end: &'a str,
 }
@@ -47,7 +46,6 @@ pub struct Misfit<'a> {
 }
 
 impl<'a> Template<'a> {
-    /// Finds the placeholders in `text`.
     pub fn parse(text: &'a str) -> Result<Template<'a>, String> {
         let mut parts = Vec::new();
         let mut rest = text;

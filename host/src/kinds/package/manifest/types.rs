@@ -6,9 +6,7 @@ use super::{CommonManifest, FunctionManifest, ResourceManifest};
 use crate::config::yaml::{Document, Node};
 use crate::inputs::{Action, DeciderInput, Observations, RemoteAccess, Sandbox};
 use crate::kinds::Watching;
-use crate::model::error::{Result, suggest};
-use crate::model::schema::{Declared, Field, Role, Schema, Type};
-use crate::model::value::{Path, Value};
+use crate::model::{Declared, Field, Path, Result, Role, Schema, Type, Value, suggest};
 use crate::provider::GENERATED_ID;
 
 /// The hidden input that lists the inputs which have their default.
@@ -21,7 +19,6 @@ pub struct PackageType {
     pub schema: Schema,
     pub inputs: Vec<TypedField>,
     pub outputs: Vec<TypedField>,
-    /// All else that the manifest says of it.
     pub declared: Value,
     pub is_remote: bool,
 }
@@ -38,7 +35,6 @@ pub fn slot_of(grant: &str) -> Option<Slot> {
 pub struct TypeReader<'a> {
     pub fields: FieldReader<'a>,
     pub config: &'a [TypedField],
-    /// The package's `runsOn`.
     pub runs_on: &'a str,
 }
 
@@ -77,7 +73,6 @@ impl TypeReader<'_> {
     }
 }
 
-/// The inputs that we add to a type's own.
 fn our_inputs(role: Role, declared: &Value, is_remote: bool) -> Vec<Field> {
     let hidden = |key| Field::new(key, Type::Any, "").computed();
     let access = RemoteAccess::object()
@@ -95,7 +90,6 @@ fn our_inputs(role: Role, declared: &Value, is_remote: bool) -> Vec<Field> {
 }
 
 impl PackageType {
-    /// Its name, without the package's.
     pub fn name(&self) -> &str {
         self.schema.inputs.name()
     }
@@ -211,7 +205,6 @@ impl PackageType {
     }
 }
 
-/// Whether a field holds one string or number.
 fn is_single(field: &Field) -> bool {
     matches!(field.ty.unchecked(), Type::Word | Type::Choice(..) | Type::WholeNumber | Type::Number)
 }

@@ -8,7 +8,7 @@ use flate2::read::GzDecoder;
 use flate2::{Compression, GzBuilder};
 
 use crate::exec::PackageFile;
-use crate::model::error::{Context, Result, bail};
+use crate::model::{Context, Result, bail};
 
 /// The most that an archive may hold, once it is decompressed.
 pub const MAX_ARCHIVE_LEN: u64 = 128 << 20;

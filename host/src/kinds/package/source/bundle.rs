@@ -12,9 +12,7 @@ use crate::exec::PackageFile;
 use crate::inputs::DeciderInput;
 use crate::kinds::FileFilter;
 use crate::kinds::package::manifest::{Manifest, ResourceManifest};
-use crate::model::error::{Context, Result, bail, error};
-use crate::model::schema::{Completeness, Declared, Input, conform};
-use crate::model::value::{self, Value};
+use crate::model::{Completeness, Context, Declared, Input, Result, Value, bail, conform, error, value};
 pub use crate::provider::MANIFEST;
 use crate::support::folder::{Folder, MAX_FOLDER_DEPTH};
 
@@ -24,7 +22,6 @@ pub const MAX_FILES_LEN: usize = 256 << 10;
 const NOT_PACKED: [&str; 8] =
     ["node_modules", "target", "__pycache__", "sdks", "cases.yaml", "wasmcmd.yaml", "wasmcmd.state.", "Pulumi."];
 
-/// A package's files, by their paths.
 pub struct Bundle {
     /// The manifest, and what its scripts find at `WASMCMD_PACKAGE`.
     pub files: BTreeMap<String, PackageFile>,

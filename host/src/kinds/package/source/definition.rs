@@ -10,7 +10,7 @@ use super::bundle::Bundle;
 use super::origin::Origin;
 use crate::exec::{PackageFile, PackageFiles};
 use crate::model::digest::sha256;
-use crate::model::error::{Context, Result, bail};
+use crate::model::{Context, Result, bail};
 
 const FORMAT: u32 = 1;
 
@@ -21,7 +21,6 @@ pub struct Definition {
     /// Where it came from, and where its plugins still are.
     pub origin: Origin,
     files: BTreeMap<String, StoredFile>,
-    /// The digest of each plugin, by its path.
     pub plugins: BTreeMap<String, String>,
 }
 
@@ -36,7 +35,6 @@ struct StoredFile {
 }
 
 impl Definition {
-    /// The definition of a package that was just read from `origin`.
     pub fn of(bundle: &Bundle, origin: Origin) -> Definition {
         let store = |PackageFile { bytes, is_executable }: &PackageFile| {
             let text = String::from_utf8(bytes.clone());

@@ -9,10 +9,9 @@ use wasmcmd_sandbox::paths;
 use super::bundle::Bundle;
 use crate::fetch::{Source, SourceCeiling, normal_digest};
 use crate::model::digest::sha256;
-use crate::model::error::{Context, Result, bail};
+use crate::model::{Context, Result, bail};
 use crate::support::folder::Folder;
 
-/// What sets a digest off from the source before it.
 const DIGEST_MARKS: [&str; 3] = ["@sha256:", "#sha256=", "#sha256:"];
 
 /// A package's source, as the user gave it.

@@ -18,7 +18,6 @@ use crate::paths;
 const SYS_FCHMODAT2: c_long = 452;
 const MAX_ATTRIBUTE_LEN: usize = 64 << 10;
 
-/// The system calls that [`apply`] answers.
 pub const CALLS: &[c_long] = &[
     libc::SYS_fchmod,
     libc::SYS_fchmodat,

@@ -14,7 +14,6 @@ use super::seccomp::listener::{Call, Listener};
 use super::spawn::block_signals;
 use crate::lock::lock;
 
-/// The context of the command that is running, if one is.
 type Current = Arc<Mutex<Option<Arc<TrapContext>>>>;
 
 /// A handle on the thread that answers trapped calls. It has a thread of its own so that a call never waits for the
@@ -25,7 +24,6 @@ pub struct Dispatcher(Current);
 pub struct Guard(Current);
 
 impl Dispatcher {
-    /// Starts answering the calls from `listener`.
     pub fn start(listener: Listener) -> io::Result<Dispatcher> {
         let listener = Arc::new(listener);
         let current = Current::default();

@@ -34,7 +34,6 @@ pub struct ArgumentCheck {
 pub struct SyscallRule {
     /// Conditions with their action. The first case whose checks all hold decides.
     pub cases: Vec<(Vec<ArgumentCheck>, FilterAction)>,
-    /// The action when no case holds.
     pub otherwise: FilterAction,
 }
 

@@ -78,7 +78,6 @@ pub enum CallResponse {
     Descriptor {
         /// The supervisor's descriptor, of which the caller gets a copy.
         fd: OwnedFd,
-        /// Whether that copy has `O_CLOEXEC`.
         close_on_exec: bool,
     },
 }
@@ -109,7 +108,6 @@ impl Call {
         None
     }
 
-    /// Whether the caller still waits for the reply.
     pub fn is_pending(&self) -> bool {
         self.confirm(()).is_ok()
     }
@@ -148,7 +146,6 @@ impl Call {
         self.listener.request(ADD_FD, &mut add)
     }
 
-    /// The path of `name` in the caller's folder under `/proc`.
     pub fn proc_path(&self, name: &str) -> PathBuf {
         format!("/proc/{}/{name}", self.thread).into()
     }
@@ -158,7 +155,6 @@ impl Call {
         ProcFields::read(&self.proc_path(name))
     }
 
-    /// The inode of the socket that is the call's first argument.
     pub fn socket(&self) -> io::Result<u64> {
         let file = rustix::fs::stat(self.proc_path(&format!("fd/{}", self.args[0] as i32))).map_err(|_| Errno::BADF)?;
         match FileType::from_raw_mode(file.st_mode) {
@@ -190,13 +186,11 @@ impl Call {
         self.confirm(count)
     }
 
-    /// Copies `len` bytes from the caller's memory.
     pub fn read_bytes(&self, address: u64, len: usize) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; len];
         if self.read_memory(address, &mut bytes)? == len { Ok(bytes) } else { Err(Errno::FAULT.into()) }
     }
 
-    /// Copies `bytes` into the caller's memory.
     pub fn write_bytes(&self, address: u64, bytes: &[u8]) -> io::Result<()> {
         let memory = self.confirm(File::options().write(true).open(self.proc_path("mem"))?)?;
         Ok(memory.write_all_at(bytes, address).map_err(|_| Errno::FAULT)?)

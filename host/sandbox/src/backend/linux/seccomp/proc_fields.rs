@@ -6,7 +6,6 @@ use std::path::Path;
 pub struct ProcFields(String);
 
 impl ProcFields {
-    /// Reads the file at `path`.
     pub fn read(path: &Path) -> ProcFields {
         // A process chooses its own name, which need not be UTF-8.
         ProcFields(String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned())

@@ -13,7 +13,6 @@ use crate::backend::linux::seccomp::listener::Call;
 /// The size of `sockaddr_storage`.
 const MAX_LEN: usize = 128;
 
-/// The supervisor's own copy of a socket address.
 pub enum Address {
     /// An IPv4 or IPv6 address, and a port.
     Internet(SocketAddr),

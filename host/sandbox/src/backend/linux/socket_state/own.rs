@@ -28,12 +28,10 @@ pub struct OwnListeners {
 }
 
 impl OwnListeners {
-    /// Notes a port that the kernel has chosen for the command.
     pub fn add_port(&mut self, port: u16) {
         self.ports.insert(port);
     }
 
-    /// Whether the kernel has chosen `port` for the command.
     pub fn has_port(&self, port: u16) -> bool {
         self.ports.contains(&port)
     }
@@ -64,7 +62,6 @@ impl OwnListeners {
         labels.any(|label| Label(label).takes(Label::of(address))).then_some(*seal)
     }
 
-    /// Notes a socket file that the command has made.
     pub fn add_file(&mut self, file: Pinned) {
         self.files.retain(Pinned::has_name);
         if self.files.len() == MAX_FILES {
@@ -73,7 +70,6 @@ impl OwnListeners {
         self.files.push(file);
     }
 
-    /// Whether the command has made the socket file `file`.
     pub fn has_file(&self, file: &Pinned) -> bool {
         let identity = |file: &Pinned| rustix::fs::fstat(&file.0).ok().map(|file| (file.st_dev, file.st_ino));
         identity(file).is_some_and(|wanted| self.files.iter().any(|own| identity(own) == Some(wanted)))
@@ -102,7 +98,6 @@ impl Label {
         })
     }
 
-    /// Whether a listener with this label takes a connection to `wanted`.
     fn takes(self, wanted: Label) -> bool {
         let host = self.0 >> 32;
         let wanted_host = wanted.0 >> 32;

@@ -77,12 +77,10 @@ impl SocketTable {
         }
     }
 
-    /// Forgets the socket `inode`.
     pub fn forget(&self, inode: u64) {
         lock(&self.states).remove(&inode);
     }
 
-    /// Whether any socket has been led to the resolver.
     pub fn has_resolver(&self) -> bool {
         self.has_resolver.load(Ordering::SeqCst)
     }
@@ -108,7 +106,6 @@ impl SocketTable {
     }
 }
 
-/// The inodes of the sockets that the command's processes have open.
 pub fn open_sockets() -> impl Iterator<Item = u64> {
     let folders =
         process_tree::descendants().filter_map(|process| std::fs::read_dir(format!("/proc/{}/fd", process.id)).ok());

@@ -8,9 +8,7 @@ use crate::engine::file::secret_env::SecretReader;
 use crate::engine::types::Types;
 use crate::inputs::Action;
 use crate::kinds::package::{Package, is_config_text};
-use crate::model::error::{Result, error, suggest};
-use crate::model::schema::{Completeness, Declared, Input, Object, Role, Type, conform};
-use crate::model::value::{Path, Value};
+use crate::model::{Completeness, Declared, Input, Object, Path, Result, Role, Type, Value, conform, error, suggest};
 use crate::provider::ResourceType;
 
 /// A package's examples.
@@ -68,7 +66,6 @@ pub struct CaseStage {
     pub expect: Option<Action>,
 }
 
-/// What is to be done with one resource or function.
 pub struct Script {
     /// How the report names it.
     pub name: String,
@@ -104,7 +101,6 @@ pub fn config(document: &Document, package: &Package, overrides: &[String]) -> R
     package.check_config(given).map_err(|mistakes| document.blame_all(&at, &mistakes))
 }
 
-/// The file's examples, in order.
 pub fn scripts(document: &Document, package: &Package, types: &Types) -> Result<Vec<Script>> {
     let mut given = document.root.to_value(&ExampleFile::ty());
     document.report(&Path::default(), &conform(ExampleFile::object(), &mut given, Completeness::Whole))?;

@@ -4,13 +4,10 @@ use serde_json::{Value as Json, json};
 
 use crate::frontends::cli::console::{BOLD, DIM, say};
 use crate::kinds::package::{Definition, Origin, Package, PackageType, TypedField};
-use crate::model::error::{Context, Result};
-use crate::model::schema::{Role, Type};
-use crate::model::value::Secrecy;
+use crate::model::{Context, Result, Role, Secrecy, Type};
 use crate::output::print;
 use crate::plugin;
 
-/// Prints the report on the package at `source`.
 pub fn run(source: &str, as_json: bool) -> Result<()> {
     let origin = Origin::new(source, None);
     let (bundle, digest) = origin.inspect(&std::env::current_dir()?)?;

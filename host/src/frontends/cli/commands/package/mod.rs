@@ -12,8 +12,8 @@ use crate::fetch::ArtifactType;
 use crate::frontends::cli::arguments::PackageCommand;
 use crate::frontends::cli::console::say;
 use crate::kinds::package::{Definition, Origin, Package};
+use crate::model::Result;
 use crate::model::digest::sha256;
-use crate::model::error::Result;
 use crate::support::background::blocking;
 
 const PACKAGE: ArtifactType = ArtifactType {

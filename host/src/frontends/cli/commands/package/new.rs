@@ -7,7 +7,7 @@ use heck::ToKebabCase;
 use crate::exec::ssh::quote;
 use crate::frontends::cli::console::say;
 use crate::kinds::package::{MANIFEST, is_valid_name};
-use crate::model::error::{Context, Result, bail};
+use crate::model::{Context, Result, bail};
 
 /// What stands for the package's name in the templates.
 const NAME_MARK: &str = "PACKAGE-NAME";

@@ -10,8 +10,8 @@ use wasi_preview1_component_adapter_provider::{
 use super::project;
 use crate::frontends::cli::arguments::Language;
 use crate::frontends::cli::console::say;
-use crate::model::error::{Context, Result, bail, error};
 use crate::model::schema::units::show_size;
+use crate::model::{Context, Result, bail, error};
 
 /// Builds the project in `dir`, and writes the component to `output`.
 pub fn build(dir: &Path, output: &Path) -> Result<()> {

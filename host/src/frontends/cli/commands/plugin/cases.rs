@@ -9,9 +9,8 @@ use crate::frontends::cli::commands::run::provider;
 use crate::frontends::cli::console::{Console, GREEN, RED, say};
 use crate::inputs::{DeciderInput, Deciding, PluginGrants, PluginLimits, RemoteAccess};
 use crate::kinds;
-use crate::model::error::{Context, Result, bail, error};
 use crate::model::schema::{Completeness, Declared, Input, Role, Schema, Type, conform, note_filled};
-use crate::model::value::{self, Value};
+use crate::model::{Context, Result, Value, bail, error, value};
 use crate::output::print::Outlet;
 use crate::provider::{PlanRequest, Provider, Record, Resource, Services, UpdateRequest};
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::frontends::cli::arguments::Language;
 use crate::frontends::cli::console::say;
-use crate::model::error::{Context, Result, bail};
+use crate::model::{Context, Result, bail};
 
 type Files = &'static [(&'static str, &'static str)];
 

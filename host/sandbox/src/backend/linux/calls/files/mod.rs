@@ -15,7 +15,6 @@ use crate::backend::linux::seccomp::file_call::FileCall;
 use crate::backend::linux::seccomp::listener::{Call, CallResponse};
 use crate::lock::lock;
 
-/// Answers a call that is a [`FileCall`].
 pub fn answer(call: Call, context: &Arc<TrapContext>) {
     let Ok(request) = FileCall::of(&call) else { return call.reply(Ok(CallResponse::Continue)) };
     if let Some(reply) = answer_for_own(&request, context) {

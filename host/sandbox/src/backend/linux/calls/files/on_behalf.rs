@@ -24,7 +24,6 @@ use crate::backend::linux::spawn::kept_capabilities;
 use crate::lock::lock;
 use crate::paths;
 
-/// The kernel's own bound on links in one lookup.
 const MAX_LINKS: usize = 40;
 
 /// Why the supervisor has no success to report.

@@ -21,7 +21,6 @@ use crate::grants::network::{Destination, Host};
 use crate::learn::{FileUse, note_file};
 use crate::lock::lock;
 
-/// Answers `bind`.
 pub fn bind(call: &Call, context: &TrapContext) -> io::Result<CallResponse> {
     let inode = call.socket()?;
     let address = Address::of(call, 1)?;

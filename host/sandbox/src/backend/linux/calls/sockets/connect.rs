@@ -29,7 +29,6 @@ use crate::net::proxy;
 const OPTIONAL_SOCKETS: &[&str] =
     &["/run/nscd/", "/run/systemd/userdb/", "/run/systemd/resolve/", "/run/avahi-daemon/"];
 
-/// What a command's socket is really connected to.
 #[derive(Clone)]
 enum Peer {
     Internet(SocketAddr),

@@ -24,7 +24,6 @@ use crate::net::resolver_files;
 /// The port of loopback to which musl connects a UDP socket, to see whether an address family is set up.
 const PROBED_PORT: u16 = 65535;
 
-/// Answers `connect` on a UDP socket.
 pub fn connect(call: &Call, address: SocketAddr, context: &Arc<TrapContext>) -> io::Result<CallResponse> {
     if is_local(address) && address.port() == PROBED_PORT {
         return Ok(CallResponse::Done);
