@@ -25,7 +25,7 @@ fn modules_of(source: &str) -> Modules {
         for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
             let name = path.file_stem().unwrap().to_str().unwrap().to_string();
             let inner = [module, std::slice::from_ref(&name)].concat();
-            if path.is_dir() && name != "bin" {
+            if path.is_dir() && name != "bin" && name != "tests" {
                 walk(&path, &inner, found);
             } else if path.is_file() && !name.contains("test") {
                 let text = std::fs::read_to_string(&path).unwrap();
@@ -88,6 +88,9 @@ fn imports_point_down_the_layers() {
 fn no_modules_import_each_other() {
     for source in ["src", "sandbox/src"] {
         let mut graph = sibling_imports(&modules_of(source));
+        // The one ring that is meant: a type holds its kind, whose steps are told of the type in their scope.
+        let [kind, scope] = ["kind", "scope"].map(|name| vec!["provider".to_string(), name.into()]);
+        graph.entry(kind).or_default().remove(&scope);
         // Take away each module that imports nothing that is left. Only cycles, and what leads to them, remain.
         while let Some(done) = graph.iter().find(|(_, to)| !to.iter().any(|to| graph.contains_key(to))) {
             graph.remove(&done.0.clone());

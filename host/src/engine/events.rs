@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::LocalBoxFuture;
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::planner::step::Step;
+use super::step::Step;
 use crate::model::Error;
 use crate::output::Message;
 use crate::provider::{Deleted, ReadResponse, Record, ResourceType};

@@ -13,6 +13,7 @@ pub mod planner;
 pub mod recovery;
 pub mod refresh;
 pub mod state;
+pub mod step;
 #[cfg(test)]
 mod tests;
 pub mod types;

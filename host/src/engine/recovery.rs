@@ -8,8 +8,8 @@ use std::collections::HashMap;
 
 use super::Engine;
 use super::events::Event;
-use super::planner::step::Step;
 use super::state::{Entry, State};
+use super::step::Step;
 use crate::model::Result;
 use crate::provider::{ImportRequest, Interrupted, Sameness};
 

@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
-use super::file::secret_env::keep_unset;
 use super::state::codec::RecordCodec;
 use super::state::{Entry, State};
 use crate::kinds::package::{Definition, Package, is_left_out};
 use crate::model::digest::random_hex;
+use crate::model::value::keep_unset;
 use crate::model::{Context, Result, Role, Value, error, suggest};
 use crate::provider::{Registry, ResourceType};
 

@@ -7,13 +7,12 @@ use super::kind::{Abilities, AnyKind, Kind};
 use super::record::Record;
 use super::record::interrupted::Interrupted;
 use super::record::missing::MissingValue;
-use super::scope::credentials;
 use crate::decide::Action;
 use crate::exec::PackageFiles;
 use crate::fetch::Source;
 use crate::inputs::{RemoteAccess, Running, Sandbox};
 use crate::model::Value;
-use crate::model::schema::{Role, Schema, inputs_of};
+use crate::model::schema::{Role, Schema, filled_keys, inputs_of};
 
 /// A type of resource, or a function. One can be made at run time, as a package's are.
 pub struct ResourceType {
@@ -89,7 +88,7 @@ impl ResourceType {
 
     pub fn new_record(&self, checked: &Value) -> Record {
         let mut record = Record::new(self.recorded_inputs(checked));
-        record.private.inherited_credentials = credentials::inherited(checked);
+        record.private.inherited_credentials = filled_keys(&checked[Running::CREDENTIALS]).map(String::from).collect();
         record
     }
 

@@ -2,7 +2,7 @@
 //! that has left the file.
 
 use crate::engine::Engine;
-use crate::engine::planner::step::{Consent, Step};
+use crate::engine::step::{Consent, Step};
 use crate::model::{Result, bail};
 use crate::output::inert_name;
 

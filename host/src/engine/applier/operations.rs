@@ -7,8 +7,8 @@ use crate::engine::Engine;
 use crate::engine::events::Event;
 use crate::engine::planner::Planner;
 use crate::engine::planner::conflicts::Doomed;
-use crate::engine::planner::step::Step;
 use crate::engine::state::{Edits, Entry, Labels, Pending, State};
+use crate::engine::step::Step;
 use crate::model::{Context, Result, Value, bail, error};
 use crate::output::inert_name;
 use crate::provider::{

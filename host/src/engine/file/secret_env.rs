@@ -8,9 +8,6 @@ use crate::engine::withheld;
 use crate::model::{Path, Result, Secret, Value, bail, error};
 use crate::output::print;
 
-/// The key of a map that stands for the secret in a variable.
-pub const SECRET_KEY: &str = "$secretEnv";
-
 /// Reads the secrets of one file, as far as the policies allow.
 pub struct SecretReader<'a> {
     pub document: &'a Document,
@@ -24,7 +21,7 @@ pub struct SecretReader<'a> {
 impl SecretReader<'_> {
     /// Replaces each `$secretEnv` in `value`, which is at `at`, by its secret.
     pub fn read(&mut self, value: &mut Value, at: &Path) -> Result<()> {
-        if value.as_map().is_some_and(|map| map.contains_key(SECRET_KEY)) {
+        if value.as_map().is_some_and(|map| map.contains_key(Secret::ENV_KEY)) {
             *value = self.secret(value).map_err(|error| self.document.blame(at, error))?;
         }
         match value {
@@ -37,7 +34,7 @@ impl SecretReader<'_> {
     }
 
     fn secret(&mut self, reference: &Value) -> Result<Value> {
-        let name = reference[SECRET_KEY]
+        let name = reference[Secret::ENV_KEY]
             .as_str()
             .filter(|name| reference.entries().count() == 1 && !name.is_empty() && !name.contains(['=', '\0']));
         let name = name.ok_or_else(|| error!("write a secret as {{ $secretEnv: NAME }}"))?;
@@ -56,24 +53,5 @@ impl SecretReader<'_> {
         let secret = Value::from(Secret::from_source(value, name));
         print::hide(&secret);
         Ok(secret)
-    }
-}
-
-/// Gives each secret in `new` whose value can't be had the one that is `recorded` in the same place, from the
-/// same source. It then counts as unchanged.
-pub fn keep_unset(new: &mut Value, recorded: &Value) {
-    match (&*new, recorded) {
-        (Value::Secret(unset), Value::Secret(old)) if unset.value.is_unknown() && unset.variable.is_some() => {
-            if unset.variable == old.variable {
-                *new = recorded.clone();
-            }
-        }
-        _ => match new.plain_mut() {
-            Value::Map(map) => map.iter_mut().for_each(|(key, inner)| keep_unset(inner, &recorded[key])),
-            Value::List(items) => {
-                items.iter_mut().zip(recorded.items()).for_each(|(inner, old)| keep_unset(inner, old))
-            }
-            _ => {}
-        },
     }
 }

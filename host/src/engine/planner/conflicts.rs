@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use super::Planner;
-use super::step::Step;
 use crate::config::yaml::Document;
 use crate::decide::Action;
 use crate::engine::file::resource_path;
+use crate::engine::step::Step;
 use crate::model::Result;
 use crate::provider::{IdentityIndex, Plan, PlanRequest, Precheck, Replaces, Sameness};
 

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::Planner;
-use super::step::{Consent, Step, Work};
 use crate::engine::state::Entry;
+use crate::engine::step::{Consent, Step, Work};
 use crate::model::{Context, Result, Value, bail};
 use crate::provider::{DeleteRequest, Plan, PlanRequest, Resource};
 

@@ -7,18 +7,17 @@ mod deletes;
 pub mod outputs;
 mod resource;
 pub mod saved_plan;
-pub mod step;
 
 use std::collections::{HashMap, HashSet};
 
 use self::conflicts::Doomed;
 use self::outputs::{Handovers, ResolvedOutputs};
 use self::resource::relabelling;
-use self::step::Step;
 use super::file::ResourceFile;
 use super::file::references::Reference;
 use super::state::State;
 use super::{Engine, recovery};
+use crate::engine::step::Step;
 use crate::model::{Result, bail};
 use crate::provider::Record;
 

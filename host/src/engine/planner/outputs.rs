@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::step::{Step, Work};
 use crate::config::yaml::Document;
 use crate::decide::Action;
 use crate::engine::Engine;
 use crate::engine::events::Event;
 use crate::engine::file::references::{OutputName, Reference, output_names, outputs_of};
 use crate::engine::file::{FileResource, ResourceFile};
-use crate::engine::state::codec::sealing::KEY_ADVICE;
+use crate::engine::state::sealing::KEY_ADVICE;
 use crate::engine::state::{Entry, State};
+use crate::engine::step::{Step, Work};
 use crate::engine::withheld::STATE_KEY;
 use crate::inputs::SecretOutputs;
 use crate::model::{Path, Result, Value, suggest};

@@ -1,15 +1,15 @@
 //! The step for one resource of the file.
 
 use super::Planner;
-use super::step::{Consent, Displaced, Step, Work, file_inputs};
 use crate::config::yaml::Document;
 use crate::decide::Action;
-use crate::engine::file::secret_env::keep_unset;
 use crate::engine::file::{FileResource, ResourceOptions};
 use crate::engine::state::Entry;
+use crate::engine::step::{Consent, Displaced, Step, Work, file_inputs};
 use crate::engine::types::ReplaceReason;
 use crate::inputs::Running;
 use crate::kinds::Watching;
+use crate::model::value::keep_unset;
 use crate::model::{Change, Context, Path, Result, Value};
 use crate::provider::{
     CheckRequest, Decision, Interrupted, NameSource, Plan, PlanRequest, Replaces, Resource, UpdateRequest,

@@ -9,9 +9,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::step::{Step, file_inputs};
 use crate::decide::Action;
 use crate::engine::options::RunOptions;
+use crate::engine::step::{Step, file_inputs};
 use crate::model::digest::sha256;
 use crate::model::{Context, Result, Secrecy, Value, bail, error};
 

@@ -7,6 +7,7 @@ pub mod codec;
 mod format;
 mod moving;
 mod owner;
+pub mod sealing;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -288,6 +289,7 @@ impl State {
 
     fn commit(&mut self, pending: Vec<Pending>, edits: Edits) -> Result<()> {
         if !self.will_write {
+            self.pending = pending;
             self.apply(edits);
             return Ok(());
         }

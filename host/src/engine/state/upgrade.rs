@@ -1,7 +1,7 @@
 //! Reads what earlier formats stored in another way. All else they have in common with the newest.
 
-use super::codec::sealing::StateKey;
 use super::format::{Entry, Pending};
+use super::sealing::StateKey;
 use crate::provider::Interrupted;
 
 /// Format 1 noted only the name and the operation of a step that was running. This works out its mark from those.

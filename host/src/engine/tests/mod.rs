@@ -7,6 +7,7 @@ use super::state::State;
 
 const A: &str = "it: {is: a}";
 const B: &str = "it: {is: b}";
+const NOTED: &str = "it: {is: a, note: new}";
 const PROTECTED: &str = "it: {is: a, protect: true}";
 const GUARDED: &str = "it: {is: a, diff: [{on: [delete], rules: {is: refuse}}]}";
 
@@ -23,7 +24,7 @@ async fn the_planner_finds_each_step() {
     for (before, command, after, expected) in [
         ("", "plan", A, "create it"),
         (A, "plan", A, ""),
-        (A, "plan", "it: {is: a, note: new}", "update it"),
+        (A, "plan", NOTED, "update it"),
         (A, "plan", B, "replace it"),
         (A, "plan", "it: {is: a, triggers: [1]}", "delete-then-create it"),
         (A, "plan replace=it", A, "delete-then-create it"),
@@ -72,7 +73,7 @@ async fn the_applier_runs_the_steps_in_a_safe_order() {
         &[("apply", "x: {is: a}, y: {is: b}", "+a +b"), ("apply", "x: {is: b}, y: {is: a}", "+b +a")],
         &[("apply cut=+a", A, cut), ("apply", A, "~a"), ("apply", A, "")],
         &[("apply cut=+a", A, cut), ("destroy", "", "-a")],
-        &[("apply", A, "+a"), ("apply cut=~a", "it: {is: a, note: new}", cut), ("apply", A, "~a"), ("apply", A, "")],
+        &[("apply", A, "+a"), ("apply cut=~a", NOTED, cut), ("apply", A, "~a"), ("apply", A, "")],
         &[("apply", A, "+a"), ("destroy cut=-a", "", cut), ("apply", A, "+a")],
         &[("apply", A, "+a"), ("apply cut=+b", B, cut), ("apply", B, "~b -a")],
         // The replace is undone while its old thing is still there.

@@ -175,3 +175,22 @@ fn restore_at(held: &Matches<'_, ()>, old: Side<'_>, new: Side<'_>) -> Option<Va
     }
     Some(restored.secret_if(new.value.is_some_and(Value::is_secret)))
 }
+
+/// Gives each secret in `new` whose value can't be had the one that is `recorded` in the same place, from the
+/// same source. It then counts as unchanged.
+pub fn keep_unset(new: &mut Value, recorded: &Value) {
+    match (&*new, recorded) {
+        (Value::Secret(unset), Value::Secret(old)) if unset.value.is_unknown() && unset.variable.is_some() => {
+            if unset.variable == old.variable {
+                *new = recorded.clone();
+            }
+        }
+        _ => match new.plain_mut() {
+            Value::Map(map) => map.iter_mut().for_each(|(key, inner)| keep_unset(inner, &recorded[key])),
+            Value::List(items) => {
+                items.iter_mut().zip(recorded.items()).for_each(|(inner, old)| keep_unset(inner, old))
+            }
+            _ => {}
+        },
+    }
+}

@@ -13,7 +13,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 pub use asset::{Asset, Content};
-pub use change::{Change, changes, newly_secret, restore};
+pub use change::{Change, changes, keep_unset, newly_secret, restore};
 pub use json::Secrecy;
 pub use number::Number;
 pub use path::{Path, Segment};
@@ -55,6 +55,9 @@ pub struct Secret {
 impl Secret {
     /// How the `variable` starts of a secret that came from a resource's output.
     pub const OUTPUT: &str = "$output";
+
+    /// The key of a map that stands for the secret in a variable.
+    pub const ENV_KEY: &str = "$secretEnv";
 
     /// The secret `value`, which came from this variable or output.
     pub fn from_source(value: Value, source: &str) -> Secret {

@@ -4,13 +4,8 @@
 use super::{Scope, secrets};
 use crate::inputs::{ConnectionInput, Login, RemoteAccess, Running};
 use crate::model::Value;
-use crate::model::schema::{DEFAULTS_KEY, Declared, filled_keys};
+use crate::model::schema::{DEFAULTS_KEY, Declared};
 use crate::provider::record::Record;
-
-/// The names of the `credentials` that Check took from the provider's defaults.
-pub fn inherited(checked_inputs: &Value) -> Vec<String> {
-    filled_keys(&checked_inputs[Running::CREDENTIALS]).map(String::from).collect()
-}
 
 /// The part of a resource's inputs that [`freshened`] reads, if it has any.
 pub fn credentials_in(inputs: &Value) -> Option<Value> {

@@ -18,7 +18,6 @@ use crate::exec::ssh::Connection;
 use crate::fetch::{cache_folder, default_cache_folder};
 use crate::inputs::{RemoteAccess, Running, Sandbox, Shell};
 use crate::model::{Declared, Error, Marked, Mistake, Result, Value};
-use crate::provider::script::unconfined::max_abi;
 
 /// How long a check waits for `ssh -G`. The engine checks one resource at a time, so all others wait too. A slower
 /// config is left to the step, which applies it and asks the policies before it connects.
@@ -80,7 +79,7 @@ pub fn confinement(scope: &Scope<'_>, given: &Marked<Sandbox>) -> Result<Option<
         is_learning: false,
         ceilings: binding.iter().map(|policy| policy.ceiling.clone()).collect(),
         protected: if is_remote { Vec::new() } else { protected(scope) },
-        max_abi: max_abi(),
+        max_abi: std::env::var("WASMCMD_MAX_LANDLOCK_ABI").ok().and_then(|abi| abi.parse().ok()),
     }))
 }
 

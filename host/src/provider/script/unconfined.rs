@@ -40,8 +40,3 @@ pub fn fallback_warning(policies: &[Policy]) -> Option<String> {
         format!("this machine has no sandbox, and {} is set: the command runs unconfined", unavailable::VARIABLE)
     })
 }
-
-/// The newest Landlock version that the user lets us use.
-pub fn max_abi() -> Option<u32> {
-    std::env::var("WASMCMD_MAX_LANDLOCK_ABI").ok()?.parse().ok()
-}

@@ -2,7 +2,6 @@
 //! is encrypted. Without a key it is stored with [gaps](self::gaps) for its secrets, or else noted as missing.
 
 mod gaps;
-pub mod sealing;
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -10,10 +9,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde_json::{Value as Json, json};
 
 use self::gaps::GAP;
-use self::sealing::StateKey;
+use super::sealing::StateKey;
 use super::upgrade;
 use crate::config::policy::Policy;
-use crate::engine::file::secret_env::SECRET_KEY;
 use crate::inputs::{Observations, Running, Sandbox};
 use crate::model::digest::sha256;
 use crate::model::schema::{DEFAULTS_KEY, Declared, Field, Object, Schema};
@@ -247,7 +245,7 @@ impl<'a> RecordCodec<'a> {
                     let sealed = secret.forgotten_hash().map(String::from).or_else(|| seal(self.key.as_ref()?));
                     json!({SEALED_KEY: sealed, "from": source})
                 }
-                Some(name) => json!({SECRET_KEY: name, "hash": self.hash_of(secret)}),
+                Some(name) => json!({(Secret::ENV_KEY): name, "hash": self.hash_of(secret)}),
                 // Secret by its place, such as a connection: it was written in the file in clear.
                 None => json!({"$secret": self.encode_value(&secret.value)}),
             },
@@ -311,15 +309,17 @@ impl<'a> RecordCodec<'a> {
                 secret => secret.into(),
             },
             Json::Object(map) if map.contains_key(GAPPED_KEY) => self.fill_output(&stored[GAPPED_KEY]),
-            Json::Object(map) => match (stored[SECRET_KEY].as_str(), map.get("$secret"), stored["$asset"].as_str()) {
-                (Some(name), ..) => {
-                    let hash = stored["hash"].as_str().unwrap_or_default();
-                    Value::Secret(Box::new(self.recall(name, hash, is_credential)))
+            Json::Object(map) => {
+                match (stored[Secret::ENV_KEY].as_str(), map.get("$secret"), stored["$asset"].as_str()) {
+                    (Some(name), ..) => {
+                        let hash = stored["hash"].as_str().unwrap_or_default();
+                        Value::Secret(Box::new(self.recall(name, hash, is_credential)))
+                    }
+                    (_, Some(inner), _) => self.decode_value(inner, field, is_credential).into_secret(),
+                    (.., Some(hash)) => Asset::hash_only(hash.into()).into(),
+                    _ => self.decode_map(map, field.and_then(|field| field.ty.as_object()), is_credential),
                 }
-                (_, Some(inner), _) => self.decode_value(inner, field, is_credential).into_secret(),
-                (.., Some(hash)) => Asset::hash_only(hash.into()).into(),
-                _ => self.decode_map(map, field.and_then(|field| field.ty.as_object()), is_credential),
-            },
+            }
             plain => plain.clone().into(),
         }
     }
@@ -422,7 +422,7 @@ mod tests {
         for (text, forgotten) in [(env!("CARGO_PKG_NAME"), None), ("rotated since", Some(VARIABLE))] {
             let record = Record::new(Value::from_iter([("stdin", from_variable(text))]));
             let (stored, back) = through_the_state(kinds::DEFAULT, &record);
-            assert_eq!(stored, json!({"stdin": {SECRET_KEY: VARIABLE, "hash": sha256(format!("salt{text}"))}}));
+            assert_eq!(stored, json!({"stdin": {(Secret::ENV_KEY): VARIABLE, "hash": sha256(format!("salt{text}"))}}));
             assert_eq!((back.inputs.forgotten_variable(), back == record), (forgotten, forgotten.is_none()));
         }
     }

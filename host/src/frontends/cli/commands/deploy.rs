@@ -13,7 +13,7 @@ use crate::engine::file::safeguards::Safeguards;
 use crate::engine::options::RunOptions;
 use crate::engine::planner::saved_plan::SavedPlan;
 use crate::engine::state::codec::RecordCodec;
-use crate::engine::state::codec::sealing::StateKey;
+use crate::engine::state::sealing::StateKey;
 use crate::engine::state::{DEFAULT_STACK, Location, State, StateOwner, holds_a_state};
 use crate::engine::types::{StoredPackages, Types};
 use crate::engine::{Engine, frontend_options, withheld};

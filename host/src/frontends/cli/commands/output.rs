@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use crate::engine::file::references::{OutputName, outputs_of};
 use crate::engine::state::codec::RecordCodec;
-use crate::engine::state::codec::sealing::StateKey;
+use crate::engine::state::sealing::StateKey;
 use crate::engine::state::{Location, State};
 use crate::engine::types::{StoredPackages, Types};
 use crate::frontends::cli::arguments::OutputRequest;

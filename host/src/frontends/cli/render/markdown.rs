@@ -2,7 +2,7 @@
 //!
 //! All foreign text stands in fenced blocks, where nothing is markup, a mention or a link.
 
-use crate::engine::planner::step::Step;
+use crate::engine::step::Step;
 use crate::frontends::cli::render;
 use crate::output::print;
 

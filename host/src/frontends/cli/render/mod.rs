@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 use super::console::{BOLD, DIM, GREEN, MAGENTA, RED, YELLOW};
 use crate::decide::script::change_to_json;
 use crate::decide::{Plan, Verdict};
-use crate::engine::planner::step::Step;
+use crate::engine::step::Step;
 use crate::inputs::Naming;
 use crate::model::{Change, Secrecy, Value};
 use crate::output::difference::{self, Difference, show};
