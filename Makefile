@@ -22,14 +22,14 @@ BUILT := target/$(if $(FOR_TARGET),$(TARGET)/)$(PROFILE:dev=debug)
 FUZZ_TARGETS := paths wire plans grants proxy dns yaml
 FUZZ_SECONDS := 60
 
-EXAMPLES := rust-semver rust-team rust-guard rust-migrations c-semver go-semver go-volume python-semver \
-	python-migrations typescript-semver typescript-certificate
+EXAMPLES := rust-semver rust-team rust-guard rust-migrations rust-sql-schema c-semver go-semver go-volume python-semver \
+	python-migrations typescript-semver typescript-certificate typescript-compose
 TEST_TOOLS := pulumi servers sandboxed rust c go python typescript
 TEST_GUESTS := puppet stranger foreign-import jco
 # `plugin build` writes these only where they are missing.
 BINDINGS := wit src/wasmcmd.rs wasmcmd.py wasmcmd.ts wasmcmd.go wasmcmd.[ch] wasmcmd_* context.d.ts tsconfig.json
 language = $(firstword $(subst -, ,$(1)))
-folder = guest-examples/$(subst -,/,$(1))
+folder = guest-examples/$(call language,$(1))/$(patsubst $(call language,$(1))-%,%,$(1))
 # Starts a folder for cargo with the dependencies that are built already. Our own crates are left out, since cargo could
 # take them for another checkout's.
 start_from_built = mkdir -p $(1) target/debug && \
@@ -49,7 +49,7 @@ demo: $(GUESTS)/rust-team.wasm
 guests: $(EXAMPLES:%=$(GUESTS)/%.wasm)
 
 $(EXAMPLES:%=$(GUESTS)/%.wasm): $(GUESTS)/%.wasm: wit/plugin.wit $$(shell find host/templates/$$(call language,$$*) -type f) \
-		$$(wildcard $$(call folder,$$*)/plugin.[cgpt]* $$(call folder,$$*)/src/lib.rs) | build $(TOOLS)/$$(call language,$$*).ready
+		$$(filter-out %/wasmcmd.rs,$$(wildcard $$(call folder,$$*)/plugin.[cgpt]* $$(call folder,$$*)/src/*.rs)) | build $(TOOLS)/$$(call language,$$*).ready
 	cd $(call folder,$*) && rm -rf $(BINDINGS)
 	wasmcmd plugin build $(call folder,$*) --output $@
 
@@ -168,9 +168,16 @@ programs: helpers $(if $(findstring musl,$(TARGET)),$(TOOLS)/musl.ready)
 
 # One tarball, under the names that Pulumi's plugin installer and `cargo binstall` look for.
 TARBALL := target/dist/pulumi-resource-wasmcmd-v$(VERSION)-$(PLATFORM).tar.gz
-dist: programs
+# The examples in Rust go with it, built, and so do the packages, with the plugins that they need.
+SHIPPED_PLUGINS := $(filter rust-%,$(EXAMPLES))
+dist: programs $(TOOLS)/rust.ready
 	rm -rf target/dist
 	mkdir -p target/dist/files/completions
+	$(foreach name,$(SHIPPED_PLUGINS),$(BUILT)/wasmcmd plugin build $(call folder,$(name)) \
+		--output target/dist/files/plugins/$(name:rust-%=%).wasm &&) true
+	cp -R guest-examples/packages target/dist/files
+	cp target/dist/files/plugins/migrations.wasm target/dist/files/packages/postgres/plugin.wasm
+	cp target/dist/files/plugins/sql-schema.wasm target/dist/files/packages/postgres
 	cp $(BUILT)/wasmcmd $(BUILT)/pulumi-resource-wasmcmd target/helpers/wasmcmd-helper-* LICENSE target/dist/files
 	for shell in bash zsh fish; do $(BUILT)/wasmcmd completions $$shell >target/dist/files/completions/wasmcmd.$$shell; done
 	COPYFILE_DISABLE=1 tar -C target/dist/files -czf $(TARBALL) .

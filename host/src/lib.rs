@@ -44,10 +44,13 @@ pub fn provider() -> ExitCode {
     run(frontends::pulumi::main)
 }
 
-/// Runs a front end, unless this process was started to supervise commands.
+/// Runs a front end, unless this process was started to supervise commands or to compile a plugin.
 fn run(front_end: impl AsyncFnOnce() -> model::error::Result<ExitCode> + Send + 'static) -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == exec::SUPERVISE_ARGUMENT) {
         return wasmcmd_sandbox::supervise();
+    }
+    if std::env::args_os().nth(1).is_some_and(|first| first == plugin::bounded::COMPILE_ARGUMENT) {
+        return plugin::bounded::serve();
     }
     _ = tempfile::env::override_temp_dir(&wasmcmd_sandbox::paths::temporary_folder());
     // Each running command takes descriptors, and `--parallel` has no bound.

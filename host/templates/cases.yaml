@@ -16,3 +16,11 @@ cases:
     old: { environment: { NAME: red } }
     new: { environment: { NAME: red } }
     expect: { action: keep }
+  - name: an edited file is an update
+    # A resource's `watchText` gives the plugin both texts of a file.
+    old: { texts: { app.conf: "port = 80" } }
+    new: { texts: { app.conf: "port = 8080" } }
+    # With `allow.read`, it can also open files. A case holds its own.
+    allow: { read: [conf] }
+    files: { conf/limits.txt: "ports = 1-9999" }
+    expect: { action: update }

@@ -8,6 +8,7 @@ use wasmcmd_tests::sshd::{Sshd, USER};
 use wasmcmd_tests::{Project, Stack, guest, repo};
 
 use crate::logging;
+use crate::plugins::languages::{build, with_node_modules};
 
 fn page(name: &str) -> String {
     std::fs::read_to_string(repo(name)).unwrap()
@@ -139,7 +140,16 @@ fn packages() {
 
 #[test]
 fn the_readme() {
-    let (stack, [commands, manifest, resources]) = (with_provider_installed(), examples("README.md"));
+    let [plugin, file, plan, commands, manifest, resources] = examples("README.md");
+    let project = with_node_modules();
+    project.write("plugin.ts", plugin);
+    build(&project, ".").ok();
+    project.write("wasmcmd.yaml", &file);
+    project.wasmcmd("apply").ok();
+    project.write("wasmcmd.yaml", swapped(&file, &[("GB: 2", "GB: 1")]));
+    project.wasmcmd("plan").fails(&plan);
+
+    let stack = with_provider_installed();
     // The demo has a test of its own, and `with_provider_installed` has just run the guide's first example.
     let first_example = blocks("docs/getting-started.md").remove(0);
     let run_in_ci = [page(".ci/run"), page("tests/install/source.sh"), first_example, "make demo".into()].join("\n");
@@ -183,7 +193,7 @@ fn getting_started() {
 
 #[test]
 fn deciding() {
-    let (project, [mut file, deciders, script]) = (Project::default(), examples("docs/deciding.md"));
+    let (project, [mut file, deciders, script, texts]) = (Project::default(), examples("docs/deciding.md"));
     project.write("wasmcmd.yaml", &file);
     project.wasmcmd("apply").ok();
     for (from, to, plan) in [
@@ -206,6 +216,18 @@ fn deciding() {
         [("SLUG: a", "1 to create"), ("SLUG: b", "1 to replace"), ("SLUG: b, NOTE: c", "1 to save")]
     {
         project.write("wasmcmd.yaml", resource_with(&format!("environment: {{{environment}}}\n{deciders}")));
+        project.wasmcmd("apply").ok().says(plan);
+    }
+
+    let project = Project::default();
+    project.write("wasmcmd.yaml", resource_with(&texts));
+    for (spec, plan) in [
+        ("{replicas: 1, selector: a}", "1 to create"),
+        ("{selector: a, replicas: 1} # A note", "No changes."),
+        ("{replicas: 2, selector: a}", "1 to update"),
+        ("{replicas: 2, selector: b}", "1 to replace"),
+    ] {
+        project.write("deploy.yaml", format!("spec: {spec}"));
         project.wasmcmd("apply").ok().says(plan);
     }
 }

@@ -6,9 +6,7 @@ use prost::Message;
 use serde_json::json;
 use wasmcmd::config::policy::PolicyFile;
 use wasmcmd::config::yaml::Document;
-use wasmcmd::decide::{
-    self, Action, ClassifiedChange, Decider, DecisionInput, Method, Owner, ScriptRunner, Subject, Visibility,
-};
+use wasmcmd::decide::{self, ClassifiedChange, Decider, DecisionInput, Method, Owner, ScriptRunner, Subject};
 use wasmcmd::frontends::pulumi::wire::{SIGNATURE_KEY, UNKNOWN_SENTINELS};
 use wasmcmd::frontends::pulumi::{proto, wire};
 use wasmcmd::kinds;
@@ -135,7 +133,7 @@ fn plans(input: &[u8]) {
     let inputs =
         |n: u8| Value::from(json!({"environment": {"A": n, "b\\": n}, "triggers": [n], "updates": {"resize": "true"}}));
     let (old, new) = (inputs(1), inputs(2));
-    let consider = |change| ClassifiedChange { change, default: Action::Update, visibility: Visibility::Ordinary };
+    let consider = ClassifiedChange::update;
     let changes: Vec<ClassifiedChange> = value::changes(&old, &new).into_iter().map(consider).collect();
     let subject = Subject { kind: kinds::DEFAULT.into(), name: "it".into(), project: "p".into(), stack: "s".into() };
     let question = DecisionInput {

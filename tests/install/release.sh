@@ -44,6 +44,8 @@ unpacked=$(cat "$work/added-to-path")
 for file in LICENSE wasmcmd-helper-x86_64 wasmcmd-helper-aarch64 completions/wasmcmd.bash completions/wasmcmd.zsh completions/wasmcmd.fish; do
   [ -s "$unpacked/$file" ]
 done
+for package in "$unpacked"/packages/*; do "$unpacked/wasmcmd" package inspect "$package"; done
+"$unpacked/wasmcmd" plugin test guest-examples/rust/sql-schema --plugin "$unpacked/plugins/sql-schema.wasm"
 # `cargo binstall` takes the programs and nothing else.
 rm "$unpacked"/wasmcmd-helper-*
 main_job release "$unpacked/wasmcmd" --server "$releases/v$VERSION" --checksum "$pinned"

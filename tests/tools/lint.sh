@@ -25,7 +25,7 @@ for project in $scratch/python guest-examples/python/semver guest-examples/pytho
 done
 
 eslint --config tests/tools/eslint.config.mjs --max-warnings 0 host guest-examples tests
-for project in $scratch/typescript guest-examples/typescript/semver guest-examples/typescript/certificate; do
+for project in $scratch/typescript guest-examples/typescript/semver guest-examples/typescript/certificate guest-examples/typescript/compose; do
   tsc --project "$project"
 done
 

@@ -28,3 +28,9 @@ cases:
         outputs: { applied: [1 orders.sql, 2-total.sql] }
       - files: { migrations/1 orders.sql: "CREATE TABLE orders (id bigint);" }
         expect: refuse
+  - type: Schema
+    properties: { database: test "shop" host=elsewhere }
+    files: { schema.sql: "CREATE TABLE users (id integer);" }
+    changes:
+      - { files: { schema.sql: "CREATE TABLE users (id bigint, name text);" }, expect: update }
+      - { files: { schema.sql: "CREATE TABLE users (id bigint);" }, expect: refuse }

@@ -1,6 +1,6 @@
 name: pg
-version: 1.0.0
-description: Roles, databases and migrations in a PostgreSQL server. It needs psql 15 or later.
+version: 1.1.0
+description: Roles, databases, schemas and migrations in a PostgreSQL server. It needs psql 15 or later.
 
 config:
   host: { type: string, default: localhost, onChange: replace, description: The server's name or address. }
@@ -20,6 +20,7 @@ resources:
       login: { type: boolean, default: true, description: Whether it can log in. }
       password: { type: string, secret: true, description: "Its password. The server can't tell it back, so it never drifts." }
       createDatabases: { type: boolean, default: false, description: Whether it can create databases. }
+      superuser: { type: boolean, default: false, description: Whether it passes every check. }
       connectionLimit: { type: integer, default: -1, description: The most connections that it may have. -1 is no limit. }
       memberOf:
         type: list
@@ -51,7 +52,7 @@ resources:
 
   Migrations:
     description: >-
-      Runs each .sql file of a folder once, in the order of their names, and each in a transaction.
+      Runs each .sql file of a folder once, in the order of their names, each in a transaction, and as the database's owner.
       Deleting it undoes nothing.
     inputs:
       database: { type: string, required: true, onChange: replace, description: The database to run them in. }
@@ -68,6 +69,24 @@ resources:
     diff:
       # wasmcmd plugin build ../../rust/migrations --output plugin.wasm
       - plugin: plugin.wasm
+
+  Schema:
+    description: >-
+      Keeps a database's tables as one file describes them. An edit that only adds is applied in a transaction, as the
+      database's owner. Any other is refused. Deleting it drops nothing.
+    inputs:
+      database: { type: string, required: true, onChange: replace, description: The database. }
+      file: { type: string, default: schema.sql, onChange: save, description: The file of CREATE statements. }
+    id: database
+    watchText: ["${inputs.file}"]
+    sandbox:
+      read: ["${inputs.file}"]
+    create: sh "$WASMCMD_PACKAGE/schema.sh" load
+    read: sh "$WASMCMD_PACKAGE/schema.sh" read
+    update: sh "$WASMCMD_PACKAGE/schema.sh" migrate
+    diff:
+      # wasmcmd plugin build ../../rust/sql-schema --output sql-schema.wasm
+      - plugin: sql-schema.wasm
 
 functions:
   getVersion:

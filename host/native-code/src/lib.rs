@@ -12,7 +12,8 @@ use wasmtime::component::Component;
 /// Loads an entry of the compile cache as a component, without compiling it again.
 ///
 /// The entry is run as machine code. The caller must have checked the open file's owner and
-/// checksum, and must list the cache's folder among the paths that no sandbox may write.
+/// checksum, and must list the cache's folder among the paths that no sandbox may write. A file
+/// with no name, which a compiler of ours has just written, needs neither.
 pub fn load(engine: &Engine, entry: &File) -> wasmtime::Result<Component> {
     // SAFETY: the entry must be wasmtime's own output, and stay unchanged while mapped. No
     // confined command may write the cache, the host replaces entries only by rename, and the

@@ -1,7 +1,7 @@
 //! What deciders are asked about.
 
 use crate::inputs::{Action, NamedUpdates};
-use crate::model::value::{Change, PathIndex, Value};
+use crate::model::value::{Change, Path, PathIndex, Value};
 
 #[derive(Clone, Debug)]
 pub struct Subject {
@@ -21,6 +21,16 @@ pub struct ClassifiedChange {
     pub default: Action,
     /// Which plans can speak for it.
     pub visibility: Visibility,
+    pub in_text: Option<Box<InText>>,
+}
+
+/// Where a change lies that was found inside a JSON or YAML text.
+#[derive(Clone, Debug)]
+pub struct InText {
+    /// The text's own path. A text is recorded whole or not at all.
+    pub text: Path,
+    /// Another path by which a pattern may name the change.
+    pub alias: Option<Path>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,19 +53,32 @@ pub(super) struct MatchedPatterns {
 }
 
 impl ClassifiedChange {
+    pub fn new(change: Change, default: Action, visibility: Visibility) -> Self {
+        ClassifiedChange { change, default, visibility, in_text: None }
+    }
+
+    /// An ordinary change, which is an update by default.
+    pub fn update(change: Change) -> Self {
+        ClassifiedChange::new(change, Action::Update, Visibility::Ordinary)
+    }
+
     /// Finds those of `patterns` that speak for this change.
     pub(super) fn look_up(&self, patterns: &PathIndex<Action>) -> MatchedPatterns {
+        let mut matched = MatchedPatterns::default();
         if self.visibility == Visibility::Hidden {
-            return MatchedPatterns::default();
+            return matched;
         }
-        let mut matches = patterns.at_root();
-        let mut covering = Vec::new();
-        for (len, segment) in (1..).zip(self.change.path.segments()) {
-            let must_be_named = len == 1 && self.visibility == Visibility::Bookkeeping;
-            matches = if must_be_named { matches.follow_literally(segment) } else { matches.follow(segment) };
-            covering.extend(matches.ending_here().map(|(literals, action)| (len, literals, action)));
+        let alias = self.in_text.as_ref().and_then(|place| place.alias.as_ref());
+        for path in [&self.change.path].into_iter().chain(alias) {
+            let mut matches = patterns.at_root();
+            for (len, segment) in (1..).zip(path.segments()) {
+                let must_be_named = len == 1 && self.visibility == Visibility::Bookkeeping;
+                matches = if must_be_named { matches.follow_literally(segment) } else { matches.follow(segment) };
+                matched.covering.extend(matches.ending_here().map(|(literals, action)| (len, literals, action)));
+            }
+            matched.worst_beneath = matched.worst_beneath.max(matches.greatest_beneath());
         }
-        MatchedPatterns { covering, worst_beneath: matches.greatest_beneath() }
+        matched
     }
 
     /// Whether its new value isn't known yet.

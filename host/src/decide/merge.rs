@@ -32,7 +32,7 @@ pub fn merge(changes: &[ClassifiedChange], mut plans: Vec<Plan>) -> Result<Verdi
     plans.retain(|plan| plan.action != Action::Abstain);
     let index = PlanIndex::of(&plans);
     let mut actions = Vec::new();
-    let mut held = Vec::new();
+    let mut is_held = Vec::new();
     let mut undecided = Vec::new();
     for classified in changes {
         let asked = index.actions_for(classified);
@@ -42,15 +42,14 @@ pub fn merge(changes: &[ClassifiedChange], mut plans: Vec<Plan>) -> Result<Verdi
         }
         // A change that one plan keeps and another's update applies has been applied.
         let is_kept = asked.contains(&Action::Keep) || (asked.is_empty() && classified.default == Action::Keep);
-        if is_kept && !asked.contains(&Action::Update) {
-            held.push(classified.change.path.clone());
-        }
+        is_held.push(is_kept && !asked.contains(&Action::Update));
     }
+    let (mut held, is_all_held) = held_paths(changes, &actions, &is_held);
     plans.extend(default_plans(&undecided));
     plans.sort_by_key(|plan| std::cmp::Reverse(plan.action));
 
     let action = match plans.first().map_or(Action::Keep, |plan| plan.action) {
-        Action::Save if held.len() == changes.len() => Action::Keep,
+        Action::Save if is_all_held => Action::Keep,
         action => action,
     };
     let updates: Vec<&Plan> =
@@ -63,6 +62,22 @@ pub fn merge(changes: &[ClassifiedChange], mut plans: Vec<Plan>) -> Result<Verdi
     let named_updates = merge_commands(&updates);
     let variables = merge_variables(&updates)?;
     Ok(Verdict { action, plans, actions, held, named_updates, general_update, variables })
+}
+
+/// The paths to hold back, and whether that is every change. A text is recorded whole: an update of one change inside it
+/// records them all, and otherwise a `keep` of one holds them all.
+fn held_paths(changes: &[ClassifiedChange], actions: &[Action], is_held: &[bool]) -> (Vec<Path>, bool) {
+    let texts_where = |test: &dyn Fn(usize) -> bool| -> BTreeSet<&Path> {
+        (0..changes.len()).filter(|at| test(*at)).filter_map(|at| Some(&changes[at].in_text.as_ref()?.text)).collect()
+    };
+    let texts = &texts_where(&|at| is_held[at]) - &texts_where(&|at| actions[at] == Action::Update);
+    let held = changes.iter().zip(is_held).filter(|(each, is_held)| match &each.in_text {
+        Some(place) => texts.contains(&place.text),
+        None => **is_held,
+    });
+    let held: Vec<Path> = held.map(|(each, _)| each.change.path.clone()).collect();
+    let is_all_held = held.len() == changes.len();
+    (held.into_iter().chain(texts.into_iter().cloned()).collect(), is_all_held)
 }
 
 /// Finds the plans that speak for a change without trying every path of every plan.

@@ -12,7 +12,7 @@ mod tests;
 
 pub use self::component::PluginDecider;
 pub use self::decider::{Decider, Method, Owner, ScriptRunner, decide, refusals};
-pub use self::input::{ClassifiedChange, DecisionInput, Subject, Visibility};
+pub use self::input::{ClassifiedChange, DecisionInput, InText, Subject, Visibility};
 pub use self::merge::{DEFAULT_DECIDER, Verdict, merge};
 pub use self::plan::Plan;
 pub use self::rules::Rules;

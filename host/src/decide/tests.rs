@@ -16,10 +16,7 @@ fn plans() -> impl Strategy<Value = Vec<Plan>> {
 }
 
 fn classified(old: &Value, new: &Value) -> Vec<ClassifiedChange> {
-    changes(old, new)
-        .into_iter()
-        .map(|change| ClassifiedChange { change, default: Action::Update, visibility: Visibility::Ordinary })
-        .collect()
+    changes(old, new).into_iter().map(ClassifiedChange::update).collect()
 }
 
 fn by_rules(rules: &[(&str, Action)], old: &Value, new: &Value) -> Verdict {

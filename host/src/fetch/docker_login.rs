@@ -24,11 +24,20 @@ pub fn docker_login(host: &str) -> Result<RegistryLogin> {
     // Docker Hub's login is filed under a URL.
     let server = if host == "docker.io" { "https://index.docker.io/v1/" } else { host };
     // The library doesn't know this key.
-    let config: serde_json::Value = serde_json::from_slice(&text).context(|| "Docker's config.json is not JSON")?;
+    let mut config: serde_json::Value = serde_json::from_slice(&text).context(|| "Docker's config.json is not JSON")?;
     if let Some(token) = config["auths"][server]["registrytoken"].as_str().filter(|token| !token.is_empty()) {
         return Ok(RegistryLogin::RegistryToken(token.into()));
     }
-    match docker_credential::get_credential_from_reader(&text[..], server) {
+    // Docker takes an empty name for no helper.
+    if let Some(settings) = config.as_object_mut() {
+        settings.retain(|_, value| value != "");
+        settings
+            .get_mut("credHelpers")
+            .and_then(|helpers| helpers.as_object_mut())
+            .into_iter()
+            .for_each(|helpers| helpers.retain(|_, name| name != ""));
+    }
+    match docker_credential::get_credential_from_reader(config.to_string().as_bytes(), server) {
         Ok(DockerCredential::IdentityToken(token)) => Ok(RegistryLogin::IdentityToken(token)),
         Ok(DockerCredential::UsernamePassword(user, password)) => {
             Ok(RegistryLogin::Basic(BASE64_STANDARD.encode(format!("{user}:{password}"))))

@@ -13,5 +13,5 @@ pub use self::cache::{cache_folder, default_cache_folder};
 pub use self::download::fetch_file;
 pub use self::http_client::agent_settings;
 pub use self::limits::{DownloadLimits, SourceCeiling};
-pub use self::registry::{ArtifactType, push};
+pub use self::registry::{Artifact, push};
 pub use self::source::{Source, normal_digest};

@@ -4,6 +4,8 @@
 //! `oci-client` 0.18 would add 29 crates to the build for that, among them a second HTTP client
 //! (reqwest) and a second way of verifying certificates.
 
+use std::io::Read;
+
 use serde_json::{Value as Json, json};
 use ureq::Body;
 use ureq::http::header::LOCATION;
@@ -18,15 +20,23 @@ use crate::model::digest::sha256;
 use crate::model::{Cause, Context, Result, bail, error};
 
 const OCI_MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
-const MANIFEST_TYPES: &str =
-    "application/vnd.oci.image.manifest.v1+json, application/vnd.docker.distribution.manifest.v2+json";
+const MANIFEST_TYPES: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.docker.distribution.manifest.v2+json, \
+    application/vnd.oci.image.index.v1+json";
 const BYTES: &str = "application/octet-stream";
 
-pub struct ArtifactType {
-    /// That of its configuration, which says what sort it is.
-    pub config: &'static str,
-    /// That of its one layer.
-    pub layer: &'static str,
+/// The media types of a container image, which every registry takes.
+const IMAGE_TYPES: [&str; 2] = ["application/vnd.oci.image.config.v1+json", "application/vnd.oci.image.layer.v1.tar"];
+const TITLE: &str = "org.opencontainers.image.title";
+/// How much of a registry's own error is read.
+const MAX_ERROR_LEN: u64 = 16 << 10;
+
+pub struct Artifact<'a> {
+    /// Those of its configuration, which says what sort it is, and of its one layer.
+    pub media_types: [&'static str; 2],
+    pub config: Json,
+    /// The name of the file that other tools pull it to.
+    pub title: &'a str,
+    pub bytes: &'a [u8],
 }
 
 /// A place in a registry: `registry/repository`, with `:tag` or `@sha256:...`.
@@ -50,15 +60,27 @@ pub fn pull(reference: &str, ceilings: &[SourceCeiling]) -> Result<Vec<u8>> {
     let ImageName { host, repository, version } = ImageName::parse(reference)?;
     let mut registry = RegistryClient::new(host, ceilings);
     let mut fetch = || {
-        let manifest: Json = match registry.get(repository, "manifests", version) {
+        let mut manifest: Json = match registry.get(repository, "manifests", version) {
             Err(error) if version.starts_with("sha256:") => {
                 return registry.get(repository, "blobs", version).or(Err(error));
             }
             manifest => serde_json::from_slice(&manifest?)?,
         };
+        let mut listed = manifest["manifests"].as_array().into_iter().flatten();
+        let is_for_wasm =
+            |each: &&Json| each["platform"]["architecture"].as_str().is_none_or(|name| name.starts_with("wasm"));
+        if let Some(digest) = listed
+            .find(is_for_wasm)
+            .and_then(|each| each["digest"].as_str().filter(|digest| digest.starts_with("sha256:")))
+        {
+            manifest = serde_json::from_slice(&registry.get(repository, "manifests", digest)?)?;
+        }
         let layers = manifest["layers"].as_array().map_or(&[][..], Vec::as_slice);
-        let is_wasm =
-            |layer: &&Json| layers.len() == 1 || layer["mediaType"].as_str().is_some_and(|kind| kind.contains("wasm"));
+        let is_wasm = |layer: &&Json| {
+            layers.len() == 1
+                || layer["mediaType"].as_str().is_some_and(|kind| kind.contains("wasm"))
+                || layer["annotations"][TITLE].as_str().is_some_and(|title| title.ends_with(".wasm"))
+        };
         let layer = layers.iter().find(is_wasm).and_then(|layer| layer["digest"].as_str());
         // A manifest's digest vouches for a layer only through a digest that is checked in turn.
         let layer = layer.filter(|digest| digest.starts_with("sha256:") || !version.starts_with("sha256:"));
@@ -67,8 +89,8 @@ pub fn pull(reference: &str, ceilings: &[SourceCeiling]) -> Result<Vec<u8>> {
     fetch().context(|| format!("can't pull it from {host}"))
 }
 
-/// Publishes `bytes` as the one layer of the image at `oci://registry/repository:tag`.
-pub fn push(reference: &str, kind: &ArtifactType, bytes: &[u8]) -> Result<()> {
+/// Publishes `artifact` as the image at `oci://registry/repository:tag`.
+pub fn push(reference: &str, artifact: &Artifact<'_>) -> Result<()> {
     let ImageName { host, repository, version } =
         ImageName::parse(reference.strip_prefix("oci://").unwrap_or_default())?;
     if version.starts_with("sha256:") {
@@ -76,11 +98,20 @@ pub fn push(reference: &str, kind: &ArtifactType, bytes: &[u8]) -> Result<()> {
     }
     let mut registry = RegistryClient::new(host, &[]);
     let mut publish = || {
-        let [config, layer] =
-            [(kind.config, &b"{}"[..]), (kind.layer, bytes)].map(|blob| registry.upload(repository, blob));
-        let manifest = json!({"schemaVersion": 2, "mediaType": OCI_MANIFEST, "config": config?, "layers": [layer?]});
-        let path = format!("{repository}/manifests/{version}");
-        let stored = registry.exchange(&path, Some((Method::PUT, OCI_MANIFEST, manifest.to_string().as_bytes())))?;
+        let mut config = registry.upload(repository, artifact.config.to_string().as_bytes())?;
+        let mut layer = registry.upload(repository, artifact.bytes)?;
+        layer["annotations"] = json!({TITLE: artifact.title});
+        let mut store = |media_types: [&str; 2]| {
+            [config["mediaType"], layer["mediaType"]] = media_types.map(Json::from);
+            let manifest = json!({"schemaVersion": 2, "mediaType": OCI_MANIFEST, "config": config, "layers": [layer]});
+            let path = format!("{repository}/manifests/{version}");
+            registry.exchange(&path, Some((Method::PUT, OCI_MANIFEST, manifest.to_string().as_bytes())))
+        };
+        let mut stored = store(artifact.media_types)?;
+        // Some registries take only the media types that they know.
+        if [StatusCode::BAD_REQUEST, StatusCode::UNSUPPORTED_MEDIA_TYPE].contains(&stored.status()) {
+            stored = store(IMAGE_TYPES)?;
+        }
         registry.read(stored).map(drop)
     };
     publish().context(|| format!("can't push it to {host}"))
@@ -113,8 +144,8 @@ impl<'a> RegistryClient<'a> {
         Ok(bytes)
     }
 
-    /// Stores a blob of a media type, and returns its descriptor for a manifest.
-    fn upload(&mut self, repository: &str, (media_type, bytes): (&str, &[u8])) -> Result<Json> {
+    /// Stores a blob, and returns its descriptor for a manifest.
+    fn upload(&mut self, repository: &str, bytes: &[u8]) -> Result<Json> {
         let path = format!("{repository}/blobs/uploads/");
         let digest = format!("sha256:{}", sha256(bytes));
         let begun = self.exchange(&path, Some((Method::POST, BYTES, &[])))?;
@@ -127,7 +158,7 @@ impl<'a> RegistryClient<'a> {
         // The place may be on another server, which must not get the login.
         let authorization = if url.origin() == own.origin() { self.authorization.as_deref() } else { None };
         self.read(self.client.send(Method::PUT, url.as_str(), (BYTES, bytes), authorization)?)?;
-        Ok(json!({"mediaType": media_type, "digest": digest, "size": bytes.len()}))
+        Ok(json!({"digest": digest, "size": bytes.len()}))
     }
 
     /// Makes a request for `path` under `/v2/`, logging in if the registry asks for that.
@@ -141,10 +172,18 @@ impl<'a> RegistryClient<'a> {
 
     /// The body of an answer from the registry, or from its token service.
     fn read(&self, response: Response<Body>) -> Result<Vec<u8>> {
-        if let status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) = response.status() {
-            bail!("the server answered {status}. Run `docker login {}`", self.host);
+        let status = response.status();
+        if status.is_success() {
+            return read_capped(body_of(response)?);
         }
-        read_capped(body_of(response)?)
+        let said: Json =
+            serde_json::from_reader(response.into_body().into_reader().take(MAX_ERROR_LEN)).unwrap_or_default();
+        let messages = said["errors"].as_array().into_iter().flatten().filter_map(|error| error["message"].as_str());
+        let messages: String = messages.map(|message| format!(": {}", message.escape_debug())).collect();
+        if [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(&status) {
+            bail!("the server answered {status}{messages}. Run `docker login {}`", self.host);
+        }
+        bail!("the server answered {status}{messages}")
     }
 
     fn url(&self, path: &str) -> String {

@@ -165,7 +165,7 @@ impl Input for Digest {
     }
 }
 
-fn keys_are_paths(rules: &Value) -> Result<(), String> {
+pub(super) fn keys_are_paths(rules: &Value) -> Result<(), String> {
     rules.entries().try_for_each(|(pattern, _)| pattern.parse::<Path>().map(drop))
 }
 
@@ -179,5 +179,25 @@ fn one_method(decider: &Value) -> Result<(), String> {
         ([method], Some(key)) => Err(format!("`{key}` goes with `plugin`, not with `{method}`")),
         ([], _) => Err("a decider needs one of `plugin`, `rules` and `script`".into()),
         _ => Err(format!("`{}` are separate deciders. Make each an item of the list", methods.join("` and `"))),
+    }
+}
+
+/// The two compilers. Both enforce the same limits, and their code gives the same answers.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Compiler {
+    /// Cranelift, which takes seconds for a plugin that holds an interpreter.
+    #[default]
+    Optimising,
+    /// Winch, which is several times quicker and makes slower code.
+    Baseline,
+}
+
+impl Input for Compiler {
+    fn ty() -> Type {
+        Type::choice("index:Compiler", ["cranelift", "winch"])
+    }
+
+    fn read(given: Given<'_>) -> Option<Self> {
+        Some(if given.value.as_str()? == "winch" { Compiler::Baseline } else { Compiler::Optimising })
     }
 }

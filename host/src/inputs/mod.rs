@@ -5,6 +5,7 @@
 
 mod action;
 mod attempts;
+mod comparing;
 mod connection;
 mod deciding;
 mod globs;
@@ -16,8 +17,11 @@ mod settings;
 
 pub use self::action::Action;
 pub use self::attempts::{Attempts, Retry};
+pub use self::comparing::{CompareMode, Comparing, Format};
 pub use self::connection::{ConnectionInput, Login, ProxyInput, RemoteAccess};
-pub use self::deciding::{DeciderInput, Deciding, Digest, NamedUpdates, Occasion, PluginGrants, PluginLimits};
+pub use self::deciding::{
+    Compiler, DeciderInput, Deciding, Digest, NamedUpdates, Occasion, PluginGrants, PluginLimits,
+};
 pub use self::globs::Globs;
 pub use self::naming::Naming;
 pub use self::running::{Logging, Observations, Running, SecretOutputs, Shell, Stability, Streams, Terminal};

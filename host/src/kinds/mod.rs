@@ -4,7 +4,7 @@ mod command;
 mod copy;
 pub mod package;
 
-pub use self::command::{FileFilter, Watching, hash_watched};
+pub use self::command::{FileFilter, Watching, watching};
 use crate::provider::ResourceType;
 
 pub const DEFAULT: &str = command::LOCAL;

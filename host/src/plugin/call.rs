@@ -8,7 +8,7 @@ use super::bindings::wasmcmd::plugin::types as wit;
 use super::compiling::{Compilation, MachineCode};
 use super::guest::{Guest, MAX_LOG_LEN};
 use super::question::{Allowed, CallLimits, Question};
-use super::runtime::Compiler;
+use crate::inputs::Compiler;
 use crate::model::schema::units::{show_duration, show_size};
 use crate::model::{Error, Result};
 use crate::output::Log;
@@ -51,7 +51,7 @@ impl Plugin {
         log: &Log,
     ) -> Result<wit::Plan> {
         let mut code = self.optimised.get().unwrap_or(&self.first);
-        if code.compiler == Compiler::Baseline {
+        if code.compiler == Compiler::Baseline && self.compilation.bounds.is_none() {
             let end = call(code, &sides, Guest::new(question.clone(), allowed, limits.memory)?, limits, log).await;
             if !end.was_exhausted {
                 return end.plan;

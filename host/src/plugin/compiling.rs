@@ -6,11 +6,13 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::bindings::PluginPre;
+use super::bounded::{self, CompileBounds};
 use super::guest::Guest;
-use super::runtime::{Compiler, Runtime};
+use super::runtime::Runtime;
 use crate::fetch::cache;
 use crate::fetch::limits::DownloadLimits;
 use crate::fetch::source::Source;
+use crate::inputs::Compiler;
 use crate::model::schema::units::show_duration;
 use crate::model::{Result, error};
 use crate::output::Log;
@@ -40,27 +42,30 @@ pub struct Compilation {
     pub source: Source,
     pub digest: String,
     pub limits: DownloadLimits,
+    /// Under a policy. The plugin's size and its behaviour then have no say in which compiler it gets.
+    pub bounds: Option<CompileBounds>,
 }
 
 impl Compilation {
     /// The best code in the cache, or else new code. A large plugin gets the baseline compiler, unless the caller
     /// `needs_optimised` code. The time limit of a download runs from `asked_at`.
     pub async fn code(&self, needs_optimised: bool, asked_at: Instant, log: &Log) -> Result<MachineCode> {
-        let takes_baseline = HAS_BASELINE && !needs_optimised;
-        for compiler in [Compiler::Optimising].into_iter().chain(takes_baseline.then_some(Compiler::Baseline)) {
+        let takes_baseline = HAS_BASELINE && !needs_optimised && self.bounds.is_none();
+        let chosen = self.bounds.map_or(Compiler::Optimising, |bounds| bounds.compiler);
+        for compiler in [chosen].into_iter().chain(takes_baseline.then_some(Compiler::Baseline)) {
             if let Some(code) = self.cached(compiler).await? {
                 return Ok(code);
             }
         }
         let bytes = Arc::new(read(&self.source, Some(self.digest.clone()), &self.limits, asked_at).await?);
-        // The baseline compiler lacks a few features, such as tail calls.
+        // The baseline compiler lacks a few features, such as exceptions and GC types.
         if takes_baseline
             && bytes.len() >= LARGE_PLUGIN_LEN
             && let Ok(code) = self.compile(Compiler::Baseline, bytes.clone(), log).await
         {
             return Ok(code);
         }
-        self.compile(Compiler::Optimising, bytes, log).await
+        self.compile(chosen, bytes, log).await
     }
 
     fn runtime(&self, compiler: Compiler) -> Result<Arc<Runtime>> {
@@ -81,8 +86,13 @@ impl Compilation {
     async fn compile(&self, compiler: Compiler, bytes: Arc<Vec<u8>>, log: &Log) -> Result<MachineCode> {
         let runtime = self.runtime(compiler)?;
         let digest = self.digest.clone();
+        let bounds = self.bounds;
         let work = blocking(move || {
-            let component = cache::load_or_compile(&runtime.engine, &digest, || runtime.compile(&bytes))?;
+            let compile = || match bounds {
+                Some(bounds) => bounded::compile(&runtime, &bytes, bounds),
+                None => runtime.compile(&bytes),
+            };
+            let component = cache::load_or_compile(&runtime.engine, &digest, compile)?;
             Ok(MachineCode { compiler, ready: runtime.link(&component)?, runtime })
         });
         tokio::pin!(work);

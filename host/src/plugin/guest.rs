@@ -1,6 +1,8 @@
 //! What one instance of a plugin can see, and how much it can take.
 
+use std::collections::BTreeSet;
 use std::future::Future;
+use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use rand::SeedableRng;
@@ -21,6 +23,22 @@ const MAX_RESOURCES: usize = 512;
 const MAX_TABLE_ELEMENTS: usize = 1 << 20;
 const MAX_RANDOM_LEN: u64 = 1 << 20;
 const MAX_HEADERS_LEN: usize = 16 << 10;
+
+/// Go makes each path absolute before it looks for the folder, so each folder also has a name from here. It is deep, so
+/// that a name may start with `..`.
+const WORKING_FOLDER: &str = "/_/_/_/_";
+
+fn whole_path(name: &str) -> String {
+    let mut path = PathBuf::from(WORKING_FOLDER);
+    for part in Path::new(name).components() {
+        match part {
+            Component::ParentDir => _ = path.pop(),
+            Component::CurDir => {}
+            part => path.push(part),
+        }
+    }
+    path.to_string_lossy().into()
+}
 
 pub struct Guest {
     question: Question,
@@ -51,12 +69,17 @@ impl Guest {
         if !allowed.clock {
             wasi.wall_clock(FrozenClock).monotonic_clock(FrozenClock);
         }
+        if !allowed.folders.is_empty() {
+            wasi.env("PWD", WORKING_FOLDER);
+        }
         for (name, value) in allowed.env.iter().filter_map(|name| Some((name, std::env::var(name).ok()?))) {
             wasi.env(name, value);
         }
         for (name, folder) in &allowed.folders {
-            let opened = wasi.preopened_dir(folder, name, FsPerms::ReadOnly);
-            opened.map_err(|cause| error!("allow.read: can't open the folder {}: {cause}", folder.display()))?;
+            for name in BTreeSet::from([name.clone(), whole_path(name)]) {
+                let opened = wasi.preopened_dir(folder, name, FsPerms::ReadOnly);
+                opened.map_err(|cause| error!("allow.read: can't open the folder {}: {cause}", folder.display()))?;
+            }
         }
         let mut table = ResourceTable::new();
         let mut http = WasiHttpCtx::new();

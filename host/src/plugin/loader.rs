@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
+use super::bounded::CompileBounds;
 use super::call::Plugin;
 use super::compiling::{Compilation, Runtimes, read};
 use crate::fetch::cache::{self, FileIdentity};
@@ -42,6 +43,7 @@ impl Plugins {
         sha256: Option<&str>,
         approve: impl Fn(&str) -> Result<()>,
         limits: &DownloadLimits,
+        bounds: Option<CompileBounds>,
         log: &Log,
     ) -> Result<Arc<Plugin>> {
         let asked_at = Instant::now();
@@ -64,7 +66,7 @@ impl Plugins {
             let runtimes = self.runtimes.clone();
             let source = source.clone();
             let limits = limits.clone();
-            let compilation = Compilation { runtimes, source, digest, limits };
+            let compilation = Compilation { runtimes, source, digest, limits, bounds };
             let code = compilation.code(self.optimises, asked_at, log).await?;
             Ok(Arc::new(Plugin::new(compilation, code)))
         };

@@ -3,6 +3,7 @@
 //! [`Plugins::load`] turns a [`Source`](crate::fetch::Source) into a [`Plugin`], and [`Plugin::diff`] calls it.
 
 mod bindings;
+pub mod bounded;
 mod call;
 mod compiling;
 pub mod describe;

@@ -9,21 +9,15 @@ use wasmtime::{Config, Engine, Strategy};
 
 use super::bindings::{self, PluginPre};
 use super::guest::Guest;
+use crate::inputs::Compiler;
 use crate::model::{Result, bail, error};
 
 /// How long a guest may run before it gives way to other work, and to its own deadline.
 const TIME_SLICE: Duration = Duration::from_millis(5);
+const SMALL_GUARD_LEN: u64 = 64 << 10;
+const SMALL_GROWTH_LEN: u64 = 16 << 20;
 /// What a plugin must be, in the words of an error.
 const WANTED: &str = "a component of the world `wasmcmd:plugin/plugin@0.1.0`";
-
-/// The two compilers. Both enforce the same limits, and their code gives the same answers.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Compiler {
-    /// Cranelift, which takes seconds for a plugin that holds an interpreter.
-    Optimising,
-    /// Winch, which is several times quicker and makes slower code.
-    Baseline,
-}
 
 /// The WebAssembly engine and the imports that it offers, which all plugins share.
 pub struct Runtime {
@@ -35,12 +29,30 @@ pub struct Runtime {
     calls: Arc<()>,
 }
 
+fn engine_settings(compiler: Compiler) -> Config {
+    let mut config = Config::new();
+    config.epoch_interruption(true).cranelift_nan_canonicalization(true);
+    match compiler {
+        Compiler::Baseline => config.strategy(Strategy::Winch),
+        Compiler::Optimising => {
+            config.strategy(Strategy::Cranelift).wasm_function_references(true).wasm_gc(true).wasm_exceptions(true)
+        }
+    };
+    // By default each memory reserves 4 GiB of addresses, which saves bounds checks, and which `ulimit -v` may not allow.
+    if rustix::process::getrlimit(rustix::process::Resource::As).current.is_some() {
+        config.memory_reservation(0).memory_guard_size(SMALL_GUARD_LEN).memory_reservation_for_growth(SMALL_GROWTH_LEN);
+        config
+            .gc_heap_reservation(0)
+            .gc_heap_guard_size(SMALL_GUARD_LEN)
+            .gc_heap_reservation_for_growth(SMALL_GROWTH_LEN);
+    }
+    config
+}
+
 impl Runtime {
     pub fn start(compiler: Compiler) -> Result<Arc<Runtime>> {
         let build = || -> wasmtime::Result<Runtime> {
-            let mut config = Config::new();
-            config.strategy(if compiler == Compiler::Baseline { Strategy::Winch } else { Strategy::Cranelift });
-            let engine = Engine::new(config.epoch_interruption(true).cranelift_nan_canonicalization(true))?;
+            let engine = Engine::new(&engine_settings(compiler))?;
             let mut linker = Linker::new(&engine);
             wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
             wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;

@@ -6,7 +6,7 @@ use super::plan::deciders;
 use super::scope::naming::{NameSource, fill_name};
 use super::scope::{Scope, defaults, grants, secrets};
 use super::{Provider, Resource};
-use crate::inputs::{DeciderInput, Deciding, Observations, Running, SecretOutputs, Stability};
+use crate::inputs::{Comparing, DeciderInput, Deciding, Observations, Running, SecretOutputs, Stability};
 use crate::model::schema::{Completeness, Declared, Object, Role, conform_among};
 use crate::model::{Mistake, Path, Value, suggest};
 
@@ -85,7 +85,8 @@ fn check_output_paths(scope: &Scope<'_>, inputs: &Value) -> Result<(), Mistake> 
 fn warn_of_idle_rules(scope: &Scope<'_>, inputs: &Value) {
     let keys = || scope.schema.inputs.keys().chain([Observations::OBSERVED]);
     let own = inputs[Deciding::DIFF].items().iter().filter(|item| !DeciderInput::is_inherited(item));
-    for pattern in own.flat_map(|item| DeciderInput::from_value(item).rules.unwrap_or_default().into_keys()) {
+    let rules = own.flat_map(|item| DeciderInput::from_value(item).rules.unwrap_or_default().into_keys());
+    for pattern in rules.chain(inputs[Comparing::COMPARE].entries().map(|(pattern, _)| pattern.clone())) {
         let path: Path = pattern.parse().unwrap_or_default();
         if path.top().is_empty() || keys().any(|key| key == path.top()) {
             continue;

@@ -12,7 +12,7 @@ use super::scope::grants;
 use super::script::text::ScriptText;
 use super::{Provider, Resource};
 use crate::model::Result;
-use crate::model::value::{Map, Value};
+use crate::model::value::{Map, Path, Value};
 
 /// How long a host gets to show its key. It may be gone, or not be there yet.
 const KEY_PATIENCE: Duration = Duration::from_secs(5);
@@ -30,7 +30,13 @@ pub(super) fn identity(scope: &Scope<'_>, record: &Record) -> Identity {
 
 fn identity_of_target(scope: &Scope<'_>, record: &Record, target: &DeleteTarget) -> Identity {
     let machine = if target.is_local { Machine::default() } else { machine(scope, &record.inputs) };
-    Identity::new(&scope.resource.key, scope.schema.token(), machine, target)
+    let of = |target: &DeleteTarget| Identity::new(&scope.resource.key, scope.schema.token(), machine.clone(), target);
+    let comparison = scope.ty.comparison(&record.inputs);
+    if comparison.is_empty() {
+        return of(target);
+    }
+    let respelled = Record { inputs: comparison.canonical(&Path::default(), &record.inputs), ..record.clone() };
+    of(&scope.kind.delete_target(scope, &respelled)).respelled(&comparison.given, of(target))
 }
 
 pub fn machine(scope: &Scope<'_>, inputs: &Value) -> Machine {

@@ -73,8 +73,8 @@ pub trait Kind: Send + Sync {
         None
     }
 
-    /// Edits the changes to `old`, or their default actions, before the deciders see them.
-    fn diff(&self, _scope: &Scope<'_>, _old: &Record, _changes: &mut Vec<ClassifiedChange>) {}
+    /// Edits the changes from `old` to `inputs`, or their default actions, before the deciders see them.
+    fn diff(&self, _scope: &Scope<'_>, _old: &Record, _inputs: &Value, _changes: &mut Vec<ClassifiedChange>) {}
 
     /// Makes the thing, and sets `record.outputs`.
     async fn create(&self, scope: &Scope<'_>, inputs: Self::Inputs, record: &mut Record, pass: Pass) -> Result<()>;
@@ -115,7 +115,7 @@ pub(super) trait AnyKind: Send + Sync {
     fn delete_target(&self, scope: &Scope<'_>, record: &Record) -> DeleteTarget;
     async fn check(&self, scope: &Scope<'_>, inputs: &mut Value) -> Result<(), Mistake>;
     fn upgrade(&self, old: &Record, inputs: &Value) -> Option<(Record, Value)>;
-    fn diff(&self, scope: &Scope<'_>, old: &Record, changes: &mut Vec<ClassifiedChange>);
+    fn diff(&self, scope: &Scope<'_>, old: &Record, inputs: &Value, changes: &mut Vec<ClassifiedChange>);
     async fn create(&self, scope: &Scope<'_>, record: &mut Record, pass: Pass) -> Result<()>;
     async fn update(
         &self,
@@ -147,8 +147,8 @@ impl<K: Kind> AnyKind for K {
         Kind::upgrade(self, old, inputs)
     }
 
-    fn diff(&self, scope: &Scope<'_>, old: &Record, changes: &mut Vec<ClassifiedChange>) {
-        Kind::diff(self, scope, old, changes);
+    fn diff(&self, scope: &Scope<'_>, old: &Record, inputs: &Value, changes: &mut Vec<ClassifiedChange>) {
+        Kind::diff(self, scope, old, inputs, changes);
     }
 
     async fn create(&self, scope: &Scope<'_>, record: &mut Record, pass: Pass) -> Result<()> {

@@ -17,6 +17,7 @@
 mod apply;
 mod call;
 mod check;
+mod comparison;
 pub mod identify;
 mod identity;
 mod import;
@@ -38,6 +39,7 @@ pub use async_trait::async_trait;
 pub use self::apply::{Applied, ApplyRequest, Deleted, Failure, Mode};
 pub use self::call::RunRequest;
 pub use self::check::CheckRequest;
+pub use self::comparison::Comparison;
 pub use self::identity::{DeleteTarget, Identity, IdentityIndex, Machine, Sameness};
 pub use self::import::{ImportRequest, Imported};
 pub use self::kind::{Abilities, Kind, Lookup, Pass};

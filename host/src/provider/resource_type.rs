@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::comparison::Comparison;
 use super::kind::{Abilities, AnyKind, Kind};
 use super::record::Record;
 use super::record::interrupted::Interrupted;
@@ -10,7 +11,7 @@ use super::record::missing::MissingValue;
 use crate::decide::Action;
 use crate::exec::PackageFiles;
 use crate::fetch::Source;
-use crate::inputs::{RemoteAccess, Running, Sandbox};
+use crate::inputs::{Comparing, RemoteAccess, Running, Sandbox};
 use crate::model::Value;
 use crate::model::schema::{Role, Schema, filled_keys, inputs_of};
 
@@ -47,6 +48,8 @@ pub struct Traits {
     pub blank_outputs: Value,
     /// The mildest default action of a change. With one, a value that only becomes secret is no change.
     pub least_action: Option<Action>,
+    /// How its texts are compared, unless each resource says so in its own `compare`.
+    pub comparison: Comparison,
 }
 
 type Settings = dyn Fn(&Value) -> Value + Send + Sync;
@@ -63,6 +66,13 @@ impl ResourceType {
 
     pub fn abilities(&self, record: &Record) -> Abilities {
         self.kind.abilities(record)
+    }
+
+    pub fn comparison(&self, inputs: &Value) -> Cow<'_, Comparison> {
+        match &inputs[Comparing::COMPARE] {
+            own if !own.is_null() && self.schema.declares(Comparing::COMPARE) => Cow::Owned(Comparison::new(own)),
+            _ => Cow::Borrowed(&self.traits.comparison),
+        }
     }
 
     pub fn settings<'v>(&self, inputs: &'v Value) -> Cow<'v, Value> {

@@ -82,3 +82,8 @@ impl Folder {
         Ok(())
     }
 }
+
+/// Whether `path` is relative, and has no `..`.
+pub fn stays_inside(path: &str) -> bool {
+    Path::new(path).is_relative() && !path.split('/').any(|part| part == "..")
+}

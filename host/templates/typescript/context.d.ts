@@ -7,3 +7,6 @@ declare module "wasmcmd:plugin/context@0.1.0" {
   export function target(): { kind: string; name: string; project: string; stack: string };
   export function log(message: string): void;
 }
+
+// Each of these writes to the log.
+declare const console: Record<"debug" | "error" | "info" | "log" | "warn", (...values: unknown[]) => void>;

@@ -7,13 +7,14 @@ use wasmcmd_tests::{Project, Run, guest, repo};
 
 use crate::{secret_env, with};
 
-fn with_postgres_package() -> Project {
+pub fn with_postgres_package() -> Project {
     let mut project = Project::default();
     project
         .sh(&format!(
-            "cp -r {} pg; cp {} pg/plugin.wasm",
+            "cp -r {} pg; cp {} pg/plugin.wasm; cp {} pg/sql-schema.wasm",
             repo("guest-examples/packages/postgres").display(),
-            guest("rust-migrations")
+            guest("rust-migrations"),
+            guest("rust-sql-schema")
         ))
         .ok();
     project.set("PGPASSWORD", Postgres::PASSWORD);
@@ -25,6 +26,7 @@ fn the_postgres_package_passes_its_cases_and_leaves_nothing() {
     let (server, project) = (Postgres::start(), with_postgres_package());
     let run = project.wasmcmd(&format!("package test pg --config port={}", server.port)).ok();
     run.says("ok    Migrations: change 2")
+        .says("ok    Schema: change 2")
         .says("ok    Database: import")
         .says("ok    Role: gone")
         .never_says("warning");
@@ -49,7 +51,10 @@ fn roles_and_migrations_hold_up_in_use() {
     // A migration runs while the passwords are in use, so it can list the processes for us.
     project.write("migrations/1.sql", "CREATE TABLE orders (id integer);\n\\! cat /proc/[0-9]*/cmdline | tr '\\0' ' ' | grep -o 'psql --no-psqlrc\\|hunter2-[a-z'\"'\"']*' | sort -u >&2");
     project.wasmcmd("apply").ok().says("c | psql --no-psqlrc").never_says("c | [secret]");
-    server.sql_as((ROLE, "hunter2-'app'"), "shop", "SELECT 1").ok();
+    server.sql_as((ROLE, "hunter2-'app'"), "shop", "SELECT * FROM orders").ok();
+
+    server.sql("postgres", "ALTER ROLE \"o'brien \"\"app\"\"\" SUPERUSER").ok();
+    project.wasmcmd("refresh").ok().says("superuser has drifted: false -> true");
 
     server.sql("postgres", "ALTER ROLE \"o'brien \"\"app\"\"\" CONNECTION LIMIT 50").ok();
     project.wasmcmd("refresh").ok().says("connectionLimit has drifted: 5 -> 50");
@@ -62,6 +67,10 @@ fn roles_and_migrations_hold_up_in_use() {
     project.write("migrations/2.sql", "INSERT INTO orders VALUES (2);");
     project.wasmcmd("apply").ok();
     assert_eq!(server.sql("shop", "SELECT id FROM orders ORDER BY id").stdout, "2\n3\n");
+    assert_eq!(server.sql("postgres", "SELECT count(*) FROM pg_roles WHERE rolsuper").stdout, "1\n");
+    // A restore undoes the last migration.
+    server.sql("shop", "DELETE FROM orders WHERE id = 3; DELETE FROM wasmcmd_migrations WHERE name = '3.sql'").ok();
+    project.sh("wasmcmd refresh; wasmcmd apply").ok().says("applying 3.sql").never_says("applying 2.sql");
     project.sh("rm migrations/1.sql").ok();
     project.wasmcmd("plan").fails("refuse: 1.sql has already run, and was removed");
 

@@ -2,7 +2,7 @@
 
 mod authoring;
 mod authority;
-mod examples;
+pub mod examples;
 mod lifecycle;
 mod publishing;
 mod sdks;

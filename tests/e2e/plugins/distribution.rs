@@ -127,6 +127,7 @@ fn each_kind_of_token_in_dockers_configuration_logs_in() {
         (entry(json!({"identitytoken": "wrong"})), false),
         (entry(json!({"registrytoken": "granted"})), true),
         (json!({"credsStore": "test"}), true),
+        (crate::with(&entry(json!({"auth": "MDAwMDo=", "identitytoken": "right"})), json!({"credsStore": ""})), true),
     ] {
         let mut project = Project::default();
         project.set("WASMCMD_CACHE", project.outside("cache"));
@@ -139,6 +140,69 @@ fn each_kind_of_token_in_dockers_configuration_logs_in() {
         let run = project.apply(&json!({"diff": [{"plugin": source, "sha256": digest}]}));
         _ = if is_right { run.ok() } else { run.fails("docker login") };
     }
+}
+
+#[test]
+fn what_is_pushed_has_the_cncf_layout_and_an_index_of_it_is_pulled() {
+    let (mut project, registry) = (Project::default(), Registry::start());
+    registry.trust(&mut project);
+    registry.log_in(&project);
+    let place = format!("127.0.0.1:{}", registry.port);
+    project.wasmcmd(&format!("plugin push {} oci://{place}/team:1", guest("rust-team"))).ok();
+    let curl = |path: &str, more: &str| {
+        let accept = "-H 'Accept: application/vnd.oci.image.manifest.v1+json'";
+        project
+            .sh(&format!(
+                "curl -fsS -u ci:password --cacert $SSL_CERT_FILE {accept} https://{place}/v2/team/{path} {more}"
+            ))
+            .ok()
+    };
+    let fetched = curl("manifests/1", "");
+    let manifest = fetched.json();
+    let config = curl(&format!("blobs/{}", manifest["config"]["digest"].as_str().unwrap()), "").json();
+    assert_eq!(manifest["config"]["mediaType"], "application/vnd.wasm.config.v0+json");
+    assert_eq!(manifest["layers"][0]["mediaType"], "application/wasm");
+    assert_eq!(manifest["layers"][0]["annotations"]["org.opencontainers.image.title"], "plugin.wasm");
+    assert_eq!(
+        [&config["architecture"], &config["os"], &config["component"]["exports"][0]],
+        ["wasm", "wasip2", "diff"]
+    );
+    assert_eq!(config["layerDigests"], json!([manifest["layers"][0]["digest"]]));
+
+    let kind = "application/vnd.oci.image.index.v1+json";
+    let entry = json!({
+        "mediaType": manifest["mediaType"], "digest": registry.manifest_digest("team", "1"), "size": fetched.stdout.len(),
+        "platform": {"architecture": "wasm", "os": "wasip2"},
+    });
+    curl(
+        "manifests/all",
+        &format!(
+            "-X PUT -H 'Content-Type: {kind}' -d '{}'",
+            json!({"schemaVersion": 2, "mediaType": kind, "manifests": [entry]})
+        ),
+    );
+    project.wasmcmd(&format!("plugin inspect oci://{place}/team:all")).ok().says("loads:     yes");
+}
+
+#[test]
+fn a_registry_that_refuses_the_media_type_gets_an_image_and_its_own_error_is_shown() {
+    let registry = Scripted::start(|head| match head {
+        _ if head.starts_with("post") => Scripted::response("202 Accepted\r\nLocation: /upload", ""),
+        _ if head.contains("manifests/taken") => {
+            Scripted::response("400 Bad Request", r#"{"errors": [{"message": "this tag is immutable"}]}"#)
+        }
+        _ if head.contains("/manifests/") && head.contains("vnd.wasm") => Scripted::response("400 Bad Request", ""),
+        _ => Scripted::response("201 Created", ""),
+    });
+    let push = |tag: &str| {
+        Project::default().wasmcmd(&format!(
+            "plugin push {} oci://{}/team:{tag}",
+            guest("rust-team"),
+            registry.address()
+        ))
+    };
+    push("1").ok();
+    push("taken").fails("400 Bad Request: this tag is immutable");
 }
 
 #[test]

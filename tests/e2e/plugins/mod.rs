@@ -2,5 +2,8 @@
 
 mod actions;
 mod distribution;
-mod languages;
+pub mod languages;
 mod runtime;
+mod sql_schema;
+mod texts;
+mod wasm_features;

@@ -16,7 +16,7 @@ pub fn plan_with(project: &Project, decider: Value) -> Run {
 }
 
 /// Writes the puppet with enough padding to get the baseline compiler, and returns its path.
-fn large_puppet(project: &Project) -> &'static str {
+pub fn large_puppet(project: &Project) -> &'static str {
     // A custom section of 1 MiB, with no name.
     let padding = [&[0, 0x80, 0x80, 0x40][..], &vec![0; 1 << 20]].concat();
     project.write("large.wasm", [std::fs::read(guest("test/puppet")).unwrap(), padding].concat());
@@ -152,6 +152,24 @@ fn a_failed_diff_is_saved_without_secrets_and_replays() {
         .wasmcmd(&format!("plugin test saved --plugin {}", guest("test/puppet")))
         .fails("+ error: ")
         .says("told to fail");
+}
+
+#[test]
+fn a_saved_case_holds_the_files_that_its_plugin_may_read() {
+    let project = Project::default();
+    project.write("data/note", "kept in the case");
+    project.write("data/.env", "hidden");
+    let looking = puppet(json!({"mode": "look", "action": "update", "commands": ["missing"]}));
+    plan_with(&project, with(&looking, json!({"allow": {"read": ["data"]}}))).fails("without 1 files that are hidden");
+    project.sh("rm -r data").ok();
+    let mut saved: Value = serde_json::from_str(&project.read("saved/it.cases.yaml")).unwrap();
+    assert_eq!(saved["cases"][0]["files"], json!({"data/note": "kept in the case"}));
+    saved["cases"][0] =
+        with(&saved["cases"][0], json!({"settings": {"commands": null}, "expect": {"reason": "kept in the case"}}));
+    project.write("saved/it.cases.yaml", saved.to_string());
+    project.wasmcmd(&format!("plugin test saved --plugin {}", guest("test/puppet"))).ok().says("1 passed");
+    project.write("saved/it.cases.yaml", "cases: [{files: {../out: a}}]");
+    project.wasmcmd("plugin test saved").fails("leaves the case's folder");
 }
 
 #[test]

@@ -8,5 +8,12 @@ SELECT count(*) = 0 AS is_new FROM public.wasmcmd_migrations WHERE name = :'migr
 \if :is_new
   \warn applying :migration
   INSERT INTO public.wasmcmd_migrations (name, sha256) VALUES (:'migration', :'digest');
+  -- Tables that the configured user owns could not be altered by anyone else.
+  SELECT count(*) = 0 AS has_no_own FROM pg_tables
+  WHERE tableowner = current_user AND schemaname NOT IN ('pg_catalog', 'information_schema')
+    AND tablename NOT IN ('wasmcmd_migrations', 'wasmcmd_schema') \gset
+  \if :has_no_own
+    \ir as-owner.sql
+  \endif
   \i :file
 \endif

@@ -3,6 +3,10 @@ SELECT format('ALTER ROLE %I %s %s CONNECTION LIMIT %s', :'name',
   CASE WHEN :'create_databases'::boolean THEN 'CREATEDB' ELSE 'NOCREATEDB' END,
   :'connection_limit'::integer) \gexec
 
+-- Only a superuser may name this attribute at all.
+SELECT format('ALTER ROLE %I %s', rolname, CASE WHEN rolsuper THEN 'NOSUPERUSER' ELSE 'SUPERUSER' END)
+FROM pg_roles WHERE rolname = :'name' AND rolsuper <> :'superuser'::boolean \gexec
+
 SELECT format('ALTER ROLE %I PASSWORD %L', :'name', nullif(:'password', ''))
 WHERE :'password' <> '' OR 'password' = ANY (string_to_array(:'changed', ' ')) \gexec
 

@@ -4,6 +4,7 @@
 \set member_of ''
 \set owner ''
 \set encoding ''
+\set applied '[]'
 \getenv name WASMCMD_ID
 \getenv login INPUT_LOGIN
 \getenv password INPUT_PASSWORD
@@ -11,6 +12,8 @@
 \getenv create_databases INPUT_CREATE_DATABASES
 \getenv connection_limit INPUT_CONNECTION_LIMIT
 \getenv member_of INPUT_MEMBER_OF
+\getenv superuser INPUT_SUPERUSER
+\getenv applied OUTPUT_APPLIED
 \getenv owner INPUT_OWNER
 \getenv encoding INPUT_ENCODING
 \getenv file MIGRATION_FILE

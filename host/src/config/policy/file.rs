@@ -1,10 +1,11 @@
 //! What a policy file may hold.
 
 use std::str::FromStr;
+use std::time::Duration;
 
 use wasmcmd_sandbox::grants::network::{Destination, Host};
 
-use crate::inputs::{DeciderInput, Digest, Globs, PluginGrants, PluginLimits, Sandbox};
+use crate::inputs::{Compiler, DeciderInput, Digest, Globs, PluginGrants, PluginLimits, Sandbox};
 use crate::model::schema::{Declared, Given, Input, Type};
 
 /// An operator's ceiling. What it doesn't mention is capped at its default. Paths are relative to the policy file.
@@ -35,6 +36,12 @@ pub struct PolicyPlugins {
     pub allow: PluginGrants,
     /// The highest limits that a plugin may have.
     pub limits: PluginLimits,
+    /// The one compiler that plugins get. `winch` is quicker, and lacks exceptions, GC types and tail calls.
+    #[field(default = "cranelift")]
+    pub compiler: Compiler,
+    /// How long one plugin may take to compile.
+    #[field(default = 120.0)]
+    pub compile_timeout: Duration,
 }
 
 /// A policy's ceiling on SSH.

@@ -1,11 +1,13 @@
 //! Reads the YAML or JSON files that users type, keeping each value's spelling and line.
 
+mod datum;
 mod reader;
 
 use std::io::Read;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use self::datum::{Datum, Key};
 use crate::model::value::{Number, Path, Segment, Value};
 use crate::model::{Context, Error, Mistake, Result, Type, bail, error, list_mistakes};
 
@@ -29,6 +31,10 @@ enum Shape {
     Quoted(Arc<str>),
     List(Arc<[Node]>),
     Map(Arc<[(Arc<str>, Node)]>),
+    /// A value under a tag such as `!Ref`. This and the next are only in another tool's file.
+    Tagged(Arc<(String, Node)>),
+    /// A map's value whose key is unquoted, so that the key may be a number or a boolean.
+    UnderPlainKey(Arc<Node>),
 }
 
 /// A file that has been parsed, and can point at its own lines.
@@ -160,6 +166,8 @@ impl Node {
         match &self.shape {
             Shape::Quoted(text) => Value::from(&**text),
             Shape::Plain(text) => plain_value(text, ty.unchecked()),
+            Shape::Tagged(tagged) => tagged.1.to_value(ty),
+            Shape::UnderPlainKey(node) => node.to_value(ty),
             Shape::List(items) => items.iter().map(|item| item.to_value(ty.inside(&Segment::Any))).collect(),
             Shape::Map(entries) => entries
                 .iter()

@@ -18,13 +18,29 @@ const MAX_EXPANDED_LEN: usize = 512 << 20;
 /// How many bytes a value counts as, besides its text.
 const VALUE_LEN: usize = 32;
 
+/// The tags that say no more than a value's own shape does.
+const IMPLIED_TAGS: [&str; 3] = ["str", "seq", "map"];
+
 /// The error is a line, and what is wrong there.
 type Syntax<T> = Result<T, (usize, String)>;
 
 pub fn read(text: &str) -> Syntax<Node> {
     let max_expanded = BASE_EXPANDED_LEN.saturating_add(text.len().saturating_mul(EXPANDED_LEN_PER_BYTE));
     let max_expanded = max_expanded.min(MAX_EXPANDED_LEN);
-    NodeReader { parser: Parser::new_from_str(text), anchors: HashMap::new(), expanded: 0, max_expanded }.document()
+    NodeReader::new(text, max_expanded, false).document()
+}
+
+/// Each document of a file that is meant for another tool, with its tags.
+pub fn read_foreign(text: &str) -> Syntax<Vec<Node>> {
+    let mut reader = NodeReader::new(text, BASE_EXPANDED_LEN, true);
+    let mut documents = Vec::new();
+    loop {
+        match reader.next()? {
+            (Event::StreamEnd, _) => return Ok(documents),
+            (Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd, _) => {}
+            (event, line) => documents.push(reader.node(event, line, 0)?),
+        }
+    }
 }
 
 struct NodeReader<'a> {
@@ -33,9 +49,20 @@ struct NodeReader<'a> {
     /// The bytes that the aliases so far stand for.
     expanded: usize,
     max_expanded: usize,
+    is_foreign: bool,
 }
 
 impl<'a> NodeReader<'a> {
+    fn new(text: &'a str, max_expanded: usize, is_foreign: bool) -> Self {
+        NodeReader {
+            parser: Parser::new_from_str(text),
+            anchors: HashMap::new(),
+            expanded: 0,
+            max_expanded,
+            is_foreign,
+        }
+    }
+
     fn next(&mut self) -> Syntax<(Event<'a>, usize)> {
         match self.parser.next_event() {
             Some(Ok((event, span))) => Ok((event, span.start.line())),
@@ -65,6 +92,14 @@ impl<'a> NodeReader<'a> {
 
     fn node(&mut self, event: Event<'a>, line: usize, depth: usize) -> Syntax<Node> {
         let too_deep = || Err((line, format!("values are nested more than {MAX_DEPTH} deep")));
+        let tag = match &event {
+            Event::Scalar(.., Some(tag)) | Event::SequenceStart(_, Some(tag)) | Event::MappingStart(_, Some(tag)) => {
+                let is_implied =
+                    tag.is_yaml_core_schema() && (!self.is_foreign || IMPLIED_TAGS.contains(&&*tag.suffix));
+                (!is_implied).then(|| format!("{}{}", tag.handle, tag.suffix))
+            }
+            _ => None,
+        };
         let (shape, anchor) = match event {
             _ if depth >= MAX_DEPTH => return too_deep(),
             Event::Alias(anchor) => {
@@ -78,13 +113,11 @@ impl<'a> NodeReader<'a> {
                 }
                 return if depth + node.depth() > MAX_DEPTH { too_deep() } else { Ok(node.clone()) };
             }
-            Event::Scalar(.., Some(tag)) | Event::SequenceStart(_, Some(tag)) | Event::MappingStart(_, Some(tag))
-                if !tag.is_yaml_core_schema() =>
-            {
+            _ if tag.is_some() && !self.is_foreign => {
                 return Err((line, "YAML reads a value that starts with `!` as a tag. Quote it".into()));
             }
-            Event::Scalar(text, ScalarStyle::Plain, anchor, tag)
-                if tag.as_ref().is_none_or(|tag| tag.suffix != "str") =>
+            Event::Scalar(text, ScalarStyle::Plain, anchor, own)
+                if own.as_ref().is_none_or(|own| own.suffix != "str") =>
             {
                 (Shape::Plain(text.into()), anchor)
             }
@@ -93,7 +126,10 @@ impl<'a> NodeReader<'a> {
             Event::MappingStart(anchor, _) => (self.map(depth + 1)?, anchor),
             _ => return Err((line, "a value is missing here".into())),
         };
-        let node = Node { line, shape };
+        let mut node = Node { line, shape };
+        if let Some(tag) = tag {
+            node = Node { line, shape: Shape::Tagged((tag, node).into()) };
+        }
         if anchor != 0 {
             self.anchors.insert(anchor, node.clone());
         }
@@ -115,16 +151,18 @@ impl<'a> NodeReader<'a> {
         let mut merged = Vec::new();
         let mut keys = HashSet::new();
         loop {
-            let (key, line) = match self.next()? {
+            let (key, is_plain, line) = match self.next()? {
                 (Event::MappingEnd, _) => break,
-                (Event::Scalar(key, ..), line) => (Arc::<str>::from(key), line),
+                (Event::Scalar(key, style, _, tag), line) if tag.is_none() || !self.is_foreign => {
+                    (Arc::<str>::from(key), style == ScalarStyle::Plain, line)
+                }
                 (_, line) => {
                     return Err((line, "a key must be text. Quote a value that starts with `{` or `[`".into()));
                 }
             };
             let (event, value_line) = self.next()?;
             let node = Node { line, ..self.node(event, value_line, depth)? };
-            if &*key == "<<" {
+            if &*key == "<<" && (is_plain || !self.is_foreign) {
                 for source in node.items().unwrap_or(std::slice::from_ref(&node)) {
                     let Shape::Map(inherited) = &source.shape else {
                         return Err((line, "`<<` takes a map, or a list of maps".into()));
@@ -132,7 +170,11 @@ impl<'a> NodeReader<'a> {
                     merged.extend(inherited.iter().cloned());
                 }
             } else if keys.insert(key.clone()) {
-                entries.push((key, node));
+                let is_marked = self.is_foreign && is_plain;
+                entries.push((
+                    key,
+                    if is_marked { Node { line, shape: Shape::UnderPlainKey(node.into()) } } else { node },
+                ));
             } else {
                 return Err((line, format!("`{key}` is given twice. Remove one")));
             }
@@ -148,6 +190,8 @@ impl Node {
         VALUE_LEN
             + match &self.shape {
                 Shape::Plain(text) | Shape::Quoted(text) => text.len(),
+                Shape::Tagged(tagged) => tagged.0.len() + tagged.1.size(),
+                Shape::UnderPlainKey(node) => node.size() - VALUE_LEN,
                 Shape::List(items) => items.iter().map(Node::size).sum(),
                 Shape::Map(entries) => entries.iter().map(|(key, node)| key.len() + node.size()).sum(),
             }
@@ -156,6 +200,8 @@ impl Node {
     fn depth(&self) -> usize {
         1 + match &self.shape {
             Shape::Plain(_) | Shape::Quoted(_) => 0,
+            Shape::Tagged(tagged) => tagged.1.depth() - 1,
+            Shape::UnderPlainKey(node) => node.depth() - 1,
             Shape::List(items) => items.iter().map(Node::depth).max().unwrap_or(0),
             Shape::Map(entries) => entries.iter().map(|(_, node)| node.depth()).max().unwrap_or(0),
         }

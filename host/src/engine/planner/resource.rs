@@ -1,5 +1,7 @@
 //! The step for one resource of the file.
 
+use std::collections::HashSet;
+
 use super::Planner;
 use crate::config::yaml::Document;
 use crate::decide::Action;
@@ -86,7 +88,9 @@ impl Planning<'_> {
     async fn check(&self, name: NameSource) -> Result<Value> {
         let request = CheckRequest { inputs: self.given.clone(), name, files_may_come: self.awaits_files };
         let checked = self.planner.engine.provider.check(self.resource, request).await;
-        checked.map_err(|mistakes| self.document.blame_all(&self.wanted.inputs_at, &mistakes))
+        let checked = checked.map_err(|mistakes| self.document.blame_all(&self.wanted.inputs_at, &mistakes))?;
+        let storable = self.planner.engine.codec.check_texts(&self.wanted.ty, &checked);
+        storable.map_err(|error| self.document.blame(&self.wanted.inputs_at, error)).map(|()| checked)
     }
 
     async fn plan(&self, request: PlanRequest<'_>) -> Result<Plan> {
@@ -170,13 +174,16 @@ impl Planning<'_> {
     /// Whether a replace is for an input that the file no longer has, or no longer has whole.
     fn has_lost_input(&self, decision: &Decision) -> bool {
         let replacing = || decision.applied().filter(|(_, action)| action.replaces()).map(|(change, _)| change);
+        let in_texts = decision.changes.iter().filter(|each| each.in_text.is_some());
+        let in_texts: HashSet<&Path> = in_texts.map(|each| &each.change.path).collect();
         let is_lost = |change: &Change| {
             let is_typed =
                 self.wanted.ty.schema.inputs.field(change.path.top()).is_some_and(|field| !field.is.computed);
             let is_to_come = change.after.as_ref().is_some_and(Value::is_unknown);
-            let is_absent = [self.given, &self.planner.engine.provider.config().defaults]
-                .iter()
-                .all(|values| values.at(&change.path).is_null());
+            let is_absent = !in_texts.contains(&change.path)
+                && [self.given, &self.planner.engine.provider.config().defaults]
+                    .iter()
+                    .all(|values| values.at(&change.path).is_null());
             let [before, after] = [&change.before, &change.after].map(|side| side.as_ref().and_then(Value::as_str));
             let has_lost_lines = before.zip(after).is_some_and(|(before, after)| {
                 before
@@ -188,9 +195,12 @@ impl Planning<'_> {
                 && !is_to_come
                 && (change.after.is_none() || is_absent || has_lost_lines)
         };
-        let has_lost_glob =
-            decision.applied().any(|(change, _)| change.path.top() == Watching::WATCH && is_lost(change));
-        replacing().any(|change| is_lost(change) || (has_lost_glob && change.path.top() == Watching::FILES))
+        let has_lost_glob = decision
+            .applied()
+            .any(|(change, _)| [Watching::WATCH, Watching::WATCH_TEXT].contains(&change.path.top()) && is_lost(change));
+        replacing().any(|change| {
+            is_lost(change) || (has_lost_glob && [Watching::FILES, Watching::TEXTS].contains(&change.path.top()))
+        })
     }
 }
 

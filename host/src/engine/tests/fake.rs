@@ -118,7 +118,7 @@ impl Kind for Fake {
         DeleteTarget { sort: "fake".into(), names, ..DeleteTarget::default() }
     }
 
-    fn diff(&self, _: &Scope<'_>, _: &Record, changes: &mut Vec<ClassifiedChange>) {
+    fn diff(&self, _: &Scope<'_>, _: &Record, _inputs: &Value, changes: &mut Vec<ClassifiedChange>) {
         let moved = changes.iter_mut().filter(|each| each.change.path.top() == Inputs::IS);
         moved.for_each(|each| each.default = Action::Replace);
     }

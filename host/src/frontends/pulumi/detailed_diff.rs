@@ -31,10 +31,11 @@ pub fn response<'a>(
     let mut diffs = BTreeSet::new();
     let mut replaces = BTreeSet::new();
     for (change, own) in changes {
-        // The engine's display can't look inside an unknown, so the path stops there.
+        // The engine's display can't look inside an unknown or a text, so the path stops there.
         let whole = change.path.spellable();
         let mut prefixes = (1..whole.segments().len()).map(|len| whole.segments()[..len].iter().cloned().collect());
-        let path = prefixes.find(|above| new.at(above).is_unknown()).unwrap_or(whole);
+        let is_opaque = |value: &Value| value.is_unknown() || value.as_str().is_some();
+        let path = prefixes.find(|above| is_opaque(new.at(above)) || old.at(above).as_str().is_some()).unwrap_or(whole);
         let is_replaced = action.replaces() && own.replaces();
         let kind = match (
             old.at(&path).is_null(),

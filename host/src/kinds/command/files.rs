@@ -1,7 +1,8 @@
-//! Finds and hashes the local files of `watch`, `assetPaths` and `archivePaths`, without leaving
+//! Finds and reads the local files of `watch`, `watchText`, `assetPaths` and `archivePaths`, without leaving
 //! the folder that each starts from.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -12,22 +13,23 @@ use super::filter::FileFilter;
 use super::inputs::{ArtifactPaths, Artifacts};
 use crate::inputs::{Globs, Running, Shell};
 use crate::model::digest::sha256_of;
-use crate::model::{Asset, Content, Context, Marked, Result, Value, error};
+use crate::model::{Asset, Content, Context, Result, Value, error};
 use crate::output::Log;
 use crate::provider::Scope;
 use crate::provider::scope::grants;
 use crate::support::background::blocking;
 use crate::support::folder::{Folder, MAX_FOLDER_DEPTH};
 
-/// The hash of each file that `filter` includes, by its path. `prefix` is the folder's own part of that path.
-fn hash_matching(
+/// What `read` makes of each file that `filter` includes, by its path. `prefix` is the folder's own part of that path.
+pub fn read_matching(
     folder: &Folder,
     prefix: &Path,
     depth: usize,
     filter: &FileFilter,
     log: &Log,
+    read: &mut dyn FnMut(&File) -> io::Result<String>,
 ) -> Result<BTreeMap<String, String>> {
-    let mut hashes = BTreeMap::new();
+    let mut contents = BTreeMap::new();
     folder.walk(Path::new(""), depth, &mut |path, metadata| {
         let key = prefix.join(path);
         if metadata.is_dir() {
@@ -38,7 +40,7 @@ fn hash_matching(
         }
         match filter.includes(&key).then(|| folder.file(path)) {
             None => {}
-            Some(Ok(file)) if hashes.insert(key.to_string_lossy().into_owned(), sha256_of(&file)?).is_some() => {
+            Some(Ok(file)) if contents.insert(key.to_string_lossy().into_owned(), read(&file)?).is_some() => {
                 let name = key.as_os_str().as_encoded_bytes().escape_ascii();
                 let reason =
                     format!("its name, {name}, is not UTF-8, and reads the same as another file's. Rename one");
@@ -52,48 +54,11 @@ fn hash_matching(
         }
         Ok(false)
     })?;
-    Ok(hashes)
+    Ok(contents)
 }
 
-fn open_folder(path: PathBuf, skipped: Vec<PathBuf>) -> Result<Folder> {
+pub fn open_folder(path: PathBuf, skipped: Vec<PathBuf>) -> Result<Folder> {
     Ok(Folder { skipped, ..Folder::open(path.clone()).context(|| format!("can't read {}", path.display()))? })
-}
-
-/// The folder where a pattern's wildcards begin, and how many levels beneath it they can match.
-fn start_of(pattern: &str) -> (PathBuf, usize) {
-    let pattern = pattern.trim_start_matches("./");
-    let literal = &pattern[..pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len())];
-    let (prefix, rest) = pattern.split_at(literal.rfind('/').map_or(0, |at| at + 1));
-    (prefix.into(), if rest.contains("**") { MAX_FOLDER_DEPTH } else { rest.matches('/').count() + 1 })
-}
-
-/// The input `files`: the hash of each file that `watch` matches.
-pub async fn hash_watched(scope: &Scope<'_>, watch: &Marked<Globs>, shell: &Shell) -> Result<Value> {
-    // A remote command's `dir` is on the other machine.
-    let dir = if scope.is_remote() { &Marked::default() } else { &shell.dir };
-    if watch.has_unknown() || dir.is_unknown() {
-        return Ok(Value::Unknown);
-    }
-    let mut starts = BTreeMap::new();
-    for (prefix, depth) in watch.expose().iter().filter(|pattern| !pattern.starts_with('!')).map(start_of) {
-        let folder = grants::readable(scope, &Path::new(dir.expose()).join(&prefix))?;
-        starts.insert((prefix, depth), folder);
-    }
-    let filter = FileFilter::new(watch.expose())?;
-    let log = scope.log.clone();
-    let skipped = grants::never_read(scope, &[]);
-    let expects_files = !watch.expose().0.is_empty() && !scope.files_may_come;
-    blocking(move || {
-        let mut files = BTreeMap::new();
-        for ((prefix, depth), folder) in starts.into_iter().filter(|(_, folder)| folder.exists()) {
-            files.extend(hash_matching(&open_folder(folder, skipped.clone())?, &prefix, depth, &filter, &log)?);
-        }
-        if files.is_empty() && expects_files {
-            log.warn("`watch` matches no file. Its globs start at `dir`; for a whole folder, write `folder/**`");
-        }
-        Ok(files.into_iter().map(|(path, hash)| (path, hash.into())).collect())
-    })
-    .await
 }
 
 /// A command's `dir`, from which its files are returned. Its real path is settled before the command
@@ -161,8 +126,9 @@ impl ArtifactFolder {
     }
 
     fn matching(&self, globs: &Globs, log: &Log) -> Result<BTreeMap<String, Asset>> {
+        let filter = FileFilter::for_artifacts(globs)?;
         let hashes =
-            hash_matching(&self.folder, Path::new(""), MAX_FOLDER_DEPTH, &FileFilter::for_artifacts(globs)?, log)?;
+            read_matching(&self.folder, Path::new(""), MAX_FOLDER_DEPTH, &filter, log, &mut |file| sha256_of(file))?;
         let asset = |path: &str, hash| Asset::file(self.spelled.join(path).to_string_lossy().into(), hash);
         Ok(hashes.into_iter().map(|(path, hash)| (path.clone(), asset(&path, hash))).collect())
     }

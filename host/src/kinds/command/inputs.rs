@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::watching::Watching;
 use crate::inputs::{
-    Deciding, Globs, Naming, Observations, RemoteAccess, Running, Scripts, SecretOutputs, Shell, Stability, Streams,
-    Terminal,
+    Comparing, Deciding, Globs, Naming, Observations, RemoteAccess, Running, Scripts, SecretOutputs, Shell, Stability,
+    Streams, Terminal,
 };
 use crate::model::{Asset, Declared, Field, Marked, Schema, Type};
 
@@ -17,16 +18,6 @@ pub struct FunctionScript {
     /// The command to run.
     #[field(required)]
     pub command: Marked<String>,
-}
-
-/// Local files whose edits count as changes.
-#[derive(Declared)]
-pub struct Watching {
-    /// Globs of local files, each of which becomes a change at `files["path"]`. `!` excludes.
-    pub watch: Marked<Globs>,
-    /// The SHA-256 of each watched file.
-    #[field(ty = Type::Text.map(), computed)]
-    pub files: BTreeMap<String, String>,
 }
 
 /// Which of the files that a command leaves are returned.
@@ -54,6 +45,7 @@ fn resource_inputs() -> Vec<Field> {
         Scripts::fields(),
         Deciding::fields(),
         Watching::fields(),
+        Comparing::fields(),
         Naming::fields(),
         Stability::fields(),
         SecretOutputs::fields(),

@@ -6,11 +6,12 @@ mod filter;
 mod inputs;
 mod recorded;
 mod steps;
+pub mod watching;
 
-pub use self::files::hash_watched;
 pub use self::filter::FileFilter;
-pub use self::inputs::{LOCAL, RUN, Watching};
+pub use self::inputs::{LOCAL, RUN};
 use self::steps::{Commands, RunFunction};
+pub use self::watching::Watching;
 use crate::inputs::Streams;
 use crate::model::Value;
 use crate::provider::{ResourceType, Traits};

@@ -1,11 +1,12 @@
 //! Which script runs at each step, and what is recorded of it.
 
-use super::files::{ArtifactFolder, hash_watched};
-use super::inputs::{ArtifactPaths, Artifacts, FunctionScript, Watching};
+use super::files::ArtifactFolder;
+use super::inputs::{ArtifactPaths, Artifacts, FunctionScript};
 use super::recorded::{self, delete_names, refuse_missing};
-use crate::decide::Verdict;
+use super::watching::{self, Watching};
+use crate::decide::{ClassifiedChange, Verdict};
 use crate::inputs::{Observations, Scripts, Streams};
-use crate::model::{Cause, Error, Mistake, Result, Value};
+use crate::model::{Cause, Error, Mistake, Path, Result, Value};
 use crate::provider::record::observation;
 use crate::provider::script::{Invocation, Operation, WrittenId, check_total_len, chosen_updates, execute};
 use crate::provider::{Abilities, DeleteTarget, Kind, Lookup, Pass, Record, Scope, ScriptText, async_trait};
@@ -24,7 +25,7 @@ impl Kind for Commands {
             updates: has(Scripts::UPDATE),
             tells_existence: has(Scripts::READ),
             deletes: has(Scripts::DELETE),
-            reads_local_files: has(Watching::WATCH),
+            reads_local_files: has(Watching::WATCH) || has(Watching::WATCH_TEXT),
             ..Abilities::default()
         }
     }
@@ -37,12 +38,11 @@ impl Kind for Commands {
         if !scope.is_remote() {
             check_total_len(&scope.read(inputs))?;
         }
-        let Watching { watch, .. } = scope.read(inputs);
-        if watch.is_given() {
-            let files = hash_watched(scope, &watch, &scope.read(inputs)).await;
-            inputs.set(Watching::FILES, files.map_err(|error| error.at(Watching::WATCH))?);
-        }
-        Ok(())
+        watching::compute(scope, inputs).await
+    }
+
+    fn diff(&self, _: &Scope<'_>, old: &Record, inputs: &Value, changes: &mut Vec<ClassifiedChange>) {
+        watching::save_moves(old, inputs, changes);
     }
 
     async fn create(&self, scope: &Scope<'_>, scripts: Scripts, record: &mut Record, pass: Pass) -> Result<()> {
@@ -110,7 +110,9 @@ impl Kind for Commands {
         let now = now.secret_if(observed.is_secret());
         if observed.is_null() {
             record.outputs.set(Observations::OBSERVED, now);
-        } else if !observation::is_same(observed, now.as_str().unwrap_or_default()) {
+        } else if !observation::is_same(observed, now.as_str().unwrap_or_default())
+            && !scope.ty.comparison(&record.inputs).has_no_drift(&Path::of(Observations::OBSERVED), observed, &now)
+        {
             record.outputs.set(Observations::DRIFT, now);
         }
         Ok(())

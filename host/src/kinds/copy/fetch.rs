@@ -92,7 +92,7 @@ impl Kind for Fetches {
 
     /// Another `localPath` is another thing. A missing file is fetched again without a refresh, since a new checkout
     /// has the state and not the file.
-    fn diff(&self, scope: &Scope<'_>, old: &Record, changes: &mut Vec<ClassifiedChange>) {
+    fn diff(&self, scope: &Scope<'_>, old: &Record, _inputs: &Value, changes: &mut Vec<ClassifiedChange>) {
         for moved in changes.iter_mut().filter(|each| each.change.path.top() == FetchPaths::LOCAL_PATH) {
             if moved.visibility == Visibility::Ordinary && !moved.change.after.as_ref().is_some_and(Value::has_unknown)
             {
@@ -106,7 +106,7 @@ impl Kind for Fetches {
         {
             let after = Some(Value::from(format!("{path} is missing")).secret_if(has_secret_path(old)));
             let change = Change { path: value::Path::of(Observations::OBSERVED), before: None, after };
-            changes.push(ClassifiedChange { change, default: Action::Update, visibility: Visibility::Ordinary });
+            changes.push(ClassifiedChange::update(change));
         }
     }
 

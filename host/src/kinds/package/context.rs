@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::config::Settings;
 use super::manifest::fields::fill_defaults;
 use super::manifest::template::{Slot, Template};
-use super::manifest::types::{DEFAULTED, PackageType, slot_of};
+use super::manifest::types::{DEFAULTED, PackageType, WATCH_KEYS, slot_of};
 use super::manifest::{CommonManifest, ResourceManifest};
 use super::source::bundle::own_plugin;
 use super::source::origin::Origin;
@@ -15,7 +15,6 @@ use super::variables::{is_passable, variables};
 use crate::exec::PackageFiles;
 use crate::fetch::Source;
 use crate::inputs::{Attempts, DeciderInput, Deciding, RemoteAccess, Running, Sandbox, Scripts, Shell, Stability};
-use crate::kinds::Watching;
 use crate::model::{Declared, Mistake, Path, Result, Role, Value};
 use crate::provider::script::{Invocation, Ran, check_total_len, execute};
 use crate::provider::{Scope, Traits};
@@ -100,6 +99,7 @@ impl PackageContext {
             package: Some(self.shared.label.clone()),
             has_ids: self.ty.schema.role == Role::Resource,
             has_own_grants: true,
+            comparison: self.ty.comparison(),
             ..Traits::default()
         }
     }
@@ -178,8 +178,8 @@ impl PackageContext {
         Sandbox::merge(&mut sandbox, &self.shared.settings.sandbox);
         settings.set(Running::SANDBOX, sandbox);
         settings.set(Shell::DIR, self.fill(Slot::Path, &declared[CommonManifest::DIR], inputs));
-        if !declared[ResourceManifest::WATCH].is_null() {
-            settings.set(Watching::WATCH, self.fill_all(Slot::Glob, &declared[ResourceManifest::WATCH], inputs));
+        for key in WATCH_KEYS.into_iter().filter(|key| !declared[key].is_null()) {
+            settings.set(key, self.fill_all(Slot::Glob, &declared[key], inputs));
         }
         if self.ty.is_remote {
             RemoteAccess::object().keys().for_each(|key| settings.set(key, inputs[key].clone()));

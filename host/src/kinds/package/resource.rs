@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::context::PackageContext;
-use super::manifest::ResourceManifest;
 use super::manifest::fields::{self, TypedField, fill_defaults};
 use super::manifest::template::spell;
 use super::manifest::types::DEFAULTED;
@@ -12,7 +11,7 @@ use super::variables::{ID_VARIABLE, variables};
 use super::{printed, upgrade};
 use crate::decide::{Action, ClassifiedChange, Verdict, Visibility};
 use crate::inputs::{Login, RemoteAccess, Scripts};
-use crate::kinds::{Watching, hash_watched};
+use crate::kinds::watching;
 use crate::model::{Cause, Completeness, Context, Declared, Marked, Mistake, Path, Result, Value, bail, error, value};
 use crate::provider::record::missing::MissingValue;
 use crate::provider::script::missing::{self, MissingInput};
@@ -34,7 +33,7 @@ impl Kind for PackageResource {
             updates: self.has(Scripts::UPDATE),
             tells_existence: self.has(Scripts::READ) && id.is_some(),
             deletes: self.has(Scripts::DELETE),
-            reads_local_files: self.has(ResourceManifest::WATCH),
+            reads_local_files: self.0.ty.watches(),
             has_public_outputs: false,
             id: id.filter(|id| !id.is_secret()).map(spell),
         }
@@ -54,12 +53,7 @@ impl Kind for PackageResource {
                 "this is the id, and it is empty, so `delete` could take all that holds the thing. Give it a value";
             return Err(Mistake::at(&id.field.name, reason));
         }
-        if self.has(ResourceManifest::WATCH) {
-            let Watching { watch, .. } = scope.read(inputs);
-            let files = hash_watched(scope, &watch, &scope.read(inputs)).await;
-            inputs.set(Watching::FILES, files.map_err(|error| error.at(""))?);
-        }
-        Ok(())
+        if self.0.ty.watches() { watching::compute(scope, inputs).await } else { Ok(()) }
     }
 
     fn upgrade(&self, old: &Record, inputs: &Value) -> Option<(Record, Value)> {
@@ -73,8 +67,11 @@ impl Kind for PackageResource {
         Some((old, inputs))
     }
 
-    fn diff(&self, scope: &Scope<'_>, old: &Record, changes: &mut Vec<ClassifiedChange>) {
+    fn diff(&self, scope: &Scope<'_>, old: &Record, inputs: &Value, changes: &mut Vec<ClassifiedChange>) {
         changes.retain(|each| !each.change.path.top().starts_with("__"));
+        if self.0.ty.watches() {
+            watching::save_moves(old, inputs, changes);
+        }
         for each in changes.iter_mut().filter(|each| each.visibility == Visibility::Ordinary) {
             each.default = self.default_for(scope, old, &each.change);
         }
@@ -140,7 +137,7 @@ impl Kind for PackageResource {
         let mut seen = self.0.completed(record);
         let printed = self.look(scope, &scripts, &mut seen, None).await?;
         let expected = seen.inputs.clone();
-        printed::take_inputs(scope, self.inputs(), &printed, &mut seen.inputs, false);
+        printed::take_inputs(scope, &Path::default(), self.inputs(), &printed, &mut seen.inputs, false);
         // What has drifted no longer has its default, which the next deployment must therefore bring back.
         let still_defaulted = expected[DEFAULTED].texts().filter(|key| seen.inputs[key] == expected[key]);
         let still_defaulted: Value = still_defaulted.map(Value::from).collect();
@@ -202,7 +199,7 @@ impl Kind for PackageResource {
         let withheld = variables("INPUT", self.0.own_inputs(&sought.inputs)).map(|(name, _)| (name, Value::Null));
         let only_id = withheld.chain([(ID_VARIABLE.into(), id.into())]).collect();
         let printed = self.look(scope, &scripts, &mut sought, Some(only_id)).await?;
-        printed::take_inputs(scope, self.inputs(), &printed, &mut record.inputs, true);
+        printed::take_inputs(scope, &Path::default(), self.inputs(), &printed, &mut record.inputs, true);
         record.outputs = sought.outputs;
         record.private = sought.private;
         self.stamp(record);

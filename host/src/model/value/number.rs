@@ -85,6 +85,16 @@ impl Number {
         Some(if digits.is_empty() { "0".into() } else { format!("{sign}{digits}{}", "0".repeat(zeros)) })
     }
 
+    /// One text for all numbers that are equal.
+    pub fn canonical(&self) -> String {
+        match Decimal::parse(&self.to_string()) {
+            Some(Decimal { is_negative, digits, exponent }) => {
+                format!("{}0{digits}e{exponent}", if is_negative { "-" } else { "" })
+            }
+            None => self.to_string(),
+        }
+    }
+
     /// It as JSON, which has no infinity and no NaN.
     pub fn to_json(&self) -> serde_json::Value {
         match self.spelling().and_then(|text| text.parse::<serde_json::Number>().ok()) {

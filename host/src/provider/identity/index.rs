@@ -78,6 +78,7 @@ impl<Item> IdentityIndex<Item> {
                 buckets.push(self.hasher.hash_one((machine, marks)));
             }
         }
+        buckets.extend(identity.as_written.iter().flat_map(|written| self.buckets_of(&written.1)));
         buckets
     }
 }

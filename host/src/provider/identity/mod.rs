@@ -119,6 +119,9 @@ pub struct Identity {
     pub is_copy: bool,
     /// Whether its `delete` goes by its own name, given or generated.
     pub goes_by_name: bool,
+    /// If the above comes from values that `compare` has respelled: those modes, and the identity without them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    as_written: Option<Box<(Part, Identity)>>,
 }
 
 impl Identity {
@@ -140,10 +143,36 @@ impl Identity {
             details: Part::of(&target.details),
             is_copy: target.paths.is_some(),
             goes_by_name: target.goes_by_name,
+            as_written: None,
         }
     }
 
+    /// This identity, from values that the input `compare` has respelled, with the one `as_written`.
+    pub fn respelled(self, compare: &Value, as_written: Identity) -> Identity {
+        Identity { as_written: Some((Part::of(compare), as_written).into()), ..self }
+    }
+
+    fn modes_and_written(&self) -> (&Part, &Identity) {
+        self.as_written.as_ref().map_or((&Part::Absent, self), |written| (&written.0, &written.1))
+    }
+
     pub fn compare(&self, other: &Identity) -> Sameness {
+        let [(own_modes, own), (its_modes, its)] = [self, other].map(Identity::modes_and_written);
+        if own_modes == its_modes {
+            return self.compare_values(other);
+        }
+        // Only what was written can be compared. One resource may have respelled a name as it changed its `compare`.
+        match own.compare_values(its) {
+            Sameness::Different
+                if self.has_key_of(other) && self.machine.compare(&other.machine) != Sameness::Different =>
+            {
+                Sameness::Unknown
+            }
+            sameness => sameness,
+        }
+    }
+
+    fn compare_values(&self, other: &Identity) -> Sameness {
         let machines = self.machine.compare(&other.machine);
         // This machine may well be the host of a resource that was remote, as `localhost` is.
         let has_moved_here = self.machine.is_remote() != other.machine.is_remote();

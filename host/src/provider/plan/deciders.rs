@@ -11,6 +11,7 @@ use crate::decide::{Decider, Method, Owner, PluginDecider, Rules};
 use crate::fetch::{DownloadLimits, Source};
 use crate::inputs::{Attempts, DeciderInput, Deciding, Occasion};
 use crate::model::{Context, Declared, Mistake, Result, Secrecy, Value, bail, error, value};
+use crate::plugin::bounded::CompileBounds;
 use crate::plugin::{Allowed, CallLimits};
 use crate::provider::scope::Scope;
 use crate::provider::scope::grants;
@@ -116,7 +117,12 @@ async fn plugin(
     let approve = |digest: &str| ceilings.iter().try_for_each(|policy| policy.check_digest(digest, is_download));
     let digest = given.sha256.as_ref().map(|digest| digest.0.as_str());
     let limits = DownloadLimits { ceilings: ceilings.iter().map(Policy::source_ceiling).collect(), timeout };
-    let loading = scope.services.plugins.load(&source, digest, approve, &limits, &scope.log).boxed();
+    let bounds = ceilings
+        .iter()
+        .map(|policy| &policy.rules.plugins)
+        .map(|most| CompileBounds { compiler: most.compiler, timeout: most.compile_timeout });
+    let bounds = bounds.min_by_key(|bounds| bounds.timeout);
+    let loading = scope.services.plugins.load(&source, digest, approve, &limits, bounds, &scope.log).boxed();
     let loaded = scope.stop.run_until_cancelled(loading).await.ok_or_else(|| error!("its loading was cancelled"))?;
     Ok(PluginDecider {
         plugin: loaded.map_err(|cause| out_of_reach.unwrap_or(cause))?.into(),

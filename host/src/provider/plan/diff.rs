@@ -1,5 +1,7 @@
 //! Diff: what changed against the record, and what the deciders make of it.
 
+use std::collections::HashSet;
+
 use super::decider_scripts::DeciderScripts;
 use super::decision::{Decision, INTERRUPTED_LABEL};
 use super::order::{self, Order, Thing};
@@ -20,7 +22,7 @@ use crate::provider::scope::naming::{self, generated_name};
 const SAFETY_LABEL: &str = "wasmcmd";
 
 /// The two sides of a diff as they would be recorded, and what differs.
-struct Comparison {
+struct Sides {
     old: Value,
     new: Value,
     changes: Vec<ClassifiedChange>,
@@ -34,7 +36,7 @@ pub async fn diff(
     ignored: &[Path],
     must_replace: bool,
 ) -> Result<(Decision, Order)> {
-    let Comparison { old, new, changes } = compare(scope, record, inputs, ignored);
+    let Sides { old, new, changes } = compare(scope, record, inputs, ignored);
     if record.private.import == Some(Import::Blind) {
         return Ok((adopt(changes, ignored)?, Order::default()));
     }
@@ -162,7 +164,7 @@ pub fn mask(decision: &mut Decision, log: &Log) {
     }
 }
 
-fn compare(scope: &Scope<'_>, record: &Record, inputs: &Value, ignored: &[Path]) -> Comparison {
+fn compare(scope: &Scope<'_>, record: &Record, inputs: &Value, ignored: &[Path]) -> Sides {
     let object = &scope.schema.inputs;
     let old = scope.ty.recorded_inputs(&record.inputs);
     let mut new = scope.ty.recorded_inputs(inputs);
@@ -181,14 +183,25 @@ fn compare(scope: &Scope<'_>, record: &Record, inputs: &Value, ignored: &[Path])
     }
     let mut changes: Vec<ClassifiedChange> =
         value::changes(&before, &after).into_iter().map(|change| classify(object, change, &after)).collect();
-    changes.extend(drift(record).filter(|drift| !ignored.iter().any(|path| path.covers(&drift.change.path))));
+    let comparison = scope.ty.comparison(&new);
+    if !comparison.is_empty() {
+        // The items of an unordered list may sort otherwise once they are spelled alike.
+        let [old, new] =
+            [&before, &after].map(|side| comparable(object, &comparison.canonical(&Path::default(), side)));
+        let differing: HashSet<String> = value::changes(&old, &new).iter().map(|each| each.path.top().into()).collect();
+        changes.retain(|each| differing.contains(each.change.path.top()));
+        changes = changes.into_iter().flat_map(|each| comparison.refine(each)).collect();
+    }
+    changes.extend(drift(record).into_iter().flat_map(|drift| comparison.refine_drift(drift)));
+    let is_ignored = |each: &ClassifiedChange| ignored.iter().any(|path| path.covers(&each.change.path));
+    changes.retain(|each| !is_ignored(each));
     for path in value::newly_secret(&before, &after).into_iter().filter(|path| !old.at(path).is_null()) {
         let hidden = Some(after.at(&path).clone().into_secret());
         let change = Change { path, before: hidden.clone(), after: hidden };
-        changes.push(ClassifiedChange { change, default: Action::Save, visibility: Visibility::Hidden });
+        changes.push(ClassifiedChange::new(change, Action::Save, Visibility::Hidden));
     }
     changes.sort_by(|a, b| a.change.path.cmp(&b.change.path));
-    scope.kind.diff(scope, record, &mut changes);
+    scope.kind.diff(scope, record, &new, &mut changes);
     if let Some(least) = scope.ty.traits.least_action {
         changes.retain(|each| each.visibility != Visibility::Hidden);
         changes.iter_mut().for_each(|each| each.default = each.default.max(least));
@@ -201,7 +214,7 @@ fn compare(scope: &Scope<'_>, record: &Record, inputs: &Value, ignored: &[Path])
             }
         }
     }
-    Comparison { old, new, changes }
+    Sides { old, new, changes }
 }
 
 /// Gives a changed input its default action. `new` is all of the new inputs.
@@ -216,7 +229,7 @@ fn classify(object: &Object, change: Change, new: &Value) -> ClassifiedChange {
     if is_credential && object.field(Running::CREDENTIALS).is_some_and(|field| !field.is.package_defined) {
         let hide = |side: Option<Value>| side.map(Value::into_secret);
         let change = Change { path: change.path, before: hide(change.before), after: hide(change.after) };
-        return ClassifiedChange { change, default: Action::Save, visibility: Visibility::Hidden };
+        return ClassifiedChange::new(change, Action::Save, Visibility::Hidden);
     }
     let visibility = if object.is_bookkeeping(&change.path) { Visibility::Bookkeeping } else { Visibility::Ordinary };
     let default = match change.path.top() {
@@ -224,7 +237,7 @@ fn classify(object: &Object, change: Change, new: &Value) -> ClassifiedChange {
         _ if visibility == Visibility::Bookkeeping => Action::Save,
         _ => Action::Update,
     };
-    ClassifiedChange { change, default, visibility }
+    ClassifiedChange::new(change, default, visibility)
 }
 
 /// A field of ours that is always secret doesn't count: there, a plain `""` couldn't be told from an empty secret.
@@ -242,7 +255,7 @@ fn drift(record: &Record) -> Option<ClassifiedChange> {
     let before = output(Observations::OBSERVED);
     let after = Some(output(Observations::DRIFT)?);
     let change = Change { path: Path::of(Observations::OBSERVED), before, after };
-    Some(ClassifiedChange { change, default: Action::Update, visibility: Visibility::Ordinary })
+    Some(ClassifiedChange::update(change))
 }
 
 /// The first diff after an import, which records the inputs and runs nothing.

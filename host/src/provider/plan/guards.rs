@@ -55,7 +55,7 @@ async fn ask(
         Occasion::Delete => (&*shown, &nothing, value::changes(&compared.without_hidden(), &nothing)),
         _ => (&nothing, &*shown, value::changes(&nothing, &compared.without_hidden())),
     };
-    let consider = |change| ClassifiedChange { change, default: Action::Save, visibility: Visibility::Ordinary };
+    let consider = |change| ClassifiedChange::new(change, Action::Save, Visibility::Ordinary);
     let changes: Vec<ClassifiedChange> = changes.into_iter().map(consider).collect();
     let input = DecisionInput {
         subject: scope.subject,

@@ -31,6 +31,7 @@ use super::{Provider, Resource, ResourceType};
 use crate::config::policy::Policy;
 use crate::decide::Subject;
 use crate::exec::ssh::Pool;
+use crate::inputs::Running;
 use crate::model::{Declared, Error, Result, Schema, Value};
 use crate::output::Log;
 use crate::support::background::lock;
@@ -92,6 +93,11 @@ impl<'a> Scope<'a> {
         secrets::hide(self, &record.inputs);
         secrets::hide(self, &record.outputs);
         self.host_keys.adopt(record);
+    }
+
+    /// Masks the credentials that the `sandbox` of these inputs takes from our environment.
+    pub fn hide_passed_credentials(&self, inputs: &Value) {
+        secrets::hide_passed(self, self.read::<Running>(inputs).sandbox.expose());
     }
 
     pub(super) fn mask(&self, error: Error) -> Error {

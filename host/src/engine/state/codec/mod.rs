@@ -9,13 +9,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde_json::{Value as Json, json};
 
 use self::gaps::GAP;
-use super::sealing::StateKey;
+use super::sealing::{KEY_ADVICE, StateKey};
 use super::upgrade;
 use crate::config::policy::Policy;
+use crate::engine::withheld::STATE_KEY;
 use crate::inputs::{Observations, Running, Sandbox};
+use crate::kinds::Watching;
 use crate::model::digest::sha256;
 use crate::model::schema::{DEFAULTS_KEY, Declared, Field, Object, Schema};
-use crate::model::{Asset, Secrecy, Secret, Value};
+use crate::model::{Asset, Path, Result, Secrecy, Secret, Value, bail};
 use crate::output::mask::Secrets;
 use crate::provider::record::missing::MissingValue;
 use crate::provider::record::observation::{fingerprint, fingerprint_key};
@@ -52,6 +54,21 @@ pub struct Encoded {
     pub json: Json,
     /// Whether it can be read whole only with the state's key.
     pub is_sealed: bool,
+}
+
+/// The user's own keys must not pass for the markers here, so a leading `$` is doubled.
+fn escape_key(key: &str) -> String {
+    if key.starts_with('$') { format!("${key}") } else { key.into() }
+}
+
+fn is_texts(kind: &ResourceType, key: &str) -> bool {
+    key == Watching::TEXTS && kind.schema.declares(key)
+}
+
+/// The files of `watchText` that hold a secret.
+fn secret_texts<'v>(kind: &ResourceType, inputs: &'v Value) -> impl Iterator<Item = (&'v String, &'v Value)> {
+    let texts = if is_texts(kind, Watching::TEXTS) { &inputs[Watching::TEXTS] } else { &Value::Null };
+    texts.entries().filter(|(_, text)| text.is_secret())
 }
 
 fn as_in_a_name(secret: &str) -> &str {
@@ -104,11 +121,27 @@ impl<'a> RecordCodec<'a> {
                     }
                 });
                 kept.outputs.set(&key, output);
-            } else if let Some(json) = self.with_gaps(kind, record, &key) {
+            } else if let Some(json) = self.with_gaps(kind, &record.inputs, &output)
+                && kind.schema.field(&key).is_some_and(|field| !field.is.secret)
+            {
                 gapped.insert(key, json);
             } else {
                 kept.mark_missing(&key, Some(MissingValue::NotStored));
             }
+        }
+        let mut gapped_texts = Vec::new();
+        for (name, text) in secret_texts(kind, &record.inputs) {
+            let sealed = Secret::from_source(text.plain().clone(), Secret::OUTPUT);
+            let stored = match unfilled_gaps(text) {
+                None if self.key.is_some() => sealed.into(),
+                unfilled => {
+                    gapped_texts.extend(
+                        unfilled.or_else(|| self.with_gaps(kind, &record.inputs, text)).map(|json| (name, json)),
+                    );
+                    Value::Null
+                }
+            };
+            kept.inputs.edit_at(Path::of(Watching::TEXTS).segments(), &mut |texts| texts.set(name, stored.clone()));
         }
         let mut config = kind.traits.config.clone();
         let has_written =
@@ -119,6 +152,11 @@ impl<'a> RecordCodec<'a> {
             has_written || stored.any(&|each| matches!(each, Value::Secret(secret) if secret.is_from_output()));
         let mut json = self.encode_value(&stored);
         gapped.into_iter().for_each(|(key, output)| json[key] = json!({GAPPED_KEY: output}));
+        for (name, text) in gapped_texts {
+            let texts = &mut json[Watching::TEXTS];
+            let texts = if texts.get("$secret").is_some() { &mut texts["$secret"] } else { texts };
+            texts[escape_key(&self.name_with_gaps(name.clone()))] = json!({GAPPED_KEY: text});
+        }
         Encoded { json, is_sealed }
     }
 
@@ -160,21 +198,29 @@ impl<'a> RecordCodec<'a> {
         })
     }
 
-    /// The output `key` with gaps, if it is secret only for holding the values of variables, spelt as those have them.
-    fn with_gaps(&self, kind: &ResourceType, record: &Record, key: &str) -> Option<Json> {
-        let output = &record.outputs[key];
-        let field = kind.schema.field(key)?;
+    /// Fails if a file of `watchText` holds a secret that could be stored neither encrypted nor as a gap.
+    pub fn check_texts(&self, kind: &ResourceType, inputs: &Value) -> Result<()> {
+        let is_stuck = |text: &Value| self.key.is_none() && self.with_gaps(kind, inputs, text).is_none();
+        if let Some((name, _)) = secret_texts(kind, inputs).find(|(_, text)| is_stuck(text)) {
+            bail!(
+                "{name} holds a secret, so its text can be stored only encrypted. Put it under `watch`, or set {STATE_KEY}. {KEY_ADVICE}"
+            );
+        }
+        Ok(())
+    }
+
+    /// `output` with gaps, if it is secret only for holding the values of variables, spelt as those have them.
+    fn with_gaps(&self, kind: &ResourceType, inputs: &Value, output: &Value) -> Option<Json> {
         let is_derived =
             matches!(output, Value::Secret(secret) if secret.variable.is_none() && !secret.value.has_secret());
         let has = |test: fn(&Value) -> bool| output.any(&test);
         if !is_derived
-            || field.is.secret
             || has(|each| matches!(each, Value::Asset(_)) || each.as_str().is_some_and(|text| text.contains(GAP)))
         {
             return None;
         }
         let mut secrets = Secrets::default();
-        let settings = kind.settings(&record.inputs);
+        let settings = kind.settings(inputs);
         for (name, text) in Sandbox::from_value(&settings[Running::SANDBOX]).passed_credentials() {
             secrets.learn_credential(&text.as_str().into());
             self.variables.borrow_mut().entry(self.hash(&text)).or_insert((name, text));
@@ -190,7 +236,7 @@ impl<'a> RecordCodec<'a> {
                     .for_each(|(hash, (name, secret))| *text = gaps::cut(text, secret.trim(), name, hash));
             }
         });
-        secrets.learn(&record.inputs);
+        inputs.entries().filter(|(key, _)| !is_texts(kind, key)).for_each(|(_, input)| secrets.learn(input));
         secrets.learn(&kind.traits.config);
         let shows_secret = |each: &Value| match each {
             Value::Text(text) => gaps::outside(text).any(|part| secrets.are_in(part)),
@@ -250,11 +296,7 @@ impl<'a> RecordCodec<'a> {
                 None => json!({"$secret": self.encode_value(&secret.value)}),
             },
             Value::List(items) => items.iter().map(|item| self.encode_value(item)).collect(),
-            // The user's own keys must not pass for the markers here, so a leading `$` is doubled.
-            Value::Map(map) => {
-                let escape = |key: &String| if key.starts_with('$') { format!("${key}") } else { key.clone() };
-                map.iter().map(|(key, item)| (escape(key), self.encode_value(item))).collect()
-            }
+            Value::Map(map) => map.iter().map(|(key, item)| (escape_key(key), self.encode_value(item))).collect(),
             plain => plain.to_json(Secrecy::Hide),
         }
     }

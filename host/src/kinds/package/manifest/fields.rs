@@ -16,6 +16,8 @@ pub struct TypedField {
     pub field: Field,
     pub on_change: Option<Action>,
     pub is_stable: bool,
+    /// Its `compare`, as it was written.
+    pub compare: Value,
     /// An object's fields, or the one that each item of a list or a map is.
     pub inner: Vec<TypedField>,
 }
@@ -69,6 +71,15 @@ impl TypedField {
     /// Whether `test` holds for it, or for a field at any depth inside it.
     pub fn any(&self, test: &impl Fn(&TypedField) -> bool) -> bool {
         test(self) || self.inner.iter().any(|inner| inner.any(test))
+    }
+
+    /// Adds to `patterns` its own `compare`, and those of the fields inside it. `path` is where it stands.
+    pub fn note_compare(&self, path: &Path, patterns: &mut Value) {
+        patterns.set(&path.to_string(), self.compare.clone());
+        for inner in &self.inner {
+            let step = if self.is_object() { Segment::Key(inner.field.name.clone()) } else { Segment::Any };
+            inner.note_compare(&path.join(&Path::from_iter([step])), patterns);
+        }
     }
 
     fn fill_inside(&self, value: &mut Value) {
@@ -143,7 +154,13 @@ impl FieldReader<'_> {
         // Configuration that replaces nothing may change freely, as a credential does.
         field.is.bookkeeping = purpose == Purpose::Config && !declared.on_change.is_some_and(Action::replaces);
         (field.is.package_defined, field.is.keeps_empty) = (true, !declared.default.is_null());
-        let mut typed = TypedField { field, on_change: declared.on_change, is_stable: declared.stable, inner };
+        let mut typed = TypedField {
+            field,
+            on_change: declared.on_change,
+            is_stable: declared.stable,
+            compare: declared.compare.clone(),
+            inner,
+        };
 
         if let Some(choices) = node.get(FieldManifest::ENUM)
             && !declared.r#enum.is_null()
@@ -253,6 +270,11 @@ fn misplaced_key(field: &FieldManifest, purpose: Purpose) -> Option<(&'static st
             has_default && purpose == Purpose::Outputs,
             FieldManifest::DEFAULT,
             "an output has none. Have `read` print the value",
+        ),
+        (
+            !field.compare.is_null() && purpose != Purpose::Inputs,
+            FieldManifest::COMPARE,
+            "only an input has this. Remove it",
         ),
         (field.stable && purpose != Purpose::Outputs, FieldManifest::STABLE, "only an output has this. Remove it"),
         (

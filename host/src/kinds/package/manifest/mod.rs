@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::{Value as Json, json};
 
-use crate::inputs::{Action, Attempts, DeciderInput, Globs, NamedUpdates, Sandbox};
+use crate::inputs::{Action, Attempts, CompareMode, Comparing, DeciderInput, Globs, NamedUpdates, Sandbox};
 use crate::model::Value;
 use crate::model::schema::{Declared, Field, Input, Marked, Object, Type, json_schema};
 
@@ -100,6 +100,11 @@ pub struct ResourceManifest {
     pub diff: Value,
     /// Globs of the project's files, each of which becomes a change at `files["path"]`.
     pub watch: Marked<Globs>,
+    /// Like `watch`, but each file's text is stored, so that a change at `texts["path"]` has both texts.
+    pub watch_text: Marked<Globs>,
+    /// How those texts are compared. An input has its own `compare`.
+    #[field(flatten)]
+    pub comparing: Comparing,
 }
 
 /// One function in a package.
@@ -145,6 +150,9 @@ pub struct FieldManifest {
     pub stable: bool,
     /// What a change to it means. By default `update`, or `delete-then-create` for a resource with no `update`.
     pub on_change: Option<Action>,
+    /// How an input is compared: `json`, `yaml`, `caseless`, `trimmed`, `subset`, or a list of them.
+    #[field(ty = CompareMode::ty())]
+    pub compare: Value,
 }
 
 fn place_type() -> Type {

@@ -35,6 +35,8 @@ pub fn requested_permissions(sandbox: &Value, config: &[TypedField], types: &[Ar
             .extend(ty.declared[CommonManifest::DIR].as_str().map(|dir| format!("read {}{place}", show(dir))));
         requested_permissions
             .extend(ty.declared[ResourceManifest::WATCH].texts().map(|glob| format!("watch {}", show(glob))));
+        let stored = ty.declared[ResourceManifest::WATCH_TEXT].texts();
+        requested_permissions.extend(stored.map(|glob| format!("store the text of {} in the state", show(glob))));
         for DeciderInput { plugin, allow, .. } in
             ty.declared[ResourceManifest::DIFF].items().iter().map(DeciderInput::from_value)
         {

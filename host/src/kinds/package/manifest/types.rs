@@ -4,13 +4,14 @@ use super::fields::{self, FieldReader, Purpose, TypedField};
 use super::template::{Slot, Template};
 use super::{CommonManifest, FunctionManifest, ResourceManifest};
 use crate::config::yaml::{Document, Node};
-use crate::inputs::{Action, DeciderInput, Observations, RemoteAccess, Sandbox};
+use crate::inputs::{Action, Comparing, DeciderInput, Observations, RemoteAccess, Sandbox};
 use crate::kinds::Watching;
 use crate::model::{Declared, Field, Path, Result, Role, Schema, Type, Value, suggest};
-use crate::provider::GENERATED_ID;
+use crate::provider::{Comparison, GENERATED_ID};
 
 /// The hidden input that lists the inputs which have their default.
 pub const DEFAULTED: &str = "__defaulted";
+pub const WATCH_KEYS: [&str; 2] = [ResourceManifest::WATCH, ResourceManifest::WATCH_TEXT];
 /// The keys that an engine, or a refresh, uses on every resource.
 const RESERVED: [&str; 5] = ["id", "urn", "pulumi", Observations::OBSERVED, Observations::DRIFT];
 
@@ -80,9 +81,13 @@ fn our_inputs(role: Role, declared: &Value, is_remote: bool) -> Vec<Field> {
         .iter()
         .filter(|field| is_remote && (role == Role::Resource || field.name != RemoteAccess::DELETE_UNREACHABLE));
     let mut ours: Vec<Field> = access.cloned().chain([hidden(DEFAULTED)]).collect();
-    if !declared[ResourceManifest::WATCH].is_null() {
-        ours.extend(Watching::object().field(Watching::FILES).cloned());
-    }
+    // With `files` too, a record from a version that had `watch` can be told to be unchanged.
+    let computed = match WATCH_KEYS.map(|key| !declared[key].is_null()) {
+        [_, true] => &[Watching::FILES, Watching::TEXTS][..],
+        [true, _] => &[Watching::FILES],
+        _ => &[],
+    };
+    ours.extend(computed.iter().filter_map(|key| Watching::object().field(key).cloned()));
     if role == Role::Resource && declared[ResourceManifest::ID].is_null() {
         ours.push(hidden(GENERATED_ID));
     }
@@ -99,13 +104,23 @@ impl PackageType {
         self.declared[ResourceManifest::ID].as_str()
     }
 
+    pub fn watches(&self) -> bool {
+        WATCH_KEYS.iter().any(|key| !self.declared[key].is_null())
+    }
+
+    /// Its own `compare`, with that of each input.
+    pub fn comparison(&self) -> Comparison {
+        let mut patterns = self.declared[Comparing::COMPARE].clone();
+        self.inputs.iter().for_each(|each| each.note_compare(&Path::of(&each.field.name), &mut patterns));
+        Comparison::new(&patterns)
+    }
+
     /// Each text of it that can have placeholders, with its slot and its path in the type.
     pub fn templates(declared: &Value) -> impl Iterator<Item = (Path, Option<Slot>, &str)> {
         let grants = declared[CommonManifest::SANDBOX]
             .entries()
             .map(|(key, items)| (Path::of(CommonManifest::SANDBOX).key(key), slot_of(key), items));
-        let lists =
-            grants.chain([(Path::of(ResourceManifest::WATCH), Some(Slot::Glob), &declared[ResourceManifest::WATCH])]);
+        let lists = grants.chain(WATCH_KEYS.map(|key| (Path::of(key), Some(Slot::Glob), &declared[key])));
         let items = lists.flat_map(|(at, slot, items)| {
             items.texts().zip(0..).map(move |(text, index)| (at.index(index), slot, text))
         });

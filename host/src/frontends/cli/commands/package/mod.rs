@@ -8,7 +8,7 @@ mod test;
 use std::path::Path;
 use std::process::ExitCode;
 
-use crate::fetch::ArtifactType;
+use crate::fetch::Artifact;
 use crate::frontends::cli::arguments::PackageCommand;
 use crate::frontends::cli::console::say;
 use crate::kinds::package::{Definition, Origin, Package};
@@ -16,10 +16,8 @@ use crate::model::Result;
 use crate::model::digest::sha256;
 use crate::support::background::blocking;
 
-const PACKAGE: ArtifactType = ArtifactType {
-    config: "application/vnd.wasmcmd.package.config.v1+json",
-    layer: "application/vnd.wasmcmd.package.v1.tar+gzip",
-};
+const MEDIA_TYPES: [&str; 2] =
+    ["application/vnd.wasmcmd.package.config.v1+json", "application/vnd.wasmcmd.package.v1.tar+gzip"];
 
 pub async fn run(command: PackageCommand) -> Result<ExitCode> {
     match command {
@@ -38,7 +36,10 @@ fn push(dir: &Path, reference: &str) -> Result<()> {
     let bundle = origin.read(&std::env::current_dir()?, &[])?;
     let package = Package::load(Definition::of(&bundle, origin))?;
     let archive = bundle.pack()?;
-    crate::fetch::push(reference, &PACKAGE, &archive)?;
+    crate::fetch::push(
+        reference,
+        &Artifact { media_types: MEDIA_TYPES, config: serde_json::json!({}), title: "package.tar.gz", bytes: &archive },
+    )?;
     say!("Pushed {} {}. Its source is\n  {reference}@sha256:{}", package.name, package.version, sha256(archive));
     Ok(())
 }

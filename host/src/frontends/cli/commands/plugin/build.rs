@@ -1,5 +1,6 @@
 //! `plugin build`: runs a language's toolchain with the flags that a plugin needs.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -7,11 +8,15 @@ use wasi_preview1_component_adapter_provider::{
     WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
 };
 
+use wasmcmd_sandbox::paths;
+
 use super::project;
 use crate::frontends::cli::arguments::Language;
 use crate::frontends::cli::console::say;
 use crate::model::schema::units::show_size;
 use crate::model::{Context, Result, bail, error};
+
+const FINISH_BUNDLE: &str = include_str!("../../../../../templates/finish-bundle.mjs");
 
 /// Builds the project in `dir`, and writes the component to `output`.
 pub fn build(dir: &Path, output: &Path) -> Result<()> {
@@ -51,6 +56,10 @@ fn rust(dir: &Path) -> Result<PathBuf> {
         bail!("Rust's WebAssembly target is missing. Run: rustup target add {TARGET}");
     }
     let mut cargo = Command::new("cargo");
+    // A panic's message has the path of a dependency's file, which would make the digest differ between machines.
+    let home = paths::from_variable("CARGO_HOME").or_else(|| Some(paths::home()?.join(".cargo"))).unwrap_or_default();
+    let flags = serde_json::json!([format!("--remap-path-prefix={}=/cargo", home.display())]);
+    cargo.arg("--config").arg(format!("target.{TARGET}.rustflags={flags}"));
     cargo.args(["build", "--release", "--target", TARGET, "--message-format=json-render-diagnostics"]);
     let done = cargo.current_dir(dir).stderr(Stdio::inherit()).output().context(|| "can't run cargo")?;
     let messages =
@@ -79,7 +88,9 @@ fn typescript(dir: &Path, scratch: &Path, built: &Path) -> Result<()> {
     run(Command::new(tools.join("tsc")).args(["--project", "."]), dir, INSTALL)?;
     let mut esbuild = Command::new(tools.join("esbuild"));
     esbuild.args(["plugin.ts", "--bundle", "--format=esm", "--external:wasmcmd:*", "--log-level=warning"]);
+    esbuild.args(["--sourcemap=external"]);
     run(esbuild.arg(format!("--outfile={}", bundle.display())), dir, INSTALL)?;
+    run(Command::new("node").args(["--input-type=module", "--eval", FINISH_BUNDLE]).arg(&bundle), dir, INSTALL)?;
     // Without --sync the component needs the asynchronous component model.
     run(
         Command::new(tools.join("componentize-qjs"))
@@ -98,22 +109,36 @@ fn python(dir: &Path, built: &Path) -> Result<()> {
     let mut tool = Command::new(if own.exists() { own } else { "componentize-py".into() });
     // The tool takes packages from the environment that is active, not from the one that it is installed in.
     if venv.is_dir() {
-        tool.env("VIRTUAL_ENV", venv);
+        tool.env("VIRTUAL_ENV", &venv);
     }
     tool.args(["-d", "wit", "-w", "plugin", "componentize", "wasmcmd_entry", "-o"]).arg(built);
-    run(&mut tool, dir, "In the project, run: python3 -m venv .venv && .venv/bin/pip install componentize-py==0.25.1")
+    let install = "In the project, run: python3 -m venv .venv && .venv/bin/pip install componentize-py==0.25.1";
+    run(&mut tool, dir, install).map_err(|error| match &native_packages(&venv)[..] {
+        [] => error,
+        names => error.advise(format!("Only pure Python builds, and these have native code: {}", names.join(", "))),
+    })
+}
+
+/// The packages in a virtual environment that hold a shared library, by the lists of files that pip keeps.
+fn native_packages(venv: &Path) -> Vec<String> {
+    let inside = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let installed = inside(venv.join("lib")).flat_map(|version| inside(version.join("site-packages")));
+    let native =
+        installed.filter(|info| std::fs::read_to_string(info.join("RECORD")).is_ok_and(|files| files.contains(".so,")));
+    let names = native.filter_map(|info| Some(info.file_name()?.to_str()?.split('-').next()?.to_string()));
+    names.filter(|name| name != "componentize_py").collect()
 }
 
 fn go(dir: &Path, built: &Path) -> Result<()> {
     let mut go = Command::new("go");
-    go.args(["build", "-buildmode=c-shared", "-buildvcs=false", "-ldflags=-s", "-o"]).arg(built).arg(".");
+    go.args(["build", "-buildmode=c-shared", "-buildvcs=false", "-trimpath", "-ldflags=-s", "-o"]).arg(built).arg(".");
     run(go.env("GOOS", "wasip1").env("GOARCH", "wasm"), dir, "Install Go 1.24 or later, from https://go.dev/dl")
 }
 
 fn c(dir: &Path, built: &Path) -> Result<()> {
     const INSTALL: &str = "On Debian or Ubuntu, run: apt install clang lld wasi-libc libclang-rt-dev-wasm32. \
         Elsewhere, set WASI_SDK_PATH";
-    let sdk = wasmcmd_sandbox::paths::from_variable("WASI_SDK_PATH").map(|sdk| sdk.join("bin/clang"));
+    let sdk = paths::from_variable("WASI_SDK_PATH").map(|sdk| sdk.join("bin/clang"));
     let candidates =
         ["clang".into()].into_iter().chain((14..=22).rev().map(|version| PathBuf::from(format!("clang-{version}"))));
     let works = |clang: &PathBuf| Command::new(clang).arg("--version").output().is_ok();
@@ -123,8 +148,9 @@ fn c(dir: &Path, built: &Path) -> Result<()> {
     let sources = dir
         .read_dir()?
         .flatten()
-        .map(|entry| entry.path())
+        .map(|entry| PathBuf::from(entry.file_name()))
         .filter(|path| path.extension().is_some_and(|suffix| suffix == "c"));
+    let sources: BTreeSet<PathBuf> = sources.map(|name| Path::new(".").join(name)).collect();
     clang
         .args(["--target=wasm32-wasi", "-O2", "-Wall", "-Wextra", "-mexec-model=reactor", "-Wl,--strip-debug", "-o"])
         .arg(built)

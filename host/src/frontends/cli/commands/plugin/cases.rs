@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::config::yaml::{Document, Node};
 use crate::decide::{Action, DEFAULT_DECIDER, Plan, Verdict};
-use crate::frontends::cli::commands::run::provider;
+use crate::frontends::cli::commands::run;
 use crate::frontends::cli::console::{Console, GREEN, RED, say};
 use crate::inputs::{DeciderInput, Deciding, PluginGrants, PluginLimits, RemoteAccess};
 use crate::kinds;
@@ -13,6 +13,7 @@ use crate::model::schema::{Completeness, Declared, Input, Role, Schema, Type, co
 use crate::model::{Context, Result, Value, bail, error, value};
 use crate::output::print::Outlet;
 use crate::provider::{PlanRequest, Provider, Record, Resource, Services, UpdateRequest};
+use crate::support::folder::stays_inside;
 
 /// A plugin's cases.
 #[derive(Declared)]
@@ -45,6 +46,9 @@ struct Case {
     /// What the plugin may see.
     #[field(ty = PluginGrants::ty())]
     allow: Value,
+    /// The text of each file that `allow.read` finds, by its path. With these, the plugin sees no real file.
+    #[field(ty = Type::Text.map())]
+    files: Option<BTreeMap<String, String>>,
     /// Its limits.
     #[field(ty = PluginLimits::ty())]
     limits: Value,
@@ -86,13 +90,24 @@ pub async fn run(targets: &[PathBuf], plugin: Option<&Path>) -> Result<bool> {
         let mut given = document.root.to_value(&CaseFile::ty());
         document.report(&value::Path::default(), &conform(CaseFile::object(), &mut given, Completeness::Whole))?;
         let CaseFile { plugin: named, cases } = CaseFile::from_value(&given);
-        let provider = provider(Services::new(std::path::absolute(&file)?.with_file_name(""), None)?, Vec::new());
+        let provider = run::provider(Services::new(std::path::absolute(&file)?.with_file_name(""), None)?, Vec::new());
         let chosen = chosen.as_deref().map(|plugin| spell_from(&provider.services().project, plugin)).transpose()?;
         let source = chosen.as_deref().or(named.as_deref()).unwrap_or("plugin.wasm");
         let nodes = document.root.get(CaseFile::CASES).and_then(Node::items).unwrap_or_default();
         for (index, (case, node)) in cases.iter().zip(nodes).enumerate() {
             let name = case.name.clone().unwrap_or_else(|| format!("case {}", index + 1));
-            let mismatches = compare(&case.expect, &decide(&provider, source, &name, case, node).await);
+            let decided = match &case.files {
+                None => decide(&provider, source, &name, case, node).await,
+                Some(files) => {
+                    let at = value::Path::of(CaseFile::CASES).index(index).key(Case::FILES);
+                    let folder = folder_with(files, case).map_err(|error| document.blame(&at, error))?;
+                    let own = run::provider(Services::new(folder.path().into(), None)?, Vec::new());
+                    let is_download = source.contains("://");
+                    let source = if is_download { source.into() } else { provider.services().project.join(source) };
+                    decide(&own, &source.to_string_lossy(), &name, case, node).await
+                }
+            };
+            let mismatches = compare(&case.expect, &decided);
             if mismatches.is_empty() {
                 passed += 1;
                 say!("{GREEN}ok{GREEN:#}    {name}");
@@ -118,6 +133,23 @@ fn spell_from(project: &Path, plugin: &Path) -> Result<String> {
     };
     let spelled = plugin.to_str().map(String::from).or_else(relative);
     spelled.ok_or_else(|| error!("--plugin: {} is not UTF-8. Put the plugin beside its cases", plugin.display()))
+}
+
+/// A scratch project with the `files` of a case, and the folders that it may read.
+fn folder_with(files: &BTreeMap<String, String>, case: &Case) -> Result<tempfile::TempDir> {
+    let folder = tempfile::tempdir()?;
+    for name in case.allow[PluginGrants::READ].texts().filter(|name| stays_inside(name)) {
+        std::fs::create_dir_all(folder.path().join(name).components().collect::<PathBuf>())?;
+    }
+    for (name, text) in files {
+        if !stays_inside(name) {
+            bail!("`{name}` leaves the case's folder. Write a relative path, with no `..`");
+        }
+        let path = folder.path().join(name);
+        let written = std::fs::create_dir_all(path.with_file_name("")).and_then(|()| std::fs::write(&path, text));
+        written.context(|| format!("can't write {name}"))?;
+    }
+    Ok(folder)
 }
 
 fn files_in(target: &Path) -> Result<Vec<PathBuf>> {
@@ -228,6 +260,9 @@ fn compare(expected: &Expected, decided: &Result<Verdict>) -> Vec<String> {
                 text.map(|text| format!("      {style}{sign} {key}: {}{style:#}", text.replace('\n', "\n        "))),
             );
         }
+    }
+    if let (Ok(verdict), false) = (decided, lines.is_empty()) {
+        lines.extend(verdict.explain().lines().map(|line| format!("        {line}")));
     }
     lines
 }

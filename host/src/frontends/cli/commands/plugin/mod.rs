@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use crate::fetch::{ArtifactType, DownloadLimits, Source};
+use crate::fetch::{Artifact, DownloadLimits, Source};
 use crate::frontends::cli::arguments::PluginCommand;
 use crate::frontends::cli::console::{Console, say};
 use crate::model::digest::sha256;
@@ -64,15 +64,25 @@ async fn inspect(text: &str, as_json: bool) -> Result<bool> {
 }
 
 async fn push(file: &std::path::Path, reference: &str) -> Result<()> {
-    const COMPONENT: ArtifactType =
-        ArtifactType { config: "application/vnd.wasm.config.v0+json", layer: "application/wasm" };
     let path = if file.is_dir() { file.join("plugin.wasm") } else { file.into() };
     let source = Source::File { written: path.display().to_string(), path };
     let place = reference.to_string();
     let digest = blocking(move || {
         let bytes = source.read(&[])?;
-        plugin::describe(&bytes)?.loads.context(|| format!("{source} doesn't load, so it was not pushed"))?;
-        crate::fetch::push(&place, &COMPONENT, &bytes).map(|()| sha256(bytes))
+        let found = plugin::describe(&bytes)?;
+        found.loads.context(|| format!("{source} doesn't load, so it was not pushed"))?;
+        let digest = sha256(&bytes);
+        // The CNCF's layout for Wasm. Its time is fixed, so that one plugin makes one manifest.
+        let config = json!({
+            "created": "1970-01-01T00:00:00Z",
+            "architecture": "wasm",
+            "os": "wasip2",
+            "layerDigests": [format!("sha256:{digest}")],
+            "component": {"imports": found.imports, "exports": found.exports},
+        });
+        let media_types = ["application/vnd.wasm.config.v0+json", "application/wasm"];
+        crate::fetch::push(&place, &Artifact { media_types, config, title: "plugin.wasm", bytes: &bytes })
+            .map(|()| digest)
     });
     say!("Pushed. Name it in a decider as\n  plugin: {reference}\n  sha256: {}", digest.await?);
     Ok(())
@@ -93,7 +103,7 @@ async fn precompile(sources: &[String], digests: &[String]) -> Result<()> {
         let source = Source::parse(text, &here)?;
         let digest = digests.get(index).map(String::as_str);
         let loading = Console(Outlet::Stderr)
-            .follow(text, async |log| plugins.load(&source, digest, |_| Ok(()), &limits, &log).await);
+            .follow(text, async |log| plugins.load(&source, digest, |_| Ok(()), &limits, None, &log).await);
         say!("{}  {text}", loading.await.context(|| text)?.digest);
     }
     Ok(())

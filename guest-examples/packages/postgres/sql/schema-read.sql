@@ -1,0 +1,1 @@
+SELECT '{}' WHERE to_regclass('public.wasmcmd_schema') IS NOT NULL;
