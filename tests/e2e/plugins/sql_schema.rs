@@ -1,6 +1,6 @@
 //! The `sql-schema` example, in the PostgreSQL package, against the real server.
 
-use proptest::prelude::RngCore;
+use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use serde_json::json;
 use wasmcmd_tests::postgres::Postgres;
@@ -53,9 +53,9 @@ fn edit(tables: &mut Vec<Table>, random: &mut TestRng) -> bool {
     let at = below(table.columns.len().max(1));
     match (below(9), table.columns.get_mut(at)) {
         (0, _) => tables.push(Table::default()),
-        (1 | 2, Some((_, width @ ..2, _))) => *width += 1,
+        (1 | 2, Some((_, width, _))) if *width < 2 => *width += 1,
         (3, Some(_)) => _ = table.indexed.insert(at) || table.indexed.remove(&at),
-        (4, Some((_, width @ 1.., _))) => {
+        (4, Some((_, width, _))) if *width > 0 => {
             *width -= 1;
             return true;
         }
