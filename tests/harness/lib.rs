@@ -3,6 +3,8 @@
 mod binaries;
 #[path = "../fuzz/targets.rs"]
 pub mod fuzz;
+pub mod gitea;
+pub mod https;
 pub mod postgres;
 pub mod private_network;
 mod project;

@@ -56,6 +56,7 @@ case "$group" in
       cp "$tools/tofu/bin/tofu" "$tools/bin/tofu"
     }
     ;;
+  gitea) micromamba create --quiet --yes --prefix "$tools/gitea" --channel conda-forge gitea=1.25.4 ;;
   pulumi)
     # Go's compiler is quicker when it collects garbage less often.
     export GOBIN="$tools/bin" GOGC=400

@@ -1,5 +1,6 @@
 //! Runs a command, here or over SSH, and collects its output.
 
+pub mod broker;
 mod capture;
 mod executor;
 mod job;

@@ -20,7 +20,7 @@ const DEFAULT_MAX_LEN: u64 = 1 << 30;
 /// The smallest file whose digest is cached. Hashing a smaller one is as quick as looking its digest up.
 const MIN_REMEMBERED_LEN: u64 = 1 << 20;
 /// The endings of the cache's own files. No other file in its folder is ever evicted.
-const SUFFIXES: [&str; 4] = ["cwasm", "download", "digest", "partial"];
+const SUFFIXES: [&str; 5] = ["built", "cwasm", "download", "digest", "partial"];
 
 /// A file's device, inode, size, and change time in seconds and nanoseconds. The same identity means the same content.
 pub type FileIdentity = (u64, u64, u64, i64, i64);
@@ -70,6 +70,11 @@ pub fn load_or_compile(
 /// Returns the cached bytes with this `digest`, or else calls `download` and caches its result.
 pub(super) fn remember_download(digest: &str, download: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
     remember(&format!("{digest}.download"), |bytes| sha256(bytes) == digest, download)
+}
+
+/// Returns what an earlier build of the source with this `digest` made, or else calls `build` and caches its result.
+pub fn remember_build(digest: &str, build: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
+    remember(&format!("{digest}.built"), |_| true, build)
 }
 
 /// Returns the cached digest of the file with this `identity`, or else calls `hash` and caches its result.

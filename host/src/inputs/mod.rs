@@ -5,6 +5,7 @@
 
 mod action;
 mod attempts;
+mod binding;
 mod comparing;
 mod connection;
 mod deciding;
@@ -17,6 +18,7 @@ mod settings;
 
 pub use self::action::Action;
 pub use self::attempts::{Attempts, Retry};
+pub use self::binding::{Binding, RequestRule};
 pub use self::comparing::{CompareMode, Comparing, Format};
 pub use self::connection::{ConnectionInput, Login, ProxyInput, RemoteAccess};
 pub use self::deciding::{

@@ -1,10 +1,12 @@
 //! What a command may touch, as users and operators write it.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use wasmcmd_sandbox::grants::network::Destination;
 use wasmcmd_sandbox::grants::{Grants, ProcessLimits};
 
+use super::binding::Binding;
 use super::globs::Globs;
 use crate::model::Value;
 use crate::model::schema::{ByteSize, Declared, Given, Input, Type, units};
@@ -35,6 +37,8 @@ pub struct Sandbox {
     pub read_only: Vec<String>,
     /// Names or globs of variables passed from the caller's environment, read afresh at each run.
     pub env: Globs,
+    /// Variables of which it gets only a placeholder, each with where the real value may go. A policy imposes them.
+    pub inject: BTreeMap<String, Binding>,
     /// Limits for each of its processes.
     pub limits: CommandLimits,
 }
@@ -64,6 +68,15 @@ const ABOUT_CREDENTIALS: [&str; 11] =
 /// A shorter value is a switch, such as `false`.
 const MIN_CREDENTIAL_LEN: usize = 6;
 
+/// `under`, with each key of `over`, at any depth of maps.
+fn overlaid(under: &Value, over: &Value) -> Value {
+    if under.as_map().is_none() || over.as_map().is_none() {
+        return over.clone();
+    }
+    let own = over.entries().map(|(key, value)| (key, overlaid(&under[key], value)));
+    under.entries().map(|(key, value)| (key, value.clone())).chain(own).collect()
+}
+
 /// Whether a variable's name says that it is a credential, and its value could be one.
 fn is_credential(name: &str, value: &str) -> bool {
     let name = name.to_uppercase();
@@ -82,9 +95,7 @@ impl Sandbox {
         for (key, added) in more.entries() {
             let joined = match added.plain() {
                 Value::List(items) => Value::List([all[key].items(), items].concat()),
-                Value::Map(_) => {
-                    all[key].entries().chain(added.entries()).map(|(key, value)| (key, value.clone())).collect()
-                }
+                Value::Map(_) => overlaid(&all[key], added),
                 Value::Bool(true) if all[key].as_bool() == Some(false) => continue,
                 _ => added.clone(),
             };
@@ -102,9 +113,12 @@ impl Sandbox {
         variables.filter(|(name, _)| self.env.matches(name)).collect()
     }
 
-    /// Those of them whose names say that they are credentials.
+    /// Those of them that are bound, or whose names say that they are credentials.
     pub fn passed_credentials(&self) -> impl Iterator<Item = (String, String)> + use<> {
-        self.passed_variables().into_iter().filter(|(name, value)| is_credential(name, value))
+        let bound: Vec<String> = self.inject.keys().cloned().collect();
+        self.passed_variables()
+            .into_iter()
+            .filter(move |(name, value)| is_credential(name, value) || bound.contains(name))
     }
 
     /// The grants in the sandbox crate's terms, with each path passed through `locate`.

@@ -6,6 +6,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use super::diagnostics;
 use super::mask::Secrets;
+use crate::model::Value;
 use crate::support::background::lock;
 
 /// How much output may wait to be shown before the command is made to wait instead.
@@ -66,6 +67,17 @@ impl Log {
     }
 
     /// Says something that the user should know.
+    /// `value`, with each text in it masked. Half a secret can't be, so this comes before anything cuts it.
+    pub fn mask_value(&self, value: &Value) -> Value {
+        let mut masked = value.clone();
+        masked.edit_all(&mut |each| {
+            if let Value::Text(text) = each {
+                *text = self.mask(text);
+            }
+        });
+        masked
+    }
+
     pub fn info(&self, text: impl AsRef<str>) {
         self.say(Level::Info, text.as_ref());
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::plan::deciders;
 use super::scope::naming::{NameSource, fill_name};
-use super::scope::{Scope, defaults, grants, secrets};
+use super::scope::{Scope, defaults, grants, injection, secrets};
 use super::{Provider, Resource};
 use crate::inputs::{Comparing, DeciderInput, Deciding, Observations, Running, SecretOutputs, Stability};
 use crate::model::schema::{Completeness, Declared, Object, Role, conform_among};
@@ -52,6 +52,7 @@ async fn check_meaning(scope: &Scope<'_>, inputs: &mut Value, name: &NameSource)
     fill_name(scope.schema, inputs, &scope.subject.name, name)?;
     scope.kind.check(scope, inputs).await?;
     grants::check(scope, &scope.ty.recorded_inputs(inputs)).await?;
+    injection::check(scope, &scope.ty.recorded_inputs(inputs))?;
     check_output_paths(scope, inputs)?;
     if scope.schema.declares(Deciding::DIFF) {
         warn_of_idle_rules(scope, inputs);

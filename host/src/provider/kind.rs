@@ -33,6 +33,8 @@ pub struct Abilities {
     pub has_public_outputs: bool,
     /// The thing's id, if it has one that isn't secret.
     pub id: Option<String>,
+    /// The outputs that the record lacks because they are newer than it. A save runs [`Kind::read`] for them.
+    pub unread_outputs: Vec<String>,
 }
 
 /// How [`Kind::import`] is to find a thing.

@@ -40,5 +40,8 @@ pub async fn with_written_id(scope: &Scope<'_>, attempt: &Record, written: &Valu
     let mut record = attempt.clone().with_interrupted(Some(Interrupted::FailedCreate));
     scope.kind.import(scope, Lookup::Written(written), &mut record).await.ok()?;
     secrets::mark_derived(scope, &mut record);
-    identity(scope, &record).has_output_id().then_some(record)
+    // Where the id is an input, writing it is how a create says that the thing isn't someone else's.
+    let claims_input = |key: &String| !written[key].is_null() && !record.inputs[key].is_null();
+    (identity(scope, &record).has_output_id() || scope.ty.traits.id_key.as_ref().is_some_and(claims_input))
+        .then_some(record)
 }

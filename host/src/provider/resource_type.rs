@@ -36,6 +36,10 @@ pub struct Traits {
     /// Finds a plugin that came with those files, by its path.
     pub plugins: Option<Box<FindPlugin>>,
     pub package: Option<String>,
+    /// The variables that its commands get when these have a value.
+    pub optional_variables: Vec<String>,
+    /// The key in `WASMCMD_OUTPUT` under which a create says that the thing is its own.
+    pub id_key: Option<String>,
     /// Each thing has an id. `read` finds the thing by that, says whether it exists, and reports its inputs.
     pub has_ids: bool,
     /// Its author has set its grants, so they aren't learnt from a user's run.

@@ -97,3 +97,17 @@ fn the_linux_package_passes_its_cases() {
         .iter()
         .fold(run, |run, kind| run.says(&format!("ok    {kind}: import")).says(&format!("ok    {kind}: gone")));
 }
+
+#[test]
+fn roles_need_no_plugin_to_be_built() {
+    let (server, project) = (Postgres::start(), with_postgres_package());
+    project.sh("rm pg/*.wasm").ok();
+    let apply = |resource: serde_json::Value| {
+        let package = json!({"source": "./pg", "config": {"port": server.port, "password": secret_env("PGPASSWORD")}});
+        project.write("wasmcmd.yaml", json!({"packages": {"pg": package}, "resources": {"it": resource}}).to_string());
+        project.wasmcmd("apply")
+    };
+    apply(json!({"type": "pg:Schema", "properties": {"database": "postgres"}}))
+        .fails("needs the plugin sql-schema.wasm");
+    apply(json!({"type": "pg:Role", "properties": {"name": "app"}})).ok();
+}

@@ -1,5 +1,6 @@
 //! Packages, on the real Pulumi CLI and on the command line alike.
 
+mod apis;
 mod authoring;
 mod authority;
 pub mod examples;

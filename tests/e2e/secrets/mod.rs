@@ -1,4 +1,5 @@
 //! Secrets stay out of logs, errors and the state.
 
 mod credentials;
+mod inject;
 mod leaks;

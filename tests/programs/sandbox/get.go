@@ -9,8 +9,13 @@ import (
 )
 
 func main() {
+	request, err := http.NewRequest(http.MethodGet, os.Args[1], nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	request.Header.Set("Authorization", "Bearer "+os.Getenv("TOKEN"))
 	// A transport of its own ignores the proxy variables.
-	answer, err := (&http.Client{Transport: &http.Transport{}}).Get(os.Args[1])
+	answer, err := (&http.Client{Transport: &http.Transport{}}).Do(request)
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -41,8 +41,11 @@ impl Denial {
     pub const READ_ONLY: &str = "readOnly";
     pub const OWN_FILE: &str = "state";
 
+    /// The `grant` of a request that the broker didn't send. `value` says why, and what to do.
+    pub const NOT_SENT: &str = "inject";
+
     pub fn can_be_granted(&self) -> bool {
-        ![Denial::HELD_BACK, Denial::READ_ONLY, Denial::OWN_FILE].contains(&self.grant.as_str())
+        ![Denial::NOT_SENT, Denial::HELD_BACK, Denial::READ_ONLY, Denial::OWN_FILE].contains(&self.grant.as_str())
     }
 }
 

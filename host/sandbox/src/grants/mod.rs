@@ -68,6 +68,18 @@ pub struct Protected {
     pub fix: String,
 }
 
+/// The part of the host that puts credentials into a command's requests. The supervisor only hands it connections, and
+/// so holds no secret and speaks no TLS.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Broker {
+    /// The name of its abstract Unix socket, which no confined command can connect to.
+    pub socket: String,
+    pub servers: Vec<Destination>,
+    /// The certificates that the command is to trust, the broker's among them: as PEM, and as Java's store in base64.
+    pub pem: String,
+    pub java_store: String,
+}
+
 /// Everything that decides one command's sandbox: what it asks for, and what bounds that.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Confinement {
@@ -93,6 +105,8 @@ pub struct Confinement {
     /// unless `write` names them.
     #[serde(with = "crate::paths::any_path")]
     pub control_files: Vec<PathBuf>,
+    /// Where its connections to some servers go, to have credentials put in.
+    pub broker: Option<Broker>,
     /// The newest Landlock version to use, to show what an older kernel enforces.
     pub max_abi: Option<u32>,
 }

@@ -1,5 +1,6 @@
 //! What a confined command reaches the network through: its DNS, its proxy, and the rules that both apply.
 
+pub mod broker;
 pub mod dns;
 pub mod names;
 pub mod proxy;

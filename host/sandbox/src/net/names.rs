@@ -2,7 +2,7 @@
 //!
 //! A granted name is resolved for real. Any other gets a stand-in address, and nobody is asked. The `connect` that
 //! follows is refused, but it shows the port, so the refusal can name the whole grant. A name that only the caller's
-//! proxy can reach gets a stand-in too.
+//! proxy can reach gets a stand-in too, and so does one that the broker serves.
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -24,7 +24,7 @@ const MAX_REMEMBERED: usize = 16_000;
 pub enum ConnectMethod {
     /// To that very address.
     Direct,
-    /// To this host, through the caller's own proxy.
+    /// To this host, through the caller's own proxy or the broker.
     Relayed(Host),
     /// Not at all, for want of this grant.
     Refused(Destination),
@@ -61,7 +61,7 @@ impl Names {
             _ => return Lookup::NoSuchName,
         };
         let is_granted = self.rules.mentions(&host);
-        if is_granted && !proxy::is_behind_upstream(&host) {
+        if is_granted && !self.is_relayed(&host) {
             return self.resolve(host);
         }
         // A client tries a name with each search domain. Whether this try exists can't be asked, so it must not
@@ -83,6 +83,10 @@ impl Names {
         } else {
             typed.and_then(|stem| stem.parse().ok()).unwrap_or(host)
         })
+    }
+
+    fn is_relayed(&self, host: &Host) -> bool {
+        self.rules.brokers_host(host) || proxy::is_behind_upstream(host)
     }
 
     fn resolve(&self, host: Host) -> Lookup {
@@ -152,8 +156,14 @@ impl Names {
         let ip = address.ip().to_canonical();
         let port = address.port();
         if let Some(host) = self.stood_for(ip) {
-            let is_open = self.rules.covers(&host.at(port)) && proxy::is_behind_upstream(&host);
+            let is_open = self.rules.covers(&host.at(port)) && self.is_relayed(&host);
             return if is_open { ConnectMethod::Relayed(host) } else { ConnectMethod::Refused(host.at(port)) };
+        }
+        if self.rules.brokers_port(port) {
+            let mut hosts = [Host::Address(ip)].into_iter().chain(resolver_files::listed_names(ip));
+            if let Some(host) = hosts.find(|host| self.rules.broker_for(&host.at(port)).is_some()) {
+                return ConnectMethod::Relayed(host);
+            }
         }
         let opens = |host: &Host| self.rules.opens(&host.at(port), ip);
         let told = lock(&self.told);

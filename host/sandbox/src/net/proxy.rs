@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use base64::Engine;
 
+use super::broker;
 use super::rules::NetworkRules;
 use crate::grants::denials::Denials;
 use crate::grants::network::{Destination, Host};
@@ -17,7 +18,8 @@ pub const ADDRESS: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::new(1
 /// How long the supervisor waits for a connection that it makes for a command.
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The most that is read of a request's line and headers, which bounds the supervisor's memory.
-const MAX_HEAD_LEN: usize = 64 << 10;
+pub const MAX_HEAD_LEN: usize = 64 << 10;
+const ESTABLISHED: &[u8] = b"HTTP/1.1 200 Connection established\r\n\r\n";
 
 #[derive(Debug, PartialEq)]
 pub struct ProxyRequest {
@@ -89,6 +91,12 @@ pub fn serve(
     if own.is_none() && denials.is_learning() {
         denials.record(format!("connect to {wanted}"), "network", wanted.to_string());
     }
+    if let (None, Some(socket)) = (&own, rules.broker_for(&wanted)) {
+        if request.forward.is_none() {
+            client.write_all(ESTABLISHED)?;
+        }
+        return broker::hand_over(socket, &client, &wanted, &request.forward.unwrap_or_default());
+    }
     let mut server = match own.map_or_else(|| dial(&request, &wanted, rules), |own| own.map(Some)) {
         Ok(Some(server)) => server,
         Ok(None) => {
@@ -99,7 +107,7 @@ pub fn serve(
     };
     match request.forward {
         Some(head) => server.write_all(&head)?,
-        None => client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")?,
+        None => client.write_all(ESTABLISHED)?,
     }
     join(&client, &server)
 }
@@ -120,11 +128,19 @@ fn refuse(client: &mut TcpStream, head: &[u8], status: &str, text: &str) -> io::
     }
 }
 
-/// Serves a command's plain connection to a granted `host`, which only the caller's own proxy can reach.
+/// Serves a command's plain connection to a granted `host`, which only the caller's own proxy or the broker can reach.
 pub fn relay(client: &TcpStream, host: Host, port: u16, rules: &NetworkRules) -> io::Result<()> {
     let wanted = host.at(port);
-    let server = dial(&ProxyRequest { host, port, forward: None }, &wanted, rules)?;
-    server.map_or(Ok(()), |server| join(client, &server))
+    match rules.broker_for(&wanted) {
+        Some(socket) => broker::hand_over(socket, client, &wanted, &[]),
+        None => dial_granted(host, port, rules)?.map_or(Ok(()), |server| join(client, &server)),
+    }
+}
+
+/// Connects to a server, through the caller's own proxy if there is one. `None` if it isn't granted.
+pub fn dial_granted(host: Host, port: u16, rules: &NetworkRules) -> io::Result<Option<TcpStream>> {
+    let wanted = host.at(port);
+    dial(&ProxyRequest { host, port, forward: None }, &wanted, rules)
 }
 
 /// Whether a plain connection to `host` has to go through the caller's own proxy.

@@ -18,6 +18,7 @@ use crate::backend::{self, Confiner, Guard};
 use crate::grants::access::Access;
 use crate::grants::denials::Denials;
 use crate::grants::read_only::ReadOnlyPaths;
+use crate::net::broker;
 use crate::net::rules::NetworkRules;
 use crate::paths;
 use crate::protocol::Request;
@@ -58,6 +59,9 @@ impl RunningCommand {
         let mut scratch = scratch.filter(Scratch::is_pristine).map_or_else(Scratch::create, Ok).map_err(no_scratch)?;
         let (mut environment, review) = prepare(&request, &cwd, scratch.path())?;
         environment.extend(request.env.iter().map(|(name, value)| (name.into(), value.into())));
+        if let Some(broker) = request.confinement.as_ref().and_then(|confinement| confinement.broker.as_ref()) {
+            broker::trust(broker, scratch.path(), &mut environment).map_err(no_scratch)?;
+        }
         let files = scratch.offer_state(request.state.as_deref()).map_err(no_scratch)?;
         environment.extend(files.into_iter().map(|(name, path)| (name.into(), path.into())));
 

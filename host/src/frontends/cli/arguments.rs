@@ -117,6 +117,12 @@ impl Command {
     }
 }
 
+fn key_and_value(text: &str) -> Result<(String, String), String> {
+    let (key, value) =
+        text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("expected a name, `=` and a value")?;
+    Ok((key.into(), value.into()))
+}
+
 #[derive(Clone, ValueEnum)]
 pub enum SchemaName {
     /// JSON Schema of wasmcmd.yaml
@@ -281,6 +287,9 @@ pub struct RunArgs {
     /// A variable to pass, or a glob
     #[arg(long, value_name = "NAME")]
     pub env: Vec<String>,
+    /// A variable that the command gets only a placeholder of, and a server that gets the real value
+    #[arg(long, value_name = "NAME=HOST:PORT", value_parser = key_and_value)]
+    pub inject: Vec<(String, String)>,
     /// Memory for each process
     #[arg(long, value_name = "SIZE")]
     pub memory: Option<String>,
@@ -291,7 +300,7 @@ pub struct RunArgs {
     #[arg(long, value_name = "SIZE")]
     pub file_size: Option<String>,
     /// Run it unconfined, and print the grants that it needs
-    #[arg(long, conflicts_with_all = ["read", "write", "network", "sockets", "deny", "read_only", "memory", "cpu_seconds", "file_size"])]
+    #[arg(long, conflicts_with_all = ["read", "write", "network", "inject", "sockets", "deny", "read_only", "memory", "cpu_seconds", "file_size"])]
     pub learn: bool,
     /// The working directory
     #[arg(long)]

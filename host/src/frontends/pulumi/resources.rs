@@ -126,9 +126,12 @@ impl Process {
             let plan = self.plan_create(provider, &resource, wire::decode(properties)?).await?;
             let id = |record: &Record| {
                 let own = resource.ty.abilities(record).id.filter(|id| !resource.log.secrets().would_mask(id));
-                own.unwrap_or_else(
-                    || if preview { String::new() } else { resource.subject.name.clone() + &random_hex(4) },
-                )
+                // With an id, a program would take the thing to exist, and run the functions that depend on it.
+                if preview {
+                    String::new()
+                } else {
+                    own.unwrap_or_else(|| resource.subject.name.clone() + &random_hex(4))
+                }
             };
             let record = match provider.apply(&resource, ApplyRequest::new(&plan, None, mode(preview))).await {
                 Ok(applied) => applied.into_record()?,

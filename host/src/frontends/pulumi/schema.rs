@@ -1,5 +1,6 @@
 //! The Pulumi package schema, from which SDKs are generated.
 
+use heck::ToUpperCamelCase;
 use serde_json::{Value as Json, json};
 
 use crate::kinds::package::Package;
@@ -67,7 +68,12 @@ impl PulumiPackage<'_> {
             };
         }
         let config = writer.properties(&self.provider.fields);
-        let variables = writer.checked_properties(&self.provider.fields);
+        // The C# SDK can't give an enum of the configuration its default.
+        let as_text = |field: &Field| match field.ty {
+            Type::Choice(..) if field.is.package_defined && field.default.is_some() => field.clone().ty(Type::Word),
+            _ => field.clone(),
+        };
+        let variables = writer.checked_properties(&self.provider.fields.iter().map(as_text).collect::<Vec<_>>());
         let mut package = json!({
             "name": self.name,
             "version": crate::VERSION,
@@ -116,6 +122,7 @@ impl PackageWriter<'_> {
         resource["description"] = kind.inputs.doc.as_str().into();
         resource["inputProperties"] = self.properties(inputs.clone());
         resource["requiredInputs"] = required(inputs);
+        rename_for_csharp(kind.inputs.name(), &mut resource["properties"]);
         if self.name != UPSTREAM_PACKAGE && has_upstream(kind.token()) {
             resource["aliases"] = json!([{"type": format!("{UPSTREAM_PACKAGE}:{}", kind.token())}]);
         }
@@ -157,9 +164,13 @@ impl PackageWriter<'_> {
             let default =
                 field.default.as_ref().map(|value| format!(" Defaults to `{}`.", value.to_json(Secrecy::Hide)));
             property["description"] = format!("{}{}", field.doc, default.unwrap_or_default()).trim_start().into();
-            // Pulumi's schema has defaults only for single values.
+            // Pulumi's schema has defaults only for single values, and its integers have 32 bits. Check fills in the others.
             if let Some(default @ (Value::Text(_) | Value::Number(_) | Value::Bool(_))) = &field.default
                 && field.is.package_defined
+                && !matches!(field.ty, Type::Any)
+                && default.as_number().is_none_or(|number| {
+                    matches!(field.ty.unchecked(), Type::Number) || number.abs() <= i32::MAX.into()
+                })
             {
                 property["default"] = default.to_json(Secrecy::Hide);
             }
@@ -173,7 +184,7 @@ impl PackageWriter<'_> {
 
     fn of_type(&mut self, ty: &Type) -> Json {
         match ty {
-            Type::Text | Type::Word => json!({"type": "string"}),
+            Type::Text | Type::Word | Type::Matching(..) => json!({"type": "string"}),
             Type::Bool => json!({"type": "boolean"}),
             Type::Integer(..) | Type::WholeNumber => json!({"type": "integer"}),
             Type::Number => json!({"type": "number"}),
@@ -194,7 +205,8 @@ impl PackageWriter<'_> {
                 self.define(token, json!({"type": "string", "enum": cases.collect::<Json>()}))
             }
             Type::Object(object) => {
-                let properties = self.properties(&object.fields);
+                let mut properties = self.properties(&object.fields);
+                rename_for_csharp(object.name(), &mut properties);
                 self.define(
                     &object.token,
                     json!({
@@ -211,6 +223,15 @@ impl PackageWriter<'_> {
     fn define(&mut self, token: &str, definition: Json) -> Json {
         self.types.insert(self.token(token), definition);
         json!({"$ref": format!("#/types/{}", self.token(token))})
+    }
+}
+
+/// In C#, no member may have the name of its class.
+fn rename_for_csharp(class: &str, properties: &mut Json) {
+    for (_, property) in
+        properties.as_object_mut().into_iter().flatten().filter(|(key, _)| key.to_upper_camel_case() == class)
+    {
+        property["language"] = json!({"csharp": {"name": format!("{class}Value")}});
     }
 }
 

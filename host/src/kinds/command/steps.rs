@@ -8,6 +8,7 @@ use crate::decide::{ClassifiedChange, Verdict};
 use crate::inputs::{Observations, Scripts, Streams};
 use crate::model::{Cause, Error, Mistake, Path, Result, Value};
 use crate::provider::record::observation;
+use crate::provider::scope::attempt::Settling;
 use crate::provider::script::{Invocation, Operation, WrittenId, check_total_len, chosen_updates, execute};
 use crate::provider::{Abilities, DeleteTarget, Kind, Lookup, Pass, Record, Scope, ScriptText, async_trait};
 
@@ -191,14 +192,17 @@ async fn observe(scope: &Scope<'_>, scripts: &Scripts, record: &mut Record) {
         return;
     }
     let key = if record.has_drifted() { Observations::DRIFT } else { Observations::OBSERVED };
-    match run_read(scope, scripts, record).await {
+    let mut settling = Settling::new(scope, &record.inputs);
+    let mut read = run_read(scope, scripts, record).await;
+    while read.as_ref().is_err_and(|error| matches!(error.cause(), Cause::Gone)) && settling.wait().await {
+        read = run_read(scope, scripts, record).await;
+    }
+    match read {
         Ok(printed) => {
             let stays_secret = key == Observations::DRIFT && record.outputs[key].is_secret();
             return record.outputs.set(key, printed.secret_if(stays_secret));
         }
-        Err(error) if matches!(error.cause(), Cause::Gone) => {
-            scope.log.warn(format!("{error}, just after it was made"))
-        }
+        Err(error) if matches!(error.cause(), Cause::Gone) => record.private.doubt = Some(Settling::STILL_GONE.into()),
         Err(error) => scope.log.warn(format!("the step is recorded, but {error}")),
     }
     record.forget_observations();

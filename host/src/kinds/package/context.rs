@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::config::Settings;
-use super::manifest::fields::fill_defaults;
+use super::manifest::fields::{TypedField, fill_defaults};
 use super::manifest::template::{Slot, Template};
 use super::manifest::types::{DEFAULTED, PackageType, WATCH_KEYS, slot_of};
+use super::manifest::variables::{is_passable, variable_name, variables};
 use super::manifest::{CommonManifest, ResourceManifest};
 use super::source::bundle::own_plugin;
 use super::source::origin::Origin;
-use super::variables::{is_passable, variables};
 use crate::exec::PackageFiles;
 use crate::fetch::Source;
 use crate::inputs::{Attempts, DeciderInput, Deciding, RemoteAccess, Running, Sandbox, Scripts, Shell, Stability};
@@ -24,6 +24,7 @@ const STEP_VARIABLES: &str = "__variables";
 
 pub struct Shared {
     pub config: Value,
+    pub config_fields: Vec<TypedField>,
     /// What its user has configured besides.
     pub settings: Settings,
     /// The configuration that may say where its things are.
@@ -51,19 +52,20 @@ impl PackageContext {
     pub fn new(shared: Arc<Shared>, ty: Arc<PackageType>) -> PackageContext {
         let passed_on = Attempts::object().keys().chain(Scripts::object().keys()).chain([Shell::INTERPRETER]);
         let mut fixed: Value = passed_on.map(|key| (key, ty.declared[key].clone())).collect();
-        let stable = ty.outputs.iter().filter(|each| each.is_stable || ty.id() == Some(&each.field.name));
+        let stable = ty.outputs.iter().filter(|each| each.is_stable || ty.is_in_id(&each.field.name));
         fixed.set(Stability::STABLE_OUTPUTS, stable.map(|each| Value::from(&*each.field.name)).collect::<Value>());
         let pin = |decider: &Value| {
             let mut pinned = decider.clone();
-            if let Some(digest) = own_plugin(decider).and_then(|path| shared.plugins.get(path)) {
-                pinned.set(DeciderInput::SHA256, digest.as_str());
+            // One that is missing gets a digest that no file of the project can have.
+            if let Some(path) = own_plugin(decider) {
+                pinned.set(DeciderInput::SHA256, shared.plugins.get(path).cloned().unwrap_or_else(|| "0".repeat(64)));
             }
             pinned
         };
         let deciders = ty.declared[ResourceManifest::DIFF].items().iter().map(pin);
         fixed.set(Deciding::DIFF, deciders.chain(DeciderInput::inherit(&shared.settings.diff)).collect::<Value>());
         fixed.set(Running::ADD_PREVIOUS_OUTPUT_IN_ENV, false);
-        fixed.set(Running::ENVIRONMENT, variables("CONFIG", shared.config.entries()).collect::<Value>());
+        fixed.set(Running::ENVIRONMENT, variables("CONFIG", &shared.config_fields, &shared.config).collect::<Value>());
         if ty.schema.role == Role::Function {
             // What it prints is its answer, which may be a secret.
             fixed.set(Shell::LOGGING, "stderr");
@@ -88,6 +90,9 @@ impl PackageContext {
             defaults.set(RemoteAccess::CONNECTION, self.shared.settings.connection.clone());
             defaults.set(RemoteAccess::SUDO, self.shared.settings.sudo.clone());
         }
+        let names = |prefix, fields: &[TypedField]| {
+            fields.iter().map(|each| variable_name(prefix, &each.field.name)).collect::<Vec<_>>().into_iter()
+        };
         let context = self.clone();
         let shared = self.shared.clone();
         Traits {
@@ -99,23 +104,27 @@ impl PackageContext {
             package: Some(self.shared.label.clone()),
             has_ids: self.ty.schema.role == Role::Resource,
             has_own_grants: true,
+            optional_variables: names("CONFIG", &self.shared.config_fields)
+                .chain(names("INPUT", &self.ty.inputs))
+                .collect(),
+            id_key: self.written_id_key().map(String::from),
             comparison: self.ty.comparison(),
             ..Traits::default()
         }
-    }
-
-    pub fn own_inputs<'v>(&'v self, inputs: &'v Value) -> impl Iterator<Item = (&'v String, &'v Value)> {
-        self.ty.inputs.iter().map(|each| (&each.field.name, &inputs[&each.field.name]))
     }
 
     /// Fills in the defaults, and finds the values that no script or grant can take.
     pub fn check(&self, scope: &Scope<'_>, inputs: &mut Value) -> Result<(), Mistake> {
         let defaulted: Value = fill_defaults(&self.ty.inputs, inputs).into_iter().map(Value::from).collect();
         inputs.set(DEFAULTED, defaulted);
-        for (key, value) in self.own_inputs(inputs) {
-            if variables("INPUT", [(key, value)].into_iter()).any(|each| !each.1.is_unknown() && !is_passable(&each)) {
+        let mut plugins = self.ty.declared[ResourceManifest::DIFF].items().iter().filter_map(own_plugin);
+        if let Some(missing) = plugins.find(|path| !self.shared.plugins.contains_key(*path)) {
+            return Err(Mistake::at("", format!("this type needs the plugin {missing}. Build it inside the package")));
+        }
+        for input in &self.ty.inputs {
+            if variables("INPUT", [input], inputs).any(|each| !each.1.is_unknown() && !is_passable(&each)) {
                 return Err(Mistake::at(
-                    key,
+                    &input.field.name,
                     "this is over 128 KiB as JSON, which no script can be passed. Make it smaller",
                 ));
             }
@@ -153,6 +162,16 @@ impl PackageContext {
             .collect()
     }
 
+    /// A `sandbox`, or a map inside one, with the templates of each list filled.
+    fn fill_grants(&self, grants: &Value, inputs: &Value) -> Value {
+        let fill = |(key, grant): (&String, &Value)| match (slot_of(key), grant) {
+            (Some(slot), Value::List(_)) => (key.clone(), self.fill_all(slot, grant, inputs)),
+            (_, Value::Map(_)) => (key.clone(), self.fill_grants(grant, inputs)),
+            _ => (key.clone(), grant.clone()),
+        };
+        grants.entries().map(fill).collect()
+    }
+
     /// Runs a script with its inputs, and with the variables of this step.
     pub async fn run(&self, scope: &Scope<'_>, invocation: Invocation<'_>, step_variables: Value) -> Result<Ran> {
         self.check_placeholders(invocation.inputs)?;
@@ -166,15 +185,11 @@ impl PackageContext {
         let mut settings = self.fixed.clone();
         let declared = &self.ty.declared;
         let mut environment = settings.take(Running::ENVIRONMENT);
-        variables("INPUT", self.own_inputs(inputs)).for_each(|(name, value)| environment.set(&name, value));
+        variables("INPUT", &self.ty.inputs, inputs).for_each(|(name, value)| environment.set(&name, value));
         inputs[STEP_VARIABLES].entries().for_each(|(name, value)| environment.set(name, value.clone()));
         settings.set(Running::ENVIRONMENT, environment);
 
-        let fill = |(key, grant): (&String, &Value)| match (slot_of(key), grant) {
-            (Some(slot), Value::List(_)) => (key.clone(), self.fill_all(slot, grant, inputs)),
-            _ => (key.clone(), grant.clone()),
-        };
-        let mut sandbox: Value = self.grants.entries().map(fill).collect();
+        let mut sandbox = self.fill_grants(&self.grants, inputs);
         Sandbox::merge(&mut sandbox, &self.shared.settings.sandbox);
         settings.set(Running::SANDBOX, sandbox);
         settings.set(Shell::DIR, self.fill(Slot::Path, &declared[CommonManifest::DIR], inputs));

@@ -123,7 +123,7 @@ impl Package {
     pub fn deletes_without_read(&self) -> bool {
         let has = |ty: &PackageType, script: &str| !ty.declared[script].is_null();
         let mut deleting =
-            self.types.iter().filter(|ty| has(ty, ResourceManifest::DELETE) && ty.id().is_some()).peekable();
+            self.types.iter().filter(|ty| has(ty, ResourceManifest::DELETE) && !ty.id_keys().is_empty()).peekable();
         deleting.peek().is_some() && deleting.all(|ty| !has(ty, ResourceManifest::READ))
     }
 
@@ -133,6 +133,7 @@ impl Package {
             settings: Settings::from_value(&config),
             place: config::place(&self.own_config, &config),
             config: self.own_config.iter().map(|each| (&each.field.name, config[&each.field.name].clone())).collect(),
+            config_fields: self.own_config.clone(),
             sandbox: self.sandbox.clone(),
             version: self.version.clone(),
             origin: self.definition.origin.clone(),

@@ -14,7 +14,6 @@ mod recorded;
 mod resource;
 mod source;
 mod upgrade;
-mod variables;
 
 pub use self::config::{Settings, is_config_text, is_left_out};
 pub use self::loaded::{Package, is_valid_name};

@@ -3,8 +3,8 @@
 use super::context::PackageContext;
 use super::manifest::fields::{self, TypedField, fill_defaults};
 use super::manifest::template::spell;
+use super::manifest::variables::{CHANGED_VARIABLE, ID_VARIABLE, is_passable, variable_name, variables};
 use super::upgrade::refit;
-use super::variables::{CHANGED_VARIABLE, ID_VARIABLE, is_passable, variable_name, variables};
 use crate::inputs::Action;
 use crate::model::{Value, comparable, value};
 use crate::provider::identify::target_of_script;
@@ -17,36 +17,83 @@ pub fn is_blank(id: &Value) -> bool {
     id.as_str().is_some_and(|text| text.trim().is_empty())
 }
 
+/// Whether two JSON values differ in a key whose value is null, which elsewhere is the same as no key.
+pub fn nulls_differ(one: &Value, other: &Value) -> bool {
+    let keys = |value: &Value| value.entries().map(|(key, _)| key.clone()).collect::<Vec<_>>();
+    keys(one) != keys(other)
+        || one.entries().any(|(key, inner)| nulls_differ(inner, &other[key]))
+        || one.items().iter().zip(other.items()).any(|(one, other)| nulls_differ(one, other))
+}
+
 impl PackageContext {
-    pub fn id_input(&self) -> Option<&TypedField> {
-        fields::find(&self.ty.inputs, self.ty.id()?)
+    /// The inputs among the parts of its id.
+    pub fn id_inputs(&self) -> impl Iterator<Item = &TypedField> {
+        self.ty.id_keys().into_iter().filter_map(|key| fields::find(&self.ty.inputs, key))
     }
 
+    /// The output among them.
     pub fn id_output(&self) -> Option<&str> {
-        if self.id_input().is_some() { None } else { self.ty.id() }
+        self.ty.id_keys().into_iter().find(|key| fields::find(&self.ty.outputs, key).is_some())
     }
 
-    /// The id as the inputs give it. Null if only the thing can tell.
-    pub fn id_among<'v>(&self, inputs: &'v Value) -> &'v Value {
-        &inputs[self.ty.id().unwrap_or(GENERATED_ID)]
+    /// The key that a create writes once the thing exists.
+    pub fn written_id_key(&self) -> Option<&str> {
+        self.id_output().or(self.ty.id_keys().last().copied())
     }
 
-    pub fn id<'v>(&self, record: &'v Record) -> Option<&'v Value> {
-        // A record from a version with another `id` has its own.
-        let places = [self.id_among(&record.inputs), &record.private.id];
-        places.into_iter().find(|id| !id.is_null() && !id.is_unknown() && !is_blank(id))
-    }
-
-    /// `record`, with its id in the field that holds it in this version.
-    pub fn with_id_in_place(&self, record: &Record) -> Record {
-        let id = self.id(record).cloned().unwrap_or_default();
-        let mut record = record.clone();
-        match (self.id_input(), self.id_output()) {
-            (Some(input), _) if record.inputs[&input.field.name].is_null() => {
-                record.inputs.set(&input.field.name, refit(input, &id))
+    /// The id as the record's fields give it, if they all do. Its parts are joined by `/`.
+    pub fn id_in_fields(&self, record: &Record) -> Option<Value> {
+        let part = |key: &str| {
+            let value = if self.id_output() == Some(key) { &record.outputs[key] } else { &record.inputs[key] };
+            (!value.is_null() && !value.is_unknown() && !is_blank(value)).then_some(value)
+        };
+        let parts = self.ty.id_keys().into_iter().map(part).collect::<Option<Vec<_>>>()?;
+        match &parts[..] {
+            [] => part(GENERATED_ID).cloned(),
+            [only] => Some((*only).clone()),
+            [first @ .., last] => {
+                let escaped = first.iter().map(|part| spell(part).replace('%', "%25").replace('/', "%2F") + "/");
+                Some(
+                    Value::from(escaped.collect::<String>() + &spell(last))
+                        .secret_if(parts.iter().any(|part| part.is_secret())),
+                )
             }
-            (_, Some(output)) if record.outputs[output].is_null() => record.outputs.set(output, id),
-            _ => {}
+        }
+    }
+
+    pub fn id(&self, record: &Record) -> Option<Value> {
+        // A record from a version with another `id` has its own.
+        let kept = Some(&record.private.id).filter(|id| !id.is_null() && !id.is_unknown() && !is_blank(id));
+        let is_output = self.id_output().is_some() && self.ty.id_keys().len() == 1;
+        let in_fields = || self.id_in_fields(record);
+        if is_output { kept.cloned().or_else(in_fields) } else { in_fields().or(kept.cloned()) }
+    }
+
+    /// Each key of the id, with its part of `id`. `None` if that has too few parts.
+    pub fn split_id(&self, id: &Value) -> Option<Vec<(&str, Value)>> {
+        let keys = self.ty.id_keys();
+        if keys.len() < 2 {
+            return Some(keys.into_iter().map(|key| (key, id.clone())).collect());
+        }
+        let text = spell(id);
+        let mut parts: Vec<String> = text.splitn(keys.len(), '/').map(String::from).collect();
+        parts.iter_mut().take(keys.len() - 1).for_each(|part| *part = part.replace("%2F", "/").replace("%25", "%"));
+        let is_whole = parts.len() == keys.len() && parts.iter().all(|part| !part.trim().is_empty());
+        is_whole.then(|| keys.into_iter().zip(parts.into_iter().map(Value::from)).collect())
+    }
+
+    /// `record`, with its id in the fields that hold it in this version.
+    pub fn with_id_in_place(&self, record: &Record) -> Record {
+        let parts = self.id(record).and_then(|id| self.split_id(&id));
+        let mut record = record.clone();
+        for (key, part) in parts.into_iter().flatten() {
+            let (fields, values) = match self.id_output() == Some(key) {
+                true => (&self.ty.outputs, &mut record.outputs),
+                false => (&self.ty.inputs, &mut record.inputs),
+            };
+            if let (Some(field), true) = (fields::find(fields, key), values[key].is_null()) {
+                values.set(key, refit(field, &part));
+            }
         }
         record
     }
@@ -60,17 +107,26 @@ impl PackageContext {
 
     /// The variables for a step on `record`. `old` is the record before an update.
     pub fn step_variables(&self, record: &Record, old: Option<&Record>) -> Value {
-        let outputs = self.ty.outputs.iter().map(|each| (&each.field.name, &record.outputs[&each.field.name]));
-        let before = old.into_iter().flat_map(|old| variables("OLD", self.own_inputs(&old.inputs)));
+        let before = old.into_iter().flat_map(|old| variables("OLD", &self.ty.inputs, &old.inputs));
         let changed = old.map(|old| (CHANGED_VARIABLE.to_string(), self.changed_inputs(old, record).join(" ").into()));
-        let id = self.id(old.unwrap_or(record)).map(|id| (ID_VARIABLE.to_string(), Value::from(spell(id))));
-        variables("OUTPUT", outputs).chain(before).chain(changed).chain(id).filter(is_passable).collect()
+        let id = self.id(old.unwrap_or(record)).map(|id| (ID_VARIABLE.to_string(), Value::from(spell(&id))));
+        variables("OUTPUT", &self.ty.outputs, &record.outputs)
+            .chain(before)
+            .chain(changed)
+            .chain(id)
+            .filter(is_passable)
+            .collect()
     }
 
     fn changed_inputs(&self, old: &Record, new: &Record) -> Vec<&str> {
         let [before, after] = [old, new].map(|record| comparable(&self.ty.schema.inputs, &record.inputs));
         let names = self.ty.inputs.iter().map(|each| each.field.name.as_str());
-        names.filter(|name| !value::changes(&before[name], &after[name]).is_empty()).collect()
+        let is_json = |name: &str| fields::find(&self.ty.inputs, name).is_some_and(TypedField::is_json);
+        let differs = |name: &&str| {
+            !value::changes(&before[name], &after[name]).is_empty()
+                || (is_json(name) && nulls_differ(&before[name], &after[name]))
+        };
+        names.filter(differs).collect()
     }
 
     /// The values of `record` that a script can't be given. `old` is the record before an update.
@@ -97,23 +153,22 @@ impl PackageContext {
                 || (each.on_change.is_none() && !can_update)
                 || delete.expands(&variable_name("INPUT", &each.field.name))
         };
-        let replacing =
-            self.ty.inputs.iter().filter(replaces).map(|each| (&each.field.name, &inputs[&each.field.name]));
-        let id = self.id(&record).map_or(Value::Unknown, |id| spell(id).into());
-        let target = match self.ty.id() {
-            None => {
-                let all: Value = variables("INPUT", self.own_inputs(&record.inputs)).collect();
+        let replacing = self.ty.inputs.iter().filter(replaces).filter(|each| !self.ty.is_in_id(&each.field.name));
+        let id = self.id(&record).map_or(Value::Unknown, |id| spell(&id).into());
+        let target = match self.ty.id_keys()[..] {
+            [] => {
+                let all: Value = variables("INPUT", &self.ty.inputs, &record.inputs).collect();
                 let target = target_of_script(delete, &all, (ID_VARIABLE, &id), self.named_outputs(delete, &record));
                 DeleteTarget { how_to_differ: "the package's scripts must go by $WASMCMD_ID", ..target }
             }
-            Some(key) => {
-                let details: Value = variables("INPUT", replacing.filter(|(name, _)| *name != key)).collect();
+            _ => {
+                let details: Value = variables("INPUT", replacing, &inputs).collect();
                 // The same row number in another table is another thing.
                 let parents = details.entries().filter(|(variable, _)| delete.expands(variable));
-                let parents = parents.map(|(variable, value)| (variable.clone(), value.clone())).collect();
-                let (names, outputs) = match self.id_input() {
-                    Some(_) => ([(ID_VARIABLE.into(), id)].into(), Value::Null),
-                    None => (parents, id),
+                let parents: Vec<_> = parents.map(|(variable, value)| (variable.clone(), value.clone())).collect();
+                let (names, outputs) = match self.id_output() {
+                    None => ([(ID_VARIABLE.into(), id)].into(), Value::Null),
+                    Some(_) => (parents.into_iter().chain(variables("INPUT", self.id_inputs(), &inputs)).collect(), id),
                 };
                 DeleteTarget { names, outputs, details, how_to_differ: "give it another id", ..DeleteTarget::default() }
             }

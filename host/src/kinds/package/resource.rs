@@ -6,14 +6,20 @@ use super::context::PackageContext;
 use super::manifest::fields::{self, TypedField, fill_defaults};
 use super::manifest::template::spell;
 use super::manifest::types::DEFAULTED;
-use super::recorded::is_blank;
-use super::variables::{ID_VARIABLE, variables};
+use super::manifest::variables::{ID_VARIABLE, variables};
+use super::recorded::{is_blank, nulls_differ};
 use super::{printed, upgrade};
 use crate::decide::{Action, ClassifiedChange, Verdict, Visibility};
-use crate::inputs::{Login, RemoteAccess, Scripts};
+use crate::inputs::{Deciding, Login, RemoteAccess, Scripts};
 use crate::kinds::watching;
-use crate::model::{Cause, Completeness, Context, Declared, Marked, Mistake, Path, Result, Value, bail, error, value};
+use crate::model::digest::random_hex;
+use crate::model::{
+    Cause, Completeness, Context, Declared, Marked, Mistake, Path, Result, Secrecy, Value, bail, error, value,
+};
+use crate::output::difference::show;
 use crate::provider::record::missing::MissingValue;
+use crate::provider::record::observation;
+use crate::provider::scope::attempt::Settling;
 use crate::provider::script::missing::{self, MissingInput};
 use crate::provider::script::{Invocation, Operation, Ran, WrittenId, chosen_updates};
 use crate::provider::{
@@ -35,7 +41,8 @@ impl Kind for PackageResource {
             deletes: self.has(Scripts::DELETE),
             reads_local_files: self.0.ty.watches(),
             has_public_outputs: false,
-            id: id.filter(|id| !id.is_secret()).map(spell),
+            id: id.filter(|id| !id.is_secret()).as_ref().map(spell),
+            unread_outputs: self.unread_outputs(record),
         }
     }
 
@@ -46,9 +53,7 @@ impl Kind for PackageResource {
 
     async fn check(&self, scope: &Scope<'_>, inputs: &mut Value) -> Result<(), Mistake> {
         self.0.check(scope, inputs)?;
-        if let Some(id) = self.0.id_input()
-            && is_blank(self.0.id_among(inputs))
-        {
+        if let Some(id) = self.0.id_inputs().find(|each| is_blank(&inputs[&each.field.name])) {
             let reason =
                 "this is the id, and it is empty, so `delete` could take all that holds the thing. Give it a value";
             return Err(Mistake::at(&id.field.name, reason));
@@ -61,14 +66,22 @@ impl Kind for PackageResource {
         let mut inputs = inputs.clone();
         upgrade::reconcile(self.inputs(), &mut old.inputs, &mut inputs);
         // Where an earlier version took the id from a field, the thing keeps it.
-        if let (Some(id), None) = (self.0.id(&old), self.0.ty.id()) {
-            inputs.set(GENERATED_ID, spell(id));
+        if let (Some(id), []) = (self.0.id(&old), &self.0.ty.id_keys()[..]) {
+            inputs.set(GENERATED_ID, spell(&id));
         }
         Some((old, inputs))
     }
 
     fn diff(&self, scope: &Scope<'_>, old: &Record, inputs: &Value, changes: &mut Vec<ClassifiedChange>) {
         changes.retain(|each| !each.change.path.top().starts_with("__"));
+        for name in self.inputs().iter().filter(|each| each.is_json()).map(|each| &each.field.name) {
+            let [before, after] = [&old.inputs, inputs].map(|side| &side[name]);
+            if nulls_differ(before, after) && value::changes(before, after).is_empty() {
+                let change =
+                    value::Change { path: Path::of(name), before: Some(before.clone()), after: Some(after.clone()) };
+                changes.push(ClassifiedChange::update(change));
+            }
+        }
         if self.0.ty.watches() {
             watching::save_moves(old, inputs, changes);
         }
@@ -82,7 +95,7 @@ impl Kind for PackageResource {
             self.set_outputs_unknown(record);
             return Ok(());
         }
-        let id = self.0.id_output().map_or(WrittenId::None, WrittenId::At);
+        let id = self.0.written_id_key().map_or(WrittenId::None, WrittenId::At);
         let invocation = Invocation { id, ..Invocation::new(Operation::Create, &scripts.create, &record.inputs) };
         let ran = self.0.run(scope, invocation, self.0.step_variables(record, None)).await?;
         self.take_result(scope, ran, record);
@@ -138,6 +151,19 @@ impl Kind for PackageResource {
         let printed = self.look(scope, &scripts, &mut seen, None).await?;
         let expected = seen.inputs.clone();
         printed::take_inputs(scope, &Path::default(), self.inputs(), &printed, &mut seen.inputs, false);
+        for (name, accepted) in &seen.private.respelled {
+            if observation::is_same(
+                &Value::from(accepted.as_str()).into_secret(),
+                &pair(&expected[name], &seen.inputs[name]),
+            ) {
+                seen.inputs.set(name, expected[name].clone());
+            }
+        }
+        for key in
+            self.unread_outputs(record).iter().filter(|key| seen.outputs[key].is_null()).cloned().collect::<Vec<_>>()
+        {
+            seen.mark_missing(&key, Some(MissingValue::NeverGiven));
+        }
         // What has drifted no longer has its default, which the next deployment must therefore bring back.
         let still_defaulted = expected[DEFAULTED].texts().filter(|key| seen.inputs[key] == expected[key]);
         let still_defaulted: Value = still_defaulted.map(Value::from).collect();
@@ -185,19 +211,27 @@ impl Kind for PackageResource {
                 return Ok(());
             }
         };
-        match (self.0.id_input(), self.0.id_output()) {
-            (Some(input), _) => {
-                let id = input.fit(id.into(), Completeness::Partial).context(|| "this is no id")?;
-                record.inputs.set(&input.field.name, id);
+        let keys = self.0.ty.id_keys();
+        let parts =
+            self.0.split_id(&id.into()).ok_or_else(|| error!("this is no id. Write it as {}", keys.join("/")))?;
+        for (key, part) in parts {
+            match fields::find(self.inputs(), key) {
+                Some(input) => {
+                    record.inputs.set(key, input.fit(part, Completeness::Partial).context(|| "this is no id")?)
+                }
+                None => record.private.id = id.into(),
             }
-            (_, Some(_)) => record.private.id = id.into(),
-            (None, None) => record.inputs.set(GENERATED_ID, id),
         }
-        // The grants can use the id and the defaults, but the script has only the id.
-        let mut sought = record.clone();
+        if keys.is_empty() {
+            record.inputs.set(GENERATED_ID, id);
+        }
+        // The grants can use the id and the defaults, but the script has only the id, and its parts if it has several.
+        let mut sought = if keys.len() > 1 { self.0.with_id_in_place(record) } else { record.clone() };
         fill_defaults(self.inputs(), &mut sought.inputs);
-        let withheld = variables("INPUT", self.0.own_inputs(&sought.inputs)).map(|(name, _)| (name, Value::Null));
-        let only_id = withheld.chain([(ID_VARIABLE.into(), id.into())]).collect();
+        let withheld = self.inputs().iter().filter(|each| keys.len() == 1 || !self.0.ty.is_in_id(&each.field.name));
+        let withheld = variables("INPUT", withheld, &sought.inputs).map(|(name, _)| (name, Value::Null));
+        let told = variables("OUTPUT", self.outputs(), &sought.outputs).chain([(ID_VARIABLE.into(), id.into())]);
+        let only_id = withheld.chain(told).collect();
         let printed = self.look(scope, &scripts, &mut sought, Some(only_id)).await?;
         printed::take_inputs(scope, &Path::default(), self.inputs(), &printed, &mut record.inputs, true);
         record.outputs = sought.outputs;
@@ -205,6 +239,11 @@ impl Kind for PackageResource {
         self.stamp(record);
         Ok(())
     }
+}
+
+/// An input as it was given, with what `read` says of it.
+fn pair(given: &Value, real: &Value) -> String {
+    Value::List(vec![given.clone(), real.clone()]).to_json(Secrecy::Reveal).to_string()
 }
 
 /// Fails if the `script` called `label` names one of the `missing` values.
@@ -256,7 +295,7 @@ impl PackageResource {
             scope.log.warn(format!("an output has the wrong type, and is left out: {misfit}"));
         }
         scope.log.hide(|secrets| secrets.learn(&record.outputs));
-        if let Some(id) = self.0.id_output().map(|key| &record.outputs[key]).filter(|id| !id.is_null()) {
+        if let (Some(_), Some(id)) = (self.0.id_output(), self.0.id_in_fields(record)) {
             record.private.id = id.plain().clone();
         }
     }
@@ -277,28 +316,92 @@ impl PackageResource {
         Ok(printed)
     }
 
+    /// Runs `read` after a step, until the thing shows as it was asked for. Many servers take a moment.
     async fn conclude(&self, scope: &Scope<'_>, scripts: &Scripts, record: &mut Record) {
-        let looked =
-            if scripts.read.is_given() { self.look(scope, scripts, record, None).await } else { Ok(Value::Null) };
+        let mut settling = Settling::new(scope, &record.inputs);
+        let mut differing = Vec::new();
+        let looked = loop {
+            if !scripts.read.is_given() {
+                break Ok(());
+            }
+            let looked = self.look(scope, scripts, record, None).await.map(|printed| {
+                let mut real = record.inputs.clone();
+                printed::take_inputs(
+                    &scope.with_quiet_log(),
+                    &Path::default(),
+                    self.inputs(),
+                    &printed,
+                    &mut real,
+                    false,
+                );
+                let names =
+                    self.inputs().iter().map(|each| &each.field.name).filter(|name| real[name] != record.inputs[name]);
+                differing = names.map(|name| (name.clone(), real[name].clone())).collect();
+            });
+            let lags = match &looked {
+                Ok(()) => !differing.is_empty() || self.absent_output(record).is_some(),
+                Err(error) => matches!(error.cause(), Cause::Gone),
+            };
+            if !lags || self.0.id(record).is_none() || !settling.wait().await {
+                break looked;
+            }
+        };
         match looked {
             Err(error) if matches!(error.cause(), Cause::Gone) => {
-                scope.log.warn(format!("{error}, just after it was made"))
+                record.private.doubt = Some(Settling::STILL_GONE.into())
             }
             Err(error) => scope.log.warn(format!("the step is recorded, but {error}")),
-            Ok(_) => scope.show_held_output(),
+            Ok(()) => scope.show_held_output(),
         }
-        let is_due = |each: &&TypedField| each.field.is.required && self.0.ty.id() != Some(&each.field.name);
-        for missing in self.outputs().iter().filter(is_due).filter(|each| record.outputs[&each.field.name].is_null()) {
-            scope.log.warn(format!("the step is recorded, but no script gave the output `{}`", missing.field.name));
+        if let (Some(name), None) = (self.absent_output(record), &record.private.doubt) {
+            record.private.doubt = Some(format!("no script gave the output `{name}`, which is required"));
         }
+        record.private.respelled.clear();
+        differing.iter().for_each(|(name, real)| self.note_respelled(scope, record, name, real));
         self.stamp(record);
+    }
+
+    fn absent_output(&self, record: &Record) -> Option<&String> {
+        let due = self.outputs().iter().filter(|each| each.field.is.required).map(|each| &each.field.name);
+        due.filter(|name| !self.0.ty.is_in_id(name)).find(|name| record.outputs[name].is_null())
+    }
+
+    /// Reports that the thing has `real` for the input `name`, just after a step. A replace would only lead to the same,
+    /// so where that could be the verdict, this is no drift from now on.
+    fn note_respelled(&self, scope: &Scope<'_>, record: &mut Record, name: &str, real: &Value) {
+        let [given, found] = [&record.inputs[name], real].map(|side| show(&scope.log.mask_value(side)));
+        scope.log.warn(format!(
+            "`{name}` was given as {given}, and `read` says {found}. If the server only spells it in its own way, \
+             the package should give it a `compare`"
+        ));
+        let is_updated = |each: &TypedField| !each.any(&|field| field.on_change > Some(Action::Update));
+        let only_updates = self.has(Scripts::UPDATE)
+            && scope.settings(&record.inputs)[Deciding::DIFF].items().is_empty()
+            && fields::find(self.inputs(), name).is_some_and(is_updated);
+        if !only_updates {
+            let accepted = observation::fingerprint(&random_hex(8), &pair(&record.inputs[name], real));
+            record.private.respelled.insert(name.into(), accepted);
+        }
+    }
+
+    /// The outputs that this version may have added since `read` last ran.
+    fn unread_outputs(&self, record: &Record) -> Vec<String> {
+        let is_new_version = record.private.version.as_str().is_some_and(|version| version != self.0.shared.version);
+        if !self.has(Scripts::READ) || record.private.interrupted.is_some() || record.private.version.is_null() {
+            return Vec::new();
+        }
+        let due = self.outputs().iter().map(|each| &each.field).filter(|field| is_new_version || field.is.required);
+        let is_unread = |name: &String| {
+            record.outputs[name].is_null() && record.why_missing(name).is_none() && !self.0.ty.is_in_id(name)
+        };
+        due.map(|field| field.name.clone()).filter(is_unread).collect()
     }
 
     /// Notes the version, and the id in case a later version no longer takes it from the same input.
     fn stamp(&self, record: &mut Record) {
         record.private.version = self.0.shared.version.as_str().into();
-        if let id @ (Value::Text(_) | Value::Number(_)) = self.0.id_among(&record.inputs) {
-            record.private.id = id.clone();
+        if let Some(id @ (Value::Text(_) | Value::Number(_))) = self.0.id_in_fields(record) {
+            record.private.id = id;
         }
     }
 

@@ -76,6 +76,12 @@ impl Checker<'_> {
                     self.fail(path, shown.map_or(reason.clone(), |text| reason.replace(text, "[secret]")));
                 }
             }
+            (Type::Matching(expression, written), _) => {
+                self.check(&Type::Word, value, path, secret);
+                if value.as_str().is_some_and(|text| !expression.is_match(text)) {
+                    self.fail(path, format!("expected text that matches {written}"));
+                }
+            }
             (Type::Among(inner, choices), _) => {
                 self.check(inner, value, path, secret);
                 if value.as_number().is_some() && !choices.contains(value) {

@@ -19,6 +19,8 @@ pub enum Type {
     Number,
     /// One of some numbers of a type.
     Among(Box<Type>, Vec<Value>),
+    /// Text that a regular expression matches as a whole. The second field is that as it was written.
+    Matching(Arc<regex::Regex>, String),
     /// Seconds, or a time with its unit.
     Seconds,
     /// Bytes, or a size with its unit.
@@ -57,7 +59,11 @@ impl Type {
     }
 
     pub fn unchecked(&self) -> &Type {
-        if let Type::Checked(inner, _) | Type::Among(inner, _) = self { inner.unchecked() } else { self }
+        match self {
+            Type::Checked(inner, _) | Type::Among(inner, _) => inner.unchecked(),
+            Type::Matching(..) => &Type::Word,
+            other => other,
+        }
     }
 
     pub fn as_object(&self) -> Option<&Object> {

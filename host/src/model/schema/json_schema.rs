@@ -124,6 +124,7 @@ fn of_type(ty: &Type, definitions: &mut Definitions) -> Json {
         Type::Integer(least, most) => json!({"type": "integer", "minimum": least, "maximum": most}),
         Type::Number => json!({"type": "number"}),
         Type::WholeNumber => json!({"type": "integer"}),
+        Type::Matching(expression, _) => json!({"type": "string", "pattern": expression.as_str()}),
         Type::Among(_, choices) => json!({"enum": Value::List(choices.clone()).to_json(Secrecy::Hide)}),
         Type::Seconds | Type::Size => json!({"type": ["number", "string"]}),
         Type::Any | Type::Trigger => json!({}),

@@ -1,6 +1,6 @@
 //! A create: the check that its place is vacant, the step itself, and what is left if it fails.
 
-use super::{Applied, Deleted, Failure, Mode, delete, update};
+use super::{Applied, Deleted, Failure, Mode, delete, unless_doubted, update};
 use crate::inputs::Naming;
 use crate::model::{Cause, Error, Result, bail};
 use crate::provider::identify::{Arrival, identity, note_live};
@@ -38,6 +38,12 @@ pub async fn apply(
     };
     match made {
         Ok(mut record) => {
+            match unless_doubted(&record) {
+                Err(Failure { error, .. }) if is_standing => {
+                    return Err(clear_away(scope, plan, &record, error).await.into());
+                }
+                confirmed => confirmed?,
+            }
             if let Some(old) = &plan.predecessor
                 && is_standing
             {

@@ -10,6 +10,7 @@ use super::kind::Pass;
 use super::live::Tense;
 use super::plan::{Plan, Work};
 use super::record::Record;
+use super::record::interrupted::Interrupted;
 use super::scope::{Scope, secrets};
 use super::{Provider, Resource};
 use crate::model::{Error, Value, error};
@@ -108,6 +109,9 @@ async fn apply(scope: &Scope<'_>, request: ApplyRequest<'_>) -> Result<Applied, 
         }
         (Work::Update(decision), Some(prior)) => {
             let updated = Box::pin(update::apply(scope, prior, &plan.inputs, decision, pass)).await;
+            if let Ok(record) = &updated {
+                unless_doubted(record)?;
+            }
             (updated.map(|record| Applied::Recorded(record.into())), prior)
         }
         (Work::Delete { is_current }, Some(prior)) if pass == Pass::Real => {
@@ -120,6 +124,14 @@ async fn apply(scope: &Scope<'_>, request: ApplyRequest<'_>) -> Result<Applied, 
         let mark = plan.if_interrupted.clone().and_then(|step| step.after(&error));
         Failure { left: mark.map(|step| prior.clone().with_interrupted(Some(step)).into()), error }
     })
+}
+
+/// Fails if the create that left `record` has run, but the thing isn't there as it should be. The record is kept, as
+/// that of a thing which may not exist, so the next deployment looks again.
+fn unless_doubted(record: &Record) -> Result<(), Failure> {
+    let Some(doubt) = &record.private.doubt else { return Ok(()) };
+    let left = record.clone().with_interrupted(Some(Interrupted::Create));
+    Err(Failure { error: error!("`create` has run, but {doubt}"), left: Some(left.into()) })
 }
 
 /// Notes a record as live once its step has run. The record must not be lost then, so a failure only warns.

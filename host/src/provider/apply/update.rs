@@ -2,7 +2,7 @@
 
 use super::{note_finished, stable_outputs};
 use crate::decide::{Action, Verdict};
-use crate::model::{Cause, Result, Value, bail};
+use crate::model::{Cause, Context, Result, Value, bail, error};
 use crate::provider::identify::{Arrival, identity, note_live};
 use crate::provider::kind::Pass;
 use crate::provider::live::Tense;
@@ -132,12 +132,34 @@ async fn change(
     };
     if verdict.action == Action::Update {
         scope.kind.update(scope, (old, verdict), &mut record, pass).await?;
+        if let (Some(doubt), false) = (&record.private.doubt, decision.may_create) {
+            return Err(error!("the update has run, but {doubt}").partway());
+        }
         stable_outputs::apply(scope, old, &mut record, pass);
     } else if old.private.import == Some(Import::Blind) && pass == Pass::Real {
         confirm_import(scope, &mut record).await?;
+    } else {
+        read_new_outputs(scope, &mut record, pass).await?;
     }
     scope.complete(&mut record);
     Ok(record)
+}
+
+/// Takes from `read` the outputs that are newer than the record, and nothing else: drift waits for a refresh.
+async fn read_new_outputs(scope: &Scope<'_>, record: &mut Record, pass: Pass) -> Result<()> {
+    let keys = scope.abilities(record).unread_outputs;
+    if keys.is_empty() || pass == Pass::Preview {
+        keys.iter().for_each(|key| record.outputs.set(key, Value::Unknown));
+        return Ok(());
+    }
+    let mut seen = record.clone();
+    let read = scope.kind.read(scope, &mut seen).await;
+    read.context(|| format!("`read` must give the new output `{}`. If the thing is gone, refresh first", keys[0]))?;
+    for key in &keys {
+        record.outputs.set(key, seen.outputs.take(key));
+        record.mark_missing(key, seen.why_missing(key));
+    }
+    Ok(())
 }
 
 /// Looks at an adopted thing for the first time, now that its inputs say how.

@@ -155,11 +155,7 @@ pub fn mask(decision: &mut Decision, log: &Log) {
         };
         change.path = change.path.segments().iter().enumerate().map(mask_key).collect();
         for side in [&mut change.before, &mut change.after].into_iter().flatten() {
-            side.edit_all(&mut |value| {
-                if let Value::Text(text) = value {
-                    *text = log.mask(text);
-                }
-            });
+            *side = log.mask_value(side);
         }
     }
 }
@@ -198,6 +194,10 @@ fn compare(scope: &Scope<'_>, record: &Record, inputs: &Value, ignored: &[Path])
     for path in value::newly_secret(&before, &after).into_iter().filter(|path| !old.at(path).is_null()) {
         let hidden = Some(after.at(&path).clone().into_secret());
         let change = Change { path, before: hidden.clone(), after: hidden };
+        changes.push(ClassifiedChange::new(change, Action::Save, Visibility::Hidden));
+    }
+    for key in scope.abilities(record).unread_outputs {
+        let change = Change { path: Path::of(&key), before: None, after: Some(Value::Unknown) };
         changes.push(ClassifiedChange::new(change, Action::Save, Visibility::Hidden));
     }
     changes.sort_by(|a, b| a.change.path.cmp(&b.change.path));

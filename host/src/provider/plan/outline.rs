@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::decide::{Action, Verdict};
-use crate::inputs::{Login, RemoteAccess, Running, Sandbox, Scripts, Shell};
+use crate::inputs::{Binding, Login, RemoteAccess, Running, Sandbox, Scripts, Shell};
 use crate::model::{Declared, Marked, Value};
 use crate::output::difference::show;
 use crate::provider::record::Record;
@@ -115,10 +115,12 @@ fn powers(scope: &Scope<'_>, inputs: &Value) -> (BTreeSet<String>, BTreeSet<Stri
         let items = given[key].items().iter().chain(unknown.then_some(&Value::Unknown));
         powers.extend(items.map(|item| format!("{key} {}", word(item))));
     }
+    powers.extend(given[Sandbox::INJECT].entries().map(|(name, binding)| Binding::describe(name, binding, word)));
+    let unbound = given[Sandbox::INJECT].entries().map(|(name, _)| format!("{name}, no longer bound"));
     let held = [(Sandbox::DENY, "denied"), (Sandbox::READ_ONLY, "read-only")].into_iter();
     let lifted = held
         .flat_map(|(key, how)| given[key].items().iter().map(move |path| format!("{}, no longer {how}", word(path))));
-    (powers, lifted.collect())
+    (powers, lifted.chain(unbound).collect())
 }
 
 /// Text as it is, and anything else as a plan shows it.

@@ -24,6 +24,7 @@ mod key {
     pub const MISSING: &str = "__missing";
     pub const ID: &str = "__id";
     pub const VERSION: &str = "__version";
+    pub const RESPELLED: &str = "__respelled";
 }
 
 /// A resource as its last step left it. Diff, read and delete take their settings from here, and
@@ -57,6 +58,10 @@ pub struct Private {
     /// The thing's id, kept apart in case the field that holds it is renamed or becomes secret.
     pub id: Value,
     pub version: Value,
+    /// The inputs that the thing spells in its own way, each with a fingerprint of both spellings.
+    pub respelled: BTreeMap<String, String>,
+    /// Why the step that has just run can't count as done. It isn't stored.
+    pub doubt: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -88,6 +93,8 @@ impl Record {
             missing: stored.take(key::MISSING).entries().filter_map(reason).collect(),
             id: stored.take(key::ID),
             version: stored.take(key::VERSION),
+            respelled: stored.take(key::RESPELLED).entries().filter_map(text).collect(),
+            doubt: None,
         };
         let (inputs, outputs) =
             into_entries(stored).into_iter().partition(|(key, _)| schema.inputs.field(key).is_some());
@@ -109,6 +116,7 @@ impl Record {
             (key::MISSING, missing.collect()),
             (key::ID, private.id),
             (key::VERSION, private.version),
+            (key::RESPELLED, private.respelled.into_iter().map(|(name, both)| (name, both.into())).collect()),
         ];
         let blanks = [false.into(), Value::List(Vec::new()), Value::empty_map()];
         all.into_iter().filter(|(_, value)| !blanks.contains(value)).for_each(|(key, value)| stored.set(key, value));

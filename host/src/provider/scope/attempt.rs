@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::Scope;
 use crate::inputs::{Attempts, Retry};
 use crate::model::schema::units::show_duration;
-use crate::model::{Cause, Context, Error, Result};
+use crate::model::{Cause, Context, Error, Result, Value};
 
 /// Why an attempt was ended from outside.
 #[derive(Clone, Copy)]
@@ -92,5 +92,32 @@ fn is_listed(retry: &Retry, error: &Error) -> bool {
         _ if retry.exit_codes.is_empty() => true,
         Cause::CommandFailed { exit_code: Some(code), .. } => retry.exit_codes.contains(&i64::from(*code)),
         _ => false,
+    }
+}
+
+/// The waits between the reads that follow a step, while the thing has yet to show as it was asked for.
+pub struct Settling<'a> {
+    scope: &'a Scope<'a>,
+    delays: Box<dyn Iterator<Item = Duration> + Send>,
+}
+
+impl<'a> Settling<'a> {
+    pub const STILL_GONE: &'static str = "`read` says that the thing doesn't exist. Correct one of the two, or give a slow server more time with `retry`";
+    /// In milliseconds, for a resource with no `retry`.
+    const DELAYS: [u64; 6] = [100, 200, 400, 800, 1500, 2000];
+
+    pub fn new(scope: &'a Scope<'a>, inputs: &Value) -> Self {
+        let delays: Box<dyn Iterator<Item = Duration> + Send> = match scope.read::<Attempts>(inputs).retry {
+            Some(retry) => Box::new(std::iter::repeat_n(retry.delay, retry.attempts.saturating_sub(1) as usize)),
+            None => Box::new(Settling::DELAYS.into_iter().map(Duration::from_millis)),
+        };
+        Settling { scope, delays }
+    }
+
+    /// Waits for the next read, and returns whether there is to be one.
+    pub async fn wait(&mut self) -> bool {
+        let has_time = |delay: &Duration| self.scope.deadline.is_none_or(|(at, _)| Instant::now() + *delay < at);
+        let Some(delay) = self.delays.next().filter(has_time) else { return false };
+        self.scope.stop.run_until_cancelled(tokio::time::sleep(delay)).await.is_some()
     }
 }

@@ -57,6 +57,11 @@ pub fn command(scope: &Scope<'_>, operation: &str, label: &str, place: &Place, r
     })
 }
 
+/// Records a request that the broker is about to send, with the names of the credentials in it. A query may be secret.
+pub fn request(scope: &Scope<'_>, server: &str, method: &str, path: &str, credentials: &[&str]) -> Result<()> {
+    scope.audit("request", || json!({"server": server, "method": method, "path": path, "credentials": credentials}))
+}
+
 /// Records what a command was refused, and its `status`. It has run, so a failure here only warns.
 pub fn outcome(scope: &Scope<'_>, label: &str, outcome: &Outcome, status: &str) {
     let denials = outcome.denials.iter().try_for_each(|denial| scope.audit("denial", || json!(denial)));

@@ -77,6 +77,7 @@ pub fn confinement(scope: &Scope<'_>, given: &Marked<Sandbox>) -> Result<Option<
         control_files: services.map(|services| services.control_files.all(&services.project)).unwrap_or_default(),
         writes_nothing: false,
         is_learning: false,
+        broker: None,
         ceilings: binding.iter().map(|policy| policy.ceiling.clone()).collect(),
         protected: if is_remote { Vec::new() } else { protected(scope) },
         max_abi: std::env::var("WASMCMD_MAX_LANDLOCK_ABI").ok().and_then(|abi| abi.parse().ok()),
@@ -132,6 +133,10 @@ pub fn add_grants(recorded: &mut Value, successor: &Value, is_remote: bool) {
     }
     let mut added = successor[Running::SANDBOX].clone();
     added.take(Sandbox::LIMITS);
+    // The old thing is where its own bindings say.
+    let mut bindings = added.take(Sandbox::INJECT);
+    widened[Sandbox::INJECT].entries().for_each(|(name, _)| _ = bindings.take(name));
+    added.set(Sandbox::INJECT, bindings);
     // What the successor holds back comes with its grants, and not without them.
     let lists = [Sandbox::READ, Sandbox::WRITE, Sandbox::NETWORK, Sandbox::SOCKETS, Sandbox::ENV];
     if lists.iter().all(|key| added[key].is_null()) {

@@ -7,6 +7,7 @@ pub mod credentials;
 pub mod defaults;
 pub mod grants;
 pub mod host_keys;
+pub mod injection;
 pub mod naming;
 pub mod options;
 pub mod secret_outputs;
@@ -84,7 +85,7 @@ impl<'a> Scope<'a> {
     }
 
     /// The same call, for a `read` that is expected to find nothing, and whose complaints would only confuse.
-    pub(super) fn with_quiet_log(&self) -> Self {
+    pub fn with_quiet_log(&self) -> Self {
         Scope { log: self.log.quiet(), ..self.clone() }
     }
 

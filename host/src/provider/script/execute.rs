@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 use wasmcmd_sandbox::grants::Confinement;
 use wasmcmd_sandbox::protocol::{LearnedGrant, Outcome, Request, Status};
@@ -22,7 +23,7 @@ use crate::provider::record::missing::MissingValue;
 use crate::provider::scope::Scope;
 use crate::provider::scope::attempt::{Stopped, retrying, within_limits};
 use crate::provider::scope::secret_outputs::ExpectedSecrets;
-use crate::provider::scope::{audit, grants, secret_outputs, secrets};
+use crate::provider::scope::{audit, grants, injection, secret_outputs, secrets};
 use crate::support::background::lock;
 
 /// What a command that succeeded left. Each part is marked secret if it holds one.
@@ -300,16 +301,32 @@ async fn supervise(
     label: &str,
     given: &CommandInputs,
     place: &Place,
-    job: Job,
+    mut job: Job,
     secrets: &Secrets,
     sink: &mut impl Sink,
 ) -> (Result<Outcome>, Option<Stopped>) {
+    let stdin = if let Stdin::Text(text) = &job.stdin { Some(text.as_str()) } else { None };
+    let broker = match injection::prepare(scope, given.running.sandbox.expose(), &mut job.request, stdin) {
+        Ok(broker) => broker.map(Box::new),
+        Err(error) => return (Err(error), None),
+    };
     let resource = &scope.subject.name;
     let request = &job.request;
     tracing::debug!(resource, label, confined = request.confinement.is_some(), "command starts");
     tracing::trace!(resource, label, argv = request.argv.join(" "));
     let stop = CancellationToken::new();
-    let running = scope.services.executor.run(place, job, sink, &stop, &scope.log);
+    let running = async {
+        let running = scope.services.executor.run(place, job, sink, &stop, &scope.log);
+        let Some(broker) = &broker else { return running.await };
+        let note =
+            |server: &str, method: &str, path: &str, used: &[&str]| audit::request(scope, server, method, path, used);
+        let mut outcome = tokio::select! {
+            outcome = running => outcome?,
+            never = broker.serve(&note).boxed() => match never {},
+        };
+        outcome.denials.extend(broker.take_denials());
+        Ok(outcome)
+    };
     let (mut outcome, stopped) = within_limits(scope, &given.running.attempts, &stop, running).await;
     if let Ok(outcome) = &mut outcome {
         for denial in &mut outcome.denials {

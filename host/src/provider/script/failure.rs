@@ -44,6 +44,7 @@ pub fn describe_denial(denial: &Denial, grant: &[Value]) -> String {
     let Denial { action, grant: key, guessed, value } = denial;
     match key.as_str() {
         Denial::OWN_FILE => return format!("The sandbox refused: {action}, since no command may change the state"),
+        Denial::NOT_SENT => return format!("The sandbox refused: {action}. {value}"),
         _ if denial.can_be_granted() => {}
         _ => return format!("The sandbox refused: {action}, since `sandbox.{key}` holds back {value}"),
     }

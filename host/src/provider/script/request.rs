@@ -8,10 +8,10 @@ use super::invocation::{CommandInputs, Invocation, WrittenId};
 use super::shebang;
 use crate::decide::Verdict;
 use crate::exec::{Job, Stdin};
-use crate::inputs::{RemoteAccess, Running, Streams};
+use crate::inputs::{RemoteAccess, Running, Sandbox, Streams};
 use crate::model::schema::inputs_of;
 use crate::model::schema::units::{fits_in_variable, show_size};
-use crate::model::{Mistake, Secrecy};
+use crate::model::{Mistake, Path, Secrecy};
 use crate::provider::record::Record;
 use crate::provider::scope::Scope;
 
@@ -110,6 +110,9 @@ fn old_json(scope: &Scope<'_>, old: &Record) -> serde_json::Value {
     // The login to a host is no business of what runs on it, and nor are credentials that have been replaced.
     inputs.take(RemoteAccess::CONNECTION);
     inputs.take(Running::CREDENTIALS);
+    for (name, _) in scope.settings(&old.inputs)[Running::SANDBOX][Sandbox::INJECT].entries() {
+        inputs.edit_at(Path::of(Running::ENVIRONMENT).segments(), &mut |variables| _ = variables.take(name));
+    }
     let outputs = old.declared_outputs(scope.schema);
     json!({"inputs": inputs.to_json(Secrecy::Reveal), "outputs": outputs.to_json(Secrecy::Reveal)})
 }

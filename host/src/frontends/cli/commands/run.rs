@@ -12,7 +12,7 @@ use crate::frontends::cli::arguments::RunArgs;
 use crate::frontends::cli::console;
 use crate::frontends::cli::interrupt::interruptible;
 use crate::frontends::cli::learn;
-use crate::inputs::{CommandLimits, Running, Sandbox, Shell};
+use crate::inputs::{Binding, CommandLimits, Running, Sandbox, Shell};
 use crate::kinds;
 use crate::model::{Error, Result, Role, Value, error, list_mistakes};
 use crate::output::print::{self, Outlet};
@@ -73,7 +73,7 @@ fn inputs_from_flags(args: &RunArgs) -> Value {
         (CommandLimits::CPU_SECONDS, text(&args.cpu_seconds)),
         (CommandLimits::FILE_SIZE, text(&args.file_size)),
     ]);
-    let sandbox = Value::from_iter([
+    let mut sandbox = Value::from_iter([
         (Sandbox::READ, list(&args.read)),
         (Sandbox::WRITE, list(&args.write)),
         (Sandbox::NETWORK, list(&args.network)),
@@ -83,6 +83,14 @@ fn inputs_from_flags(args: &RunArgs) -> Value {
         (Sandbox::ENV, list(&args.env)),
         (Sandbox::LIMITS, limits),
     ]);
+    for (name, server) in &args.inject {
+        let servers =
+            args.inject.iter().filter(|(other, _)| other == name).map(|(_, server)| Value::from(server.as_str()));
+        let binding = Value::from_iter([(name, Value::from_iter([(Binding::TO, servers.collect())]))]);
+        let [name, server] = [name, server].map(|text| list(std::slice::from_ref(text)));
+        let implied = [(Sandbox::INJECT, binding), (Sandbox::ENV, name), (Sandbox::NETWORK, server)];
+        Sandbox::merge(&mut sandbox, &Value::from_iter(implied));
+    }
     Value::from_iter([(Running::SANDBOX, sandbox), (Shell::DIR, text(&args.dir))])
 }
 

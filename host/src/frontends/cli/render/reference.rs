@@ -56,7 +56,7 @@ fn table<'a>(heading: &str, token: &str, fields: &'a [Field], objects: &mut Vec<
 
 fn type_name<'a>(ty: &'a Type, objects: &mut Vec<&'a Object>) -> String {
     match ty {
-        Type::Text | Type::Word => "text".into(),
+        Type::Text | Type::Word | Type::Matching(..) => "text".into(),
         Type::Bool => "boolean".into(),
         Type::Integer(..) | Type::WholeNumber => "integer".into(),
         Type::Number => "number".into(),

@@ -4,7 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use heck::{ToShoutySnakeCase, ToUpperCamelCase};
 
+use regex::Regex;
+
 use super::FieldManifest;
+use super::template::server_of_url;
 use crate::config::yaml::{Document, Node};
 use crate::inputs::Action;
 use crate::model::value::{Path, Segment, Value};
@@ -16,6 +19,8 @@ pub struct TypedField {
     pub field: Field,
     pub on_change: Option<Action>,
     pub is_stable: bool,
+    /// Its `type`, as it was written.
+    pub type_name: String,
     /// Its `compare`, as it was written.
     pub compare: Value,
     /// An object's fields, or the one that each item of a list or a map is.
@@ -64,6 +69,10 @@ pub fn fill_defaults(fields: &[TypedField], values: &mut Value) -> Vec<String> {
 }
 
 impl TypedField {
+    pub fn is_json(&self) -> bool {
+        self.type_name == "json"
+    }
+
     pub fn is_object(&self) -> bool {
         self.field.ty.as_object().is_some()
     }
@@ -153,11 +162,13 @@ impl FieldReader<'_> {
             (declared.required, declared.secret, declared.unordered);
         // Configuration that replaces nothing may change freely, as a credential does.
         field.is.bookkeeping = purpose == Purpose::Config && !declared.on_change.is_some_and(Action::replaces);
-        (field.is.package_defined, field.is.keeps_empty) = (true, !declared.default.is_null());
+        (field.is.package_defined, field.is.keeps_empty) =
+            (true, !declared.default.is_null() || declared.r#type == "json");
         let mut typed = TypedField {
             field,
             on_change: declared.on_change,
             is_stable: declared.stable,
+            type_name: declared.r#type.clone(),
             compare: declared.compare.clone(),
             inner,
         };
@@ -198,7 +209,18 @@ impl FieldReader<'_> {
         purpose: Purpose,
     ) -> Result<(Type, Vec<TypedField>)> {
         let ty = match declared.r#type.as_str() {
+            "string" if let Some(pattern) = &declared.pattern => {
+                let unusable = |cause| {
+                    self.document
+                        .error(&at.key(FieldManifest::PATTERN), format!("this is no regular expression: {cause}"))
+                };
+                let whole =
+                    Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$"))).map_err(unusable)?;
+                Type::Matching(whole.into(), pattern.clone())
+            }
             "string" => Type::Word,
+            "url" => Type::Word.checked(|value| server_of_url(value.as_str().unwrap_or_default()).map(drop)),
+            "json" => Type::Any,
             "integer" => Type::WholeNumber,
             "number" => Type::Number,
             "boolean" => Type::Bool,
@@ -254,6 +276,11 @@ fn misplaced_key(field: &FieldManifest, purpose: Purpose) -> Option<(&'static st
             "an object needs this. For any keys, use `type: map`",
         ),
         (!is_object && !field.fields.is_null(), FieldManifest::FIELDS, "only an object has this. Correct `type`"),
+        (
+            field.pattern.is_some() && (ty != "string" || has_choices),
+            FieldManifest::PATTERN,
+            "only a string with no `enum` has this",
+        ),
         (field.unordered && ty != "list", FieldManifest::UNORDERED, "only a list has this. Remove it"),
         (
             has_choices && !matches!(ty, "string" | "integer" | "number"),

@@ -4,16 +4,17 @@ pub mod fields;
 pub mod permissions;
 pub mod template;
 pub mod types;
+pub mod variables;
 
 use std::sync::{Arc, LazyLock};
 
 use serde_json::{Value as Json, json};
 
-use crate::inputs::{Action, Attempts, CompareMode, Comparing, DeciderInput, Globs, NamedUpdates, Sandbox};
+use crate::inputs::{Action, Attempts, Binding, CompareMode, Comparing, DeciderInput, Globs, NamedUpdates, Sandbox};
 use crate::model::Value;
 use crate::model::schema::{Declared, Field, Input, Marked, Object, Type, json_schema};
 
-const TYPE_NAMES: [&str; 7] = ["string", "integer", "number", "boolean", "list", "map", "object"];
+const TYPE_NAMES: [&str; 9] = ["string", "integer", "number", "boolean", "list", "map", "object", "json", "url"];
 
 /// A package: its name, its configuration, what it may touch, and its resources and functions.
 #[derive(Declared)]
@@ -81,8 +82,8 @@ pub struct ResourceManifest {
     /// What a function has too.
     #[field(flatten)]
     pub common: CommonManifest,
-    /// The input or output that names the thing. Without it an id is generated.
-    pub id: Option<String>,
+    /// The input or output that names the thing, or a list of several. Without it an id is generated.
+    pub id: Value,
     /// The script that makes the thing.
     #[field(required)]
     pub create: Marked<String>,
@@ -139,6 +140,8 @@ pub struct FieldManifest {
     /// The only values that it may have.
     #[field(ty = Type::Any.list())]
     pub r#enum: Value,
+    /// For a string, a regular expression that all of it must match.
+    pub pattern: Option<String>,
     /// For a list or a map, the field that each item is.
     pub items: Value,
     /// For an object, its fields.
@@ -167,8 +170,15 @@ fn fields_type() -> Type {
 /// A `sandbox` whose hosts are checked only once they have been filled in.
 fn grants_type() -> Type {
     static OBJECT: LazyLock<Arc<Object>> = LazyLock::new(|| {
-        let loosen = |field: Field| if field.name == Sandbox::NETWORK { field.ty(Type::Word.list()) } else { field };
-        Object { fields: Sandbox::fields().into_iter().map(loosen).collect(), ..(**Sandbox::object()).clone() }.into()
+        let loosened = |object: &Object, loosen: &dyn Fn(Field) -> Field| {
+            Arc::new(Object { fields: object.fields.iter().cloned().map(loosen).collect(), ..object.clone() })
+        };
+        let binding = loosened(Binding::object(), &|field| field.ty(Type::Word.list()));
+        loosened(Sandbox::object(), &|field| match field.name.as_str() {
+            Sandbox::NETWORK => field.ty(Type::Word.list()),
+            Sandbox::INJECT => field.ty(Type::Object(binding.clone()).map()),
+            _ => field,
+        })
     });
     Type::Object(OBJECT.clone())
 }

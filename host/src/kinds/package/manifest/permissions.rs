@@ -6,8 +6,9 @@ use std::sync::Arc;
 use super::fields::{self, TypedField};
 use super::template::{Template, spell};
 use super::types::PackageType;
+use super::variables::variable_name;
 use super::{CommonManifest, ResourceManifest};
-use crate::inputs::{DeciderInput, Sandbox};
+use crate::inputs::{Binding, DeciderInput, Sandbox};
 use crate::model::{Declared, Value};
 
 /// A line for each thing that the package's `sandbox`, or one of its `types`, asks for.
@@ -20,6 +21,9 @@ pub fn requested_permissions(sandbox: &Value, config: &[TypedField], types: &[Ar
             if !Sandbox::from_value(sandbox).enabled {
                 requested_permissions.insert(format!("run unconfined{place}, with all that its user may do"));
             }
+            for (name, binding) in sandbox[Sandbox::INJECT].entries() {
+                requested_permissions.insert(Binding::describe(name, binding, |item| show(&spell(item))));
+            }
             for (key, items) in sandbox.entries() {
                 let verb = match key.as_str() {
                     Sandbox::READ | Sandbox::WRITE => key,
@@ -28,6 +32,13 @@ pub fn requested_permissions(sandbox: &Value, config: &[TypedField], types: &[Ar
                     _ => continue,
                 };
                 requested_permissions.extend(items.texts().map(|text| format!("{verb} {}{place}", show(text))));
+            }
+        }
+        let grants = [sandbox, &ty.declared[CommonManifest::SANDBOX]];
+        for each in config.iter().filter(|each| each.field.holds_secret()) {
+            let name = variable_name("CONFIG", &each.field.name);
+            if grants.iter().all(|sandbox| sandbox[Sandbox::INJECT][&name].is_null()) {
+                requested_permissions.insert(format!("hold {name}, and so send it wherever it may connect or write"));
             }
         }
         requested_permissions.extend(ty.is_remote.then(|| "run commands over SSH".into()));

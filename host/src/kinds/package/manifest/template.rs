@@ -7,6 +7,7 @@ use std::fmt;
 
 use wasmcmd_sandbox::grants::network::Destination;
 
+use crate::inputs::RequestRule;
 use crate::model::{Secrecy, Value};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -17,6 +18,8 @@ pub enum Slot {
     Path,
     /// A pattern of files.
     Glob,
+    /// A rule of `requests`.
+    Request,
 }
 
 /// One `${...}`.
@@ -82,31 +85,49 @@ impl<'a> Template<'a> {
             return Ok(Value::Null);
         }
         let is_whole = self.parts.len() == 1 && self.parts[0].0.is_empty() && self.end.is_empty();
+        let text_of = |placeholder| {
+            let text = spell(value_of(placeholder));
+            if slot == Slot::Network && is_whole { server_of_url(&text).unwrap_or(text) } else { text }
+        };
         let refuse = |placeholder, why: &str| Misfit {
             placeholder,
             reason: format!("this goes into the package's `{}`, so {why}", self.text),
         };
         for placeholder in self.placeholders().filter(|placeholder| !value_of(*placeholder).is_unknown()) {
-            if let Some(why) = objection(slot, &spell(value_of(placeholder)), is_whole) {
+            if let Some(why) = objection(slot, &text_of(placeholder), is_whole) {
                 return Err(refuse(placeholder, why));
             }
         }
         if values().any(Value::is_unknown) {
             return Ok(Value::Unknown);
         }
-        let filled = self.with(|placeholder| match spell(value_of(placeholder)) {
+        let filled = self.with(|placeholder| match text_of(placeholder) {
             address if slot == Slot::Network && address.parse::<std::net::Ipv6Addr>().is_ok() => format!("[{address}]"),
             text => text,
         });
         let climbs = |path: &str| path.split('/').filter(|part| *part == "..").count();
         let why = match slot {
             Slot::Network if filled.parse::<Destination>().is_err() => "that must come out as one host and port",
+            Slot::Request if RequestRule::parse(&filled).is_err() => "that must come out as a method and a path",
             // Two harmless pieces can make a `..` between them.
             Slot::Path | Slot::Glob if climbs(&filled) > climbs(self.text) => "it can't make a `..` there",
             _ => return Ok(filled.into()),
         };
         self.placeholders().next().map_or(Ok(filled.into()), |first| Err(refuse(first, why)))
     }
+}
+
+/// The host and the port of a field of the type `url`.
+pub fn server_of_url(text: &str) -> Result<String, String> {
+    let wrong = || "expected a URL such as https://example.com/api".to_string();
+    let url = url::Url::parse(text).map_err(|_| wrong())?;
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err("a URL is shown in clear, so it can't hold a login".into());
+    }
+    // A parser of URLs forgives what a script's tools would read in another way.
+    let is_plain = text.contains("://") && !text.contains(|each: char| each.is_whitespace() || each == '\\');
+    let server = url.host_str().zip(url.port_or_known_default()).filter(|_| is_plain).ok_or_else(wrong)?;
+    Ok(format!("{}:{}", server.0, server.1))
 }
 
 /// A single value, as scripts and grants get it.
@@ -125,6 +146,7 @@ fn objection(slot: Slot, value: &str, is_whole: bool) -> Option<&'static str> {
             Some("it must be a host or a port")
         }
         Slot::Network => None,
+        Slot::Request => value.contains('/').then_some("it can't hold a `/`"),
         _ if value.split('/').any(|part| part == "..") => Some("it can't hold `..`"),
         Slot::Glob if value.contains(['?', '[', ']', '{', '}', '\\']) || value.starts_with('!') => {
             Some("it can't hold a wildcard")

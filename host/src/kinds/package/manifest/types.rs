@@ -1,10 +1,12 @@
 //! Reads a manifest's resources and functions, and finds the mistakes that a declaration can't.
 
+use wasmcmd_sandbox::grants::network::Destination;
+
 use super::fields::{self, FieldReader, Purpose, TypedField};
 use super::template::{Slot, Template};
 use super::{CommonManifest, FunctionManifest, ResourceManifest};
 use crate::config::yaml::{Document, Node};
-use crate::inputs::{Action, Comparing, DeciderInput, Observations, RemoteAccess, Sandbox};
+use crate::inputs::{Action, Binding, Comparing, DeciderInput, Observations, RemoteAccess, RequestRule, Sandbox};
 use crate::kinds::Watching;
 use crate::model::{Declared, Field, Path, Result, Role, Schema, Type, Value, suggest};
 use crate::provider::{Comparison, GENERATED_ID};
@@ -24,11 +26,12 @@ pub struct PackageType {
     pub is_remote: bool,
 }
 
-/// The slot of the items of a key under `sandbox`, if they may have placeholders.
+/// The slot of the items of a key under `sandbox`, or of a binding, if they may have placeholders.
 pub fn slot_of(grant: &str) -> Option<Slot> {
     match grant {
-        Sandbox::NETWORK => Some(Slot::Network),
-        Sandbox::ENV => None,
+        Sandbox::NETWORK | Binding::TO => Some(Slot::Network),
+        Binding::REQUESTS => Some(Slot::Request),
+        Sandbox::ENV | Binding::HEADERS => None,
         _ => Some(Slot::Path),
     }
 }
@@ -99,9 +102,14 @@ impl PackageType {
         self.schema.inputs.name()
     }
 
-    /// The input or output that names the thing, unless an id is generated.
-    pub fn id(&self) -> Option<&str> {
-        self.declared[ResourceManifest::ID].as_str()
+    /// The inputs and the output that name the thing. None do if an id is generated.
+    pub fn id_keys(&self) -> Vec<&str> {
+        let id = &self.declared[ResourceManifest::ID];
+        id.as_str().into_iter().chain(id.texts()).collect()
+    }
+
+    pub fn is_in_id(&self, key: &str) -> bool {
+        self.id_keys().contains(&key)
     }
 
     pub fn watches(&self) -> bool {
@@ -120,7 +128,12 @@ impl PackageType {
         let grants = declared[CommonManifest::SANDBOX]
             .entries()
             .map(|(key, items)| (Path::of(CommonManifest::SANDBOX).key(key), slot_of(key), items));
-        let lists = grants.chain(WATCH_KEYS.map(|key| (Path::of(key), Some(Slot::Glob), &declared[key])));
+        let bindings = declared[CommonManifest::SANDBOX][Sandbox::INJECT].entries().flat_map(|(name, binding)| {
+            let at = Path::of(CommonManifest::SANDBOX).key(Sandbox::INJECT).key(name);
+            binding.entries().map(move |(key, items)| (at.key(key), slot_of(key), items))
+        });
+        let lists =
+            grants.chain(bindings).chain(WATCH_KEYS.map(|key| (Path::of(key), Some(Slot::Glob), &declared[key])));
         let items = lists.flat_map(|(at, slot, items)| {
             items.texts().zip(0..).map(move |(text, index)| (at.index(index), slot, text))
         });
@@ -150,7 +163,18 @@ impl PackageType {
     }
 
     fn check_id(&self, document: &Document, at: &Path) -> Result<()> {
-        let Some(id) = self.id() else { return Ok(()) };
+        let keys = self.id_keys();
+        let given = &self.declared[ResourceManifest::ID];
+        let at = at.key(ResourceManifest::ID);
+        if !given.is_null() && keys.len() != given.items().len().max(1) {
+            return Err(document.error(&at, "name a field, or list several, as in [team, user]"));
+        } else if keys.iter().filter(|key| fields::find(&self.outputs, key).is_some()).count() > 1 {
+            return Err(document.error(&at, "only one part of an id can be an output"));
+        }
+        keys.iter().try_for_each(|id| self.check_id_part(id).map_err(|reason| document.error(&at, reason)))
+    }
+
+    fn check_id_part(&self, id: &str) -> Result<(), String> {
         let mut own = self.inputs.iter().chain(&self.outputs).map(|each| &each.field);
         let reason = match own.clone().find(|field| field.name == id) {
             None => format!(
@@ -168,7 +192,7 @@ impl PackageType {
             }
             Some(_) => return Ok(()),
         };
-        Err(document.error(&at.key(ResourceManifest::ID), reason))
+        Err(reason)
     }
 
     /// Refuses an `update` that nothing could carry out, and a rule that names no input.
@@ -241,7 +265,9 @@ pub fn check_templates(
             };
             match known.iter().find(|field| field.name == placeholder.name) {
                 _ if slot.is_none() => {
-                    return Err("a value can't choose which variables are passed. Name them here".to_string());
+                    return Err(
+                        "a value can't choose which variables are passed, or a header. Name them here".to_string()
+                    );
                 }
                 None => {
                     return Err(format!(
@@ -258,8 +284,11 @@ pub fn check_templates(
                 Some(_) => {}
             }
         }
-        let is_literal_host = slot == Some(Slot::Network) && template.placeholders().next().is_none();
-        if is_literal_host { text.parse::<wasmcmd_sandbox::grants::network::Destination>().map(drop) } else { Ok(()) }
+        match slot {
+            Some(Slot::Network) if template.placeholders().next().is_none() => text.parse::<Destination>().map(drop),
+            Some(Slot::Request) => RequestRule::parse(text).map(drop),
+            _ => Ok(()),
+        }
     };
     PackageType::templates(declared)
         .try_for_each(|(path, slot, text)| check(slot, text).map_err(|reason| document.error(&at.join(&path), reason)))

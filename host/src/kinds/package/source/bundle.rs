@@ -12,6 +12,7 @@ use crate::exec::PackageFile;
 use crate::inputs::DeciderInput;
 use crate::kinds::FileFilter;
 use crate::kinds::package::manifest::{Manifest, ResourceManifest};
+use crate::model::Error;
 use crate::model::{Completeness, Context, Declared, Input, Result, Value, bail, conform, error, value};
 pub use crate::provider::MANIFEST;
 use crate::support::folder::{Folder, MAX_FOLDER_DEPTH};
@@ -27,6 +28,8 @@ pub struct Bundle {
     pub files: BTreeMap<String, PackageFile>,
     /// The plugins that its deciders name.
     pub plugins: BTreeMap<String, PackageFile>,
+    /// The error for a plugin that isn't there. The types that don't need it can be used all the same.
+    pub incomplete: Option<Error>,
 }
 
 /// Parses and checks a manifest, as far as its declaration goes. Errors name it as the one in `place`.
@@ -131,7 +134,8 @@ impl Bundle {
         };
         let mut room = MAX_FILES_LEN.checked_sub(manifest.bytes.len()).ok_or_else(|| too_large(MANIFEST))?;
         let (document, declared) = read_manifest(place, &manifest.bytes)?;
-        let mut bundle = Bundle { files: [(MANIFEST.into(), manifest)].into(), plugins: BTreeMap::new() };
+        let mut bundle =
+            Bundle { files: [(MANIFEST.into(), manifest)].into(), plugins: BTreeMap::new(), incomplete: None };
 
         let filter = Manifest::from_value(&declared).files.known().map(FileFilter::new).transpose()?;
         for (name, at) in own_plugins(&declared) {
@@ -146,7 +150,12 @@ impl Bundle {
             } else {
                 Err(io::ErrorKind::NotFound.into())
             };
-            bundle.plugins.insert(name.into(), plugin.map_err(missing)?);
+            match plugin {
+                Err(cause) if cause.kind() == io::ErrorKind::NotFound && archive::stays_inside(name) => {
+                    bundle.incomplete.get_or_insert(missing(cause));
+                }
+                plugin => _ = bundle.plugins.insert(name.into(), plugin.map_err(missing)?),
+            }
         }
         if bundle.plugins.values().map(|plugin| plugin.bytes.len() as u64).sum::<u64>()
             > MAX_ARCHIVE_LEN - MAX_FILES_LEN as u64
@@ -166,7 +175,9 @@ impl Bundle {
         Ok(bundle)
     }
 
+    /// Fails if a plugin is missing.
     pub fn pack(&self) -> Result<Vec<u8>> {
+        self.incomplete.clone().map_or(Ok(()), Err)?;
         archive::pack(
             &self.files.iter().chain(&self.plugins).map(|(name, file)| (name.clone(), file.clone())).collect(),
         )

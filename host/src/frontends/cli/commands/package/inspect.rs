@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 
 use crate::frontends::cli::console::{BOLD, DIM, say};
 use crate::kinds::package::{Definition, Origin, Package, PackageType, TypedField};
-use crate::model::{Context, Result, Role, Secrecy, Type};
+use crate::model::{Context, Result, Role, Secrecy, Type, bail};
 use crate::output::print;
 use crate::plugin;
 
@@ -12,6 +12,7 @@ pub fn run(source: &str, as_json: bool) -> Result<()> {
     let origin = Origin::new(source, None);
     let (bundle, digest) = origin.inspect(&std::env::current_dir()?)?;
     let package = Package::load(Definition::of(&bundle, origin))?;
+    check_for_pulumi(&package)?;
     for (name, file) in &bundle.plugins {
         plugin::describe(&file.bytes).and_then(|found| found.loads).context(|| format!("the plugin {name}"))?;
     }
@@ -34,16 +35,28 @@ pub fn run(source: &str, as_json: bool) -> Result<()> {
     }
     say!("{BOLD}{} {}{BOLD:#}  {}\nsha256: {digest}", package.name, package.version, package.description);
     if !package.own_config.is_empty() {
-        say!("\n{BOLD}configuration{BOLD:#}{}", list("", &package.own_config, None));
+        say!("\n{BOLD}configuration{BOLD:#}{}", list("", &package.own_config, &[]));
     }
     for ty in &package.types {
-        let inputs = list("", &ty.inputs, ty.id());
-        let outputs = list("output ", &ty.outputs, ty.id());
+        let inputs = list("", &ty.inputs, &ty.id_keys());
+        let outputs = list("output ", &ty.outputs, &ty.id_keys());
         say!("\n{BOLD}{}{BOLD:#}  {}{inputs}{outputs}", ty.schema.token(), ty.schema.inputs.doc);
     }
     package.definition.plugins.iter().for_each(|(name, digest)| say!("\nplugin {name}, with the digest {digest}"));
     say!("\n{}", package.describe_permissions(None).unwrap_or_default());
     Ok(())
+}
+
+/// Refuses the names that only Pulumi's SDKs can't have.
+fn check_for_pulumi(package: &Package) -> Result<()> {
+    if package.name == "input" {
+        bail!("name: Pulumi can't generate an SDK for a package called `input`. Rename it");
+    }
+    let fields = package.types.iter().flat_map(|ty| ty.inputs.iter().chain(&ty.outputs)).chain(&package.own_config);
+    match fields.into_iter().find(|each| each.any(&|inner| inner.field.name == "pulumi")) {
+        Some(each) => bail!("{}: Pulumi reserves the name `pulumi`, at any depth. Rename that field", each.field.name),
+        None => Ok(()),
+    }
 }
 
 fn type_name(ty: &Type) -> String {
@@ -63,19 +76,22 @@ fn type_name(ty: &Type) -> String {
                 .collect::<Vec<_>>()
                 .join(", ")
         ),
+        Type::Any => "json".into(),
+        _ if matches!(ty, Type::Checked(..)) => "url".into(),
         _ => "string".into(),
     }
 }
 
-/// A line for each field. `id` is the one that names the thing.
-fn list(prefix: &str, fields: &[TypedField], id: Option<&str>) -> String {
+/// A line for each field. `id` are those that name the thing.
+fn list(prefix: &str, fields: &[TypedField], id: &[&str]) -> String {
     let line = |TypedField { field, on_change, is_stable, .. }: &TypedField| {
         let notes = [
             Some(type_name(&field.ty)),
             field.is.required.then(|| "required".into()),
             field.is.secret.then(|| "secret".into()),
             field.default.as_ref().map(|default| format!("by default {}", default.to_json(Secrecy::Hide))),
-            (id == Some(&field.name)).then(|| "the id".into()),
+            id.contains(&&*field.name)
+                .then(|| if id.len() == 1 { "the id".into() } else { format!("in the id {}", id.join("/")) }),
             is_stable.then(|| "stable".into()),
             on_change.map(|action| format!("on a change: {action}")),
         ];
@@ -100,5 +116,8 @@ fn fields_json(fields: &[TypedField]) -> Json {
 }
 
 fn type_json(ty: &PackageType) -> (&str, Json) {
-    (ty.name(), json!({"inputs": fields_json(&ty.inputs), "outputs": fields_json(&ty.outputs), "id": ty.id()}))
+    (
+        ty.name(),
+        json!({"inputs": fields_json(&ty.inputs), "outputs": fields_json(&ty.outputs), "id": ty.declared["id"].to_json(Secrecy::Hide)}),
+    )
 }

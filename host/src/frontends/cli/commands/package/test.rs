@@ -17,7 +17,7 @@ use crate::config::yaml::Document;
 use crate::decide::Action;
 use crate::engine::applier::Deployment;
 use crate::engine::events::{Event, Observer};
-use crate::engine::file::{FileResource, ResourceFile};
+use crate::engine::file::{FileResource, ResourceFile, references};
 use crate::engine::options::RunOptions;
 use crate::engine::planner::Planner;
 use crate::engine::state::State;
@@ -153,8 +153,10 @@ impl PackageTest<'_> {
             }
         }
         let Some(record) = self.readable_record(script) else { return Some(()) };
+        // Later examples need the thing, and not its import.
         let imported = self.expect_same_import(script, &record).await;
-        self.report(script, "import", imported)
+        self.report(script, "import", imported);
+        Some(())
     }
 
     fn report<T>(&mut self, script: &Script, step: &str, outcome: Result<T>) -> Option<T> {
@@ -203,13 +205,17 @@ impl PackageTest<'_> {
     async fn deploy(&mut self, script: &Script, stage: &CaseStage, given: &Value) -> Result<Action> {
         self.write_files(stage)?;
         self.resources.retain(|each| each.name != script.key);
+        let inputs_at = stage.at.key("properties");
+        let mut inputs = given.clone();
+        let references =
+            references::take(&mut inputs).map_err(|mistake| self.document.blame_all(&inputs_at, &[mistake]))?;
         self.resources.push(FileResource {
             name: script.key.clone(),
             ty: script.ty.clone(),
             at: stage.at.clone(),
-            inputs_at: stage.at.key("properties"),
-            inputs: given.clone(),
-            references: Vec::new(),
+            inputs_at,
+            inputs,
+            references,
             options: Default::default(),
         });
         self.engine.options.targets = [script.key.clone()].into();
@@ -239,6 +245,10 @@ impl PackageTest<'_> {
     }
 
     async fn expect_no_drift(&self, script: &Script, record: &Record) -> Result<()> {
+        let mut record = record.clone();
+        // A deployment goes on with a server's own spelling, and an author should hear of it.
+        record.private.respelled.clear();
+        let record = &record;
         let fresh = self.read(script, record).await?.ok_or_else(|| error!("`read` says that the thing is gone"))?;
         expect_no_difference(script, record, &fresh)
     }
@@ -258,9 +268,26 @@ impl PackageTest<'_> {
         let imported = self.engine.on(&script.key, &script.ty, import).await?;
         let inputs = imported.ok_or_else(|| error!("with only its id, `read` says that the thing is gone"))?.inputs;
         let mut found = record.clone();
-        let compared = inputs.entries().filter(|(key, _)| !record.inputs[key].is_null());
-        compared.for_each(|(key, value)| found.inputs.set(key, value.clone()));
+        let comparison = &script.ty.traits.comparison;
+        let differs = |(key, real): &(&String, &Value)| {
+            let own = &record.inputs[key];
+            !own.is_null() && !comparison.has_no_drift(&value::Path::of(key), own, &as_far_as_given(own, real))
+        };
+        inputs.entries().filter(differs).for_each(|(key, value)| found.inputs.set(key, value.clone()));
         expect_no_difference(script, record, &found)
+    }
+}
+
+/// `real`, without what lies in a map where `given` has nothing: an import also finds what was left to the thing.
+fn as_far_as_given(given: &Value, real: &Value) -> Value {
+    match real.plain() {
+        Value::Map(_) if given.as_map().is_some() => {
+            given.entries().map(|(key, inner)| (key, as_far_as_given(inner, &real[key]))).collect()
+        }
+        Value::List(items) if items.len() == given.items().len() => {
+            given.items().iter().zip(items).map(|(given, real)| as_far_as_given(given, real)).collect()
+        }
+        _ => real.clone(),
     }
 }
 
@@ -294,5 +321,8 @@ fn expect_outputs(script: &Script, stage: &CaseStage, record: &Record) -> Result
 fn expect_no_difference(script: &Script, recorded: &Record, found: &Record) -> Result<()> {
     let Some(change) = found.drifted_inputs(&script.ty.schema, recorded).into_iter().next() else { return Ok(()) };
     let [given, read] = [change.before, change.after].map(|side| show(&side.unwrap_or_default()));
-    bail!("`read` says that {} is {read}, and it was given as {given}", change.path)
+    bail!(
+        "`read` says that {} is {read}, and it was given as {given}. If that is the same, give the field a `compare`. If `read` can't tell, leave it out",
+        change.path
+    )
 }

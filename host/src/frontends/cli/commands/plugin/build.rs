@@ -11,8 +11,10 @@ use wasi_preview1_component_adapter_provider::{
 use wasmcmd_sandbox::paths;
 
 use super::project;
+use crate::fetch::cache;
 use crate::frontends::cli::arguments::Language;
 use crate::frontends::cli::console::say;
+use crate::model::digest::sha256;
 use crate::model::schema::units::show_size;
 use crate::model::{Context, Result, bail, error};
 
@@ -26,7 +28,7 @@ pub fn build(dir: &Path, output: &Path) -> Result<()> {
     let built = scratch.path().join("plugin.wasm");
     let component = match language {
         Language::Rust => std::fs::read(rust(dir)?)?,
-        Language::Typescript => typescript(dir, scratch.path(), &built).and_then(|()| Ok(std::fs::read(&built)?))?,
+        Language::Typescript => typescript(dir, scratch.path(), &built)?,
         Language::Python => python(dir, &built).and_then(|()| Ok(std::fs::read(&built)?))?,
         Language::Go => go(dir, &built).and_then(|()| componentize(&built))?,
         Language::C => c(dir, &built).and_then(|()| componentize(&built))?,
@@ -71,7 +73,7 @@ fn rust(dir: &Path) -> Result<PathBuf> {
     built.ok_or_else(|| error!("cargo built no component; its messages are above. The crate's type must be `cdylib`"))
 }
 
-fn typescript(dir: &Path, scratch: &Path, built: &Path) -> Result<()> {
+fn typescript(dir: &Path, scratch: &Path, built: &Path) -> Result<Vec<u8>> {
     const INSTALL: &str = "Install Node.js 20 or later, from https://nodejs.org";
     let tools = || {
         dir.ancestors()
@@ -91,16 +93,15 @@ fn typescript(dir: &Path, scratch: &Path, built: &Path) -> Result<()> {
     esbuild.args(["--sourcemap=external"]);
     run(esbuild.arg(format!("--outfile={}", bundle.display())), dir, INSTALL)?;
     run(Command::new("node").args(["--input-type=module", "--eval", FINISH_BUNDLE]).arg(&bundle), dir, INSTALL)?;
-    // Without --sync the component needs the asynchronous component model.
-    run(
-        Command::new(tools.join("componentize-qjs"))
-            .args(["--wit", "wit", "--sync", "--js"])
-            .arg(bundle)
-            .arg("-o")
-            .arg(built),
-        dir,
-        INSTALL,
-    )
+    // The tool's output holds the time and a random seed. So it runs once for one source, to keep the digest.
+    let parts = [bundle.clone(), dir.join("wit/plugin.wit"), tools.join("../componentize-qjs/package.json")];
+    let source = parts.iter().map(std::fs::read).collect::<Result<Vec<_>, _>>()?.concat();
+    cache::remember_build(&sha256(source), || {
+        let mut tool = Command::new(tools.join("componentize-qjs"));
+        // Without --sync the component needs the asynchronous component model.
+        run(tool.args(["--wit", "wit", "--sync", "--js"]).arg(bundle).arg("-o").arg(built), dir, INSTALL)?;
+        Ok(std::fs::read(built)?)
+    })
 }
 
 fn python(dir: &Path, built: &Path) -> Result<()> {

@@ -65,6 +65,10 @@ fn bind_file(call: &Call, held: &HeldSocket, path: &Path, context: &TrapContext)
 
 fn bind_port(held: &HeldSocket, address: SocketAddr, context: &TrapContext) -> io::Result<()> {
     let is_own = address.port() == 0 || (is_local(address) && lock(&context.own).has_port(address.port()));
+    // It could else take the place of a server that is down, and be sent the real credential.
+    if !is_own && context.network.brokers_port(address.port()) {
+        return Err(Errno::ADDRINUSE.into());
+    }
     if !is_own && !is_granted(address, context) {
         let wanted = Destination::from(address);
         refuse(context, format!("listen on {wanted}"), wanted)?;

@@ -2,9 +2,10 @@
 
 use heck::ToShoutySnakeCase;
 
-use super::manifest::template::spell;
+use super::fields::TypedField;
+use super::template::spell;
 use crate::model::schema::units::fits_in_variable;
-use crate::model::{Secret, Value};
+use crate::model::{Secrecy, Secret, Value};
 
 pub const ID_VARIABLE: &str = "WASMCMD_ID";
 /// The variable that lists, for an update, the inputs that have changed.
@@ -14,20 +15,24 @@ pub fn variable_name(prefix: &str, key: &str) -> String {
     format!("{prefix}_{}", key.to_shouty_snake_case())
 }
 
-/// A variable for each of `values` that has one, such as `INPUT_CONNECTION_LIMIT` for the `prefix` `INPUT`.
+/// A variable for each of `fields` that has a value, such as `INPUT_CONNECTION_LIMIT` for the `prefix` `INPUT`.
 pub fn variables<'a>(
     prefix: &str,
-    values: impl Iterator<Item = (&'a String, &'a Value)>,
+    fields: impl IntoIterator<Item = &'a TypedField>,
+    values: &Value,
 ) -> impl Iterator<Item = (String, Value)> {
-    let present = values.filter(|(_, value)| !value.is_null());
-    present.map(move |(key, value)| (variable_name(prefix, key), as_text(value)))
+    let present = fields.into_iter().filter(|each| !values[&each.field.name].is_null());
+    present.map(move |each| (variable_name(prefix, &each.field.name), as_text(each, &values[&each.field.name])))
 }
 
-/// Text as it is, and anything else as JSON. What is unknown, secret or forgotten stays so.
-fn as_text(value: &Value) -> Value {
+/// A string as it is, and any other type as JSON. What is unknown, secret or forgotten stays so.
+fn as_text(field: &TypedField, value: &Value) -> Value {
     match value.forgotten_variable() {
         Some(variable) => Value::Secret(Box::new(Secret::forgotten(variable, ""))),
         None if value.has_unknown() => Value::Unknown,
+        None if field.is_json() => {
+            Value::from(value.to_json(Secrecy::Reveal).to_string()).secret_if(value.has_secret())
+        }
         None => Value::from(spell(value)).secret_if(value.has_secret()),
     }
 }
