@@ -2,6 +2,7 @@
 //! test's own in place of the ones that it names.
 
 use serde_json::json;
+use wasmcmd_tests::https::Https;
 use wasmcmd_tests::s3::S3;
 use wasmcmd_tests::servers::Http;
 use wasmcmd_tests::sshd::{Sshd, USER};
@@ -234,7 +235,7 @@ fn deciding() {
 
 #[test]
 fn secrets() {
-    let (project, [file]) = (Project::default(), examples("docs/secrets.md"));
+    let (mut project, [file, bound]) = (Project::default(), examples("docs/secrets.md"));
     project.write("wasmcmd.yaml", file);
     project.write("role.sh", "echo $1 $PGPASSWORD $ROLE_PASSWORD >> log");
     project.sh("chmod +x role.sh").ok();
@@ -242,6 +243,17 @@ fn secrets() {
         .sh("export APP_PASSWORD=apps; ADMIN_PASSWORD=first wasmcmd apply; ADMIN_PASSWORD=second wasmcmd destroy")
         .ok();
     assert_eq!(project.ran(), ["create first apps", "delete second apps"]);
+
+    let server = Https::start("127.0.0.1");
+    let place = format!("localhost:{}", server.port);
+    server.trust(&mut project);
+    project.set("GH_TOKEN", Https::TOKEN);
+    project.write(
+        "wasmcmd.yaml",
+        resource_with(&swapped(&bound, &[("api.github.com:443", &place), ("api.github.com", &place)])),
+    );
+    project.wasmcmd("apply").ok();
+    assert_eq!(server.got(), ["GET /orgs/acme Bearer hunter2-real-token"]);
 }
 
 #[test]

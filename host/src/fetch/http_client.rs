@@ -1,7 +1,6 @@
 //! How this process makes an HTTP request.
 
 use std::io::Read;
-use std::sync::Arc;
 use std::time::Duration;
 
 use ureq::config::{Config, ConfigBuilder};
@@ -18,6 +17,7 @@ use wasmcmd_sandbox::grants::network::Destination;
 
 use super::limits::SourceCeiling;
 use crate::model::{Context, Error, Result, bail};
+use crate::support::tls;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a server may send nothing.
@@ -88,13 +88,9 @@ impl<'a> HttpClient<'a> {
 }
 
 /// What every client has in common: the system's certificates, no redirects, and any status as an answer.
-#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but SSH links it already")]
 pub fn agent_settings() -> ConfigBuilder<AgentScope> {
-    let roots = rustls_native_certs::load_native_certs().certs;
-    let roots = RootCerts::from(roots.iter().map(|root| Certificate::from_der(root).to_owned()));
-    let tls = TlsConfig::builder()
-        .root_certs(roots)
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+    let roots = RootCerts::from(tls::ROOTS.iter().map(|root| Certificate::from_der(root).to_owned()));
+    let tls = TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(tls::cryptography());
     Agent::config_builder()
         .tls_config(tls.build())
         .http_status_as_error(false)

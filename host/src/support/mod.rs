@@ -3,3 +3,4 @@
 pub mod background;
 pub mod folder;
 pub mod opaque;
+pub mod tls;

@@ -42,7 +42,12 @@ fn spellings(ty: &Type) -> Vec<Spelling> {
         Type::Any | Type::Trigger => json!([1, "text", true, ["text"], {"key": "text"}]),
         Type::Choice(_, choices) => json!(choices),
         // Each front end has its own way to write these. The tests of copies use both.
-        Type::Asset | Type::Archive | Type::AssetOrArchive | Type::Checked(..) | Type::Among(..) => json!([]),
+        Type::Asset
+        | Type::Archive
+        | Type::AssetOrArchive
+        | Type::Checked(..)
+        | Type::Among(..)
+        | Type::Matching(..) => json!([]),
     };
     // What a further check wants of text, such as a digest, is in the field's description and not in its type.
     let ty = if matches!(ty.unchecked(), Type::Text | Type::Word) { ty.unchecked() } else { ty };

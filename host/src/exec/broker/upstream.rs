@@ -15,10 +15,10 @@ use wasmcmd_sandbox::grants::network::Host;
 use wasmcmd_sandbox::net::proxy::{CONNECT_TIMEOUT, dial_granted};
 use wasmcmd_sandbox::net::rules::NetworkRules;
 
-use super::authority::ROOTS;
 use super::blanking::{BodyError, Scanned};
 use crate::model::Result;
 use crate::support::background::{blocking, lock};
+use crate::support::tls::{ROOTS, cryptography};
 
 /// How long a connection may lie idle and still be used. A server may close an older one just as a request is sent.
 const MAX_IDLE: Duration = Duration::from_secs(1);
@@ -26,7 +26,7 @@ const MAX_IDLE: Duration = Duration::from_secs(1);
 static TLS: LazyLock<Result<Arc<ClientConfig>>> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(ROOTS.iter().cloned());
-    let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let builder = ClientConfig::builder_with_provider(cryptography());
     Ok(builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth().into())
 });
 
