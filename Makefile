@@ -24,7 +24,7 @@ FUZZ_SECONDS := 60
 
 EXAMPLES := rust-semver rust-team rust-guard rust-migrations rust-sql-schema c-semver go-semver go-volume python-semver \
 	python-migrations typescript-semver typescript-certificate typescript-compose
-TEST_TOOLS := pulumi servers sandboxed gitea rust c go python typescript
+TEST_TOOLS := pulumi servers sandboxed gitea gcs rust c go python typescript
 TEST_GUESTS := puppet stranger foreign-import jco
 # `plugin build` writes these only where they are missing.
 BINDINGS := wit src/wasmcmd.rs wasmcmd.py wasmcmd.ts wasmcmd.go wasmcmd.[ch] wasmcmd_* context.d.ts tsconfig.json

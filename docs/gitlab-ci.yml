@@ -17,30 +17,36 @@ plan:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
     - if: &merged $CI_PIPELINE_SOURCE == "push" && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+  parallel: &stacks
+    matrix:
+      - STACK: [staging, prod]
   variables: &reader
     AWS_ACCESS_KEY_ID: $READ_KEY_ID
     AWS_SECRET_ACCESS_KEY: $READ_SECRET
   script:
-    - rm -f plan.md
-    - wasmcmd plan --state "$STATE" --require-state --without-secrets --out plan.json --markdown > plan.md
+    - rm -f "plan-$STACK.md"
+    - >-
+      wasmcmd plan --stack "$STACK" --state "$STATES/$STACK.json" --require-state --var "version=$CI_COMMIT_SHA"
+      --without-secrets --out "plan-$STACK.json" --markdown > "plan-$STACK.md"
   artifacts:
     when: always
-    expose_as: plan
-    paths: [plan.md, plan.json]
+    paths: [plan-$STACK.md, plan-$STACK.json]
 
 apply:
   rules:
     - if: *merged
   needs: [plan]
-  environment: { name: production }
-  resource_group: production
+  parallel: *stacks
+  environment: { name: $STACK }
+  resource_group: $STACK
   variables:
     AWS_ACCESS_KEY_ID: $WRITE_KEY_ID
     AWS_SECRET_ACCESS_KEY: $WRITE_SECRET
   script:
     # Under their own names they would be ordinary variables.
     - unset WRITE_KEY_ID WRITE_SECRET
-    - wasmcmd apply --state "$STATE" --require-state --plan plan.json
+    # With `exec`, the signal of a cancelled job reaches wasmcmd, which records and unlocks.
+    - exec wasmcmd apply --state "$STATES/$STACK.json" --require-state --lock-timeout 10m --plan "plan-$STACK.json"
   # If the store failed, this file is all that knows of the last step.
   artifacts:
     when: on_failure
@@ -49,8 +55,11 @@ apply:
 drift:
   rules:
     - if: $CI_PIPELINE_SOURCE == "schedule"
-  environment: { name: production, action: verify }
+  parallel: *stacks
+  environment: { name: $STACK, action: verify }
   variables: *reader
   script:
     - unset WRITE_KEY_ID WRITE_SECRET
-    - wasmcmd plan --state "$STATE" --require-state --refresh --detailed-exitcode
+    - >-
+      wasmcmd plan --stack "$STACK" --state "$STATES/$STACK.json" --require-state --var "version=$CI_COMMIT_SHA"
+      --refresh --detailed-exitcode

@@ -283,7 +283,7 @@ fn the_sandbox() {
     project.sh("git init -q; wasmcmd apply").ok();
 
     // The stand-in proxy answers for the host, so nothing leaves this machine.
-    project.set("HTTP_PROXY", format!("http://127.0.0.1:{}", Http::on("127.0.0.1:0").port));
+    project.set("http_proxy", format!("http://127.0.0.1:{}", Http::on("127.0.0.1:0").port));
     project
         .sh(&swapped(&trial, &[("example.com", "example.test"), (":443", ":80"), ("https:", "http:")]))
         .ok()

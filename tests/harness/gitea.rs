@@ -33,7 +33,7 @@ impl Gitea {
               gitea admin user create --username $user --password hunter2-$user --email $user@example.test --must-change-password=false
             done
             gitea admin user generate-access-token --username admin1 --scopes write:organization --raw >&3";
-        let token = files.sh(prepare).ok().stdout.trim().into();
+        let token = files.sh(prepare).ok().stdout.trim().lines().last().unwrap().into();
         let process =
             Started(files.command("gitea").arg("web").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
         eventually("Gitea listens", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());

@@ -14,6 +14,7 @@ pub mod s3;
 pub mod servers;
 pub mod sshd;
 mod stack;
+pub mod stores;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};

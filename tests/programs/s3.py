@@ -1,7 +1,13 @@
 """An S3 server for the tests: moto, behind a switch for the faults that real stores have.
 
-It works in its folder. The file `fault` holds `fail`, `stall`, `mute` (write, and then report a failure) or `careless`
-(ignore conditions). Each request adds a line to `requests`. The key `reader` may only read.
+It works in its folder. Each request adds a line to `requests`. The key `reader` may only read. The file `fault` holds:
+
+- `fail`, `stall`, or `blip`, which fails for three seconds
+- `mute`: write, and then report a failure
+- `throttled`: take one write a second to each object
+- `careless`: ignore conditions
+- `unquoted`: know an ETag only without its quotes
+- `stubborn`: know no ETag
 """
 
 import sys
@@ -15,6 +21,7 @@ from werkzeug.serving import make_server
 moto = create_backend_app("s3")
 # moto checks a condition and then writes, in two steps. S3 does both at once.
 one_at_a_time = threading.Lock()
+last_written = {}
 
 
 def refuse(start_response, status):
@@ -31,8 +38,17 @@ def serve(request, start_response):
         return refuse(start_response, "403 Forbidden")
     if fault == "stall":
         time.sleep(10)
-    if fault in ("fail", "stall"):
+    if fault in ("fail", "stall") or (fault == "blip" and time.time() < Path("fault").stat().st_mtime + 3):
         return refuse(start_response, "503 Slow Down")
+    if fault == "throttled" and writes:
+        if time.time() < last_written.get(request["PATH_INFO"], 0) + 1:
+            return refuse(start_response, "429 Too Many Requests")
+        last_written[request["PATH_INFO"]] = time.time()
+    tag = request.get("HTTP_IF_MATCH")
+    if tag and (fault == "stubborn" or (fault == "unquoted" and '"' in tag)):
+        return refuse(start_response, "412 Precondition Failed")
+    if tag and fault == "unquoted":
+        request["HTTP_IF_MATCH"] = f'"{tag}"'
     if fault == "careless":
         request.pop("HTTP_IF_MATCH", None)
         request.pop("HTTP_IF_NONE_MATCH", None)

@@ -1,6 +1,7 @@
 """An AsyncSSH server for the tests, on the loopback port that is its argument. Its keys are in its folder.
 
-Its SFTP server can lie: a folder that holds the file `lies` also lists each name in that file.
+Its SFTP server can lie: a folder that holds the file `lies` also lists each name in that file. And it
+can do without modes: the file `modes` in its folder holds `refuse` or `ignore`.
 """
 
 import asyncio
@@ -11,7 +12,21 @@ from pathlib import Path
 import asyncssh
 
 
+def without_mode(attributes):
+    if Path("modes").exists() and attributes.permissions is not None:
+        if Path("modes").read_text() == "refuse":
+            raise asyncssh.SFTPOpUnsupported("SETSTAT unsupported")
+        attributes.permissions = None
+    return attributes
+
+
 class Files(asyncssh.SFTPServer):
+    def setstat(self, path, attrs):
+        return super().setstat(path, without_mode(attrs))
+
+    def fsetstat(self, file_obj, attrs):
+        return super().fsetstat(file_obj, without_mode(attrs))
+
     async def scandir(self, path):
         async for entry in super().scandir(path):
             yield entry

@@ -49,7 +49,7 @@ case "$group" in
       postgresql dropbear-bin busybox-static
     ;;
   sandboxed)
-    debian awscli default-jdk-headless expect gcc gnupg iproute2 jq maven perl rsync sqlite3 tmux wget
+    debian awscli default-jdk-headless expect gcc gnupg iproute2 jq maven perl rsync sqlite3 strace tmux wget
     # Debian has neither, so conda-forge gives one to a machine that has none.
     command -v tofu >/dev/null || command -v terraform >/dev/null || {
       micromamba create --quiet --yes --prefix "$tools/tofu" --channel conda-forge opentofu=1.11.5
@@ -57,6 +57,7 @@ case "$group" in
     }
     ;;
   gitea) micromamba create --quiet --yes --prefix "$tools/gitea" --channel conda-forge gitea=1.25.4 ;;
+  gcs) GOBIN="$tools/bin" go install -ldflags "-s -w" github.com/fsouza/fake-gcs-server@v1.56.1 ;;
   pulumi)
     # Go's compiler is quicker when it collects garbage less often.
     export GOBIN="$tools/bin" GOGC=400

@@ -17,6 +17,11 @@ pub enum Event<'a> {
         name: &'a str,
         operation: &'a str,
     },
+    /// The run that holds the state's lock is in this operation.
+    Running {
+        name: &'a str,
+        operation: &'a str,
+    },
     /// A create may have made a thing that no command of ours may delete.
     NeedsManualCleanup {
         name: &'a str,
@@ -25,6 +30,12 @@ pub enum Event<'a> {
         name: &'a str,
         ty: &'a ResourceType,
         found: &'a ReadResponse,
+    },
+    /// A refresh couldn't read this resource.
+    NotRefreshed {
+        name: &'a str,
+        ty: &'a ResourceType,
+        error: &'a Error,
     },
     /// The provisional step at `index` has been planned again, now that the earlier ones have run.
     Replanned {

@@ -6,6 +6,7 @@
 
 pub mod applier;
 pub mod events;
+pub mod failures;
 pub mod file;
 pub mod import;
 pub mod options;

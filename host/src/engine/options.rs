@@ -1,9 +1,10 @@
 //! The flags that narrow a run, or force a step.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::state::DEFAULT_STACK;
 use crate::model::{Result, bail, suggest};
 
 /// What one run is to look at, and how. A saved plan holds them too, so that it is applied as it was made.
@@ -13,12 +14,23 @@ pub struct RunOptions {
     pub targets: BTreeSet<String>,
     pub replace: BTreeSet<String>,
     pub refresh: bool,
+    pub stack: Option<String>,
+    /// The values that `--var` gives.
+    #[serde(default)]
+    pub variables: BTreeMap<String, String>,
+    /// Whether the steps after a failed one run, as far as they can without it.
+    #[serde(skip)]
+    pub keeps_going: bool,
     /// Whether the user has agreed beforehand to every `delete` of the plan.
     #[serde(skip)]
     pub is_confirmed: bool,
 }
 
 impl RunOptions {
+    pub fn stack(&self) -> &str {
+        self.stack.as_deref().unwrap_or(DEFAULT_STACK)
+    }
+
     pub fn covers(&self, name: &str) -> bool {
         self.targets.is_empty() || self.targets.contains(name) || self.replace.contains(name)
     }

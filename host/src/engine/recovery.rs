@@ -26,7 +26,11 @@ pub async fn recover(engine: &Engine<'_>, state: &mut State) -> Result<()> {
     let marked = state.entries.values().filter_map(|entry| Some((&entry.name, entry.interrupted.clone()?)));
     let unrecorded = state.unrecorded.iter().map(|name| (name, Interrupted::Create));
     for (name, step) in marked.chain(unrecorded).filter(|(_, step)| *step != Interrupted::FailedCreate) {
-        engine.observer.notify(Event::Interrupted { name, operation: step.operation() });
+        let operation = step.operation();
+        engine.observer.notify(match state.running.contains(name) {
+            true => Event::Running { name, operation },
+            false => Event::Interrupted { name, operation },
+        });
     }
     // A killed run's create may have written its id.
     let noted = state.all().filter(|(_, entry)| entry.written.is_some());

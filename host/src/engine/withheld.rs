@@ -16,6 +16,8 @@ use crate::output::print;
 
 /// The variable that holds the key for the secrets in a state.
 pub const STATE_KEY: &str = "WASMCMD_STATE_KEY";
+/// The one that holds its last key, while that is being changed.
+pub const OLD_STATE_KEY: &str = "WASMCMD_OLD_STATE_KEY";
 /// A variable of a store's cloud is a credential if its name has one of these words. A region isn't.
 const CREDENTIAL_WORDS: [&str; 9] =
     ["KEY", "TOKEN", "SECRET", "CREDENTIAL", "ACCOUNT", "IDENTITY", "CONNECTION", "SAS", "PASSWORD"];
@@ -27,7 +29,8 @@ static VARIABLES: OnceLock<BTreeMap<String, String>> = OnceLock::new();
 pub fn restart_without(prefix: Option<&str>) -> Result<()> {
     let is_withheld = |name: &str| {
         let is_credential = || CREDENTIAL_WORDS.iter().any(|word| name.contains(word));
-        name == STATE_KEY || (prefix.is_some_and(|prefix| name.starts_with(prefix)) && is_credential())
+        [STATE_KEY, OLD_STATE_KEY].contains(&name)
+            || (prefix.is_some_and(|prefix| name.starts_with(prefix)) && is_credential())
     };
     let as_text = |text: &OsStr| text.to_string_lossy().into_owned();
     let all = std::env::vars_os().map(|(name, value)| (as_text(&name), as_text(&value)));
@@ -64,7 +67,9 @@ pub fn variables() -> impl Iterator<Item = (&'static String, &'static String)> {
 
 /// The real path of each file that a withheld variable names.
 pub fn key_files() -> Vec<PathBuf> {
-    let named = variables().filter(|(name, _)| *name != STATE_KEY).map(|(_, value)| Path::new(value));
+    let named = variables()
+        .filter(|(name, _)| ![STATE_KEY, OLD_STATE_KEY].contains(&name.as_str()))
+        .map(|(_, value)| Path::new(value));
     named.filter(|path| path.is_file()).filter_map(|path| path.canonicalize().ok()).collect()
 }
 

@@ -11,9 +11,10 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::typestate::AgentScope;
 use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
-use ureq::{Agent, Body};
+use ureq::{Agent, AsSendBody, Body, Proxy};
 use url::Url;
 use wasmcmd_sandbox::grants::network::Destination;
+use wasmcmd_sandbox::net::upstream;
 
 use super::limits::SourceCeiling;
 use crate::model::{Context, Error, Result, bail};
@@ -52,7 +53,8 @@ impl<'a> HttpClient<'a> {
         for _ in 0..=MAX_REDIRECTS {
             let uri: Uri = url.parse()?;
             self.ceilings.iter().try_for_each(|ceiling| ceiling.check(&server_of(&uri)?))?;
-            let mut request = self.agent.get(uri).header(ACCEPT, accept);
+            let proxy = proxy_for(&uri)?;
+            let mut request = self.agent.get(uri).config().proxy(proxy).build().header(ACCEPT, accept);
             if let Some(authorization) = authorization.take() {
                 request = request.header(AUTHORIZATION, authorization);
             }
@@ -83,8 +85,21 @@ impl<'a> HttpClient<'a> {
         if let Some(authorization) = authorization {
             request = request.header(AUTHORIZATION, authorization);
         }
-        Ok(self.agent.run(request.body(body)?)?)
+        send_request(&self.agent, request.body(body)?).map_err(Into::into)
     }
+}
+
+/// The caller's own proxy for `uri`, by the rule that confined commands go by too.
+fn proxy_for(uri: &Uri) -> Result<Option<Proxy>, ureq::Error> {
+    let host = uri.host().and_then(|host| host.parse().ok());
+    let url = host.and_then(|host| upstream::proxy_for(&host, uri.scheme() == Some(&Scheme::HTTP)));
+    url.as_deref().map(Proxy::new).transpose()
+}
+
+/// Sends a request, through the caller's own proxy if it has one for that server.
+pub fn send_request(agent: &Agent, request: Request<impl AsSendBody>) -> Result<Response<Body>, ureq::Error> {
+    let proxy = proxy_for(request.uri())?;
+    agent.run(agent.configure_request(request).proxy(proxy).build())
 }
 
 /// What every client has in common: the system's certificates, no redirects, and any status as an answer.

@@ -11,7 +11,7 @@ pub mod source;
 
 pub use self::cache::{cache_folder, default_cache_folder};
 pub use self::download::fetch_file;
-pub use self::http_client::agent_settings;
+pub use self::http_client::{agent_settings, send_request};
 pub use self::limits::{DownloadLimits, SourceCeiling};
 pub use self::registry::{Artifact, push};
 pub use self::source::{Source, normal_digest};

@@ -15,6 +15,7 @@ mod running;
 mod sandbox;
 mod scripts;
 mod settings;
+mod slot;
 
 pub use self::action::Action;
 pub use self::attempts::{Attempts, Retry};
@@ -30,3 +31,4 @@ pub use self::running::{Logging, Observations, Running, SecretOutputs, Shell, St
 pub use self::sandbox::{CommandLimits, Sandbox};
 pub use self::scripts::Scripts;
 pub use self::settings::{ProviderSettings, defaults_object, provider_object};
+pub use self::slot::{Piece, Slot};

@@ -38,6 +38,11 @@ pub enum Cause {
     OutcomeUnknown(Loss),
     /// The thing that a record stands for doesn't exist.
     Gone,
+    /// Another run holds the state's lock.
+    Locked {
+        /// Which state, which run, and what to do.
+        account: String,
+    },
     /// A policy doesn't allow what was asked for.
     Denied {
         policy: PathBuf,
@@ -86,6 +91,7 @@ impl Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Cause::Unreachable { account: text }
+            | Cause::Locked { account: text }
             | Cause::HostChanged { account: text, .. }
             | Cause::Refused { explanation: text }
             | Cause::ValueMissing { explanation: text }

@@ -5,15 +5,27 @@ use std::time::Duration;
 
 use similar::{ChangeTag, TextDiff};
 
-use crate::model::{Secrecy, Value, value};
+use crate::model::{Content, Secrecy, Value, value};
 
-/// The most characters of one value, or of one line, that are shown.
-const MAX_CHARS: usize = 100;
 /// How many characters before the first difference are shown with it.
 const LEAD_CHARS: usize = 30;
-const MAX_LINES: usize = 40;
 /// How long to look for the shortest diff. After that a longer one is shown.
 const DIFF_TIME: Duration = Duration::from_millis(200);
+
+/// How much is shown.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    /// Of one value, or of one line.
+    chars: usize,
+    lines: usize,
+}
+
+impl Extent {
+    /// For a line of a log.
+    pub const BRIEF: Extent = Extent { chars: 100, lines: 40 };
+    /// For someone who must approve the change. It is bounded only against generated files.
+    pub const FOR_REVIEW: Extent = Extent { chars: 10_000, lines: 2_000 };
+}
 
 /// Two values, side by side.
 pub enum Difference {
@@ -24,72 +36,88 @@ pub enum Difference {
 }
 
 pub fn show(value: &Value) -> String {
-    window(&spell(value), 0)
+    window(&spell(value), 0, Extent::BRIEF)
 }
 
 /// What differs: the fields of two JSON documents, the lines of two texts, or the part of one line.
-pub fn between(before: &Value, after: &Value) -> Difference {
-    let (Value::Text(old), Value::Text(new)) = (before, after) else { return inline(before, after) };
-    let lines = match json_fields(old, new) {
+pub fn between(before: &Value, after: &Value, extent: Extent) -> Difference {
+    let (Value::Text(old), Value::Text(new)) = (before, after) else { return inline(before, after, extent) };
+    let lines = match json_fields(old, new, extent) {
         Some(fields) => fields,
-        None if old.trim_end().contains('\n') || new.trim_end().contains('\n') => line_diff(old, new),
-        None => return inline(before, after),
+        None if old.trim_end().contains('\n') || new.trim_end().contains('\n') => line_diff(old, new, extent),
+        None => return inline(before, after, extent),
     };
-    let more = lines.len().saturating_sub(MAX_LINES);
+    let more = lines.len().saturating_sub(extent.lines);
     let note = (more > 0).then(|| format!("  … and {more} more lines"));
-    Difference::Lines(lines.into_iter().take(MAX_LINES).chain(note).collect())
+    Difference::Lines(lines.into_iter().take(extent.lines).chain(note).collect())
 }
 
-fn spell(value: &Value) -> String {
-    if value.is_secret() && !value.is_unknown() { "[secret]".into() } else { value.to_json(Secrecy::Hide).to_string() }
+/// A value on one line, however long.
+pub fn spell(value: &Value) -> String {
+    match value {
+        _ if value.is_unknown() => "(not known yet)".into(),
+        Value::Secret(_) => "[secret]".into(),
+        Value::Asset(asset) => {
+            let hash = format!("(hash {})", asset.hash.chars().take(12).collect::<String>());
+            match &asset.content {
+                Content::Path(place) | Content::Uri(place) => format!("{} {hash}", serde_json::json!(place)),
+                _ => hash,
+            }
+        }
+        _ => value.to_json(Secrecy::Hide).to_string(),
+    }
 }
 
-/// Up to [`MAX_CHARS`] of `text`, from the character `start`.
-fn window(text: &str, start: usize) -> String {
+/// As much of `text` as fits, from the character `start`.
+fn window(text: &str, start: usize, extent: Extent) -> String {
     let mut rest = text.chars().skip(start);
-    let shown: String = rest.by_ref().take(MAX_CHARS).collect();
+    let shown: String = rest.by_ref().take(extent.chars).collect();
     format!("{}{shown}{}", if start > 0 { "…" } else { "" }, if rest.next().is_some() { "…" } else { "" })
 }
 
 /// Where to start showing two texts, so that their first difference is in view.
 fn start_of_difference(old: &str, new: &str) -> usize {
     let same = old.chars().zip(new.chars()).take_while(|(old, new)| old == new).count();
-    let both_fit = [old, new].iter().all(|text| text.chars().nth(MAX_CHARS).is_none());
+    let both_fit = [old, new].iter().all(|text| text.chars().nth(Extent::BRIEF.chars).is_none());
     if both_fit || same <= 2 * LEAD_CHARS { 0 } else { same - LEAD_CHARS }
 }
 
-fn excerpts(before: &Value, after: &Value) -> (String, String) {
+fn excerpts(before: &Value, after: &Value, extent: Extent) -> (String, String) {
     let old = spell(before);
     let new = spell(after);
     let start = start_of_difference(&old, &new);
-    (window(&old, start), window(&new, start))
+    (window(&old, start, extent), window(&new, start, extent))
 }
 
-fn inline(before: &Value, after: &Value) -> Difference {
-    let (old, new) = excerpts(before, after);
+fn inline(before: &Value, after: &Value, extent: Extent) -> Difference {
+    let (old, new) = excerpts(before, after, extent);
     Difference::Inline(old, new)
 }
 
 /// A line for each field that differs, if both are JSON objects or arrays and some field does.
-fn json_fields(old: &str, new: &str) -> Option<Vec<String>> {
+fn json_fields(old: &str, new: &str, extent: Extent) -> Option<Vec<String>> {
     let parse = |text: &str| {
         let json: serde_json::Value = serde_json::from_str(text).ok()?;
         (json.is_object() || json.is_array()).then(|| Value::from(json))
     };
     let line = |change: value::Change| match (&change.before, &change.after) {
         (Some(before), Some(after)) => {
-            let (old, new) = excerpts(before, after);
+            let (old, new) = excerpts(before, after, extent);
             format!("~ {}: {old} -> {new}", change.path)
         }
         (Some(before), None) => format!("- {}: {}", change.path, show(before)),
-        (None, after) => format!("+ {}: {}", change.path, after.as_ref().map(show).unwrap_or_default()),
+        (None, after) => format!(
+            "+ {}: {}",
+            change.path,
+            after.as_ref().map(|after| window(&spell(after), 0, extent)).unwrap_or_default()
+        ),
     };
     let lines: Vec<String> = value::changes(&parse(old)?, &parse(new)?).into_iter().map(line).collect();
     (!lines.is_empty()).then_some(lines)
 }
 
 /// The lines that differ, each run of them with one line of context.
-fn line_diff(old: &str, new: &str) -> Vec<String> {
+fn line_diff(old: &str, new: &str, extent: Extent) -> Vec<String> {
     let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(old, new);
     let mut lines = Vec::new();
     for (number, run) in diff.grouped_ops(1).iter().enumerate() {
@@ -103,7 +131,7 @@ fn line_diff(old: &str, new: &str) -> Vec<String> {
             for (sign, tag) in [(' ', ChangeTag::Equal), ('-', ChangeTag::Delete), ('+', ChangeTag::Insert)] {
                 for (at, line) in side(tag).enumerate() {
                     let line = line.trim_end_matches('\n').replace('\r', "\\r");
-                    lines.push(format!("{sign} {}", window(&line, starts.get(at).copied().unwrap_or(0))));
+                    lines.push(format!("{sign} {}", window(&line, starts.get(at).copied().unwrap_or(0), extent)));
                 }
             }
         }
@@ -116,7 +144,7 @@ mod tests {
     use super::*;
 
     fn shown(before: &str, after: &str) -> Vec<String> {
-        match between(&before.into(), &after.into()) {
+        match between(&before.into(), &after.into(), Extent::BRIEF) {
             Difference::Inline(old, new) => vec![old, new],
             Difference::Lines(lines) => lines,
         }
@@ -141,7 +169,7 @@ mod tests {
     fn many_lines_are_a_diff_of_bounded_length() {
         assert_eq!(shown("1\n2\n3\n4\n5\n", "1\n2\n3\nfour\n5\n"), ["  3", "- 4", "+ four", "  5"]);
         let lines = shown("", &"new\n".repeat(1000));
-        assert_eq!((lines.len(), lines[MAX_LINES].as_str()), (MAX_LINES + 1, "  … and 960 more lines"));
+        assert_eq!((lines.len(), lines[40].as_str()), (41, "  … and 960 more lines"));
     }
 
     #[test]

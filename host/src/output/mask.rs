@@ -81,7 +81,10 @@ impl Secrets {
 
     fn learn_leaves(&mut self, value: &Value, secret: bool, by_line: bool) {
         match value {
-            Value::Secret(inner) => self.learn_leaves(&inner.value, true, by_line),
+            Value::Secret(inner) => {
+                self.learn_leaves(&inner.value, true, by_line);
+                inner.parts.iter().for_each(|part| self.learn_leaves(part, false, by_line));
+            }
             Value::List(items) => items.iter().for_each(|item| self.learn_leaves(item, secret, by_line)),
             Value::Map(map) => {
                 let items = map.iter().filter(|(key, _)| *key != crate::model::schema::DEFAULTS_KEY);

@@ -1,7 +1,5 @@
 //! Call: runs a function, of which nothing is recorded.
 
-use wasmcmd_sandbox::protocol::Outcome;
-
 use super::kind::Pass;
 use super::record::Record;
 use super::scope::{Scope, secrets};
@@ -29,7 +27,12 @@ impl Provider {
     }
 
     /// Runs a program, and passes its streams to `sink` untouched.
-    pub async fn run(&self, function: &Resource, request: RunRequest<'_>, sink: &mut impl Sink) -> Result<Outcome> {
+    pub async fn run(
+        &self,
+        function: &Resource,
+        request: RunRequest<'_>,
+        sink: &mut impl Sink,
+    ) -> Result<script::Finished> {
         let scope = &Scope::new(self, function);
         let inputs = scope.ty.recorded_inputs(request.arguments);
         secrets::hide(scope, &inputs);

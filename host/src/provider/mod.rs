@@ -58,7 +58,7 @@ pub use self::scope::control_files::MANIFEST;
 pub use self::scope::credentials::credentials_in;
 pub use self::scope::naming::{GENERATED_ID, NameSource, generated_name};
 pub use self::scope::options::FrontendOptions;
-pub use self::scope::services::{DEFAULT_STATE, STATE_SUFFIXES, Services};
+pub use self::scope::services::{DEFAULT_STATE, Services};
 pub use self::script::text::ScriptText;
 use crate::config::policy::Policy;
 pub use crate::decide::Subject;

@@ -7,7 +7,7 @@ use super::scope::{Scope, credentials, defaults, secrets};
 use super::{Provider, Resource};
 use crate::inputs::{Logging, Observations, Shell};
 use crate::model::{Cause, Change, Result, Value};
-use crate::output::difference::{self, Difference};
+use crate::output::difference::{self, Difference, Extent};
 
 pub enum ReadRequest<'a> {
     Recorded(&'a Record),
@@ -80,7 +80,7 @@ fn describe_drifted_input(scope: &Scope<'_>, Change { path, before, after }: &Ch
         Some(Value::Text(text)) => scope.log.mask(text).into(),
         other => other.clone().unwrap_or_default(),
     });
-    match difference::between(&before, &after) {
+    match difference::between(&before, &after, Extent::BRIEF) {
         Difference::Inline(before, after) => format!("{path} has drifted: {before} -> {after}"),
         Difference::Lines(lines) => format!("{path} has drifted:\n{}", lines.join("\n")),
     }
@@ -94,7 +94,7 @@ fn describe_drift(scope: &Scope<'_>, record: &Record) -> String {
         return "it has drifted".into();
     }
     let [before, now] = [&observed, &drift].map(|side| scope.log.mask(side.expose()));
-    match difference::between(&before.into(), &now.as_str().into()) {
+    match difference::between(&before.into(), &now.as_str().into(), Extent::BRIEF) {
         _ if !observed.is_given() => format!("it has drifted: {now}"),
         Difference::Inline(before, now) => {
             format!("it has drifted: {}, and was {}", now.trim_matches('"'), before.trim_matches('"'))

@@ -46,6 +46,8 @@ pub struct Traits {
     pub has_own_grants: bool,
     /// Its delete works on this machine even if it has a `connection`, so `deleteUnreachable` doesn't apply.
     pub deletes_locally: bool,
+    /// The input that says where its files go.
+    pub destination: Option<&'static str>,
     /// With no update script, an update runs the create script again.
     pub repeats_create: bool,
     /// The outputs of a thing for which nothing has run. They count as missing values.

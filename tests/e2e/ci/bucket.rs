@@ -63,7 +63,7 @@ fn a_killed_runner_loses_no_finished_step_and_its_lock_can_be_freed() {
     signal(started.0.id(), Signal::KILL);
     s3.files.write("go", "");
     run(&s3, &resources, "apply").fails(&format!("wasmcmd unlock {STATE}"));
-    run(&s3, &resources, "plan").ok().says("is locked by process").says("interrupted during the create of b");
+    run(&s3, &resources, "plan").ok().says("is locked by process").says("in the create of b, unless it has died");
     run(&s3, &resources, "unlock").ok().says("Freed");
     run(&s3, &resources, "apply").ok();
     assert_eq!(s3.files.ran(), ["a", "b", "b", "c"]);
@@ -192,8 +192,9 @@ fn a_step_among_ten_thousand_resources_takes_few_and_small_requests() {
     eventually("the last step runs", || job.has("reached"));
     signal(started.0.id(), Signal::KILL);
     let requests = s3.requests();
+    // The backup, and the first step's snapshot.
     let large = requests.iter().filter(|len| **len > 10_000).count();
-    assert!(requests.len() < 12 + steps * 9 / 4 && large == 1, "{requests:?}");
+    assert!(requests.len() < 13 + steps * 9 / 4 && large == 2, "{requests:?}");
     let known = job.wasmcmd(&format!("output {STATE}")).ok().json();
     assert_eq!(known.as_object().unwrap().len(), 10_000 + steps);
 }

@@ -1,11 +1,14 @@
 //! Runs the shell steps of the two recipes as they stand, each job on a fresh runner.
 
+use std::process::Stdio;
+
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use wasmcmd::config::yaml::Document;
 use wasmcmd::model::schema::Type;
 use wasmcmd::model::value::Secrecy;
 use wasmcmd_tests::s3::S3;
-use wasmcmd_tests::{Project, Run, bin_folder, repo};
+use wasmcmd_tests::{Project, Run, Started, bin_folder, eventually, repo, signal};
 
 use super::KEY;
 use crate::{NOTHING, secret_env, with};
@@ -18,19 +21,24 @@ struct Forge {
     origin: Project,
 }
 
+fn declare(project: &Project, resources: Value) {
+    let file = json!({"variables": {"version": null}, "stacks": {"staging": {}, "prod": {}}, "resources": resources});
+    project.write("wasmcmd.yaml", file.to_string());
+}
+
 impl Forge {
     fn new(recipe: &str) -> Forge {
         let recipe = Document::read(&repo(recipe)).unwrap().root.to_value(&Type::Any).to_json(Secrecy::Reveal);
         let (s3, origin) = (S3::start(), Project::default());
         let policy = json!({"sandbox": {"write": [s3.path("world")]}, "secretEnv": ["DEPLOY_TOKEN"]});
         origin.write("policy/policy.yaml", policy.to_string());
-        origin.declare(&json!({}));
+        declare(&origin, json!({}));
         origin.write("../outside/wasmcmd", format!("#!/bin/sh\nexec {}/wasmcmd \"$@\"", bin_folder().display()));
         origin.sh("cd ../outside; chmod +x wasmcmd; tar -czf release.tar.gz wasmcmd; mkdir artifacts").ok();
         origin.sh("git init -qb main; git config user.name ci; git config user.email ci@example.com; git add .; git commit -qm start").ok();
         s3.files.sh("mkdir world").ok();
         s3.runner("writer")
-            .sh("echo 'resources: {}' > wasmcmd.yaml; wasmcmd apply --state s3://states/state.json")
+            .sh("echo 'resources: {}' > wasmcmd.yaml; wasmcmd apply --stack prod --state s3://states/app/prod.json")
             .ok();
         Forge { recipe, s3, origin }
     }
@@ -38,7 +46,9 @@ impl Forge {
     /// What the settings hold under `name`. A job has the production secrets only if it `is_trusted`.
     fn setting(&self, name: &str, is_trusted: bool) -> String {
         match name {
-            "STATE" => "s3://states/state.json".into(),
+            "STATES" => "s3://states/app".into(),
+            "stack" | "STACK" => "prod".into(),
+            "sha" | "CI_COMMIT_SHA" => self.origin.sh("git rev-parse main").stdout.trim().into(),
             "WASMCMD_URL" => format!("file://{}", self.origin.outside("release.tar.gz")),
             "WASMCMD_SHA256" => self.origin.sh("sha256sum ../outside/release.tar.gz").stdout[..64].into(),
             "AWS_REGION" => "us-east-1".into(),
@@ -55,6 +65,15 @@ impl Forge {
 
     /// Runs a job on `branch`, and returns its log followed by its summary.
     fn job(&self, name: &str, branch: &str) -> Run {
+        let artifacts = self.origin.outside("artifacts");
+        self.runner(name, branch).sh(&format!(
+            "status=0; bash -eo pipefail ../job || status=$?
+            cp plan-prod.json {artifacts} 2>/dev/null || :; cat ../summary plan-prod.md 2>/dev/null || :; exit $status"
+        ))
+    }
+
+    /// A runner with the checkout and the artifacts, and the job's script in `../job`.
+    fn runner(&self, name: &str, branch: &str) -> Project {
         let mut runner = self.s3.runner("none");
         runner.env.retain(|name, _| !name.contains("KEY"));
         runner.set("PATH", "/usr/bin:/bin");
@@ -63,19 +82,16 @@ impl Forge {
             Value::Null => self.gitlab_script(&mut runner, &self.recipe[name]),
             jobs => self.github_script(&mut runner, &jobs[name]),
         };
-        let artifacts = self.origin.outside("artifacts");
         runner.write("../job", script);
-        runner.sh(&format!(
-            "cp -r {artifacts}/. .; status=0; bash -eo pipefail ../job || status=$?
-            cp plan.json {artifacts} 2>/dev/null || :; cat ../summary plan.md 2>/dev/null || :; exit $status"
-        ))
+        runner.sh(&format!("cp -r {}/. .", self.origin.outside("artifacts"))).ok();
+        runner
     }
 
     fn github_script(&self, runner: &mut Project, job: &Value) -> String {
         let exports = |owner: &Value| -> String {
             let export = |(name, value): (&String, &Value)| {
                 let named = value.as_str().unwrap().strip_suffix(" }}").and_then(|text| text.rsplit('.').next());
-                format!("export {name}='{}'\n", self.setting(named.unwrap(), job["environment"] == "production"))
+                format!("export {name}='{}'\n", self.setting(named.unwrap(), !job["environment"].is_null()))
             };
             owner["env"].as_object().into_iter().flatten().map(export).collect()
         };
@@ -86,17 +102,30 @@ impl Forge {
         }
         let inherit = "touch $GITHUB_ENV $GITHUB_PATH; set -a; . $GITHUB_ENV; set +a; PATH=$PATH:$(cat $GITHUB_PATH)";
         let steps = job["steps"].as_array().unwrap().iter();
-        let scripts =
-            steps.filter_map(|step| Some(format!("({inherit}\n{}{}\n)\n", exports(step), step["run"].as_str()?)));
-        exports(&self.recipe) + &exports(job) + &scripts.collect::<String>()
+        let mut scripts: Vec<String> =
+            steps.filter_map(|step| Some(format!("{inherit}\n{}{}\n", exports(step), step["run"].as_str()?))).collect();
+        // Each step has a shell of its own. The last has the job's, so that it can be signalled.
+        let last = scripts.pop().unwrap();
+        exports(&self.recipe)
+            + &exports(job)
+            + &scripts.iter().map(|script| format!("({script})\n")).collect::<String>()
+            + &last
     }
 
     fn gitlab_script(&self, runner: &mut Project, job: &Value) -> String {
-        let open =
-            ["STATE", "WASMCMD_URL", "WASMCMD_SHA256", "AWS_REGION", "READ_KEY_ID", "READ_SECRET", "CI_DEFAULT_BRANCH"];
+        let open = [
+            "STATES",
+            "STACK",
+            "CI_COMMIT_SHA",
+            "WASMCMD_URL",
+            "WASMCMD_SHA256",
+            "AWS_REGION",
+            "READ_KEY_ID",
+            "READ_SECRET",
+            "CI_DEFAULT_BRANCH",
+        ];
         let protected = ["WRITE_KEY_ID", "WRITE_SECRET", "WASMCMD_STATE_KEY", "DEPLOY_TOKEN"];
-        for name in open.into_iter().chain(protected.into_iter().filter(|_| job["environment"]["name"] == "production"))
-        {
+        for name in open.into_iter().chain(protected.into_iter().filter(|_| !job["environment"].is_null())) {
             runner.set(name, self.setting(name, true));
         }
         let export = |(name, value): (&String, &Value)| format!("export {name}={}\n", value.as_str().unwrap());
@@ -109,7 +138,7 @@ impl Forge {
     /// Commits `resources` to the branch `change`, after the script `edit`.
     fn propose(&self, resources: Value, edit: &str) {
         self.origin.sh("git checkout -qB change").ok();
-        self.origin.declare(&resources);
+        declare(&self.origin, resources);
         self.origin.sh(&format!("{edit}\ngit commit -qam change; git checkout -q main")).ok();
     }
 }
@@ -120,7 +149,8 @@ fn each_recipe_plans_a_pull_request_applies_on_merge_and_finds_drift() {
         let forge = Forge::new(recipe);
         let (world, ran) = (&forge.s3.files, || forge.s3.files.sh("cat world/log; rm -f world/log").stdout);
         let honest = json!({
-            "create": "echo right > thing; echo $TOKEN >> log",
+            "create": "echo right > thing; echo $TOKEN $WASMCMD_STACK $VERSION >> log",
+        "environment": {"VERSION": {"$var": "version"}},
             "read": "cat thing",
             "dir": forge.s3.path("world"),
             "credentials": {"TOKEN": secret_env("DEPLOY_TOKEN")},
@@ -131,7 +161,7 @@ fn each_recipe_plans_a_pull_request_applies_on_merge_and_finds_drift() {
         forge.origin.sh("git merge -q change").ok();
         forge.job("plan", "main").ok();
         forge.job("apply", "main").ok().never_says("hunter2");
-        assert_eq!(ran(), "hunter2\n");
+        assert_eq!(ran(), format!("hunter2 prod {}\n", forge.setting("sha", false)));
 
         forge.job("drift", "main").ok();
         world.write("world/thing", "wrong");
@@ -144,5 +174,23 @@ fn each_recipe_plans_a_pull_request_applies_on_merge_and_finds_drift() {
         forge.propose(json!({"it": with(&with(&honest, prying), json!({"sandbox": null}))}), "");
         forge.job("plan", "change").fails("Permission denied").says("WASMCMD_OPERATION=diff").never_says("AWS_");
         assert_eq!((world.read("world/thing"), ran()), ("wrong".into(), String::new()));
+    }
+}
+
+#[test]
+fn a_cancelled_job_leaves_the_state_unlocked() {
+    for recipe in ["docs/github-actions.yml", "docs/gitlab-ci.yml"] {
+        let forge = Forge::new(recipe);
+        forge.propose(json!({"it": {"create": "touch begun; sleep 60", "dir": forge.s3.path("world")}}), "");
+        forge.origin.sh("git merge -q change").ok();
+        forge.job("plan", "main").ok();
+        let runner = forge.runner("apply", "main");
+        let mut shell = runner.command("bash");
+        shell.args(["-eo", "pipefail", "../job"]).stdout(Stdio::null()).stderr(Stdio::null());
+        let mut job = Started(shell.spawn().unwrap());
+        eventually("the command runs", || forge.s3.files.has("world/begun"));
+        signal(job.0.id(), Signal::INT);
+        assert_eq!(job.0.wait().unwrap().code(), Some(1));
+        forge.job("plan", "main").ok().says("interrupted during the create of it").never_says("is locked");
     }
 }

@@ -175,3 +175,45 @@ fn an_output_that_was_unknown_never_turns_a_reviewed_update_into_a_replace() {
     deploy("big").ok();
     assert_eq!(project.ran(), ["create big", "delete medium"]);
 }
+
+#[test]
+fn a_plan_shows_the_inputs_the_place_and_the_lack_of_a_sandbox_in_every_form() {
+    let (mut project, sshd) = (Project::default(), wasmcmd_tests::sshd::Sshd::start(""));
+    project.set("SSH_KEY", sshd.files.read("user"));
+    project.set("TOKEN", "hunter2");
+    let connection = crate::with(&sshd.connection(), json!({"privateKey": crate::secret_env("SSH_KEY")}));
+    let policy = format!("{}Principal: everyone", "x".repeat(300));
+    let mut resources = json!({
+        "a": {"create": "true", "delete": "echo gone", "stdin": "one\ntwo", "sandbox": {"enabled": false},
+              "environment": {"POLICY": policy, "TOKEN": crate::secret_env("TOKEN")}},
+        "b": {"type": "remote:CopyToRemote", "connection": connection, "remotePath": sshd.work("conf"), "source": {"text": "a\nb\n"}},
+    });
+    project.declare(&resources);
+    let user = &wasmcmd_tests::sshd::USER.name;
+    let place = format!("host: {user}@127.0.0.1:{}\n    to: {}", sshd.port, sshd.work("conf"));
+    for flag in ["", "--markdown"] {
+        let shown =
+            project.wasmcmd(&format!("plan {flag}")).ok().never_says("hunter2").never_says("PRIVATE KEY").stdout;
+        for part in [&*policy, &place, "unconfined", "| two", "+ delete: \"echo gone\"", "environment.TOKEN: [secret]"]
+        {
+            assert!(shown.contains(part), "{part} in {shown}");
+        }
+    }
+    let steps = project.wasmcmd("plan --json").ok().never_says("hunter2").json()["resources"].take();
+    assert_eq!(
+        json!([steps[0]["inputs"]["environment"], steps[0]["unconfined"]]),
+        json!([{"POLICY": policy, "TOKEN": {"$secret": true}}, true])
+    );
+    let copy = &steps[1];
+    assert_eq!(
+        json!([copy["host"], copy["port"], copy["user"], copy["destination"], copy["inputs"]["source"]["text"]]),
+        json!(["127.0.0.1", sshd.port, user, sshd.work("conf"), "a\nb\n"])
+    );
+
+    project.wasmcmd("apply").ok();
+    project.wasmcmd("plan --destroy").ok().says("unconfined").says("runs delete: echo gone");
+    resources["b"] =
+        crate::with(&resources["b"], json!({"source": {"text": "a\nc\n"}, "connection": {"user": "somebody"}}));
+    project.declare(&resources);
+    project.wasmcmd("plan").ok().says(&format!("connection.user: \"{user}\" -> \"somebody\"")).says("- b\n        + c");
+}

@@ -155,3 +155,35 @@ fn a_file_that_the_engine_hashed_is_refreshed_and_deleted_with_the_folders_made_
     stack.deploy("destroy").ok();
     assert!(!sshd.files.has("work/a"));
 }
+
+#[test]
+fn what_is_excluded_is_not_sent_fetched_watched_or_pruned() {
+    let (sshd, stack) = (Sshd::start(""), wasmcmd_tests::Stack::default());
+    let listed = |folder: &str| stack.sh(&format!("cd {folder}; find . -type f | sort | xargs")).ok().stdout;
+    for file in ["a", "old.log", "sub/b", "sub/node_modules/c"] {
+        stack.write(&format!("site/{file}"), file);
+    }
+    let copy = super::on(
+        &sshd,
+        "CopyToRemote",
+        json!({"source": "site/", "remotePath": sshd.work("cli"), "prune": true, "exclude": ["node_modules"]}),
+    );
+    stack.apply(&copy).ok();
+    stack.sh("mv site/a site/z").ok();
+    let copy = with(&copy, json!({"exclude": ["node_modules", "*.log"]}));
+    stack.apply(&copy).ok();
+    assert_eq!(listed(&sshd.work("cli")), "./old.log ./sub/b ./z\n");
+    stack.program(super::program(&with(
+        &copy,
+        json!({"source": {"fn::fileArchive": "site/"}, "remotePath": sshd.work("pulumi")}),
+    )));
+    stack.up().ok();
+    assert_eq!(listed(&sshd.work("pulumi")), "./sub/b ./z\n");
+    stack.write("site/new.log", "");
+    stack.wasmcmd("plan --refresh --detailed-exitcode").ok();
+    stack.deploy("up --expect-no-changes").ok();
+
+    stack.declare(&json!({"it": super::on(&sshd, "CopyFromRemote", json!({"remotePath": sshd.work("cli"), "localPath": "got", "exclude": ["/sub"]}))}));
+    stack.sh("wasmcmd apply --stack fetch; wasmcmd refresh --stack fetch --detailed-exitcode").ok();
+    assert_eq!(listed("got"), "./old.log ./z\n");
+}

@@ -95,3 +95,18 @@ fn a_fetch_brings_a_file_that_says_what_to_run_only_if_it_is_named() {
     project.apply(&fetch("tree", ".github")).fails("says what to run");
     project.apply(&fetch("tree/workflows", ".github/workflows")).ok();
 }
+
+#[test]
+fn a_server_without_modes_takes_a_copy_unless_mode_is_given() {
+    for way in ["refuse", "ignore"] {
+        let (sshd, project) = (Sshd::of(Server::AsyncSsh), Project::default());
+        sshd.files.write("modes", way);
+        project.write("site/sub/a", "1");
+        let copy = on(&sshd, "CopyToRemote", json!({"source": "site/", "remotePath": sshd.work("")}));
+        project.apply(&with(&copy, json!({"mode": "0640"}))).fails("doesn't keep the modes");
+        assert!(!sshd.files.has("work/sub/a"));
+        project.apply(&copy).ok();
+        project.sh("chmod 755 site/sub/a; wasmcmd apply; wasmcmd plan --refresh --detailed-exitcode").ok();
+        assert_eq!(sshd.files.sh("cd work; find . -type f").stdout, "./sub/a\n");
+    }
+}

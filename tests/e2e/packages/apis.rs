@@ -132,7 +132,8 @@ fn a_create_that_writes_its_id_and_fails_is_cleared_away_next_time() {
 #[test]
 fn an_id_of_several_fields_is_joined_and_split() {
     let site = Site::new(false);
-    let read = r#"printf '{"seen": "%s|%s"}' "$INPUT_TEAM" "$INPUT_NAME""#;
+    let read = r#"[ "$INPUT_TEAM" = x/y ] || grep -qx "create $WASMCMD_ID" store/log || exit $WASMCMD_GONE
+        printf '{"seen": "%s|%s"}' "$INPUT_TEAM" "$INPUT_NAME""#;
     let team = json!({"type": "string", "required": true, "onChange": "replace"});
     site.add(&api(
         json!({"id": ["team", "name"], "inputs": {"team": team}, "outputs": {"seen": "string"}, "read": read}),

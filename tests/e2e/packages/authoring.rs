@@ -20,7 +20,7 @@ fn a_new_package_passes_its_own_test_and_a_broken_one_fails_at_the_step_and_is_c
     let (script, folder) = (project.read("My_Notes/note.sh"), project.outside(""));
     for (from, to, failure) in [
         ("update) printf", "update) : printf", "FAIL  Note: no drift: `read` says that text is"),
-        ("\"bytes\": %s", "\"size\": %s", "FAIL  Note: create: it has no output `bytes`"),
+        ("\"bytes\": %s", "\"size\": %s", "no script gave the output `bytes`"),
         ("$WASMCMD_ID.txt", "$INPUT_NAME.txt", "FAIL  Note: import"),
         ("|| exit \"$WASMCMD_GONE\"", "", "FAIL  Note: gone"),
     ] {

@@ -55,3 +55,15 @@ fn one_machine_with_no_sandbox_can_say_so() {
     project.wasmcmd("plan --detailed-exitcode").ok();
     project.confined("", "true").fails("WASMCMD_ALLOW_UNCONFINED=true");
 }
+
+#[test]
+fn under_another_listener_doctor_fails_and_the_variable_lets_commands_run() {
+    let project = Project::default();
+    project.write("../with_listener.py", include_str!("../../programs/sandbox/with_listener.py"));
+    let run = |variable: &str, command: &str| {
+        project.sh(&format!("{variable} /usr/bin/python3 ../with_listener.py wasmcmd {command}"))
+    };
+    run("", "doctor").fails("not proven");
+    run("", "run -- true").fails("WASMCMD_ALLOW_UNCONFINED=true");
+    run("WASMCMD_ALLOW_UNCONFINED=true", "run -- true").ok().says("the command runs unconfined");
+}

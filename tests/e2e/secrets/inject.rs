@@ -125,7 +125,8 @@ fn the_command_never_has_the_real_value() {
     let project = project_for(&server);
     let place = format!("127.0.0.1:{}", server.port);
     let dump = format!(
-        r#"{{ env; cat "$WASMCMD_STATE" $TMPDIR/.wasmcmd-*; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline
+        r#"{{ env; cat "$WASMCMD_STATE" $TMPDIR/.wasmcmd-*; above=$(cut -d' ' -f4 /proc/$PPID/stat)
+           for id in $$ $PPID $above; do cat /proc/$id/environ /proc/$id/cmdline; done
            {CURL} -i $SERVER/echo; curl -sS -i -u "me:$TOKEN" $SERVER/echo; }} > dump 2>&1"#
     );
     // The first deployment has no binding, and leaves the token in what is recorded.

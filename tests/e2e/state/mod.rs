@@ -2,6 +2,7 @@
 
 mod format_1;
 mod format_2;
+mod upkeep;
 
 use rustix::process::Signal;
 use serde_json::json;

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use crate::grants::access::Access;
-use crate::net::proxy;
+use crate::grants::git;
+use crate::net::{certificates, proxy};
 use crate::paths;
 
 pub type Environment = BTreeMap<OsString, OsString>;
@@ -24,6 +26,29 @@ const PASSED: &[&str] = &[
     "PYENV_VERSION",
     "RUSTUP_HOME",
     "RUSTUP_TOOLCHAIN",
+    "CI",
+    "NO_COLOR",
+    "FORCE_COLOR",
+    "SOURCE_DATE_EPOCH",
+    "GIT_AUTHOR_NAME",
+    "GIT_AUTHOR_EMAIL",
+    "GIT_COMMITTER_NAME",
+    "GIT_COMMITTER_EMAIL",
+];
+
+/// The variables that say where a tool's cache is. Each is passed on if the command may write there.
+const CACHES: &[&str] = &[
+    "XDG_CACHE_HOME",
+    "npm_config_cache",
+    "NPM_CONFIG_CACHE",
+    "YARN_CACHE_FOLDER",
+    "PIP_CACHE_DIR",
+    "UV_CACHE_DIR",
+    "GOCACHE",
+    "GOMODCACHE",
+    "CARGO_TARGET_DIR",
+    "GRADLE_USER_HOME",
+    "CCACHE_DIR",
 ];
 
 const GIT_SETTINGS: &str = "GIT_CONFIG_GLOBAL";
@@ -45,14 +70,22 @@ pub fn learning(scratch: &Path) -> (Environment, Vec<(String, String)>) {
 pub fn confined(access: &Access, scratch: &Path, open_network: bool) -> Environment {
     let passed = |name: &OsString| name.to_str().is_some_and(|name| PASSED.contains(&name) || name.starts_with("LC_"));
     let mut environment: Environment = std::env::vars_os().filter(|(name, _)| passed(name)).collect();
+    let caches = CACHES.iter().filter_map(|name| {
+        Some((*name, paths::from_variable(name).filter(|path| use_cache(access, &paths::real(path)))?))
+    });
+    let passed_paths: BTreeMap<&str, PathBuf> = caches.chain(certificates::of_caller().iter().cloned()).collect();
     let mut set = |name: &str, value: OsString| environment.insert(name.into(), value);
 
     set("TMPDIR", scratch.into());
     // The home is closed, and these tools fail rather than do without it.
-    set("XDG_CACHE_HOME", scratch.join(".cache").into());
-    set("npm_config_cache", scratch.join(".npm").into());
+    set("XDG_CACHE_HOME", cache_home(access, scratch).into());
+    let is_granted =
+        |name: &str| !access.write.is_empty() && paths::real_in_home(name).is_some_and(|path| use_cache(access, &path));
+    if !is_granted(".npm") && !passed_paths.contains_key("NPM_CONFIG_CACHE") {
+        set("npm_config_cache", scratch.join(".npm").into());
+    }
     if !paths::real_in_home(".gitconfig").is_some_and(|file| access.can_read(&file)) {
-        set(GIT_SETTINGS, "/dev/null".into());
+        set(GIT_SETTINGS, git_identity(scratch).unwrap_or_else(|| "/dev/null".into()).into());
     }
     // A grant of any part of a tool's folder shows that the user means it to be used.
     let is_closed = |name: &str| {
@@ -60,7 +93,7 @@ pub fn confined(access: &Access, scratch: &Path, open_network: bool) -> Environm
         !paths::real_in_home(name)
             .is_some_and(|folder| granted.any(|path| path.starts_with(&folder) || folder.starts_with(path)))
     };
-    if is_closed("go/pkg") {
+    if !is_granted("go/pkg/mod") && is_closed("go/pkg") {
         set("GOMODCACHE", scratch.join(".go").into());
     }
     // The JVM heeds no `TMPDIR`. It splits its options at spaces, except within quotes.
@@ -81,5 +114,46 @@ pub fn confined(access: &Access, scratch: &Path, open_network: bool) -> Environm
             _ => _ = set(name, format!("http://{}", proxy::ADDRESS).into()),
         }
     }
+    environment.extend(passed_paths.into_iter().map(|(name, path)| (name.into(), path.into())));
     environment
+}
+
+/// Whether the command may write the cache at the real path `folder`. If that very folder is granted it is made, since a
+/// grant of one that is missing, as on a new runner, would open nothing.
+fn use_cache(access: &Access, folder: &Path) -> bool {
+    let is_writable = access.can_write(folder);
+    if is_writable && access.write.iter().any(|granted| granted == folder) {
+        _ = std::fs::create_dir_all(folder);
+    }
+    is_writable
+}
+
+/// The folder for caches: the user's own if it is granted, and otherwise a private one, with a link to each part of the
+/// user's that is.
+fn cache_home(access: &Access, scratch: &Path) -> PathBuf {
+    let private = scratch.join(".cache");
+    let own =
+        paths::from_variable("XDG_CACHE_HOME").map(|path| paths::real(&path)).or_else(|| paths::real_in_home(".cache"));
+    let Some(own) = own else { return private };
+    if use_cache(access, &own) {
+        return own;
+    }
+    let mut granted: Vec<&PathBuf> = access.write.iter().collect();
+    // One beneath another is reached through that one's link.
+    granted.sort();
+    granted.dedup_by(|later, earlier| later.starts_with(earlier));
+    for (path, part) in granted.into_iter().filter_map(|path| Some((path, path.strip_prefix(&own).ok()?))) {
+        use_cache(access, path);
+        let link = private.join(part);
+        _ = std::fs::create_dir_all(link.parent().unwrap_or(&private))
+            .and_then(|()| std::os::unix::fs::symlink(path, link));
+    }
+    private
+}
+
+/// Writes a configuration for git that has the user's name and address, and nothing else of theirs.
+fn git_identity(scratch: &Path) -> Option<PathBuf> {
+    static SETTINGS: LazyLock<String> = LazyLock::new(git::config::identity);
+    let file = scratch.join(".gitconfig");
+    (!SETTINGS.is_empty() && std::fs::write(&file, &*SETTINGS).is_ok()).then_some(file)
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use crate::net::certificates;
 use crate::paths::{self, LinkCache, Resolved};
 
 /// Programs, libraries, and what the kernel tells of processes, processors and memory.
@@ -174,6 +175,7 @@ fn candidates(folders: impl Iterator<Item = PathBuf>, links: &LinkCache) -> BTre
         .chain(ETC.iter().map(|name| etc.join(name)))
         .chain(versioned.map(|entry| entry.path()))
         .chain(harmless_maven_settings(etc.join("maven/settings.xml")))
+        .chain(certificates::of_caller().iter().map(|(_, file)| file.clone()))
         .chain(folders.flat_map(|folder| toolchain(folder, links)))
         .collect()
 }

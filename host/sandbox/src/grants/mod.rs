@@ -3,7 +3,7 @@
 pub mod access;
 pub mod defaults;
 pub mod denials;
-mod git;
+pub(crate) mod git;
 pub mod network;
 pub mod read_only;
 

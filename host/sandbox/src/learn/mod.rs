@@ -4,6 +4,7 @@ pub mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use crate::grants::defaults::{self, DefaultPaths};
 use crate::grants::denials::Denials;
@@ -46,9 +47,9 @@ pub struct Usage {
     pub read: BTreeSet<PathBuf>,
     pub programs: BTreeSet<PathBuf>,
     pub written: BTreeSet<PathBuf>,
-    /// What it made, removed or renamed.
-    pub entries: BTreeSet<PathBuf>,
-    /// What it made or removed directly in the home, which can't be granted whole.
+    /// Each path that it wrote, made, removed or renamed.
+    pub changed: BTreeSet<PathBuf>,
+    /// What it made or removed directly in the home or a [tool's](is_tools_home), which can't be granted whole.
     pub made_in_home: BTreeSet<PathBuf>,
     pub sockets: BTreeSet<PathBuf>,
     pub network: Vec<Destination>,
@@ -61,17 +62,18 @@ impl Usage {
         for Denial { action, grant, value, .. } in recorded {
             // A terminal has another number at the next run.
             let path = PathBuf::from(if value.starts_with("/dev/pts/") { "/dev/pts" } else { &value });
-            usage.entries.extend((action == ENTRY).then(|| path.clone()));
+            usage.changed.extend((grant == "write").then(|| path.clone()));
+            usage.programs.extend((action == RUN).then(|| path.clone()));
             match (grant.as_str(), path.parent()) {
                 ("network", _) => usage.network.extend(value.parse().map(as_localhost)),
                 ("sockets", _) => _ = usage.sockets.insert(path),
                 // Python's installers list it to find the system's name, and do without. A grant would open `shadow`.
                 ("read", _) if value == "/etc" => {}
-                ("read", _) => {
-                    usage.programs.extend((action == RUN).then(|| path.clone()));
-                    usage.read.insert(path);
+                ("read", _) => _ = usage.read.insert(store_around(&path).unwrap_or(path)),
+                _ if let Some(whole) = store_around(&path).filter(|whole| *whole != path) => {
+                    _ = usage.written.insert(whole)
                 }
-                (_, Some(folder)) if action == ENTRY && !paths::holds_home(folder) => {
+                (_, Some(folder)) if action == ENTRY && !paths::holds_home(folder) && !is_tools_home(folder) => {
                     usage.written.insert(folder.into());
                 }
                 _ if action == ENTRY => usage.made_in_home.extend(Some(path).filter(|path| path.exists())),
@@ -99,7 +101,7 @@ impl Usage {
         if write.iter().any(|path| paths::is_within(path, &own)) {
             write = fewest(write.iter().chain(&own), &[]);
         }
-        let held = self.written.iter().chain(&self.entries).filter_map(|path| read_only.holding(path));
+        let held = self.changed.iter().filter_map(|path| read_only.holding(path));
         let opened: BTreeSet<PathBuf> =
             held.filter(|held| held.reason == ReadOnlyReason::SaysWhatToRun).map(|held| held.grant().into()).collect();
         write.retain(|path| !opened.contains(path));
@@ -131,6 +133,28 @@ impl Usage {
             .chain(self.sockets.iter().map(|path| of_path("sockets", path)))
             .collect()
     }
+}
+
+/// Whether `folder` lies in the home and has programs of `PATH` in it, as `~/.cargo` has. A grant to write it would let
+/// a command replace those, and read the credentials beside them.
+fn is_tools_home(folder: &Path) -> bool {
+    static ALL: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+        let searched = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>();
+        let above = searched.iter().filter_map(|folder| Some(paths::real(folder.parent()?)));
+        let home = paths::home().map(|home| paths::real(&home));
+        // `~/.local` is shared by all tools.
+        above
+            .filter(|folder| home.is_some() && folder.parent() == home.as_deref() && !folder.ends_with(".local"))
+            .collect()
+    });
+    ALL.iter().any(|each| each == folder)
+}
+
+/// The folder around `path` in which a tool uses other files at each run: a repository's `.git`, or a part of a tool's
+/// home, such as `~/.cargo/registry`.
+fn store_around(path: &Path) -> Option<PathBuf> {
+    let is_store = |folder: &&Path| folder.ends_with(".git") || folder.parent().is_some_and(is_tools_home);
+    path.ancestors().find(is_store).map(PathBuf::from)
 }
 
 /// `localhost` in place of its addresses, of which a client tries one or both.

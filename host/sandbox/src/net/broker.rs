@@ -11,22 +11,11 @@ use std::path::Path;
 use base64::Engine;
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
+use super::certificates::CERTIFICATE_VARIABLES;
 use crate::backend::environment::Environment;
 use crate::grants::Broker;
 use crate::grants::network::Destination;
 
-/// The variables by which tools are told of a file of certificates.
-pub const CERTIFICATE_VARIABLES: [&str; 9] = [
-    "SSL_CERT_FILE",
-    "CURL_CA_BUNDLE",
-    "GIT_SSL_CAINFO",
-    "REQUESTS_CA_BUNDLE",
-    "NODE_EXTRA_CA_CERTS",
-    "AWS_CA_BUNDLE",
-    "CARGO_HTTP_CAINFO",
-    "PIP_CERT",
-    "DENO_CERT",
-];
 const JAVA_OPTIONS: &str = "JAVA_TOOL_OPTIONS";
 
 /// Sends `client` to the broker at `socket`. With it go a line with the `server` that was asked for, and then what has

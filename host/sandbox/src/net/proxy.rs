@@ -6,10 +6,8 @@ use std::io::{self, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, SocketAddrV4, TcpStream};
 use std::time::Duration;
 
-use base64::Engine;
-
-use super::broker;
 use super::rules::NetworkRules;
+use super::{broker, upstream};
 use crate::grants::denials::Denials;
 use crate::grants::network::{Destination, Host};
 
@@ -64,7 +62,7 @@ pub fn parse_request(head: &[u8]) -> Result<ProxyRequest, String> {
     }
 }
 
-fn with_port(authority: &str) -> String {
+pub(super) fn with_port(authority: &str) -> String {
     if authority.ends_with(']') || !authority.contains(':') { format!("{authority}:80") } else { authority.into() }
 }
 
@@ -96,6 +94,15 @@ pub fn serve(
             client.write_all(ESTABLISHED)?;
         }
         return broker::hand_over(socket, &client, &wanted, &request.forward.unwrap_or_default());
+    }
+    if let (None, Some(head)) = (&own, &request.forward)
+        && let Some(proxy) = upstream::proxy_for(&request.host, true).filter(|_| is_granted(&request, &wanted, rules))
+        && let Some(body_len) = body_len(head)
+    {
+        return match pass_upstream(&proxy, head, &wanted) {
+            Ok(proxy) => join_for_one_request(&client, &proxy, body_len),
+            Err(error) => answer(&mut client, "502 Bad Gateway", format!("can't reach {wanted}: {error}")),
+        };
     }
     let mut server = match own.map_or_else(|| dial(&request, &wanted, rules), |own| own.map(Some)) {
         Ok(Some(server)) => server,
@@ -145,7 +152,7 @@ pub fn dial_granted(host: Host, port: u16, rules: &NetworkRules) -> io::Result<O
 
 /// Whether a plain connection to `host` has to go through the caller's own proxy.
 pub fn is_behind_upstream(host: &Host) -> bool {
-    upstream_for(host, "https_proxy").is_some()
+    upstream::proxy_for(host, false).is_some()
 }
 
 /// Copies bytes both ways, until both sides have ended.
@@ -193,7 +200,7 @@ fn pass_on(mut from: &TcpStream, mut to: &TcpStream) -> io::Result<()> {
 }
 
 /// Reads an HTTP message's first line and headers. It goes byte by byte, so that what follows stays in the socket.
-fn read_head(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
+pub(super) fn read_head(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
     let mut head = Vec::new();
     while !head.ends_with(b"\r\n\r\n") && !head.ends_with(b"\n\n") && head.len() < MAX_HEAD_LEN {
         let mut byte = [0];
@@ -203,22 +210,64 @@ fn read_head(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
     Ok(head)
 }
 
+/// The unspecified address leads to this machine, and its grant is only for listening.
+fn is_target(address: IpAddr, rules: &NetworkRules) -> bool {
+    !address.to_canonical().is_unspecified() || rules.is_open()
+}
+
+fn is_granted(request: &ProxyRequest, wanted: &Destination, rules: &NetworkRules) -> bool {
+    rules.covers(wanted) && !matches!(request.host, Host::Address(address) if !is_target(address, rules))
+}
+
+/// The length of the body that follows `head`, if that is beyond doubt. Any other request goes through a tunnel.
+fn body_len(head: &[u8]) -> Option<u64> {
+    let mut headers = [httparse::EMPTY_HEADER; 130];
+    let mut request = httparse::Request::new(&mut headers);
+    request.parse(head).ok()?;
+    let named =
+        |name: &'static str| request.headers.iter().filter(move |header| header.name.eq_ignore_ascii_case(name));
+    match (named("transfer-encoding").chain(named("upgrade")).count(), &named("content-length").collect::<Vec<_>>()[..])
+    {
+        (0, []) => Some(0),
+        (0, [len]) if len.value.iter().all(u8::is_ascii_digit) => str::from_utf8(len.value).ok()?.parse().ok(),
+        _ => None,
+    }
+}
+
+/// Sends the `head` of a plain request to the caller's own proxy, with the URL of the server that was checked. Most
+/// proxies refuse a tunnel to any port but 443.
+fn pass_upstream(proxy: &str, head: &[u8], wanted: &Destination) -> io::Result<TcpStream> {
+    let (mut proxy, login) = upstream::connect(proxy)?;
+    let (method, rest) = head.split_at(head.iter().position(|byte| *byte == b' ').unwrap_or(0) + 1);
+    let rest = rest.strip_suffix(b"\r\n").unwrap_or(rest);
+    proxy.write_all(&[method, format!("http://{wanted}").as_bytes(), rest, login.as_bytes(), b"\r\n"].concat())?;
+    Ok(proxy)
+}
+
+/// Passes on one body, and all of the answer. A second request could ask that proxy for any host.
+fn join_for_one_request(client: &TcpStream, mut proxy: &TcpStream, body_len: u64) -> io::Result<()> {
+    std::thread::scope(|scope| {
+        std::thread::Builder::new().spawn_scoped(scope, move || io::copy(&mut client.take(body_len), &mut proxy))?;
+        _ = pass_on(proxy, client);
+        client.shutdown(Shutdown::Both)
+    })
+}
+
 /// Connects to `wanted`, or returns `None` if that isn't granted. A name is looked up only once it is granted,
 /// so DNS carries nothing out, and the address that was checked is the one dialled.
 fn dial(request: &ProxyRequest, wanted: &Destination, rules: &NetworkRules) -> io::Result<Option<TcpStream>> {
-    // The unspecified address leads to this machine, and its grant is only for listening.
-    let is_target = |address: IpAddr| !address.to_canonical().is_unspecified() || rules.is_open();
     let Destination::Endpoint { port: Some(port), .. } = *wanted else { return Ok(None) };
-    if !rules.covers(wanted) || matches!(request.host, Host::Address(address) if !is_target(address)) {
+    if !is_granted(request, wanted, rules) {
         return Ok(None);
     }
-    let variable = if request.forward.is_some() { "http_proxy" } else { "https_proxy" };
-    if let Some(upstream) = upstream_for(&request.host, variable) {
-        return tunnel(&upstream, wanted).map(Some);
+    if let Some(proxy) = upstream::proxy_for(&request.host, request.forward.is_some()) {
+        return upstream::tunnel(&proxy, wanted).map(Some);
     }
     let mut outcome = Ok(None);
-    for address in
-        rules.resolve(&request.host)?.into_iter().filter(|address| is_target(*address) && rules.opens(wanted, *address))
+    for address in rules
+        .resolve(&request.host)?
+        .into_iter()
+        .filter(|address| is_target(*address, rules) && rules.opens(wanted, *address))
     {
         outcome = TcpStream::connect_timeout(&(address, port).into(), CONNECT_TIMEOUT).map(Some);
         if outcome.is_ok() {
@@ -226,53 +275,6 @@ fn dial(request: &ProxyRequest, wanted: &Destination, rules: &NetworkRules) -> i
         }
     }
     outcome
-}
-
-/// The caller's own proxy for `host`, if the variable `setting` names one.
-fn upstream_for(host: &Host, setting: &str) -> Option<String> {
-    let variable = |name: &str| {
-        [name.to_string(), name.to_uppercase()]
-            .iter()
-            .find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
-    };
-    let name = host.to_string();
-    let is_exempt = |entry: &str| {
-        let domain = entry.trim().trim_start_matches(['*', '.']).to_lowercase();
-        entry.trim() == "*" || name == domain || name.ends_with(&format!(".{domain}"))
-    };
-    let is_local = *host == Host::Localhost
-        || name.ends_with(".localhost")
-        || matches!(host, Host::Address(address) if address.is_loopback());
-    if is_local || variable("no_proxy").is_some_and(|list| list.split(',').any(is_exempt)) {
-        return None;
-    }
-    variable(setting)
-}
-
-/// Connects to `wanted` through the caller's own proxy. It uses `CONNECT` for plain HTTP too: on a bare
-/// connection to that proxy, the command could ask it for any host.
-fn tunnel(proxy_url: &str, wanted: &Destination) -> io::Result<TcpStream> {
-    let authority = proxy_url.strip_prefix("http://").unwrap_or(proxy_url).trim_end_matches('/');
-    if authority.contains("://") {
-        return Err(io::Error::other("the caller's proxy must be an http:// URL"));
-    }
-    let (login, address) = match authority.rsplit_once('@') {
-        Some((login, address)) => {
-            let login: Vec<u8> = percent_encoding::percent_decode_str(login).collect();
-            (format!("Proxy-Authorization: Basic {}\r\n", base64::prelude::BASE64_STANDARD.encode(login)), address)
-        }
-        None => (String::new(), authority),
-    };
-    let mut proxy = TcpStream::connect(with_port(address))?;
-    proxy.set_read_timeout(Some(CONNECT_TIMEOUT))?;
-    proxy.write_all(format!("CONNECT {wanted} HTTP/1.1\r\nHost: {wanted}\r\n{login}\r\n").as_bytes())?;
-    let head = read_head(&mut proxy)?;
-    let status = String::from_utf8_lossy(&head).split_whitespace().nth(1).unwrap_or_default().to_string();
-    if !status.starts_with('2') {
-        return Err(io::Error::other(format!("the caller's proxy answered {status}")));
-    }
-    proxy.set_read_timeout(None)?;
-    Ok(proxy)
 }
 
 #[cfg(test)]

@@ -66,6 +66,7 @@ impl Datum {
 
     fn of_node(node: &Node) -> Datum {
         match &node.shape {
+            Shape::Unknown => Datum::Null,
             Shape::Quoted(text) => Datum::Text(text.to_string()),
             Shape::Plain(text) => Datum::of_plain(text),
             Shape::Tagged(tagged) => Datum::Tagged(tagged.0.clone(), Datum::of_node(&tagged.1).into()),

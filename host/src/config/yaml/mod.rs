@@ -1,6 +1,7 @@
 //! Reads the YAML or JSON files that users type, keeping each value's spelling and line.
 
 mod datum;
+mod edit;
 mod reader;
 
 use std::io::Read;
@@ -35,6 +36,8 @@ enum Shape {
     Tagged(Arc<(String, Node)>),
     /// A map's value whose key is unquoted, so that the key may be a number or a boolean.
     UnderPlainKey(Arc<Node>),
+    /// In the place of a variable that has no value.
+    Unknown,
 }
 
 /// A file that has been parsed, and can point at its own lines.
@@ -43,6 +46,8 @@ pub struct Document {
     pub root: Node,
     /// The SHA-256 of its bytes.
     pub digest: String,
+    /// How many bytes its aliases may stand for, and so its variables too.
+    pub max_expanded: usize,
     /// Added to each error: its cause may be a character that can't be seen.
     hint: String,
 }
@@ -67,7 +72,8 @@ impl Document {
         let text = join_surrogate_escapes(&text);
         let hint = no_break_hint(&text).unwrap_or_default();
         let root = reader::read(&text).map_err(|(line, reason)| error!("{}:{line}: {reason}{hint}", file.display()))?;
-        Ok(Document { file: file.into(), root, digest: crate::model::digest::sha256(bytes), hint })
+        let max_expanded = reader::max_expanded(&text);
+        Ok(Document { file: file.into(), root, max_expanded, digest: crate::model::digest::sha256(bytes), hint })
     }
 
     pub fn error(&self, path: &Path, reason: impl Into<String>) -> Error {
@@ -164,6 +170,7 @@ impl Node {
     /// The value, read as `ty`. Where that wants text, an unquoted value stays as it was typed.
     pub fn to_value(&self, ty: &Type) -> Value {
         match &self.shape {
+            Shape::Unknown => Value::Unknown,
             Shape::Quoted(text) => Value::from(&**text),
             Shape::Plain(text) => plain_value(text, ty.unchecked()),
             Shape::Tagged(tagged) => tagged.1.to_value(ty),

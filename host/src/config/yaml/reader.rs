@@ -25,9 +25,12 @@ const IMPLIED_TAGS: [&str; 3] = ["str", "seq", "map"];
 type Syntax<T> = Result<T, (usize, String)>;
 
 pub fn read(text: &str) -> Syntax<Node> {
-    let max_expanded = BASE_EXPANDED_LEN.saturating_add(text.len().saturating_mul(EXPANDED_LEN_PER_BYTE));
-    let max_expanded = max_expanded.min(MAX_EXPANDED_LEN);
-    NodeReader::new(text, max_expanded, false).document()
+    NodeReader::new(text, max_expanded(text), false).document()
+}
+
+/// How many bytes the aliases of `text` may stand for.
+pub fn max_expanded(text: &str) -> usize {
+    BASE_EXPANDED_LEN.saturating_add(text.len().saturating_mul(EXPANDED_LEN_PER_BYTE)).min(MAX_EXPANDED_LEN)
 }
 
 /// Each document of a file that is meant for another tool, with its tags.
@@ -186,9 +189,10 @@ impl<'a> NodeReader<'a> {
 
 impl Node {
     /// The bytes that it counts as, with its aliases expanded.
-    fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         VALUE_LEN
             + match &self.shape {
+                Shape::Unknown => 0,
                 Shape::Plain(text) | Shape::Quoted(text) => text.len(),
                 Shape::Tagged(tagged) => tagged.0.len() + tagged.1.size(),
                 Shape::UnderPlainKey(node) => node.size() - VALUE_LEN,
@@ -199,7 +203,7 @@ impl Node {
 
     fn depth(&self) -> usize {
         1 + match &self.shape {
-            Shape::Plain(_) | Shape::Quoted(_) => 0,
+            Shape::Plain(_) | Shape::Quoted(_) | Shape::Unknown => 0,
             Shape::Tagged(tagged) => tagged.1.depth() - 1,
             Shape::UnderPlainKey(node) => node.depth() - 1,
             Shape::List(items) => items.iter().map(Node::depth).max().unwrap_or(0),

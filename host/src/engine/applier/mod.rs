@@ -1,4 +1,5 @@
-//! The applier carries out a plan's steps in order, and stops at the first that fails.
+//! The applier carries out a plan's steps in order, and stops at the first that fails. Told to keep going, it runs
+//! the others that neither delete anything nor take the outputs of one that didn't succeed.
 
 mod consent;
 mod operations;
@@ -8,6 +9,7 @@ use std::collections::{HashMap, HashSet};
 use self::operations::Operations;
 use super::Engine;
 use super::events::Event;
+use super::failures::Failures;
 use super::planner::conflicts::Doomed;
 use super::planner::saved_plan::SavedPlan;
 use super::planner::{Planner, outputs};
@@ -27,6 +29,8 @@ pub struct Deployment<'a> {
     pub document: Option<&'a Document>,
     /// The reviewed plan that they may not go beyond, if there is one.
     pub review: Option<&'a SavedPlan>,
+    /// The resources that a refresh before the plan couldn't read. Each counts as a step that has failed.
+    pub unread: Option<&'a Failures>,
 }
 
 struct Applier<'a> {
@@ -37,9 +41,16 @@ struct Applier<'a> {
     successors: HashMap<(&'a str, &'a str), Value>,
     /// The position of each step that deletes an entry and has yet to run, by that entry.
     deletes_due: HashMap<usize, usize>,
+    failures: Failures,
+    /// The resources that have failed, or that were left out for that.
+    held_up: HashSet<String>,
 }
 
 impl<'a> Deployment<'a> {
+    pub fn new(steps: &'a [Step], document: Option<&'a Document>) -> Self {
+        Deployment { steps, document, review: None, unread: None }
+    }
+
     /// Fails if a step is refused, or wasn't reviewed.
     pub fn check(self, engine: &Engine<'_>) -> Result<()> {
         self.steps.iter().try_for_each(Step::unless_refused).map_err(nothing_was_run)?;
@@ -65,6 +76,8 @@ impl<'a> Deployment<'a> {
             operations: Operations { engine, state, doomed, progress: None },
             successors: steps.iter().filter_map(grants).collect(),
             deletes_due: steps.iter().enumerate().filter_map(|(index, step)| Some((step.deletes()?, index))).collect(),
+            failures: self.unread.cloned().unwrap_or_default(),
+            held_up: self.unread.iter().flat_map(|unread| unread.names()).map(String::from).collect(),
         };
         let ran = applier.run().await;
         ran.and(state.close(rank))
@@ -86,17 +99,25 @@ impl Applier<'_> {
         let replaced_before: HashSet<usize> = self.planner().leftovers().into_values().flatten().collect();
         // A delete that comes first may clear the place.
         if !self.deletes_due.keys().any(|id| replaced_before.contains(id)) {
-            for step in steps.iter().filter(|step| step.waits_for.is_empty()) {
-                self.operations.precheck(step, Mode::EarlyPrecheck).await.map_err(nothing_was_run)?;
+            for (index, step) in steps.iter().enumerate().filter(|(_, step)| step.waits_for.is_empty()) {
+                if !self.held_up.contains(&step.name)
+                    && let Err(error) = self.operations.precheck(step, Mode::EarlyPrecheck).await
+                {
+                    engine.observer.notify(Event::StepEnded { index, step, outcome: Err(&error) });
+                    self.go_on_after(step, error).map_err(nothing_was_run)?;
+                }
             }
         }
         let types = steps.iter().filter(|step| step.inputs().is_some()).map(|step| &step.ty);
         engine.types.store(types, self.operations.state, &engine.codec)?;
         let total = steps.iter().filter(|step| is_counted(step)).count();
         self.operations.progress = (total > 1).then_some((0, total));
-        for index in 0..steps.len() {
-            self.take_turn(index).await?;
+        for (index, step) in steps.iter().enumerate() {
+            if let Err(error) = self.take_turn(index).await {
+                self.go_on_after(step, error)?;
+            }
         }
+        std::mem::take(&mut self.failures).into_result()?;
         self.operations.progress = None;
         recovery::merge_interrupted_replacements(engine, self.operations.state, Moment::AfterSteps)?;
         // A leftover that is still here, and is marked as interrupted, has had its turn.
@@ -111,10 +132,40 @@ impl Applier<'_> {
         Ok(())
     }
 
-    /// Runs the step at `index`, unless it has run ahead of its turn.
+    /// Notes that `step` has failed. Fails, unless the run is to keep going and can.
+    fn go_on_after(&mut self, step: &Step, error: Error) -> Result<()> {
+        self.failures.add(&step.name, error);
+        self.held_up.insert(step.name.clone());
+        let can_go_on = !self.engine.provider.services().is_cancelled() && !self.operations.state.has_failed();
+        if self.engine.options.keeps_going && can_go_on {
+            Ok(())
+        } else {
+            std::mem::take(&mut self.failures).into_result()
+        }
+    }
+
+    /// Whether `step` is left out for an earlier failure, because of what it takes.
+    fn is_held_up(&self, step: &Step) -> bool {
+        let mut taken = step.provisional.iter().flat_map(|wanted| &wanted.references);
+        self.held_up.contains(&step.name) || taken.any(|each| self.held_up.contains(&each.output.resource))
+    }
+
+    /// Whether `step` is left out for an earlier failure, because it begins with a delete.
+    async fn must_not_delete(&self, step: &Step) -> Result<bool> {
+        let (Some(document), false) = (self.deployment.document, self.failures.is_empty()) else { return Ok(false) };
+        let is_own_first = step.decision().is_some_and(|decision| decision.verdict.action == Action::DeleteThenCreate)
+            || step.displaced().is_some_and(|old| old.goes_first);
+        Ok(is_own_first
+            || !self.operations.doomed.clearance_for(self.planner(), document, step).await?.first.is_empty())
+    }
+
+    /// Runs the step at `index`, unless it has run ahead of its turn, or is left out for an earlier failure.
     async fn take_turn(&mut self, index: usize) -> Result<()> {
         let step = &self.deployment.steps[index];
-        if step.deletes().is_some_and(|id| self.deletes_due.remove(&id).is_none()) {
+        if step.deletes().is_some_and(|id| !self.failures.is_empty() || self.deletes_due.remove(&id).is_none()) {
+            return Ok(());
+        } else if self.is_held_up(step) {
+            self.held_up.insert(step.name.clone());
             return Ok(());
         }
         let performed = async {
@@ -122,6 +173,10 @@ impl Applier<'_> {
             let key = (&*step.name, step.ty.schema.token());
             self.successors.extend(late.as_ref().and_then(grants_of).map(|grants| (key, grants)));
             let now = late.as_ref().unwrap_or(step);
+            if self.must_not_delete(now).await? {
+                self.held_up.insert(step.name.clone());
+                return Ok(None);
+            }
             self.run_deletes_before(now).await?;
             if let Some((number, _)) = &mut self.operations.progress
                 && is_counted(step)
@@ -131,14 +186,16 @@ impl Applier<'_> {
             self.perform(now).await
         };
         let performed = performed.await;
-        let outcome = performed.as_ref().map(Option::as_ref);
-        self.engine.observer.notify(Event::StepEnded { index, step, outcome });
+        if !self.held_up.contains(&step.name) {
+            let outcome = performed.as_ref().map(Option::as_ref);
+            self.engine.observer.notify(Event::StepEnded { index, step, outcome });
+        }
         performed.map(drop)
     }
 
     /// The step at `index` as it stands now that the earlier ones have run, if it was provisional.
     async fn plan_again(&self, index: usize) -> Result<Option<Step>> {
-        let Deployment { steps, document, review } = self.deployment;
+        let Deployment { steps, document, review, .. } = self.deployment;
         let step = &steps[index];
         let (Some(wanted), Some(document)) = (&step.provisional, document) else { return Ok(None) };
         let planner = self.planner();

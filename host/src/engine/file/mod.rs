@@ -1,9 +1,12 @@
 //! Reads `wasmcmd.yaml`.
 
+pub mod joins;
 pub mod packages;
+mod places;
 pub mod references;
 pub mod safeguards;
 pub mod secret_env;
+mod variables;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -12,6 +15,7 @@ use wasmcmd_sandbox::paths;
 
 use self::references::Reference;
 use self::secret_env::SecretReader;
+use super::options::RunOptions;
 use super::types::Types;
 use crate::config::policy::Policy;
 use crate::config::yaml::{Document, Node};
@@ -22,7 +26,7 @@ use crate::provider::ResourceType;
 
 const DEFAULTS: &str = "defaults";
 pub const RESOURCES: &str = "resources";
-const TOP_KEYS: [&str; 3] = [DEFAULTS, "packages", RESOURCES];
+const TOP_KEYS: [&str; 5] = [variables::VARIABLES, variables::STACKS, DEFAULTS, "packages", RESOURCES];
 const TYPE: &str = "type";
 const PROPERTIES: &str = "properties";
 
@@ -87,8 +91,21 @@ pub fn resource_path(name: &str) -> Path {
     Path::of(RESOURCES).key(name)
 }
 
+/// What a run can do without, and takes as unknown if it is unset.
+#[derive(Clone, Copy)]
+pub struct MayBeUnset {
+    pub secrets: bool,
+    pub variables: bool,
+}
+
 impl FileHead {
-    pub fn read(path: &std::path::Path, policies: &[Policy], may_be_unset: bool) -> Result<FileHead> {
+    pub fn read(
+        path: &std::path::Path,
+        policies: &[Policy],
+        options: &RunOptions,
+        unset: MayBeUnset,
+    ) -> Result<FileHead> {
+        let may_be_unset = unset.secrets;
         if !policies.is_empty() {
             refuse_link_out(path)?;
         }
@@ -112,6 +129,8 @@ impl FileHead {
             }
             Some(_) => {}
         }
+        let mut document = document;
+        variables::fill(&mut document, options, unset.variables)?;
         let mut secret_names = BTreeSet::new();
         let at = root.key(DEFAULTS);
         let typed = document.root.get(DEFAULTS).map(|node| node.to_value(&Type::Object(defaults_object().clone())));
@@ -122,6 +141,10 @@ impl FileHead {
             document.report(&at, &conform(defaults_object(), &mut defaults, Completeness::Partial))?;
         }
         Ok(FileHead { document, defaults, secret_names, secrets_may_be_unset: may_be_unset })
+    }
+
+    pub fn check_stack(&self, options: &RunOptions) -> Result<()> {
+        variables::check_stack(&self.document, options)
     }
 
     /// Reads its resources, and the variables that their `$secretEnv` name, as far as the policies allow.
@@ -202,12 +225,17 @@ fn read_resource(secrets: &mut SecretReader<'_>, name: &str, node: &Node, types:
     secrets.read(&mut resource.inputs, &at)?;
     resource.references =
         references::take(&mut resource.inputs).map_err(|mistake| document.blame_all(&at, &[mistake]))?;
-    for field in kind.schema.inputs.fields.iter().filter(|field| matches!(field.ty, Type::AssetOrArchive)) {
-        if let Some(asset) = read_asset(&resource.inputs[&field.name]) {
-            resource.inputs.set(&field.name, asset);
+    Ok(resource)
+}
+
+/// Makes an asset of each of these `inputs` that spells one.
+pub fn read_assets(ty: &ResourceType, inputs: &mut Value) {
+    for field in ty.schema.inputs.fields.iter().filter(|field| matches!(field.ty, Type::AssetOrArchive)) {
+        let given = &inputs[&field.name];
+        if let Some(asset) = if given.has_unknown() { Some(Value::Unknown) } else { read_asset(given) } {
+            inputs.set(&field.name, asset);
         }
     }
-    Ok(resource)
 }
 
 /// An asset as the file spells it: a path, or a map with one of `path`, `text` and `uri`. Check works out its hash.

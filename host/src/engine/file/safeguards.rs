@@ -6,9 +6,10 @@ use std::collections::HashMap;
 
 use super::packages::PackageUse;
 use super::secret_env::SecretReader;
-use super::{FileHead, RESOURCES, ResourceOptions, resource_path};
+use super::{FileHead, MayBeUnset, RESOURCES, ResourceOptions, resource_path};
 use crate::config::policy::Policy;
 use crate::config::yaml::Node;
+use crate::engine::options::RunOptions;
 use crate::engine::types::PACKAGES;
 use crate::inputs::{DeciderInput, Deciding};
 use crate::model::{Completeness, Field, Input, Object, Path, Result, Value, conform};
@@ -23,10 +24,10 @@ pub struct Safeguards {
 }
 
 impl Safeguards {
-    pub fn read(path: &std::path::Path, policies: &[Policy]) -> Result<Safeguards> {
+    pub fn read(path: &std::path::Path, policies: &[Policy], options: &RunOptions) -> Result<Safeguards> {
         let advice =
             "`destroy` reads the file for `protect` and guards. Mend it, or move it away to go by the state alone";
-        FileHead::read(path, policies, true)
+        FileHead::read(path, policies, options, MayBeUnset { secrets: true, variables: true })
             .and_then(|head| Safeguards::of(head, policies))
             .map_err(|error| error.advise(advice))
     }

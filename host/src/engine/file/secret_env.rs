@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::joins;
 use crate::config::policy::Policy;
 use crate::config::yaml::Document;
 use crate::engine::withheld;
@@ -19,18 +20,20 @@ pub struct SecretReader<'a> {
 }
 
 impl SecretReader<'_> {
-    /// Replaces each `$secretEnv` in `value`, which is at `at`, by its secret.
+    /// Replaces each `$secretEnv` in `value`, which is at `at`, by its secret, and joins what then has all its parts.
     pub fn read(&mut self, value: &mut Value, at: &Path) -> Result<()> {
         if value.as_map().is_some_and(|map| map.contains_key(Secret::ENV_KEY)) {
             *value = self.secret(value).map_err(|error| self.document.blame(at, error))?;
         }
         match value {
-            Value::Map(map) => map.iter_mut().try_for_each(|(key, inner)| self.read(inner, &at.key(key))),
+            Value::Map(map) => map.iter_mut().try_for_each(|(key, inner)| self.read(inner, &at.key(key)))?,
             Value::List(items) => {
-                items.iter_mut().enumerate().try_for_each(|(index, inner)| self.read(inner, &at.index(index)))
+                items.iter_mut().enumerate().try_for_each(|(index, inner)| self.read(inner, &at.index(index)))?;
             }
-            _ => Ok(()),
+            _ => {}
         }
+        let takes_output = value[Value::JOIN_KEY].items().iter().any(|part| !part[Secret::OUTPUT].is_null());
+        if takes_output { Ok(()) } else { joins::join(self.document, value, at, |_| false) }
     }
 
     fn secret(&mut self, reference: &Value) -> Result<Value> {

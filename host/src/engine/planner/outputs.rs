@@ -7,12 +7,13 @@ use crate::decide::Action;
 use crate::engine::Engine;
 use crate::engine::events::Event;
 use crate::engine::file::references::{OutputName, Reference, output_names, outputs_of};
-use crate::engine::file::{FileResource, ResourceFile};
+use crate::engine::file::{FileResource, ResourceFile, joins, read_assets};
 use crate::engine::state::sealing::KEY_ADVICE;
 use crate::engine::state::{Entry, State};
 use crate::engine::step::{Step, Work};
 use crate::engine::withheld::STATE_KEY;
-use crate::inputs::SecretOutputs;
+use crate::inputs::{Running, SecretOutputs};
+use crate::model::value::Segment;
 use crate::model::{Path, Result, Value, suggest};
 use crate::output::print;
 use crate::provider::record::missing::MissingValue;
@@ -139,24 +140,57 @@ pub fn wired_inputs(
         print::hide(&value);
         inputs.edit_at(at.segments(), &mut |place| *place = value.clone());
     }
+    for Reference { at, .. } in &wanted.references {
+        let [place @ .., Segment::Key(key), Segment::Index(_)] = at.segments() else { continue };
+        let place: Path = place.iter().cloned().collect();
+        let is_output = |index| wanted.references.iter().any(|each| each.at == place.key(key).index(index));
+        let mut joined = Ok(());
+        let whole = wanted.inputs_at.join(&place);
+        inputs.edit_at(place.segments(), &mut |value| joined = joins::join(document, value, &whole, is_output));
+        joined?;
+    }
+    read_assets(&wanted.ty, &mut inputs);
     Ok(inputs)
 }
 
-/// Warns of `${name.result}`, which is text here, where `name` is one of the file's `resources`.
+/// Warns of `${name.result}`, which is text here, where `name` is one of the file's `resources`. In `environment`,
+/// so is `${NAME}`.
 fn warn_of_interpolation(engine: &Engine<'_>, resource: &FileResource, resources: &HashMap<&str, usize>) {
     let warn = |value: &Value| {
         let Value::Text(text) = value else { return false };
-        let mut inside = text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
         let is_output = |path: Path| path.segments().len() > 1 && resources.contains_key(path.top());
-        let Some(meant) = inside.find(|each| each.contains('.') && each.parse().is_ok_and(is_output)) else {
+        let Some(meant) = interpolations(text).find(|each| each.contains('.') && each.parse().is_ok_and(is_output))
+        else {
             return false;
         };
         engine.observer.notify(Event::Warning(format!(
-            "{}: `${{{meant}}}` is only text here. For that output, write {{ $output: {meant} }} as an input's whole value, \
-             such as a variable under `environment`",
+            "{}: `${{{meant}}}` is only text here. For that output, write {{ $output: {meant} }} as a value under `environment`, \
+             or as a part of a `$join`",
             resource.name
         )));
         true
     };
-    resource.inputs.any(&warn);
+    if resource.inputs.any(&warn) {
+        return;
+    }
+    let is_name =
+        |text: &&str| !text.is_empty() && text.chars().all(|each| each.is_ascii_alphanumeric() || each == '_');
+    for (key, value) in resource.inputs[Running::ENVIRONMENT].entries() {
+        let Value::Text(text) = value else { continue };
+        // Text of several lines is a script or a template, in which that is meant.
+        if let Some(name) = interpolations(text).find(is_name)
+            && !text.trim_end().contains('\n')
+        {
+            engine.observer.notify(Event::Warning(format!(
+                "{}: environment.{key}: `${{{name}}}` is only text here. To pass a value in, declare it under `variables`, \
+                 write {{ $var: {name} }}, and add --var {name}=VALUE",
+                resource.name
+            )));
+        }
+    }
+}
+
+/// What stands inside each `${...}` of `text`.
+fn interpolations(text: &str) -> impl Iterator<Item = &str> {
+    text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0))
 }

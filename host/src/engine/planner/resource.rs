@@ -60,6 +60,7 @@ impl Planner<'_> {
                 let Step { consent, relabelled, mut outline, .. } = step;
                 let deletes = self.plan_delete(newer).await?.outline.commands;
                 outline.commands = [back.outline.commands.clone(), deletes].concat();
+                outline.changes = back.outline.changes.clone();
                 return Ok(Step { reverts: id, consent, relabelled, outline, ..back });
             }
         }
@@ -114,6 +115,7 @@ impl Planning<'_> {
         let displaced = Displaced { id, goes_first, reason, refusal: delete.refusal };
         let mut step = Step::new(name, ty, Work::Create { displaced: Some(displaced) }, plan);
         let position = if goes_first { 0 } else { step.outline.commands.len() };
+        step.outline.is_unconfined |= delete.outline.is_unconfined;
         step.outline.commands.splice(position..position, delete.outline.commands);
         step.consent = consent(old_ty.abilities(&record).deletes, reason != ReplaceReason::OtherPlace);
         Ok(step)

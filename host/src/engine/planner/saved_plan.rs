@@ -1,6 +1,6 @@
 //! A saved plan: `plan --out` writes it, and `apply --plan` does nothing that goes beyond it.
 //!
-//! It holds digests and the names of actions, and no value, so it holds no secret. The steps are worked out again
+//! It holds digests, the names of actions and the values of `--var`, and so no secret. The steps are worked out again
 //! when it is applied, and compared.
 
 use std::collections::{BTreeMap, BTreeSet};

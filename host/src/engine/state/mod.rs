@@ -7,6 +7,7 @@ pub mod codec;
 mod format;
 mod moving;
 mod owner;
+mod rekey;
 pub mod sealing;
 mod store;
 #[cfg(test)]
@@ -21,10 +22,10 @@ use serde_json::value::RawValue;
 use self::codec::RecordCodec;
 use self::format::{Edit, FIRST_VERSION, LATEST_VERSION, Snapshot};
 pub use self::format::{Entry, Labels, Pending};
-pub use self::owner::{DEFAULT_STACK, StateOwner};
+pub use self::owner::{DEFAULT_STACK, StateOwner, check_stack_name};
 use self::store::Store;
 pub use self::store::bucket::unlock;
-use self::store::files::{JOURNAL, SNAPSHOT};
+use self::store::files::{BACKUP, JOURNAL, SNAPSHOT};
 pub use self::store::location::{Location, holds_a_state};
 use self::store::lock::Lock;
 use super::withheld::STATE_KEY;
@@ -57,6 +58,10 @@ pub struct State {
     pub packages: BTreeMap<String, Box<RawValue>>,
     /// The unfinished creates of which format 1 noted only the names.
     pub unrecorded: Vec<String>,
+    /// The resources whose steps the run that holds the lock is in, while this one only reads.
+    pub running: Vec<String>,
+    /// The state as it was read, until that has been stored as the backup.
+    backup: Option<Vec<u8>>,
     pending: Vec<Pending>,
     serial: u64,
     /// Above the number of every entry that has been stored or removed since it was read.
@@ -90,7 +95,7 @@ impl State {
 
     pub fn open_existing(location: Location, warn: Warn) -> Result<State> {
         if !location.may_exist() {
-            bail!("there is no {location}. Name the state with --state");
+            bail!("there is no {location}. Name the state with --stack or --state");
         }
         let state = State::open(location, true, warn)?;
         state.require().map(|()| state)
@@ -131,7 +136,7 @@ impl State {
         if self.exists {
             Ok(())
         } else {
-            bail!("there is no state at {}, so nothing was run. Check --state", self.location)
+            bail!("there is no state at {}, so nothing was run. Check --stack and --state", self.location)
         }
     }
 
@@ -161,6 +166,8 @@ impl State {
             entries: BTreeMap::new(),
             packages: BTreeMap::new(),
             unrecorded: Vec::new(),
+            running: Vec::new(),
+            backup: None,
             pending: Vec::new(),
             serial: 0,
             unused_id: 0,
@@ -176,6 +183,9 @@ impl State {
         // Only the last can have been running.
         if let Some(attempt) = state.pending.last_mut().and_then(|step| step.attempt.as_mut()) {
             attempt.written = state.store.lock().and_then(Lock::noted_id).or(attempt.written.take());
+        }
+        if state.other_holder().is_some() {
+            state.running.extend(state.pending.last().map(|step| step.name.clone()));
         }
         // A step that an earlier run didn't finish becomes a mark on its entry.
         for mut pending in std::mem::take(&mut state.pending) {
@@ -194,7 +204,9 @@ impl State {
         let Some((bytes, journal)) = self.store.read()? else { return Ok(()) };
         let path = self.location.to_string();
         let damaged = |suffix: &str, cause| {
-            error!("{path}{suffix} is damaged ({cause}), so nothing was run or overwritten. Restore it from a backup")
+            error!(
+                "{path}{suffix} is damaged ({cause}), so nothing was run or overwritten. Restore it from a backup, such as {path}{BACKUP}"
+            )
         };
         let Versioned { version } = serde_json::from_slice(&bytes).map_err(|cause| damaged(SNAPSHOT, cause))?;
         if !(FIRST_VERSION..=LATEST_VERSION).contains(&version) {
@@ -219,6 +231,9 @@ impl State {
                 );
             }
         }
+        if self.will_write && self.moved_to.is_none() {
+            self.backup = Some(if journal.is_empty() { bytes } else { self.snapshot()?.into() });
+        }
         Ok(())
     }
 
@@ -239,6 +254,20 @@ impl State {
                     .collect()
             }
         }
+    }
+
+    pub fn location(&self) -> &Location {
+        &self.location
+    }
+
+    /// The other run that holds a bucket's lock, while this one only reads.
+    pub fn other_holder(&self) -> Option<&str> {
+        self.store.other_holder()
+    }
+
+    /// Whether it can't be stored any more.
+    pub fn has_failed(&self) -> bool {
+        self.failure.is_some()
     }
 
     pub fn lock_file(&self) -> Result<Option<std::fs::File>> {
@@ -329,7 +358,7 @@ impl State {
     }
 
     /// The whole state, as its file holds it.
-    fn snapshot(&self) -> Result<String> {
+    pub fn snapshot(&self) -> Result<String> {
         let StateOwner { file, path, stack } = self.owner.clone();
         let snapshot = Snapshot {
             version: LATEST_VERSION,
@@ -358,7 +387,8 @@ impl State {
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }
-        let Err(cause) = write(&mut self.store) else {
+        let backed_up = self.backup.as_ref().map_or(Ok(()), |backup| self.store.back_up(backup));
+        let Err(cause) = backed_up.inspect(|()| self.backup = None).and_then(|()| write(&mut self.store)) else {
             self.store.lock().inspect(|lock| lock.note_stored(!self.pending.is_empty()));
             return Ok(());
         };

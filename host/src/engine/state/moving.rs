@@ -3,16 +3,29 @@
 use super::store::Store;
 use super::store::files::StateFiles;
 use super::store::location::Location;
-use super::{Entry, State};
+use super::{Entry, State, Warn};
 use crate::model::digest::random_hex;
 use crate::model::{Error, Result, error};
 
 impl State {
-    /// Whether `other` knows nothing that this state doesn't: it is empty, the same, or an earlier edition.
+    /// Whether `other` knows nothing that this state doesn't: it is the same, an earlier edition, or an
+    /// empty other one.
     pub fn supersedes(&self, other: &State) -> bool {
         let as_text = |state: &State| serde_json::to_string(&state.entries.values().collect::<Vec<&Entry>>()).ok();
-        other.entries.is_empty()
-            || (self.salt == other.salt && (other.serial < self.serial || as_text(self) == as_text(other)))
+        match self.salt == other.salt && other.moved_to.is_none() {
+            true => other.serial < self.serial || as_text(self) == as_text(other),
+            false => other.entries.is_empty(),
+        }
+    }
+
+    /// Opens the state at `location` in order to replace it. What is stored there may be damaged.
+    pub fn open_to_overwrite(location: Location, warn: Warn) -> Result<State> {
+        let store = Store::open(&location, true, warn)?;
+        let mut state = State::empty(location, store, true, warn);
+        // A damaged state must not take the place of a good backup, and `read` leaves none of it.
+        _ = state.read();
+        state.pending.clear();
+        Ok(state)
     }
 
     /// Stores all of `source` in place of what this state held. Nothing may follow.
@@ -20,6 +33,9 @@ impl State {
         (self.owner, self.salt) = (source.owner.clone(), source.salt.clone());
         (self.entries, self.packages) = (source.entries.clone(), source.packages.clone());
         (self.serial, self.moved_to) = (self.serial.max(source.serial) + 1, None);
+        if source.location.is_backup_of(&self.location) {
+            self.backup = None;
+        }
         self.edit(Vec::new());
         self.close(|_| 0)
     }

@@ -6,8 +6,15 @@ use std::path::Path;
 use super::State;
 use crate::model::{Result, bail};
 
-/// The stack of every run.
+/// The stack of a run that names none.
 pub const DEFAULT_STACK: &str = "default";
+
+/// A stack's name is part of a file's name, and commands get it.
+pub fn check_stack_name(name: &str) -> Result<String, String> {
+    let is_word = name.chars().all(|each| each.is_ascii_alphanumeric() || "-_".contains(each));
+    let fits = is_word && name.starts_with(|first: char| first.is_ascii_alphanumeric()) && name.len() <= 100;
+    if fits { Ok(name.into()) } else { Err("a stack's name is up to 100 letters, digits, `-` and `_`".into()) }
+}
 
 /// A file of resources, and a stack of it.
 #[derive(Clone, Default, PartialEq)]
@@ -20,18 +27,22 @@ pub struct StateOwner {
 }
 
 impl StateOwner {
-    pub fn of(project: &Path, name: &str) -> StateOwner {
+    pub fn of(project: &Path, name: &str, stack: &str) -> StateOwner {
         let root = project.ancestors().find(|folder| folder.join(".git").exists());
         let inside = root.and_then(|root| project.strip_prefix(root).ok());
         let path = inside.map(|folder| folder.join(name).to_string_lossy().into_owned());
-        StateOwner { file: name.into(), path, stack: Some(DEFAULT_STACK.into()) }
+        StateOwner { file: name.into(), path, stack: Some(stack.into()) }
+    }
+
+    pub fn stack(&self) -> &str {
+        self.stack.as_deref().unwrap_or(DEFAULT_STACK)
     }
 
     fn may_be(&self, other: &StateOwner) -> bool {
         let agree = |own: &Option<String>, its: &Option<String>| own.is_none() || its.is_none() || own == its;
         (self.file.is_empty() || self.file == other.file)
             && agree(&self.path, &other.path)
-            && agree(&self.stack, &other.stack)
+            && self.stack() == other.stack()
     }
 }
 
@@ -46,12 +57,24 @@ impl fmt::Display for StateOwner {
 }
 
 impl State {
+    pub fn owner(&self) -> &StateOwner {
+        &self.owner
+    }
+
     /// Makes this the state of `owner`. One that holds another's resources is refused, unless the file `has_moved`.
     pub fn claim(&mut self, mut owner: StateOwner, has_moved: bool) -> Result<()> {
         let is_own = self.owner.may_be(&owner);
         if !(is_own || has_moved || self.entries.is_empty()) {
             let state = &self.location;
             let other = &self.owner;
+            if other.stack() != owner.stack() {
+                bail!(
+                    "{state} is of the stack {0}, not of {1}, so nothing was run. Add --stack {0}, or give {1} its own \
+                     state with --state. If the stack was renamed, add --adopt-state",
+                    other.stack(),
+                    owner.stack()
+                );
+            }
             bail!(
                 "{state} holds the resources of {other}, not of {owner}, so nothing was run. Name that file with --file, \
                  or give this one its own state with --state. If the file was renamed or moved, add --adopt-state"

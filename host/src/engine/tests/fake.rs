@@ -79,8 +79,9 @@ impl Fake {
             options: RunOptions {
                 targets: values("target=").collect(),
                 replace: values("replace=").collect(),
-                refresh: false,
+                keeps_going: command.contains("--keep-going"),
                 is_confirmed: command.contains("--yes"),
+                ..RunOptions::default()
             },
             project: "",
             stack: "",
@@ -96,9 +97,7 @@ impl Fake {
             false => planner.plan(&mut file, &old_names).await?,
         };
         if !command.starts_with("plan") {
-            Deployment { steps: &steps, document: Some(&file.document), review: None }
-                .apply(engine, state, |_| 0)
-                .await?;
+            Deployment::new(&steps, Some(&file.document)).apply(engine, state, |_| 0).await?;
         }
         let shown = steps.iter().filter(|step| step.action() != "keep");
         Ok(shown.map(|step| format!("{} {}", step.action(), step.name)).collect())

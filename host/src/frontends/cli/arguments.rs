@@ -1,9 +1,12 @@
 //! The commands and their flags.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-pub use crate::provider::DEFAULT_STATE;
 use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::engine::state::{Location, check_stack_name};
+use crate::model::schema::units;
 
 /// The file of resources, unless `--file` gives another.
 pub const DEFAULT_FILE: &str = "wasmcmd.yaml";
@@ -66,9 +69,8 @@ pub enum Command {
     Forget {
         /// The resource
         name: String,
-        /// The state: a file, or a URL such as s3://bucket/key
-        #[arg(long, default_value = DEFAULT_STATE)]
-        state: PathBuf,
+        #[command(flatten)]
+        state: StateArgs,
     },
     /// Print recorded outputs
     Output(OutputRequest),
@@ -78,7 +80,7 @@ pub enum Command {
         #[arg(long)]
         state: PathBuf,
     },
-    /// Work on a state as a whole
+    /// Look at a state, copy it, or change its key
     #[command(subcommand)]
     State(StateCommand),
     /// Try a command in the sandbox
@@ -123,6 +125,10 @@ fn key_and_value(text: &str) -> Result<(String, String), String> {
     Ok((key.into(), value.into()))
 }
 
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    units::duration(&text.into()).ok_or("expected a time, such as 30s or 10m")
+}
+
 #[derive(Clone, ValueEnum)]
 pub enum SchemaName {
     /// JSON Schema of wasmcmd.yaml
@@ -148,13 +154,35 @@ pub struct PolicyArgs {
 }
 
 #[derive(Args)]
+pub struct StateArgs {
+    /// The state: a file, or an s3://, gs:// or az:// URL [default: wasmcmd.state.json, or wasmcmd.STACK.state.json]
+    #[arg(long = "state", value_name = "STATE")]
+    pub place: Option<PathBuf>,
+    /// One of the file's `stacks`, which has its own values and its own state
+    #[arg(long, value_name = "NAME", value_parser = check_stack_name)]
+    pub stack: Option<String>,
+    /// Wait this long for another run to free the state, as in 10m
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub lock_timeout: Option<Duration>,
+}
+
+impl StateArgs {
+    /// Where the state is, for a command that reads no file.
+    pub fn location(&self) -> crate::model::Result<Location> {
+        Location::of_stack(self.place.as_deref(), &std::env::current_dir()?, self.stack.as_deref())
+    }
+}
+
+#[derive(Args)]
 pub struct DeployArgs {
     /// The resources
     #[arg(short, long, default_value = DEFAULT_FILE)]
     pub file: PathBuf,
-    /// The state: a file, or an s3://, gs:// or az:// URL [default: wasmcmd.state.json, beside the file]
-    #[arg(long)]
-    pub state: Option<PathBuf>,
+    #[command(flatten)]
+    pub state: StateArgs,
+    /// A value for one of the file's `variables`. It can be given several times
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = key_and_value)]
+    pub variables: Vec<(String, String)>,
     /// Fail if there is no state, in place of creating everything
     #[arg(long)]
     pub require_state: bool,
@@ -194,6 +222,9 @@ pub struct PlanFlags {
     /// Exit with 0 for no changes, 2 for changes and 1 for an error
     #[arg(long)]
     pub detailed_exitcode: bool,
+    /// Show what `destroy` would do
+    #[arg(long, conflicts_with_all = ["replace", "out"])]
+    pub destroy: bool,
     /// Count a secret that isn't set as unchanged, as for a pull request
     #[arg(long, conflicts_with = "refresh")]
     pub without_secrets: bool,
@@ -215,6 +246,9 @@ pub struct ApplyFlags {
     /// Run each `delete` of the plan without asking
     #[arg(short, long)]
     pub yes: bool,
+    /// After a failure, go on with what doesn't take that resource's outputs, and delete nothing
+    #[arg(long)]
+    pub keep_going: bool,
     /// Run each command unconfined, and print the grants that it needs
     #[arg(long)]
     pub learn: bool,
@@ -225,9 +259,8 @@ pub struct OutputRequest {
     /// A resource, or one of its outputs [default: those of all resources]
     #[arg(value_name = "NAME[.PATH]")]
     pub name: Option<String>,
-    /// The state: a file, or a URL such as s3://bucket/key
-    #[arg(long, default_value = DEFAULT_STATE)]
-    pub state: PathBuf,
+    #[command(flatten)]
+    pub state: StateArgs,
     /// Print text as JSON too
     #[arg(long)]
     pub json: bool,
@@ -238,6 +271,38 @@ pub struct OutputRequest {
 
 #[derive(Subcommand)]
 pub enum StateCommand {
+    /// List the recorded resources
+    List {
+        #[command(flatten)]
+        state: StateArgs,
+        /// Print them as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print what is recorded of a resource, with its secrets masked
+    Show {
+        /// The resource
+        name: String,
+        #[command(flatten)]
+        state: StateArgs,
+        /// Print it as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print the whole state, as its file holds it
+    Pull(StateArgs),
+    /// Put a copy of a state in its place, such as one that `pull` printed, or its backup
+    Push {
+        /// A file, or a URL such as s3://bucket/key.backup
+        file: PathBuf,
+        #[command(flatten)]
+        state: StateArgs,
+        /// Overwrite a newer state, another one, or a damaged one
+        #[arg(long)]
+        force: bool,
+    },
+    /// Encrypt its secrets under WASMCMD_STATE_KEY, reading them with WASMCMD_OLD_STATE_KEY
+    Rekey(StateArgs),
     /// Move a state into a bucket, out of one, or to another file
     Move {
         /// A file, or a URL such as s3://bucket/key
@@ -284,8 +349,8 @@ pub struct RunArgs {
     /// Let the processes that it leaves behind go on
     #[arg(long)]
     pub leave_running: bool,
-    /// A variable to pass, or a glob
-    #[arg(long, value_name = "NAME")]
+    /// A variable to pass, a glob, or a variable to set
+    #[arg(long, value_name = "NAME[=VALUE]")]
     pub env: Vec<String>,
     /// A variable that the command gets only a placeholder of, and a server that gets the real value
     #[arg(long, value_name = "NAME=HOST:PORT", value_parser = key_and_value)]
@@ -299,6 +364,12 @@ pub struct RunArgs {
     /// The largest file to write
     #[arg(long, value_name = "SIZE")]
     pub file_size: Option<String>,
+    /// A file of grants, as --learn prints them. With --learn, it is written
+    #[arg(long, value_name = "FILE")]
+    pub grants: Option<PathBuf>,
+    /// End it after this long, as in 10m, and exit with 124
+    #[arg(long, value_name = "TIME")]
+    pub timeout: Option<String>,
     /// Run it unconfined, and print the grants that it needs
     #[arg(long, conflicts_with_all = ["read", "write", "network", "inject", "sockets", "deny", "read_only", "memory", "cpu_seconds", "file_size"])]
     pub learn: bool,

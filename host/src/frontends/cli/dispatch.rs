@@ -4,11 +4,10 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use super::arguments::{Arguments, Command, SchemaName, StateCommand};
+use super::arguments::{Arguments, Command, SchemaName};
 use super::commands::deploy;
 use super::commands::goal::Goal;
 use super::commands::{doctor, forget, output, package, plugin, run, state};
-use super::interrupt::uninterrupted;
 use super::render::reference;
 use crate::config::policy::PolicyFile;
 use crate::engine::file::ResourceOptions;
@@ -36,7 +35,7 @@ pub async fn main() -> Result<ExitCode> {
     match (&arguments.withheld, arguments.command.deployment()) {
         (Some(pipe), _) => withheld::receive(pipe)?,
         (None, Some(options)) => {
-            let location = options.state.as_deref().map(Location::of).transpose();
+            let location = options.state.place.as_deref().map(Location::of).transpose();
             withheld::restart_without(location.ok().flatten().and_then(|location| location.variable_prefix()))?;
         }
         (None, None) => {}
@@ -49,12 +48,10 @@ pub async fn main() -> Result<ExitCode> {
         }
         Command::Destroy { options, yes } => deploy::run(&options, Goal::Destroy { yes }).await,
         Command::Import { import_args, options } => deploy::run(&options, Goal::Import(&import_args)).await,
-        Command::Forget { name, state } => uninterrupted(|| forget::run(&name, &state)).await,
-        Command::Output(request) => output::run(&request),
+        Command::Forget { name, state } => forget::run(&name, &state).await,
+        Command::Output(request) => output::run(&request).await,
         Command::Unlock { state } => state::unlock(&state),
-        Command::State(StateCommand::Move { from, to, force }) => {
-            uninterrupted(|| state::move_state(&from, &to, force)).await
-        }
+        Command::State(command) => state::run(command).await,
         Command::Run(options) => run::run(options).await,
         Command::Doctor { json } => doctor::run(json).await,
         Command::Probe { name, target } => Ok(doctor::probe(&name, &target)),

@@ -1,10 +1,12 @@
 //! `--learn`: runs commands with nothing refused, and prints the grants that they need.
 
+use std::path::Path;
+
 use super::console::{self, Console};
 use crate::config::policy::Policy;
-use crate::model::Result;
+use crate::model::{Context, Result};
 use crate::output::learned_grants::LearnedGrants;
-use crate::output::print::Outlet;
+use crate::output::print::{self, Outlet};
 use crate::provider::Services;
 
 /// Has the commands from now on run unconfined and watched, and says so. A policy forbids it.
@@ -15,11 +17,17 @@ pub fn start(services: &mut Services, policies: &[Policy]) -> Result<()> {
     Ok(())
 }
 
-/// Prints the block for the one command of `wasmcmd run`, whose stdout is the command's own.
-pub fn show_command(services: &Services) {
-    if let Some(blocks) = services.learning.as_ref().map(LearnedGrants::blocks).filter(|blocks| !blocks.is_empty()) {
-        Console(Outlet::Stderr).line(blocks.trim_end());
+/// Prints the block for the one command of `wasmcmd run`, whose stdout is the command's own, and saves it
+/// in `file`.
+pub fn show_command(services: &Services, file: Option<&Path>) -> Result<()> {
+    let blocks = services.learning.as_ref().map(LearnedGrants::blocks).unwrap_or_default();
+    if blocks.is_empty() {
+        return Ok(());
     }
+    Console(Outlet::Stderr).line(blocks.trim_end());
+    let save =
+        |file: &Path| std::fs::write(file, print::text(&blocks)).context(|| format!("can't write {}", file.display()));
+    file.map_or(Ok(()), save)
 }
 
 /// Prints the block for each resource that ran a command.

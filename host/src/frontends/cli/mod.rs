@@ -6,6 +6,7 @@ mod console;
 mod dispatch;
 mod interrupt;
 mod learn;
+mod locking;
 mod render;
 mod report;
 

@@ -1,7 +1,7 @@
 //! Shows what the engine does: as text for a person, and in the document that `--json` prints.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::IsTerminal;
 
 use futures_util::future::LocalBoxFuture;
@@ -12,6 +12,7 @@ use super::console::{self, BOLD, Console, DIM};
 use super::render;
 use crate::decide::script::change_to_json;
 use crate::engine::events::{Event, Observer};
+use crate::engine::step::Step;
 use crate::output::print::{self, Outlet};
 use crate::output::{Message, inert_name};
 use crate::provider::{Deleted, ReadResponse, ResourceType};
@@ -25,13 +26,25 @@ pub struct Report {
     pub refreshed: Cell<(usize, usize)>,
     /// The things that need cleaning up by hand, and that have been warned of. Each is, once in a run.
     warned_of: RefCell<HashSet<String>>,
+    /// Whether each step that has ended succeeded, by its position.
+    ended: RefCell<BTreeMap<usize, bool>>,
+    /// The positions of the provisional steps that have turned out to do something, or nothing.
+    replanned: RefCell<HashMap<usize, bool>>,
 }
 
 impl Report {
     pub fn new(console: Console, has_json: bool, refreshed_into: &'static str) -> Report {
         let json = json!({"version": 1, "ok": true, "changes": false, "interrupted": [], "resources": []});
         let json = has_json.then(|| RefCell::new(json));
-        Report { console, json, refreshed_into, refreshed: Cell::default(), warned_of: RefCell::default() }
+        Report {
+            console,
+            json,
+            refreshed_into,
+            refreshed: Cell::default(),
+            warned_of: RefCell::default(),
+            ended: RefCell::default(),
+            replanned: RefCell::default(),
+        }
     }
 
     pub fn edit(&self, edit: impl FnOnce(&mut Json)) {
@@ -44,6 +57,33 @@ impl Report {
         self.edit(|json| {
             json[list].as_array_mut().into_iter().zip([item()]).for_each(|(items, item)| items.push(item))
         });
+    }
+
+    /// Says which of the `steps` were done, which failed, and which weren't reached, unless none has begun.
+    pub fn sum_up(&self, steps: &[Step]) {
+        let ended = self.ended.borrow();
+        if ended.is_empty() {
+            return;
+        }
+        let does_something = |index: usize| match self.replanned.borrow().get(&index) {
+            Some(does) => *does,
+            None => steps[index].action() != "keep" || steps[index].provisional.is_some(),
+        };
+        let with = |outcome: Option<bool>| -> Vec<usize> {
+            let counts = |index: usize| outcome == Some(false) || does_something(index);
+            (0..steps.len()).filter(|index| ended.get(index).copied() == outcome && counts(*index)).collect()
+        };
+        let groups = [("Done", with(Some(true))), ("Failed", with(Some(false))), ("Not reached", with(None))];
+        self.edit(|json| {
+            groups[2].1.iter().for_each(|index| json["resources"][index]["status"] = "not reached".into())
+        });
+        let sentence = |(label, group): &(&str, Vec<usize>)| {
+            format!("{label}: {}.", render::names(group.iter().map(|index| steps[*index].name.as_str())))
+        };
+        let sentences: Vec<String> = groups.iter().filter(|(_, group)| !group.is_empty()).map(sentence).collect();
+        if !sentences.is_empty() {
+            self.console.line(format!("{BOLD}{}{BOLD:#}", sentences.join(" ")));
+        }
     }
 
     fn show_finding(&self, name: &str, ty: &ResourceType, found: &ReadResponse) {
@@ -81,6 +121,14 @@ impl Observer for Report {
                 ));
                 self.add("interrupted", || json!({"name": name, "operation": operation}));
             }
+            Event::Running { name, operation } => console::warn(format!(
+                "the run that holds the lock is in the {operation} of {}, unless it has died. Plan again when it has ended",
+                inert_name(name)
+            )),
+            Event::NotRefreshed { name, ty, error } => self.add(self.refreshed_into, || {
+                let error = print::data(error.to_string().into());
+                json!({"name": name, "type": ty.schema.token(), "status": "failed", "error": error})
+            }),
             Event::NeedsManualCleanup { name } => {
                 if self.warned_of.borrow_mut().insert(name.into()) {
                     let name = inert_name(name);
@@ -89,6 +137,7 @@ impl Observer for Report {
             }
             Event::Refreshed { name, ty, found } => self.show_finding(name, ty, found),
             Event::Replanned { index, before, now } => {
+                self.replanned.borrow_mut().insert(index, now.action() != "keep");
                 let text = render::decided_step(now);
                 if text != render::decided_step(before) {
                     text.into_iter().for_each(|text| self.console.line(text));
@@ -103,12 +152,15 @@ impl Observer for Report {
             Event::Finished { elapsed, .. } => {
                 self.console.line(format!("  {DIM}done in {:.1} s{DIM:#}", elapsed.as_secs_f64()));
             }
-            Event::StepEnded { index, step, outcome } => self.edit(|json| {
-                json["resources"][index]["status"] = if outcome.is_ok() { "done" } else { "failed" }.into();
-                if let Ok(Some(record)) = outcome {
-                    json["resources"][index]["outputs"] = render::outputs_json(&step.ty, record);
-                }
-            }),
+            Event::StepEnded { index, step, outcome } => {
+                self.ended.borrow_mut().insert(index, outcome.is_ok());
+                self.edit(|json| {
+                    json["resources"][index]["status"] = if outcome.is_ok() { "done" } else { "failed" }.into();
+                    if let Ok(Some(record)) = outcome {
+                        json["resources"][index]["outputs"] = render::outputs_json(&step.ty, record);
+                    }
+                });
+            }
         }
     }
 

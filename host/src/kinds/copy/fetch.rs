@@ -6,6 +6,7 @@ use wasmcmd_sandbox::paths;
 
 use super::claims::Claims;
 use super::common::{self, check_allowed, from_home, identity, on_host, recorded_manifest};
+use super::exclusions::Exclusions;
 use super::files::{self, LocalFiles};
 use super::inputs::{CopyOutputs, FetchOutputs, FetchPaths, SyncOptions};
 use super::manifest::{self, Manifest};
@@ -217,7 +218,7 @@ async fn write(
     previous: Manifest,
 ) -> Result<Manifest> {
     let sync_options: SyncOptions = scope.read(&record.inputs);
-    for path in source.list().await? {
+    for path in source.list(&Exclusions::of(&record.inputs)).await? {
         scope.log.warn(format!("{path} is not a file, a folder or a link, so it is left out"));
     }
     let top = target.top(&source);
@@ -255,6 +256,7 @@ async fn write(
         landing: Landing::Mirror,
         owner: None,
         prune: sync_options.prune,
+        excluded: Exclusions::of(&record.inputs),
         modes: if sync_options.mode.is_some() { Modes::Given } else { Modes::Inherited },
         known_hash: None,
     };
@@ -274,7 +276,7 @@ async fn differences(scope: &Scope<'_>, remote: Remote<'_>, record: &Record) -> 
         let is_changed = record.outputs.forgotten_variable().is_none() && *then.expose() != now;
         return Ok(Vec::from_iter(is_changed.then(|| format!("{path} was changed on the host"))));
     };
-    source.list().await?;
+    source.list(&Exclusions::of(&record.inputs)).await?;
     let mode = SyncOptions::from_value(&record.inputs).mode.map(|mode| mode.0);
     let now = source.contents_at(&target.top(&source), mode).await?;
     let then = common::expected(record);

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use cap_std::fs::MetadataExt;
 use tempfile::NamedTempFile;
 
+use super::exclusions::Exclusions;
 use super::tree::{FileData, Item, Tree, folders_above, join};
 use crate::config::policy::Policy;
 use crate::fetch::fetch_file;
@@ -46,18 +47,28 @@ pub fn is_missing(scope: &Scope<'_>, asset: &Asset) -> bool {
 }
 
 /// Lists the asset's files, links and folders, and downloads what is behind a URL.
-pub async fn gather(scope: &Scope<'_>, asset: &Asset) -> Result<Tree> {
-    read(scope, asset, origins(scope, asset)?).await
+pub async fn gather(scope: &Scope<'_>, asset: &Asset, excluded: Exclusions) -> Result<Tree> {
+    read(scope, asset, origins(scope, asset)?, excluded).await
 }
 
 /// The same for only the parts that are local files and folders. `None` if it has none.
-pub async fn gather_local(scope: &Scope<'_>, asset: &Asset) -> Result<Option<Tree>> {
+pub async fn gather_local(scope: &Scope<'_>, asset: &Asset, excluded: Exclusions) -> Result<Option<Tree>> {
     let mut origins = origins(scope, asset)?;
     origins.retain(|(_, origin)| matches!(origin, AssetOrigin::Path(_)));
-    if origins.is_empty() { Ok(None) } else { read(scope, asset, origins).await.map(Some) }
+    if origins.is_empty() { Ok(None) } else { read(scope, asset, origins, excluded).await.map(Some) }
 }
 
-async fn read(scope: &Scope<'_>, asset: &Asset, origins: Vec<(String, AssetOrigin)>) -> Result<Tree> {
+async fn read(
+    scope: &Scope<'_>,
+    asset: &Asset,
+    mut origins: Vec<(String, AssetOrigin)>,
+    excluded: Exclusions,
+) -> Result<Tree> {
+    let is_folder = |origin: &AssetOrigin| match origin {
+        AssetOrigin::Path(path) => path.is_dir(),
+        other => matches!(other, AssetOrigin::Members),
+    };
+    origins.retain(|(at, origin)| !excluded.covers(at, is_folder(origin)));
     let mut tree = Tree { name: own_name(asset).map(String::from), items: BTreeMap::new() };
     let skipped = grants::never_read(scope, &[]);
     let mut downloads = Downloads::new();
@@ -67,7 +78,9 @@ async fn read(scope: &Scope<'_>, asset: &Asset, origins: Vec<(String, AssetOrigi
         }
     }
     blocking(move || {
-        origins.into_iter().try_for_each(|(at, origin)| add(&mut tree.items, at, origin, &skipped, &downloads))?;
+        origins
+            .into_iter()
+            .try_for_each(|(at, origin)| add(&mut tree.items, at, origin, (&skipped, &excluded), &downloads))?;
         add_missing_folders(&mut tree.items).map(|()| tree)
     })
     .await
@@ -138,7 +151,7 @@ fn add(
     items: &mut BTreeMap<String, Item>,
     at: String,
     origin: AssetOrigin,
-    skipped: &[PathBuf],
+    left_out: (&[PathBuf], &Exclusions),
     downloads: &Downloads,
 ) -> Result<()> {
     let item = match origin {
@@ -150,14 +163,19 @@ fn add(
             let file = downloads[&url].clone();
             Item::File { len: file.as_file().metadata()?.len(), data: FileData::Downloaded(file), mode: DEFAULT_MODE }
         }
-        AssetOrigin::Path(path) => add_local(items, &at, &path, skipped)?,
+        AssetOrigin::Path(path) => add_local(items, &at, &path, left_out)?,
     };
     items.entry(at).or_insert(item);
     Ok(())
 }
 
 /// Adds all that lies beneath a local path, and returns the item for the path itself.
-fn add_local(items: &mut BTreeMap<String, Item>, at: &str, path: &Path, skipped: &[PathBuf]) -> Result<Item> {
+fn add_local(
+    items: &mut BTreeMap<String, Item>,
+    at: &str,
+    path: &Path,
+    (skipped, excluded): (&[PathBuf], &Exclusions),
+) -> Result<Item> {
     let reading = || format!("can't read {}", path.display());
     let (folder, name) = if path.is_dir() {
         (path, Path::new("."))
@@ -181,6 +199,9 @@ fn add_local(items: &mut BTreeMap<String, Item>, at: &str, path: &Path, skipped:
     let top = root.dir.metadata(name).and_then(|metadata| item(name, &metadata)).context(reading)?;
     if matches!(top, Item::Folder(_)) {
         root.walk(Path::new(""), MAX_FOLDER_DEPTH, &mut |path, metadata| {
+            if !excluded.is_empty() && excluded.names(&join(at, &path.to_string_lossy()), metadata.is_dir()) {
+                return Ok(false);
+            }
             items.entry(join(at, &unicode(path)?)).or_insert(item(path, metadata)?);
             Ok(true)
         })?;

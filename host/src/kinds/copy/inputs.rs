@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::exclusions::Excluding;
 use crate::inputs::{Attempts, Deciding, RemoteAccess};
 use crate::model::schema::{Declared, Field, Given, Input, Marked, Schema, Type};
 use crate::model::{Asset, Value};
@@ -123,11 +124,20 @@ fn schema(token: &str, doc: &str, source: Vec<Field>) -> Schema {
 pub fn fetch_schema() -> Schema {
     let doc = "Fetches a file or a folder from a host over SSH.";
     let outputs = [FetchOutputs::fields(), CopyOutputs::fields()];
-    Schema::resource("remote:CopyFromRemote", doc, inputs(FetchPaths::fields()), outputs.concat())
+    Schema::resource(
+        "remote:CopyFromRemote",
+        doc,
+        inputs([FetchPaths::fields(), Excluding::fields()].concat()),
+        outputs.concat(),
+    )
 }
 
 pub fn asset_schema() -> Schema {
-    schema("remote:CopyToRemote", "Copies an asset or an archive to a host over SSH.", AssetSource::fields())
+    schema(
+        "remote:CopyToRemote",
+        "Copies an asset or an archive to a host over SSH.",
+        [AssetSource::fields(), Excluding::fields()].concat(),
+    )
 }
 
 pub fn file_schema() -> Schema {

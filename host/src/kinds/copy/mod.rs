@@ -5,6 +5,7 @@
 
 mod claims;
 mod common;
+mod exclusions;
 mod fetch;
 mod files;
 mod gather;
@@ -19,13 +20,16 @@ mod sync;
 mod tree;
 
 use self::fetch::Fetches;
+use self::inputs::{FetchPaths, Placement};
 use self::steps::Copies;
 use crate::provider::{ResourceType, Traits};
 
 pub fn types() -> [ResourceType; 3] {
+    let sends = || Traits { destination: Some(Placement::REMOTE_PATH), ..Traits::default() };
+    let fetches = Traits { destination: Some(FetchPaths::LOCAL_PATH), deletes_locally: true, ..Traits::default() };
     [
-        ResourceType::new(inputs::asset_schema(), Traits::default(), Copies::Asset),
-        ResourceType::new(inputs::file_schema(), Traits::default(), Copies::OneFile),
-        ResourceType::new(inputs::fetch_schema(), Traits { deletes_locally: true, ..Traits::default() }, Fetches),
+        ResourceType::new(inputs::asset_schema(), sends(), Copies::Asset),
+        ResourceType::new(inputs::file_schema(), sends(), Copies::OneFile),
+        ResourceType::new(inputs::fetch_schema(), fetches, Fetches),
     ]
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::exclusions::Exclusions;
 use super::files::{Files, Listing, LocalFiles};
 use super::manifest::EntryContent;
 use super::progress::Progress;
@@ -59,9 +60,9 @@ impl<'a> RemoteTree<'a> {
     }
 
     /// Lists all that is in it. Returns the paths that are left out, since they are no file, folder or link.
-    pub async fn list(&mut self) -> Result<Vec<String>> {
+    pub async fn list(&mut self, excluded: &Exclusions) -> Result<Vec<String>> {
         match self.entries[""].kind {
-            FileKind::Folder => self.entries.extend(survey::walk(self.files, self.path).await?),
+            FileKind::Folder => self.entries.extend(survey::walk(self.files, self.path, excluded).await?),
             FileKind::File => {}
             _ => bail!("remotePath: {} is not a file or a folder", self.path),
         }

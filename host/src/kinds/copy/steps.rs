@@ -2,6 +2,7 @@
 
 use super::claims::Claims;
 use super::common::{self, check_allowed, from_home, identity, on_host, recorded_manifest};
+use super::exclusions::Exclusions;
 use super::files::{self, look_up_owner};
 use super::gather::{check_asset, gather, gather_local, is_missing};
 use super::inputs::{AssetSource, CopyOutputs, FileSource, Placement, SyncOptions};
@@ -48,14 +49,20 @@ impl Kind for Copies {
         if scope.schema.declares(AssetSource::LAYOUT_HASH) {
             inputs.set(AssetSource::LAYOUT_HASH, layout_hash(scope, &asset, inputs).await);
         }
+        let excluded = Exclusions::of(inputs);
+        // An engine's hash of a folder counts what is left out too.
+        let is_overcounted = asset.is_archive && matches!(asset.content, Content::Path(_)) && !excluded.is_empty();
         match self {
             // A failure is no mistake: the file may be made by a resource that hasn't run yet.
             Copies::OneFile if scope.schema.declares(FileSource::LOCAL_HASH) => {
-                inputs.set(FileSource::LOCAL_HASH, digest(scope, &asset).await.map(Value::from).unwrap_or_default());
+                inputs.set(
+                    FileSource::LOCAL_HASH,
+                    digest(scope, &asset, excluded).await.map(Value::from).unwrap_or_default(),
+                );
             }
             Copies::Asset if scope.files_may_come && is_missing(scope, &asset) => inputs.set(key, Value::Unknown),
-            Copies::Asset if asset.hash.is_empty() => {
-                let hash = digest(scope, &asset).await.map_err(|error| error.at(key))?;
+            Copies::Asset if asset.hash.is_empty() || is_overcounted => {
+                let hash = digest(scope, &asset, excluded).await.map_err(|error| error.at(key))?;
                 let is_secret = inputs[key].is_secret();
                 inputs.set(key, Value::from(Asset { hash, ..asset }).secret_if(is_secret));
             }
@@ -159,7 +166,10 @@ impl Copies {
         if self.lacks_hash(scope, &record.inputs)
             && let Some(file) = self.source(&record.inputs)
         {
-            record.inputs.set(FileSource::LOCAL_HASH, digest(scope, &file).await.map(Value::from).unwrap_or_default());
+            record.inputs.set(
+                FileSource::LOCAL_HASH,
+                digest(scope, &file, Exclusions::default()).await.map(Value::from).unwrap_or_default(),
+            );
         }
         let is_secret = [AssetSource::SOURCE, Placement::REMOTE_PATH].iter().any(|key| record.inputs[key].is_secret());
         record.outputs.set(CopyOutputs::COPIED, manifest::to_value(&manifest).secret_if(is_secret));
@@ -177,7 +187,7 @@ impl Copies {
         let sync_options: SyncOptions = scope.read(&record.inputs);
         let asset = self.source(&record.inputs).ok_or_else(|| error!("there is no source to copy"))?;
         let gathering = async {
-            let gathered = remote.stop.run_until_cancelled(gather(scope, &asset)).await;
+            let gathered = remote.stop.run_until_cancelled(gather(scope, &asset, Exclusions::of(&record.inputs))).await;
             gathered.ok_or_else(|| error!("its source was still being fetched"))?
         };
         let (mut tree, files, owner) =
@@ -204,6 +214,7 @@ impl Copies {
             landing: if self == Copies::OneFile { Landing::Exact } else { Landing::LikeCp },
             owner,
             prune: sync_options.prune,
+            excluded: Exclusions::of(&record.inputs),
             modes: match sync_options.mode {
                 _ if scope.options.copies_in_place => Modes::InPlace,
                 Some(_) => Modes::Given,
@@ -236,18 +247,18 @@ fn destination(record: &Record) -> String {
 
 /// The input `layoutHash`, or null if the source has no local part that can be read.
 async fn layout_hash(scope: &Scope<'_>, asset: &Asset, inputs: &Value) -> Value {
-    let Ok(Some(mut tree)) = gather_local(scope, asset).await else { return Value::Null };
+    let Ok(Some(mut tree)) = gather_local(scope, asset, Exclusions::of(inputs)).await else { return Value::Null };
     // With `mode`, the files' own don't reach the host.
     tree.set_modes(SyncOptions::from_value(inputs).mode.map(|_| 0));
     tree.layout_digest().into()
 }
 
 /// A hash that changes when the source does. A URL isn't fetched for it.
-async fn digest(scope: &Scope<'_>, asset: &Asset) -> Result<String> {
+async fn digest(scope: &Scope<'_>, asset: &Asset, excluded: Exclusions) -> Result<String> {
     match &asset.content {
         Content::Uri(uri) if !uri.starts_with("file://") => Ok(sha256(uri)),
         _ => {
-            let tree = gather(scope, asset).await?;
+            let tree = gather(scope, asset, excluded).await?;
             blocking(move || tree.digest()).await
         }
     }

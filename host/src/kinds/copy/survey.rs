@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use tokio::sync::mpsc;
 
+use super::exclusions::Exclusions;
 use super::files::{Files, Listing, MAX_ENTRIES};
 use super::manifest::EntryContent;
 use super::progress::Progress;
@@ -145,7 +146,7 @@ pub async fn read_whole(files: &dyn Files, path: &str, found: &FileInfo, most: u
 /// All that lies beneath the folder `top`, by its path from there. Links aren't followed.
 ///
 /// A server can send any name, so each is checked to be one step down.
-pub async fn walk(files: &dyn Files, top: &str) -> Result<BTreeMap<String, FileInfo>> {
+pub async fn walk(files: &dyn Files, top: &str, excluded: &Exclusions) -> Result<BTreeMap<String, FileInfo>> {
     let mut found = BTreeMap::new();
     let mut level = HashMap::from([(top.to_string(), String::new())]);
     for _ in 0..MAX_FOLDER_DEPTH {
@@ -157,7 +158,9 @@ pub async fn walk(files: &dyn Files, top: &str) -> Result<BTreeMap<String, FileI
                 bail!("the name of {} is not UTF-8. Rename it, or copy an archive", join(&folder, &name));
             }
             let beneath = join(&level[&folder], &name);
-            if beneath.len() > MAX_PATH_LEN {
+            if excluded.names(&beneath, info.is_folder()) {
+                continue;
+            } else if beneath.len() > MAX_PATH_LEN {
                 bail!("{top} holds a path of over {MAX_PATH_LEN} bytes. Copy an archive of it");
             } else if found.insert(beneath.clone(), info).is_some() {
                 bail!("the server lists `{name}` twice in {folder}, so nothing was changed");

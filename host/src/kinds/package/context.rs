@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::config::Settings;
 use super::manifest::fields::{TypedField, fill_defaults};
-use super::manifest::template::{Slot, Template};
+use super::manifest::template::Template;
 use super::manifest::types::{DEFAULTED, PackageType, WATCH_KEYS, slot_of};
 use super::manifest::variables::{is_passable, variable_name, variables};
 use super::manifest::{CommonManifest, ResourceManifest};
@@ -14,6 +14,7 @@ use super::source::bundle::own_plugin;
 use super::source::origin::Origin;
 use crate::exec::PackageFiles;
 use crate::fetch::Source;
+use crate::inputs::Slot;
 use crate::inputs::{Attempts, DeciderInput, Deciding, RemoteAccess, Running, Sandbox, Scripts, Shell, Stability};
 use crate::model::{Declared, Mistake, Path, Result, Role, Value};
 use crate::provider::script::{Invocation, Ran, check_total_len, execute};

@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 
 use super::manifest::fields::{self, TypedField};
-use super::manifest::template::spell;
 use crate::model::{Completeness, Error, Object, Path, Result, Secret, Type, Value, bail, comparable, error, value};
 use crate::provider::record::missing::MissingValue;
 use crate::provider::script::check_portable;
@@ -77,7 +76,8 @@ pub fn take_inputs(
         let mut own = recorded.take(name);
         // A script may print a document as it is, where the input is its text.
         let is_document = matches!(real, Value::Map(_) | Value::List(_)) && comparison.mode_at(&path).format.is_some();
-        let as_text = (is_document && matches!(field.field.ty.unchecked(), Type::Word)).then(|| spell(real).into());
+        let as_text =
+            (is_document && matches!(field.field.ty.unchecked(), Type::Word)).then(|| Value::spelled(real).into());
         match if real.is_null() { Ok(Value::Null) } else { fit(field, as_text.as_ref().unwrap_or(real)) } {
             Ok(real) if field.is_object() && own.as_map().is_some() && !own.is_secret() && !real.is_null() => {
                 take_inputs(scope, &path, &field.inner, &real, &mut own, is_import);

@@ -2,7 +2,6 @@
 
 use super::context::PackageContext;
 use super::manifest::fields::{self, TypedField, fill_defaults};
-use super::manifest::template::spell;
 use super::manifest::variables::{CHANGED_VARIABLE, ID_VARIABLE, is_passable, variable_name, variables};
 use super::upgrade::refit;
 use crate::inputs::Action;
@@ -52,9 +51,10 @@ impl PackageContext {
             [] => part(GENERATED_ID).cloned(),
             [only] => Some((*only).clone()),
             [first @ .., last] => {
-                let escaped = first.iter().map(|part| spell(part).replace('%', "%25").replace('/', "%2F") + "/");
+                let escaped =
+                    first.iter().map(|part| Value::spelled(part).replace('%', "%25").replace('/', "%2F") + "/");
                 Some(
-                    Value::from(escaped.collect::<String>() + &spell(last))
+                    Value::from(escaped.collect::<String>() + &Value::spelled(last))
                         .secret_if(parts.iter().any(|part| part.is_secret())),
                 )
             }
@@ -75,7 +75,7 @@ impl PackageContext {
         if keys.len() < 2 {
             return Some(keys.into_iter().map(|key| (key, id.clone())).collect());
         }
-        let text = spell(id);
+        let text = Value::spelled(id);
         let mut parts: Vec<String> = text.splitn(keys.len(), '/').map(String::from).collect();
         parts.iter_mut().take(keys.len() - 1).for_each(|part| *part = part.replace("%2F", "/").replace("%25", "%"));
         let is_whole = parts.len() == keys.len() && parts.iter().all(|part| !part.trim().is_empty());
@@ -109,7 +109,7 @@ impl PackageContext {
     pub fn step_variables(&self, record: &Record, old: Option<&Record>) -> Value {
         let before = old.into_iter().flat_map(|old| variables("OLD", &self.ty.inputs, &old.inputs));
         let changed = old.map(|old| (CHANGED_VARIABLE.to_string(), self.changed_inputs(old, record).join(" ").into()));
-        let id = self.id(old.unwrap_or(record)).map(|id| (ID_VARIABLE.to_string(), Value::from(spell(&id))));
+        let id = self.id(old.unwrap_or(record)).map(|id| (ID_VARIABLE.to_string(), Value::from(Value::spelled(&id))));
         variables("OUTPUT", &self.ty.outputs, &record.outputs)
             .chain(before)
             .chain(changed)
@@ -154,7 +154,7 @@ impl PackageContext {
                 || delete.expands(&variable_name("INPUT", &each.field.name))
         };
         let replacing = self.ty.inputs.iter().filter(replaces).filter(|each| !self.ty.is_in_id(&each.field.name));
-        let id = self.id(&record).map_or(Value::Unknown, |id| spell(&id).into());
+        let id = self.id(&record).map_or(Value::Unknown, |id| Value::spelled(&id).into());
         let target = match self.ty.id_keys()[..] {
             [] => {
                 let all: Value = variables("INPUT", &self.ty.inputs, &record.inputs).collect();

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::context::PackageContext;
 use super::manifest::fields::{self, TypedField, fill_defaults};
-use super::manifest::template::spell;
 use super::manifest::types::DEFAULTED;
 use super::manifest::variables::{ID_VARIABLE, variables};
 use super::recorded::{is_blank, nulls_differ};
@@ -41,7 +40,7 @@ impl Kind for PackageResource {
             deletes: self.has(Scripts::DELETE),
             reads_local_files: self.0.ty.watches(),
             has_public_outputs: false,
-            id: id.filter(|id| !id.is_secret()).as_ref().map(spell),
+            id: id.filter(|id| !id.is_secret()).as_ref().map(Value::spelled),
             unread_outputs: self.unread_outputs(record),
         }
     }
@@ -67,7 +66,7 @@ impl Kind for PackageResource {
         upgrade::reconcile(self.inputs(), &mut old.inputs, &mut inputs);
         // Where an earlier version took the id from a field, the thing keeps it.
         if let (Some(id), []) = (self.0.id(&old), &self.0.ty.id_keys()[..]) {
-            inputs.set(GENERATED_ID, spell(&id));
+            inputs.set(GENERATED_ID, Value::spelled(&id));
         }
         Some((old, inputs))
     }

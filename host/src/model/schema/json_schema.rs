@@ -46,15 +46,21 @@ pub fn resources_file(
     });
     definitions.insert(
         "Text".into(),
-        json!({"anyOf": [{"type": ["string", "number", "boolean"]}, secret, {"$ref": "#/definitions/Output"}]}),
+        json!({"anyOf": [{"type": ["string", "number", "boolean"]}, secret, {"$ref": "#/definitions/Filled"}]}),
     );
-    definitions.insert("Output".into(), output());
-    definitions.values_mut().chain(&mut resources).for_each(admit_outputs);
+    definitions.insert("Filled".into(), filled_in());
+    definitions.values_mut().chain(&mut resources).for_each(admit_filled);
     json!({
         "$schema": DRAFT,
         "title": "wasmcmd.yaml",
         "type": "object",
         "properties": {
+            "variables": {"type": "object", "description": "Each variable, with its default. With null, it must be given."},
+            "stacks": {
+                "type": "object",
+                "description": "Each stack, with its values for the variables.",
+                "additionalProperties": {"type": ["object", "null"]},
+            },
             "defaults": defaults,
             "packages": {"type": "object", "additionalProperties": package},
             "resources": {"type": "object", "additionalProperties": {"anyOf": resources}},
@@ -66,23 +72,30 @@ pub fn resources_file(
     })
 }
 
-/// `{ $output: NAME.PATH }`.
-fn output() -> Json {
-    json!({
-        "type": "object",
-        "description": "An output of an earlier resource, such as db.result.port.",
-        "properties": {"$output": {"type": "string"}},
-        "required": ["$output"],
-        "additionalProperties": false,
-    })
+/// What stands for a value that is filled in.
+fn filled_in() -> Json {
+    let form = |key: &str, ty: &str, description: &str| {
+        json!({
+            "type": "object",
+            "description": description,
+            "properties": {key: {"type": ty}},
+            "required": [key],
+            "additionalProperties": false,
+        })
+    };
+    json!({"anyOf": [
+        form("$output", "string", "An output of an earlier resource, such as db.result.port."),
+        form("$var", "string", "The value of one of the `variables`."),
+        form("$join", "array", "One text, made of these texts, variables, secrets and outputs."),
+    ]})
 }
 
-/// Lets an output stand for each property of an object that isn't text, which admits one already.
-fn admit_outputs(object: &mut Json) {
+/// Lets a value that is filled in stand for each property of an object that isn't text, which admits one already.
+fn admit_filled(object: &mut Json) {
     let properties = object.get_mut("properties").and_then(Json::as_object_mut);
     for ty in properties.into_iter().flat_map(|all| all.values_mut()).filter_map(|each| each.pointer_mut("/allOf/0")) {
         if ty["$ref"] != "#/definitions/Text" {
-            *ty = json!({"anyOf": [ty.take(), {"$ref": "#/definitions/Output"}]});
+            *ty = json!({"anyOf": [ty.take(), {"$ref": "#/definitions/Filled"}]});
         }
     }
 }

@@ -8,6 +8,7 @@ mod filled;
 pub mod json_schema;
 mod marked;
 mod read;
+mod review;
 #[cfg(test)]
 mod tests;
 pub mod units;

@@ -180,6 +180,11 @@ fn restore_at(held: &Matches<'_, ()>, old: Side<'_>, new: Side<'_>) -> Option<Va
 /// same source. It then counts as unchanged.
 pub fn keep_unset(new: &mut Value, recorded: &Value) {
     match (&*new, recorded) {
+        (Value::Secret(unset), Value::Secret(old)) if unset.value.is_unknown() && !unset.parts.is_empty() => {
+            let mut parts = unset.parts.clone();
+            parts.iter_mut().zip(&old.parts).for_each(|(part, old)| keep_unset(part, old));
+            *new = Value::joined(parts);
+        }
         (Value::Secret(unset), Value::Secret(old)) if unset.value.is_unknown() && unset.variable.is_some() => {
             if unset.variable == old.variable {
                 *new = recorded.clone();

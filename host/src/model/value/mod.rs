@@ -2,6 +2,7 @@
 
 mod asset;
 mod change;
+mod join;
 mod json;
 mod number;
 mod path;
@@ -50,6 +51,8 @@ pub struct Secret {
     pub variable: Option<String>,
     /// Whether `value` only stands in for one that can't be had any more.
     is_forgotten: bool,
+    /// What it was [joined](Value::joined) from, if it was. A state keeps these in its place.
+    pub parts: Vec<Value>,
 }
 
 impl Secret {
@@ -61,17 +64,19 @@ impl Secret {
 
     /// The secret `value`, which came from this variable or output.
     pub fn from_source(value: Value, source: &str) -> Secret {
-        Secret { value, variable: Some(source.into()), is_forgotten: false }
+        Secret { value, variable: Some(source.into()), is_forgotten: false, parts: Vec::new() }
     }
 
     /// Whether it came from an output. No variable holds it then, so a state must keep it, encrypted.
     pub fn is_from_output(&self) -> bool {
+        let is_from_output = |part: &Value| matches!(part, Value::Secret(secret) if secret.is_from_output());
         self.variable.as_ref().is_some_and(|source| source.starts_with(Secret::OUTPUT))
+            || self.parts.iter().any(is_from_output)
     }
 
     /// Stands for a secret of which only a hash was stored. It equals no value that a variable can hold.
     pub fn forgotten(variable: &str, hash: &str) -> Secret {
-        Secret { value: Value::Text(format!("\0{hash}")), variable: Some(variable.into()), is_forgotten: true }
+        Secret { is_forgotten: true, ..Secret::from_source(format!("\0{hash}").into(), variable) }
     }
 
     /// The stored hash, if that is all that is known of it.
@@ -93,7 +98,11 @@ impl Value {
     }
 
     pub fn into_secret(self) -> Value {
-        if self.is_secret() { self } else { Secret { value: self, variable: None, is_forgotten: false }.into() }
+        if self.is_secret() {
+            self
+        } else {
+            Secret { value: self, variable: None, is_forgotten: false, parts: Vec::new() }.into()
+        }
     }
 
     pub fn secret_if(self, secret: bool) -> Value {

@@ -207,7 +207,7 @@ async fn update(scope: &Scope<'_>, request: UpdateRequest<'_>) -> Result<Plan> {
     note_decision(scope, old, new, &decision)?;
     Ok(Plan {
         order,
-        outline: outline::of_update(scope, prior, &inputs, &decision.verdict),
+        outline: outline::of_update(scope, prior, &inputs, &decision),
         if_interrupted: decision.if_interrupted(prior, &scope.ty.recorded_inputs(&inputs)),
         predecessor: scope.options.sees_part_of_deployment.then(|| Predecessor::of(scope, prior, &inputs)),
         ..Plan::new(Work::Update(decision.into()), inputs)

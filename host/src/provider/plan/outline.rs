@@ -1,10 +1,12 @@
-//! What a reviewer needs to know of a step before it runs: its commands, its host, and the grants that it gains.
+//! What a reviewer needs to know of a step before it runs: its commands, its inputs, where it works, and its grants.
 
 use std::collections::BTreeSet;
+use std::fmt;
 
+use super::decision::Decision;
 use crate::decide::{Action, Verdict};
 use crate::inputs::{Binding, Login, RemoteAccess, Running, Sandbox, Scripts, Shell};
-use crate::model::{Declared, Marked, Value};
+use crate::model::{Change, Declared, Marked, Value};
 use crate::output::difference::show;
 use crate::provider::record::Record;
 use crate::provider::scope::{Scope, grants};
@@ -19,9 +21,37 @@ pub struct Outline {
     /// The scripts that will run, in order, each after its label.
     pub commands: Vec<(String, String)>,
     /// The host, unless it is this machine.
-    pub host: Option<String>,
+    pub host: Option<Host>,
+    /// Where a copy goes.
+    pub destination: Option<String>,
+    /// Whether its commands have no sandbox.
+    pub is_unconfined: bool,
     /// What its commands may do that they couldn't before.
     pub gains: Vec<String>,
+    /// The inputs of a create. Null for any other step.
+    pub inputs: Value,
+    /// The changes of its decision, in their order.
+    pub changes: Vec<Change>,
+}
+
+#[derive(Clone)]
+pub struct Host {
+    pub name: String,
+    /// Null if it comes from `~/.ssh/config`, as a missing user does.
+    pub port: Value,
+    pub user: Option<String>,
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let user = self.user.as_ref().map(|user| format!("{user}@")).unwrap_or_default();
+        let port = if self.port.is_null() { String::new() } else { format!(":{}", word(&self.port)) };
+        if self.name.contains(':') {
+            write!(f, "{user}[{}]{port}", self.name.trim_matches(['[', ']']))
+        } else {
+            write!(f, "{user}{}{port}", self.name)
+        }
+    }
 }
 
 /// A part of a thing's life that runs scripts.
@@ -33,23 +63,42 @@ enum Stage<'a> {
 }
 
 pub fn of_create(scope: &Scope<'_>, inputs: &Value) -> Outline {
-    outline(scope, None, inputs, &[(Stage::Create, inputs)])
+    let mut outline = outline(scope, None, inputs, &[(Stage::Create, inputs)]);
+    if scope.options.shows_outlines {
+        outline.inputs = scope.log.mask_value(&scope.schema.inputs.for_review(inputs));
+    }
+    outline
 }
 
 pub fn of_delete(scope: &Scope<'_>, record: &Record) -> Outline {
     outline(scope, Some(&record.inputs), &record.inputs, delete_stage(scope, record).as_slice())
 }
 
-pub fn of_update(scope: &Scope<'_>, old: &Record, inputs: &Value, verdict: &Verdict) -> Outline {
+pub fn of_update(scope: &Scope<'_>, old: &Record, inputs: &Value, decision: &Decision) -> Outline {
+    if !scope.options.shows_outlines {
+        return Outline::default();
+    }
+    let shown = |change: &Change| {
+        let mut change = change.clone();
+        if scope.schema.inputs.is_secret_by_place(&change.path) {
+            for (side, inputs) in [(&mut change.before, &old.inputs), (&mut change.after, inputs)] {
+                let own = inputs.at(&change.path);
+                side.iter_mut().filter(|_| !own.is_null()).for_each(|side| *side = scope.log.mask_value(own));
+            }
+        }
+        change
+    };
+    let changes = decision.changes.iter().map(|each| shown(&each.change)).collect();
+    let verdict = &decision.verdict;
     let create = (Stage::Create, inputs);
     let stages = match verdict.action {
-        Action::Abstain | Action::Keep => return Outline::default(),
+        Action::Abstain | Action::Keep => return Outline { changes, ..Outline::default() },
         Action::Save | Action::Refuse => vec![],
         Action::Update => vec![(Stage::Update(verdict), inputs)],
         Action::Replace => [create].into_iter().chain(delete_stage(scope, old)).collect(),
         Action::DeleteThenCreate => delete_stage(scope, old).into_iter().chain([create]).collect(),
     };
-    outline(scope, Some(&old.inputs), inputs, &stages)
+    Outline { changes, ..outline(scope, Some(&old.inputs), inputs, &stages) }
 }
 
 /// The delete of `record`, unless that won't run because nothing shows that the thing exists.
@@ -62,6 +111,7 @@ fn outline(scope: &Scope<'_>, old: Option<&Value>, new: &Value, stages: &[(Stage
         return Outline::default();
     }
     let mut commands = Vec::new();
+    let mut is_unconfined = false;
     for (stage, inputs) in stages {
         let settings = scope.settings(inputs);
         let scripts = Scripts::from_value(&settings);
@@ -75,12 +125,26 @@ fn outline(scope: &Scope<'_>, old: Option<&Value>, new: &Value, stages: &[(Stage
         };
         let words: Vec<String> = settings[Shell::INTERPRETER].items().iter().map(word).collect();
         for (label, script) in chosen.into_iter().filter(|(_, script)| script.is_given()) {
+            is_unconfined |= powers(scope, inputs).0.contains(UNCONFINED);
             let label = if words.is_empty() { label } else { format!("{label}, with {}", words.join(" ")) };
             commands.push((scope.log.mask(&label), scope.log.mask(&script_text(script))));
         }
     }
-    let host = scope.is_remote().then(|| scope.log.mask(&word(&new[RemoteAccess::CONNECTION][Login::HOST])));
-    Outline { commands, host, gains: gains(scope, old, new).iter().map(|gain| scope.log.mask(gain)).collect() }
+    let masked = |value: &Value| (!value.is_null()).then(|| scope.log.mask(&word(value)));
+    let login = &scope.settings(new)[RemoteAccess::CONNECTION];
+    let host = scope.is_remote().then(|| Host {
+        name: masked(&login[Login::HOST]).unwrap_or_default(),
+        port: login[Login::PORT].clone(),
+        user: masked(&login[Login::USER]),
+    });
+    Outline {
+        commands,
+        host,
+        destination: scope.ty.traits.destination.and_then(|key| masked(&new[key])),
+        is_unconfined,
+        gains: gains(scope, old, new).iter().map(|gain| scope.log.mask(gain)).collect(),
+        ..Outline::default()
+    }
 }
 
 fn gains(scope: &Scope<'_>, old: Option<&Value>, new: &Value) -> Vec<String> {

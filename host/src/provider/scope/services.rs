@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use tokio_util::sync::CancellationToken;
+use wasmcmd_sandbox::grants::read_only::{STATE_ENDING, STATE_SUFFIXES};
 
 use super::control_files::ControlFiles;
 use super::host_keys::KnownKeys;
@@ -36,6 +37,8 @@ pub struct Services {
     /// The real paths of the files and folders that we write ourselves, such as the state. They change
     /// at every run, so they are never a resource's input. No confined command can change them.
     pub own_files: Vec<PathBuf>,
+    /// Those of the states of all stacks. The sandbox knows them by their names.
+    stack_states: OnceLock<Vec<PathBuf>>,
     /// The real paths of the files that hold the credentials of the state's store. No confined command can read them.
     pub store_keys: Vec<PathBuf>,
     pub control_files: ControlFiles,
@@ -62,15 +65,21 @@ pub struct ScriptFile {
 /// The name of the command line's state, beside its file.
 pub const DEFAULT_STATE: &str = "wasmcmd.state.json";
 
-/// What follows a state's name in those of its files: its snapshot, its journal, its lock and its next snapshot.
-pub const STATE_SUFFIXES: [&str; 4] = ["", ".journal", ".lock", ".new"];
-
 /// The states that are kept in `project` by default: one for each front end. Whichever runs a command, the other may be
 /// used there next.
 fn default_state_files(project: &Path) -> Vec<PathBuf> {
     let project = wasmcmd_sandbox::paths::real(project);
     let names = STATE_SUFFIXES.iter().map(|suffix| format!("{DEFAULT_STATE}{suffix}"));
     names.chain([".pulumi".into()]).map(|name| project.join(name)).collect()
+}
+
+/// The files of each stack that has a state in `project`.
+fn stack_state_files(project: &Path) -> Vec<PathBuf> {
+    let project = wasmcmd_sandbox::paths::real(project);
+    let names =
+        project.read_dir().into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok());
+    let states = names.filter(|name| name.starts_with("wasmcmd.") && name.ends_with(STATE_ENDING));
+    states.flat_map(|name| STATE_SUFFIXES.map(|suffix| project.join(format!("{name}{suffix}")))).collect()
 }
 
 impl Services {
@@ -93,7 +102,8 @@ impl Services {
         let audit = self.audit.as_ref().map(|audit| audit.path.clone());
         let others = [audit, self.case_folder.clone(), cache_folder()].into_iter().flatten();
         let real = others.filter_map(|path| Some(wasmcmd_sandbox::paths::real(&std::path::absolute(path).ok()?)));
-        real.chain(self.own_files.iter().chain(&self.store_keys).cloned()).collect()
+        let stacks = self.stack_states.get_or_init(|| stack_state_files(&self.project));
+        real.chain(self.own_files.iter().chain(stacks).chain(&self.store_keys).cloned()).collect()
     }
 
     /// Ends every command, and starts no more until [`Services::resume`].

@@ -51,6 +51,12 @@ impl Ran {
     }
 }
 
+/// How a program ended.
+pub struct Finished {
+    pub outcome: Outcome,
+    pub has_timed_out: bool,
+}
+
 /// Where a command runs, and in what sandbox.
 pub struct Target {
     /// This machine, or a host.
@@ -282,16 +288,19 @@ pub async fn run_program(
     argv: Vec<String>,
     stdin: Stdin,
     sink: &mut impl Sink,
-) -> Result<Outcome> {
+) -> Result<Finished> {
     let given: CommandInputs = scope.read(inputs);
     let label = Operation::Run.name();
     let Target { place, confinement, .. } = Target::of(scope, &given).await?;
     let dir = given.shell.working_dir().map(Into::into);
-    let env = given.running.sandbox.expose().passed_variables();
+    let mut env = given.running.sandbox.expose().passed_variables();
+    env.extend(given.running.environment.expose().clone());
     let ends_leftovers = !scope.services.leaves_running;
     let request = Request { argv, dir, env, confinement, ends_leftovers, ..Request::default() };
     audit::command(scope, label, label, &place, &request)?;
-    supervise(scope, label, &given, &place, Job { request, stdin, as_typed: None }, &Secrets::default(), sink).await.0
+    let job = Job { request, stdin, as_typed: None };
+    let (outcome, stopped) = supervise(scope, label, &given, &place, job, &Secrets::default(), sink).await;
+    Ok(Finished { outcome: outcome?, has_timed_out: matches!(stopped, Some(Stopped::TimedOut(_))) })
 }
 
 /// Hands a job to the executor, ends it when its time is up, and records how it ended. What it was

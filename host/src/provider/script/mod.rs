@@ -11,7 +11,7 @@ pub mod text;
 pub mod unconfined;
 mod updates;
 
-pub use self::execute::{Ran, check_portable, execute};
+pub use self::execute::{Finished, Ran, check_portable, execute};
 pub(super) use self::execute::{Target, attempt, run_program};
 pub use self::failure::{describe_denial, describe_status, suggested_grant};
 pub use self::invocation::{CommandInputs, Invocation, Operation, WrittenId};

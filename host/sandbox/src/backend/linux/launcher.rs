@@ -6,6 +6,7 @@ use std::os::fd::{FromRawFd, OwnedFd};
 use std::sync::mpsc;
 
 use rustix::process::Pid;
+use rustix::thread::CapabilitySet;
 
 use super::calls::Dispatcher;
 use super::errors::{OPT_OUT, checked, refused_by_kernel};
@@ -13,6 +14,7 @@ use super::filter::{self, FilterSpec};
 use super::seccomp::listener::Listener;
 use super::spawn::{Restrictions, block_signals, spawn};
 use crate::backend::launch::Launch;
+use crate::backend::unavailable;
 
 const GONE: &str = "the thread that starts commands has ended";
 
@@ -29,6 +31,13 @@ pub struct Launcher {
 impl Launcher {
     /// Starts the thread, and waits until it has loaded the filter for these settings.
     pub fn start(spec: FilterSpec) -> Result<Launcher, String> {
+        if is_barred_by_yama() {
+            return Err(format!(
+                "kernel.yama.ptrace_scope keeps the sandbox from reading a command's calls, so the command was not run. \
+                 Set it to 1 or 0. {OPT_OUT}. {}",
+                unavailable::ADVICE
+            ));
+        }
         let (orders, ordered) = mpsc::channel();
         let (report, started) = mpsc::channel();
         let (hand_over, loaded) = mpsc::channel();
@@ -45,7 +54,8 @@ impl Launcher {
         std::thread::Builder::new().spawn(work).map_err(no_thread)?;
         let listener = loaded.recv().map_err(|_| GONE)?.map_err(|error| match error.raw_os_error() {
             Some(libc::EBUSY) => format!(
-                "the sandbox can't start inside another that traps system calls, so the command was not run. {OPT_OUT}"
+                "the sandbox can't start inside another that traps system calls, so the command was not run. {OPT_OUT}. {}",
+                unavailable::ADVICE
             ),
             _ => refused_by_kernel(&error),
         })?;
@@ -62,6 +72,24 @@ impl Launcher {
     pub fn launch(&self, launch: Launch, restrictions: Restrictions) -> Result<Pid, String> {
         self.orders.send((launch, restrictions)).map_err(|_| GONE)?;
         self.started.recv().map_err(|_| GONE)?
+    }
+}
+
+/// Whether calls can be trapped here. A process has one listener at most, and WSL 2 or a container may have taken that.
+pub fn can_listen() -> bool {
+    let allow =
+        libc::sock_filter { code: (libc::BPF_RET | libc::BPF_K) as u16, jt: 0, jf: 0, k: libc::SECCOMP_RET_ALLOW };
+    // The filter ends with the thread.
+    std::thread::spawn(move || load(&[allow]).is_ok()).join().unwrap_or(false)
+}
+
+/// Whether Yama forbids this process to read the memory of its children.
+pub fn is_barred_by_yama() -> bool {
+    let is_privileged =
+        || rustix::thread::capabilities(None).is_ok_and(|own| own.effective.contains(CapabilitySet::SYS_PTRACE));
+    match std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default().trim() {
+        "2" => !is_privileged(),
+        scope => scope == "3",
     }
 }
 

@@ -55,6 +55,16 @@ pub fn text_of(file: &Path) -> Option<String> {
     Some(String::from_utf8_lossy(&std::fs::read(file).ok()?).into_owned())
 }
 
+/// The user's global `user.name` and `user.email`, as the text of a configuration.
+pub fn identity() -> String {
+    let in_home = [".config/git/config", ".gitconfig"].into_iter().filter_map(paths::real_in_home).collect();
+    let files: Vec<PathBuf> = paths::from_variable("GIT_CONFIG_GLOBAL").map_or(in_home, |file| vec![file]);
+    let all = files.iter().filter_map(|file| text_of(file)).flat_map(|text| settings(&text));
+    let own = all.filter(|each| each.section == "user" && ["name", "email"].contains(&each.key.as_str()));
+    let quoted = |value: &str| value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', " ");
+    own.map(|each| format!("[user]\n{} = \"{}\"\n", each.key, quoted(&each.value))).collect()
+}
+
 /// The name and the path of each submodule in the text of a `.gitmodules`.
 pub fn submodules(text: &str) -> Vec<(String, String)> {
     let paths = settings(text).into_iter().filter(|each| each.section == "submodule" && each.key == "path");

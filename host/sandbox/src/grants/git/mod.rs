@@ -1,6 +1,6 @@
 //! Finds the repositories around a folder, and the files by which git decides what to run there.
 
-mod config;
+pub mod config;
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};

@@ -15,8 +15,11 @@ use crate::paths;
 
 /// How the names of Pulumi's project and stack files end, after `Pulumi.`.
 const PULUMI_ENDINGS: [&str; 3] = [".yaml", ".yml", ".json"];
-/// How the name of a state ends, by custom. A project may have one for each stage.
-const STATE_ENDING: &str = ".state.json";
+/// How the name of a state ends, by custom. A project may have one for each stack.
+pub const STATE_ENDING: &str = ".state.json";
+/// What follows a state's name in those of its files: its snapshot, its journal, its lock, its next snapshot and its
+/// backup.
+pub const STATE_SUFFIXES: [&str; 5] = ["", ".journal", ".lock", ".new", ".backup"];
 /// How deep in a read-only folder a file with a second name is looked for.
 const MAX_DEPTH: usize = 8;
 
@@ -89,7 +92,9 @@ impl ReadOnlyPaths {
         let folder = location.parent()?;
         let spelled = location.file_name()?;
         let name = String::from_utf8(folded(spelled.as_ref())).ok()?;
-        let is_state = name.strip_suffix(".journal").unwrap_or(&name).ends_with(STATE_ENDING);
+        let is_state = STATE_SUFFIXES
+            .iter()
+            .any(|suffix| name.strip_suffix(suffix).is_some_and(|name| name.ends_with(STATE_ENDING)));
         let is_pulumis = name.starts_with("pulumi.")
             && PULUMI_ENDINGS.iter().any(|ending| name.ends_with(ending))
             && (spelled.as_bytes().starts_with(b"Pulumi") || folds_case(folder));

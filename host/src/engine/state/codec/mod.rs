@@ -17,7 +17,7 @@ use crate::inputs::{Observations, Running, Sandbox};
 use crate::kinds::Watching;
 use crate::model::digest::sha256;
 use crate::model::schema::{DEFAULTS_KEY, Declared, Field, Object, Schema};
-use crate::model::{Asset, Path, Result, Secrecy, Secret, Value, bail};
+use crate::model::{Asset, Content, Path, Result, Secrecy, Secret, Value, bail};
 use crate::output::mask::Secrets;
 use crate::provider::record::missing::MissingValue;
 use crate::provider::record::observation::{fingerprint, fingerprint_key};
@@ -285,6 +285,9 @@ impl<'a> RecordCodec<'a> {
 
     fn encode_value(&self, value: &Value) -> Json {
         match value {
+            Value::Secret(secret) if !secret.parts.is_empty() => {
+                json!({(Value::JOIN_KEY): secret.parts.iter().map(|part| self.encode_value(part)).collect::<Json>()})
+            }
             Value::Secret(secret) => match &secret.variable {
                 Some(source) if secret.is_from_output() || source == WRITTEN => {
                     let seal = |key: &StateKey| key.seal(&secret.value.to_json(Secrecy::Reveal).to_string());
@@ -293,8 +296,13 @@ impl<'a> RecordCodec<'a> {
                 }
                 Some(name) => json!({(Secret::ENV_KEY): name, "hash": self.hash_of(secret)}),
                 // Secret by its place, such as a connection: it was written in the file in clear.
+                None if secret.value.as_asset().is_some() => json!({"$secret": secret.value.to_json(Secrecy::Hide)}),
                 None => json!({"$secret": self.encode_value(&secret.value)}),
             },
+            // The next plan shows how the text has changed.
+            Value::Asset(asset) if let Content::Text(text) = &asset.content => {
+                json!({"$asset": asset.hash, "text": text})
+            }
             Value::List(items) => items.iter().map(|item| self.encode_value(item)).collect(),
             Value::Map(map) => map.iter().map(|(key, item)| (escape_key(key), self.encode_value(item))).collect(),
             plain => plain.to_json(Secrecy::Hide),
@@ -350,6 +358,9 @@ impl<'a> RecordCodec<'a> {
                 written if stored["from"] == WRITTEN && written.forgotten_hash().is_none() => written.value,
                 secret => secret.into(),
             },
+            Json::Object(map) if let Some(Json::Array(parts)) = map.get(Value::JOIN_KEY) => {
+                Value::joined(parts.iter().map(|part| self.decode_value(part, None, is_credential)).collect())
+            }
             Json::Object(map) if map.contains_key(GAPPED_KEY) => self.fill_output(&stored[GAPPED_KEY]),
             Json::Object(map) => {
                 match (stored[Secret::ENV_KEY].as_str(), map.get("$secret"), stored["$asset"].as_str()) {
@@ -358,7 +369,11 @@ impl<'a> RecordCodec<'a> {
                         Value::Secret(Box::new(self.recall(name, hash, is_credential)))
                     }
                     (_, Some(inner), _) => self.decode_value(inner, field, is_credential).into_secret(),
-                    (.., Some(hash)) => Asset::hash_only(hash.into()).into(),
+                    (.., Some(hash)) => {
+                        let content =
+                            stored["text"].as_str().map_or(Content::Omitted, |text| Content::Text(text.into()));
+                        Asset { content, ..Asset::hash_only(hash.into()) }.into()
+                    }
                     _ => self.decode_map(map, field.and_then(|field| field.ty.as_object()), is_credential),
                 }
             }
@@ -384,6 +399,22 @@ impl<'a> RecordCodec<'a> {
             Json::Object(map) => map.values().all(|each| self.opens(each)),
             Json::Array(items) => items.iter().all(|each| self.opens(each)),
             _ => true,
+        }
+    }
+
+    /// Encrypts each secret in `stored` under this codec's key, having read it with the `old` one. Returns how many
+    /// there are, or `None` if neither key opens one.
+    pub fn reseal(&self, stored: &mut Json, old: &StateKey) -> Option<usize> {
+        match stored {
+            Json::Object(map) if map.contains_key(SEALED_KEY) => {
+                let (Some(key), Some(Json::String(sealed))) = (&self.key, map.get_mut(SEALED_KEY)) else { return None };
+                let in_clear = upgrade::text_in_clear(sealed).map(|text| json!(text).to_string());
+                *sealed = key.seal(&in_clear.or_else(|| old.open(sealed)).or_else(|| key.open(sealed))?)?;
+                Some(1)
+            }
+            Json::Object(map) => map.values_mut().map(|each| self.reseal(each, old)).sum(),
+            Json::Array(items) => items.iter_mut().map(|each| self.reseal(each, old)).sum(),
+            _ => Some(0),
         }
     }
 

@@ -6,12 +6,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::files::{JOURNAL, SNAPSHOT};
+use super::WAIT_ADVICE;
+use super::files::{BACKUP, JOURNAL, SNAPSHOT};
 use super::location::BucketUrl;
 use super::objects::{Objects, Put, Seen};
 use crate::engine::state::Warn;
 use crate::model::digest::random_hex;
-use crate::model::{Context, Error, Result, bail, error};
+use crate::model::{Cause, Context, Error, Result, bail};
 
 /// The size from which the head's lines move to a part. It bounds what a step sends.
 const MAX_TAIL_LEN: usize = 8 << 10;
@@ -75,20 +76,21 @@ impl BucketState {
         })
     }
 
-    /// The run that holds the lock, if one does.
-    pub fn holder(&self) -> Option<&str> {
-        self.head.holder.as_deref()
+    /// The other run that holds the lock, if one does.
+    pub fn other_holder(&self) -> Option<&str> {
+        self.head.holder.as_deref().filter(|_| !self.is_locked)
     }
 
     /// Takes the lock, and makes sure that the store can keep it.
     pub fn lock(&mut self) -> Result<()> {
         let url = self.url.clone();
         let busy = |holder: &str| {
-            error!(
-                "another wasmcmd is using {url}: {holder}. Wait for it to finish. If it is dead, run: wasmcmd unlock --state {url}"
-            )
+            let account = format!(
+                "another wasmcmd is using {url}: {holder}. {WAIT_ADVICE}. If it is dead, run: wasmcmd unlock --state {url}"
+            );
+            Error::from(Cause::Locked { account })
         };
-        if let Some(holder) = self.holder() {
+        if let Some(holder) = self.other_holder() {
             return Err(busy(holder));
         }
         let host = rustix::system::uname();
@@ -96,7 +98,14 @@ impl BucketState {
         let host = host.nodename().to_string_lossy();
         let since = humantime::format_rfc3339_seconds(now);
         let holder = Some(format!("process {} on {host}, since {since}", std::process::id()));
-        match self.write_head(JournalHead { holder, ..self.head.clone() }) {
+        // The lock is taken in the way that it is freed, by an update. A store that can't do that is never locked.
+        let is_new = self.head_seen.is_none();
+        let made = if is_new { self.write_head(JournalHead::default()) } else { Ok(()) };
+        match made.and_then(|()| self.write_head(JournalHead { holder, ..self.head.clone() })) {
+            Err(cause) if is_new && self.objects.refuses_conditions => {
+                _ = self.objects.delete(JOURNAL);
+                return Err(cause).context(|| format!("can't lock {url}"));
+            }
             Err(_) if self.was_overtaken => return Err(busy("it has just begun")),
             written => written.context(|| format!("can't lock {url}"))?,
         }
@@ -138,6 +147,10 @@ impl BucketState {
         let Some((snapshot, seen)) = self.objects.get(SNAPSHOT).context(cant_read)? else { return Ok(None) };
         self.snapshot_seen = seen;
         Ok(Some((snapshot, journal)))
+    }
+
+    pub fn back_up(&self, snapshot: &[u8]) -> Result<()> {
+        self.objects.overwrite(BACKUP, snapshot)
     }
 
     pub fn has_journal(&self) -> bool {
@@ -206,7 +219,7 @@ impl Drop for BucketState {
 /// Frees the lock on the state at `url`. Returns who held it.
 pub fn unlock(url: &BucketUrl) -> Result<Option<String>> {
     let mut state = BucketState::open(url, drop)?;
-    let Some(holder) = state.holder().map(String::from) else { return Ok(None) };
+    let Some(holder) = state.other_holder().map(String::from) else { return Ok(None) };
     match state.unlock() {
         Err(_) if state.was_overtaken => {
             bail!("the run that holds the lock on {url} is alive: it has just written. Wait for it")

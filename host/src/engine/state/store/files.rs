@@ -9,10 +9,10 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, Mode, OFlags};
+use wasmcmd_sandbox::grants::read_only::STATE_SUFFIXES;
 use wasmcmd_sandbox::paths;
 
 use crate::model::{Context, Result};
-use crate::provider::STATE_SUFFIXES;
 use crate::support::folder::Folder;
 
 /// What each file adds to the state's name.
@@ -21,6 +21,8 @@ pub const JOURNAL: &str = STATE_SUFFIXES[1];
 pub const LOCK: &str = STATE_SUFFIXES[2];
 /// The next snapshot, until it is whole.
 const NEW: &str = STATE_SUFFIXES[3];
+/// The state as it was before the last run that changed it.
+pub const BACKUP: &str = STATE_SUFFIXES[4];
 
 /// What shows that a file is still the one that we left: its inode, its size and its time.
 type Stamp = Option<String>;
@@ -34,7 +36,7 @@ pub struct StateFiles {
 }
 
 /// The real path of each file that the state at `path` may have.
-pub fn paths_of(path: &Path) -> [PathBuf; 4] {
+pub fn paths_of(path: &Path) -> [PathBuf; STATE_SUFFIXES.len()] {
     let real = paths::real(path.parent().unwrap_or(path)).join(path.file_name().unwrap_or_default());
     STATE_SUFFIXES.map(|suffix| OsString::from_iter([real.as_os_str(), suffix.as_ref()]).into())
 }
@@ -114,20 +116,25 @@ impl StateFiles {
 
     /// Replaces the snapshot atomically, and drops the journal.
     pub fn replace_snapshot(&mut self, text: &str) -> io::Result<()> {
+        self.replace(SNAPSHOT, text.as_bytes())?;
+        _ = self.handle().remove_file(self.name_with(JOURNAL));
+        (self.journal, self.stamps) = (None, self.stamps_now());
+        Ok(())
+    }
+
+    /// Replaces one of the files atomically.
+    pub fn replace(&mut self, suffix: &str, bytes: &[u8]) -> io::Result<()> {
         if !self.folder_is_in_place() {
             self.folder = remake(&self.folder.path)?;
         }
         let write = || {
             let mut file = self.create_fresh(NEW)?;
-            file.write_all(text.as_bytes())?;
+            file.write_all(bytes)?;
             file.sync_all()?;
-            self.handle().rename(self.name_with(NEW), self.handle(), &self.name)
+            self.handle().rename(self.name_with(NEW), self.handle(), self.name_with(suffix))
         };
         write().inspect_err(|_| _ = self.handle().remove_file(self.name_with(NEW)))?;
-        self.sync_folder()?;
-        _ = self.handle().remove_file(self.name_with(JOURNAL));
-        (self.journal, self.stamps) = (None, self.stamps_now());
-        Ok(())
+        self.sync_folder()
     }
 
     /// Creates an empty file, in place of whatever was there.

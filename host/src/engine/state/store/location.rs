@@ -4,10 +4,14 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde::de::IgnoredAny;
+use wasmcmd_sandbox::grants::read_only::STATE_ENDING;
+use wasmcmd_sandbox::paths;
 
-use super::files::paths_of;
+use super::files::{BACKUP, paths_of};
+use crate::engine::state::DEFAULT_STACK;
 use crate::engine::state::format::Snapshot;
 use crate::model::{Result, bail};
+use crate::provider::DEFAULT_STATE;
 
 #[derive(Clone, PartialEq)]
 pub enum Location {
@@ -27,6 +31,12 @@ pub enum Cloud {
 /// Each cloud with its URLs' scheme, and with how its variables start.
 const CLOUDS: [(Cloud, &str, &str); 3] =
     [(Cloud::Amazon, "s3", "AWS_"), (Cloud::Google, "gs", "GOOGLE_"), (Cloud::Azure, "az", "AZURE_")];
+
+impl Cloud {
+    pub fn variable_prefix(self) -> &'static str {
+        CLOUDS[self as usize].2
+    }
+}
 
 /// A URL such as `s3://bucket/key`.
 #[derive(Clone, PartialEq)]
@@ -56,6 +66,24 @@ impl Location {
         }
     }
 
+    /// The state that is `given`, or else that of the `stack` in the folder `project`.
+    pub fn of_stack(given: Option<&Path>, project: &Path, stack: Option<&str>) -> Result<Location> {
+        match (given, stack) {
+            (Some(given), _) => Location::of(given),
+            (None, None | Some(DEFAULT_STACK)) => Ok(Location::File(project.join(DEFAULT_STATE))),
+            (None, Some(stack)) => Ok(Location::File(project.join(format!("wasmcmd.{stack}{STATE_ENDING}")))),
+        }
+    }
+
+    pub fn is_backup_of(&self, other: &Location) -> bool {
+        match (self, other) {
+            (Location::File(own), Location::File(other)) => {
+                paths_of(other).iter().any(|file| file.to_string_lossy().ends_with(BACKUP) && *file == paths::real(own))
+            }
+            _ => self.to_string() == format!("{other}{BACKUP}"),
+        }
+    }
+
     /// Whether there may be a state, as far as can be told without asking a server.
     pub fn may_exist(&self) -> bool {
         if let Location::File(path) = self { path.exists() } else { true }
@@ -68,7 +96,7 @@ impl Location {
 
     /// How the variables start that hold the credentials of its store.
     pub fn variable_prefix(&self) -> Option<&'static str> {
-        if let Location::Bucket(url) = self { Some(CLOUDS[url.cloud as usize].2) } else { None }
+        if let Location::Bucket(url) = self { Some(url.cloud.variable_prefix()) } else { None }
     }
 }
 

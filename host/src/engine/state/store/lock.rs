@@ -79,6 +79,18 @@ impl Lock {
     }
 }
 
+/// The id of the process that holds the lock, if the kernel tells.
+pub fn holder(files: &StateFiles) -> Option<u32> {
+    let file = rustix::fs::statat(files.handle(), files.name_with(LOCK), AtFlags::SYMLINK_NOFOLLOW).ok()?;
+    // Each line is like `1: FLOCK ADVISORY WRITE PROCESS MAJOR:MINOR:INODE 0 EOF`.
+    std::fs::read_to_string("/proc/locks").ok()?.lines().find_map(|line| {
+        let [_, "FLOCK", _, _, process, place, ..] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        place.ends_with(&format!(":{}", file.st_ino)).then(|| process.parse().ok())?
+    })
+}
+
 /// Binds an abstract socket that is named after the state's file.
 #[cfg(target_os = "linux")]
 fn bind_kernel_name(files: &StateFiles) -> io::Result<UnixDatagram> {

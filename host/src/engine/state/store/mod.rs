@@ -10,11 +10,13 @@ mod transport;
 use std::io;
 
 use self::bucket::BucketState;
-use self::files::{JOURNAL, SNAPSHOT, StateFiles};
+use self::files::{BACKUP, JOURNAL, SNAPSHOT, StateFiles};
 use self::location::Location;
 use self::lock::Lock;
 use super::Warn;
-use crate::model::{Context, Result, bail};
+use crate::model::{Cause, Context, Result, bail};
+
+const WAIT_ADVICE: &str = "Wait for it to finish, as --lock-timeout 10m does";
 
 pub enum Store {
     /// There is no such folder, and nothing will be written.
@@ -34,8 +36,6 @@ impl Store {
                 let mut bucket = Box::new(BucketState::open(url, warn)?);
                 if will_write {
                     bucket.lock()?;
-                } else if let Some(holder) = bucket.holder() {
-                    warn(format!("{url} is locked by {holder}, so it may be changing"));
                 }
                 return Ok(Store::Bucket(bucket));
             }
@@ -45,7 +45,11 @@ impl Store {
             opened => opened.context(cant_lock)?,
         };
         let lock = match Lock::take(&files) {
-            Ok(None) => bail!("another wasmcmd is using {location}. Wait for it to finish"),
+            Ok(None) => {
+                let holder = lock::holder(&files).map(|id| format!(": process {id}")).unwrap_or_default();
+                let account = format!("another wasmcmd is using {location}{holder}. {WAIT_ADVICE}");
+                return Err(Cause::Locked { account }.into());
+            }
             taken if will_write => taken.context(cant_lock)?,
             taken => taken.ok().flatten(),
         };
@@ -54,6 +58,19 @@ impl Store {
 
     pub fn lock(&self) -> Option<&Lock> {
         if let Store::Files { lock, .. } = self { lock.as_ref() } else { None }
+    }
+
+    /// The other run that holds a bucket's lock, while this one only reads.
+    pub fn other_holder(&self) -> Option<&str> {
+        if let Store::Bucket(bucket) = self { bucket.other_holder() } else { None }
+    }
+
+    pub fn back_up(&mut self, snapshot: &[u8]) -> Result<()> {
+        match self {
+            Store::Absent => bail!("there is no such folder"),
+            Store::Files { files, .. } => Ok(files.replace(BACKUP, snapshot)?),
+            Store::Bucket(bucket) => bucket.back_up(snapshot),
+        }
     }
 
     /// The snapshot and the journal, if there is a state.

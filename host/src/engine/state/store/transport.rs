@@ -9,7 +9,7 @@ use object_store::client::{
 };
 use object_store::{ClientConfigKey, ClientOptions};
 
-use crate::fetch::agent_settings;
+use crate::fetch::{agent_settings, send_request};
 
 /// Makes clients whose every request ends within this time.
 #[derive(Debug)]
@@ -33,8 +33,8 @@ impl HttpService for Carrier {
         let (head, body) = request.into_parts();
         let body = body.collect().await?.to_bytes();
         let answer = match body.is_empty() && head.method == http::Method::GET {
-            true => self.0.run(http::Request::from_parts(head, ())),
-            false => self.0.run(http::Request::from_parts(head, &body[..])),
+            true => send_request(&self.0, http::Request::from_parts(head, ())),
+            false => send_request(&self.0, http::Request::from_parts(head, &body[..])),
         };
         let (head, mut body) = answer.map_err(classified)?.into_parts();
         Ok(HttpResponse::from_parts(head, body.with_config().read_to_vec().map_err(classified)?.into()))
@@ -46,7 +46,7 @@ fn classified(cause: ureq::Error) -> HttpError {
     let kind = match &cause {
         ureq::Error::Timeout(_) => HttpErrorKind::Timeout,
         ureq::Error::ConnectionFailed | ureq::Error::HostNotFound => HttpErrorKind::Connect,
-        // Every write is conditional, so sending one twice does no harm.
+        // Every write is conditional, or of the backup, so sending one twice does no harm.
         ureq::Error::Io(_) => HttpErrorKind::Request,
         _ => HttpErrorKind::Unknown,
     };

@@ -8,21 +8,21 @@ use wasmcmd_sandbox::paths;
 
 use super::goal::{Goal, Run};
 use crate::config::policy::Policy;
-use crate::engine::file::FileHead;
 use crate::engine::file::safeguards::Safeguards;
+use crate::engine::file::{FileHead, MayBeUnset};
 use crate::engine::options::RunOptions;
 use crate::engine::planner::saved_plan::SavedPlan;
 use crate::engine::state::codec::RecordCodec;
 use crate::engine::state::sealing::StateKey;
-use crate::engine::state::{DEFAULT_STACK, Location, State, StateOwner, holds_a_state};
+use crate::engine::state::{Location, State, StateOwner, holds_a_state};
 use crate::engine::types::{StoredPackages, Types};
 use crate::engine::{Engine, frontend_options, withheld};
-use crate::frontends::cli::arguments::{ApplyFlags, DEFAULT_FILE, DEFAULT_STATE, DeployArgs, PlanFlags};
+use crate::frontends::cli::arguments::{ApplyFlags, DEFAULT_FILE, DeployArgs, PlanFlags};
 use crate::frontends::cli::console::{self, Console};
 use crate::frontends::cli::interrupt::interruptible;
-use crate::frontends::cli::learn;
 use crate::frontends::cli::render::markdown;
 use crate::frontends::cli::report::Report;
+use crate::frontends::cli::{learn, locking};
 use crate::kinds;
 use crate::model::{Result, bail};
 use crate::output::print::{self, Outlet};
@@ -56,14 +56,19 @@ async fn deploy(options: &DeployArgs, goal: Goal<'_>, report: &Report) -> Result
     let without_secrets = matches!(goal, Goal::Plan(PlanFlags { without_secrets: true, .. }));
     let path = std::path::absolute(&options.file)?;
     let project = paths::real(path.parent().unwrap_or(&path));
-    let default_location = Location::File(project.join(DEFAULT_STATE));
-    let location = options.state.as_deref().map_or_else(|| Ok(default_location.clone()), Location::of)?;
-    // These two work from the state alone, so a missing file doesn't stand in their way, and nor does a missing secret.
-    let needs_file = !(matches!(goal, Goal::Destroy { .. } | Goal::Refresh { .. }) && location.may_exist());
+    let default_location = Location::of_stack(None, &project, run_options.stack.as_deref())?;
+    let location = Location::of_stack(options.state.place.as_deref(), &project, run_options.stack.as_deref())?;
+    // These two work from the state alone, so a missing file doesn't stand in their way, and nor does a missing value.
+    let goes_by_state = goal.destroys() || matches!(goal, Goal::Refresh { .. });
+    let needs_file = !(goes_by_state && location.may_exist());
     let has_file = path.symlink_metadata().is_ok();
-    let mut head = unless_spare(FileHead::read(&options.file, &policies, without_secrets), needs_file)?;
-    let is_destroy = matches!(goal, Goal::Destroy { .. });
-    let safeguards = (is_destroy && has_file).then(|| Safeguards::read(&options.file, &policies)).transpose()?;
+    let unset = MayBeUnset { secrets: without_secrets, variables: goes_by_state };
+    let mut head = unless_spare(FileHead::read(&options.file, &policies, &run_options, unset), needs_file)?;
+    if goes_by_state && needs_file {
+        head.iter().try_for_each(|head| head.check_stack(&run_options))?;
+    }
+    let read_safeguards = || Safeguards::read(&options.file, &policies, &run_options);
+    let safeguards = (goal.destroys() && has_file).then(read_safeguards).transpose()?;
 
     let own_files = [location.local_files(), default_location.local_files()].concat();
     let audit = options.policy_args.audit.clone().or_else(|| paths::from_variable("WASMCMD_AUDIT"));
@@ -71,9 +76,9 @@ async fn deploy(options: &DeployArgs, goal: Goal<'_>, report: &Report) -> Result
     for (flag, target) in written.into_iter().filter_map(|(flag, target)| Some((flag, target?))) {
         refuse_overwriting(flag, target, &[&own_files[..], &[paths::real(&path)]].concat())?;
     }
-    let is_state_alone = !has_file && options.state.is_some() && options.file == Path::new(DEFAULT_FILE);
-    let owner =
-        (!is_state_alone).then(|| StateOwner::of(&project, &path.file_name().unwrap_or_default().to_string_lossy()));
+    let is_state_alone = !has_file && options.state.place.is_some() && options.file == Path::new(DEFAULT_FILE);
+    let file_name = path.file_name().unwrap_or_default().to_string_lossy();
+    let owner = (!is_state_alone).then(|| StateOwner::of(&project, &file_name, run_options.stack()));
     let mut services = Services::new(project, audit)?;
     services.case_folder = options.save_cases.clone().or(services.case_folder.take());
     services.own_files.extend(own_files);
@@ -86,11 +91,16 @@ async fn deploy(options: &DeployArgs, goal: Goal<'_>, report: &Report) -> Result
     services.delete_unreachable |= options.delete_unreachable;
     let services = Arc::new(services);
     let work = async {
-        let mut state = State::open(location, !matches!(goal, Goal::Plan(_)), console::warn)?;
+        let open = || State::open(location.clone(), !matches!(goal, Goal::Plan(_)), console::warn);
+        let mut state = locking::open_when_free(options.state.lock_timeout, &services.stop_token(), open).await?;
         if options.require_state {
             state.require()?;
         }
-        owner.map(|owner| state.claim(owner, options.adopt_state)).transpose()?;
+        match owner {
+            Some(owner) => state.claim(owner, options.adopt_state)?,
+            None => state = locking::of_named_stack(&options.state, state)?,
+        }
+        let stack = state.owner().stack().to_string();
         state.lock_file()?.into_iter().for_each(|file| services.share_lock(file));
         // Lets a signal that came meanwhile be seen before any step starts.
         tokio::task::yield_now().await;
@@ -116,7 +126,7 @@ async fn deploy(options: &DeployArgs, goal: Goal<'_>, report: &Report) -> Result
             codec,
             options: run_options,
             project: &services.project.file_name().unwrap_or_default().to_string_lossy(),
-            stack: DEFAULT_STACK,
+            stack: &stack,
             credentials: resources
                 .filter_map(|each| Some((each.name.clone(), credentials_in(&each.inputs)?)))
                 .collect(),
@@ -144,11 +154,31 @@ fn refuse_overwriting(flag: &str, target: &Path, own: &[PathBuf]) -> Result<()> 
 
 /// What the flags ask for, or the saved plan that they name and what it asked for.
 fn run_options(options: &DeployArgs, goal: Goal<'_>) -> Result<(RunOptions, Option<SavedPlan>)> {
-    let mut chosen = RunOptions { targets: options.target.iter().cloned().collect(), ..RunOptions::default() };
+    let mut chosen = RunOptions {
+        targets: options.target.iter().cloned().collect(),
+        stack: options.state.stack.clone(),
+        variables: options.variables.iter().cloned().collect(),
+        keeps_going: matches!(goal, Goal::Apply(ApplyFlags { keep_going: true, .. })),
+        ..RunOptions::default()
+    };
     match goal {
         Goal::Apply(ApplyFlags { plan: Some(path), .. }) => {
             let review = SavedPlan::read(path)?;
-            return Ok((RunOptions { is_confirmed: true, ..review.options.clone() }, Some(review)));
+            let saved = &review.options;
+            if chosen.stack.is_some() && chosen.stack() != saved.stack() {
+                bail!("--stack: the plan was made for the stack {}, so nothing was run", saved.stack());
+            }
+            if let Some((name, _)) =
+                chosen.variables.iter().find(|(name, value)| saved.variables.get(*name) != Some(value))
+            {
+                bail!(
+                    "--var: the plan was made with another value for `{name}`, so nothing was run. Leave it out, or plan again"
+                );
+            }
+            return Ok((
+                RunOptions { is_confirmed: true, keeps_going: chosen.keeps_going, ..saved.clone() },
+                Some(review),
+            ));
         }
         Goal::Plan(PlanFlags { plan_args, .. }) | Goal::Apply(ApplyFlags { plan_args, .. }) => {
             (chosen.refresh, chosen.replace) = (plan_args.refresh, plan_args.replace.iter().cloned().collect());
@@ -184,6 +214,8 @@ async fn load_types(
         let configured =
             head.packages(project, policies, |key| if needs_file { None } else { stored.under(key) }).await;
         (wanted, secret_names) = (unless_spare(configured, needs_file)?.unwrap_or_default(), head.secret_names.clone());
+        // In place of a configuration with a variable that has no value, the stored one serves.
+        wanted.retain(|each| needs_file || !each.config.has_unknown());
     }
     Types::new(built_in, wanted, stored, &RecordCodec::new(state.salt.clone(), None, &secret_names, policies), project)
 }

@@ -111,7 +111,7 @@ pub async fn run(as_json: bool) -> Result<ExitCode> {
         ]);
         let inputs = Value::from_iter([(Running::SANDBOX, sandbox)]);
         let argv = [&program, "__probe", name, target].map(String::from).into();
-        confined(&provider, inputs, argv, Stdin::None, &mut Discard).await.map(|outcome| outcome.status)
+        confined(&provider, inputs, argv, Stdin::None, &mut Discard).await.map(|ended| ended.outcome.status)
     };
     let mut abilities = Vec::new();
     for (name, what, takes) in ALLOWED {
@@ -133,8 +133,11 @@ pub async fn run(as_json: bool) -> Result<ExitCode> {
         findings.push((name, what, problem));
     }
 
-    let abi = wasmcmd_sandbox::backend::enforcement().landlock_abi.unwrap_or(0);
-    let is_enforced = findings.iter().all(|(.., problem)| problem.is_none());
+    let enforcement = wasmcmd_sandbox::backend::enforcement();
+    let abi = enforcement.landlock_abi.unwrap_or(0);
+    // A sandbox whose supervisor can't act for a command refuses everything, and is of no use.
+    let is_usable = enforcement.can_confine && abilities.first().is_some_and(|(.., problem)| problem.is_none());
+    let is_enforced = is_usable && findings.iter().all(|(.., problem)| problem.is_none());
     let kernel = rustix::system::uname().release().to_string_lossy().into_owned();
     if as_json {
         let probes = findings.iter().map(|(name, what, problem)| {

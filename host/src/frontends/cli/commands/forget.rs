@@ -1,15 +1,19 @@
 //! `wasmcmd forget`: the way past a `delete` that can't succeed.
 
-use std::path::Path;
 use std::process::ExitCode;
 
-use crate::engine::state::{Location, State};
-use crate::frontends::cli::console::{self, say};
+use crate::engine::state::State;
+use crate::frontends::cli::arguments::StateArgs;
+use crate::frontends::cli::console::say;
+use crate::frontends::cli::locking;
 use crate::model::{Result, bail, suggest};
 
-/// Takes `name` out of the state at `path`. A replaced resource of that name goes first.
-pub fn run(name: &str, path: &Path) -> Result<ExitCode> {
-    let mut state = State::open_existing(Location::of(path)?, console::warn)?;
+pub async fn run(name: &str, args: &StateArgs) -> Result<ExitCode> {
+    locking::edit(args, |state| forget(name, state)).await
+}
+
+/// Takes `name` out of the state. A replaced resource of that name goes first.
+fn forget(name: &str, mut state: State) -> Result<ExitCode> {
     let named = state.entries.iter().filter(|(_, entry)| entry.name == name);
     let Some((id, was_replaced)) = named.map(|(id, entry)| (*id, entry.replaced)).max_by_key(|(_, replaced)| *replaced)
     else {

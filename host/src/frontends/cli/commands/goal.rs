@@ -7,7 +7,9 @@ use serde_json::json;
 
 use crate::engine::applier::Deployment;
 use crate::engine::events::{Event, Observer};
+use crate::engine::failures::Failures;
 use crate::engine::file::ResourceFile;
+use crate::engine::options::RunOptions;
 use crate::engine::planner::saved_plan::{Basis, SavedPlan};
 use crate::engine::planner::{Planner, aliases};
 use crate::engine::state::{Entry, State};
@@ -19,6 +21,7 @@ use crate::frontends::cli::console;
 use crate::frontends::cli::render::{self, markdown};
 use crate::frontends::cli::report::Report;
 use crate::model::Result;
+use crate::output::inert_name;
 use crate::output::print::{self, Outlet};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,6 +34,11 @@ pub enum Goal<'a> {
 }
 
 impl<'a> Goal<'a> {
+    /// Whether its steps delete everything.
+    pub fn destroys(self) -> bool {
+        matches!(self, Goal::Destroy { .. } | Goal::Plan(PlanFlags { destroy: true, .. }))
+    }
+
     pub fn prints_markdown(self) -> bool {
         matches!(self, Goal::Plan(PlanFlags { markdown: true, .. }))
     }
@@ -63,11 +71,18 @@ impl Run<'_> {
         engine.options.check(&names, self.state.entries.values().map(|entry| entry.name.as_str()))?;
         let order: HashMap<String, usize> = names.into_iter().map(String::from).zip(0..).collect();
         recovery::recover(engine, &mut self.state).await?;
+        let is_destroy = self.goal.destroys();
+        let mut unread = Failures::default();
         if engine.options.refresh {
             self.report.edit(|json| json["refreshed"] = json!([]));
-            self.refresh().await?;
+            unread = self.refresh().await?.1;
         }
-        if !matches!(self.goal, Goal::Refresh { .. } | Goal::Destroy { .. }) {
+        // A plan still shows what the others need.
+        let goes_on = matches!(self.goal, Goal::Plan(_)) || engine.options.keeps_going;
+        if !goes_on || engine.provider.services().is_cancelled() {
+            std::mem::take(&mut unread).into_result()?;
+        }
+        if !is_destroy && !matches!(self.goal, Goal::Refresh { .. }) {
             for (text, is_warning) in &engine.types.news {
                 if *is_warning { console::warn(text) } else { self.report.console.line(text) }
             }
@@ -75,37 +90,42 @@ impl Run<'_> {
         let planner = Planner { engine, state: &self.state };
         let steps = match (self.goal, &mut self.file) {
             (Goal::Refresh { .. }, _) => {
-                let has_drift = self.refresh().await?;
-                return self.state.close(|_| 0).map(|()| has_drift);
+                let (has_drift, unread) = self.refresh().await?;
+                return self.state.close(|_| 0).and(unread.into_result()).map(|()| has_drift);
             }
             (Goal::Import(args), Some(file)) => {
                 run_import(engine, &mut self.state, file, args, self.report).await?;
                 return self.state.close(|_| 0).map(|()| true);
             }
-            (Goal::Plan(_) | Goal::Apply(_), Some(file)) => planner.plan(file, &old_names.unwrap_or_default()).await?,
+            (Goal::Plan(_) | Goal::Apply(_), Some(file)) if !is_destroy => {
+                planner.plan(file, &old_names.unwrap_or_default()).await?
+            }
             _ => planner.plan_destroy().await?,
         };
-        let has_changes = self.show(&steps)?;
-        let is_destroy = matches!(self.goal, Goal::Destroy { .. });
+        let has_changes = self.show(&steps, &unread)?;
         let document = if is_destroy { None } else { self.file.as_ref().map(|file| &*file.document) };
-        let deployment = Deployment { steps: &steps, document, review: self.review.as_ref() };
+        let deployment = Deployment { steps: &steps, document, review: self.review.as_ref(), unread: Some(&unread) };
         if let Goal::Plan(PlanFlags { out, .. }) = self.goal {
-            deployment.check(engine)?;
+            deployment.check(engine).and(unread.clone().into_result())?;
             let plugins = engine.provider.services().loaded_plugins();
             let save = |path| SavedPlan::of(basis, plugins, engine.options.clone(), &steps).write(path);
             return out.as_deref().map(save).transpose().map(|_| has_changes);
         }
         let rank = |entry: &Entry| if is_destroy { 0 } else { order.get(&entry.name).copied().unwrap_or(usize::MAX) };
-        deployment.apply(engine, &mut self.state, rank).await.map(|()| has_changes)
+        let applied = deployment.apply(engine, &mut self.state, rank).await;
+        self.report.sum_up(&steps);
+        applied.map(|()| has_changes)
     }
 
-    /// Returns whether anything has drifted or gone.
-    async fn refresh(&mut self) -> Result<bool> {
-        refresh::refresh(self.engine, &mut self.state).await?;
+    /// Returns whether anything has drifted or gone, and what couldn't be read.
+    async fn refresh(&mut self) -> Result<(bool, Failures)> {
+        let unread = refresh::refresh(self.engine, &mut self.state).await?;
+        let failed =
+            if unread.is_empty() { String::new() } else { format!(" Failed: {}.", render::names(unread.names())) };
         let (read, changed) = self.report.refreshed.get();
-        self.report.console.line(format!("Refreshed {read}: {changed} drifted or gone."));
+        self.report.console.line(format!("Refreshed {read}: {changed} drifted or gone.{failed}"));
         self.report.edit(|json| json["changes"] = (changed > 0).into());
-        Ok(changed > 0)
+        Ok((changed > 0, unread))
     }
 
     /// What a plan is made from, but for its plugins and local files.
@@ -122,18 +142,23 @@ impl Run<'_> {
     }
 
     /// Prints the plan, and puts it in the report. Returns whether there are changes.
-    fn show(&self, steps: &[Step]) -> Result<bool> {
+    fn show(&self, steps: &[Step], unread: &Failures) -> Result<bool> {
         let has_changes = steps.iter().any(|step| step.action() != "keep");
         let unaccounted = recovery::needing_manual_cleanup(self.engine, &self.state, steps)?;
         unaccounted.iter().for_each(|name| self.report.notify(Event::NeedsManualCleanup { name }));
         let unset = self.unset_secrets();
         let mut notes = self.notes(steps, unset.as_deref().unwrap_or_default());
+        if !unread.is_empty() {
+            notes.push(format!("Not read, so their drift isn't known: {}.", render::names(unread.names())));
+        }
         self.report.console.line(render::plan(steps, unaccounted.len(), &notes));
         if self.goal.prints_markdown() {
             notes.extend(self.engine.types.news.iter().map(|(text, _)| text.clone()));
             print::print_own(Outlet::Stdout, &markdown::plan(steps, unaccounted.len(), &notes));
         }
         self.report.edit(|json| {
+            json["stack"] = self.engine.stack.into();
+            json["variables"] = print::data(json!(self.engine.options.variables));
             json["changes"] = has_changes.into();
             json["resources"] = steps.iter().map(render::step_json).collect();
             unset.into_iter().for_each(|unset| json["unsetSecrets"] = json!(unset));
@@ -154,7 +179,11 @@ impl Run<'_> {
     fn notes(&self, steps: &[Step], unset: &[String]) -> Vec<String> {
         let provisional = steps.iter().filter(|step| step.provisional.is_some()).count();
         let again = "will be decided again in turn, since an earlier step may change their files or inputs.";
+        let RunOptions { stack, variables, .. } = &self.engine.options;
+        let values = variables.iter().map(|(name, value)| format!("{name} = {}", json!(value)));
         let notes = [
+            (stack.is_some(), format!("Stack: {}.", self.engine.stack)),
+            (!variables.is_empty(), format!("Variables: {}.", inert_name(&values.collect::<Vec<_>>().join(", ")))),
             (provisional > 0, format!("{provisional} {again}")),
             (!unset.is_empty(), format!("Not set, so their secrets count as unchanged: {}.", unset.join(", "))),
             (!self.engine.options.targets.is_empty(), "Only the targets were looked at.".into()),

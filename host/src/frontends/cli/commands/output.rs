@@ -4,26 +4,31 @@ use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use crate::engine::file::references::{OutputName, outputs_of};
+use crate::engine::state::State;
 use crate::engine::state::codec::RecordCodec;
 use crate::engine::state::sealing::StateKey;
-use crate::engine::state::{Location, State};
 use crate::engine::types::{StoredPackages, Types};
 use crate::frontends::cli::arguments::OutputRequest;
-use crate::frontends::cli::console;
+use crate::frontends::cli::locking;
 use crate::kinds;
 use crate::model::{Path, Result, Secrecy, Value, bail, suggest};
 use crate::output::print;
 
-/// Prints one output, those of one resource, or all.
-pub fn run(OutputRequest { name, state, json, show_secrets }: &OutputRequest) -> Result<ExitCode> {
-    let state = State::open(Location::of(state)?, false, console::warn)?;
-    state.require()?;
+/// What reads the records of `state`, without the file.
+pub fn readers(state: &State) -> Result<(RecordCodec<'static>, Types)> {
     let codec = RecordCodec::new(state.salt.clone(), StateKey::from_variable(&state.salt)?, &BTreeSet::new(), &[]);
+    let stored = StoredPackages::load(&state.packages)?;
+    let types = Types::new(kinds::built_in().collect(), Vec::new(), stored, &codec, &std::env::current_dir()?)?;
+    Ok((codec, types))
+}
+
+/// Prints one output, those of one resource, or all.
+pub async fn run(OutputRequest { name, state, json, show_secrets }: &OutputRequest) -> Result<ExitCode> {
+    let state = locking::read(state).await?;
+    let (codec, types) = readers(&state)?;
     if *show_secrets {
         state.check_key(&codec)?;
     }
-    let stored = StoredPackages::load(&state.packages)?;
-    let types = Types::new(kinds::built_in().collect(), Vec::new(), stored, &codec, &std::env::current_dir()?)?;
     let made = || state.entries.values().filter(|entry| !entry.replaced && !entry.is_unfinished_create());
     // A resource whose own name has a dot in it is found as it is typed.
     let wanted = match name {

@@ -2,17 +2,16 @@
 
 pub mod markdown;
 pub mod reference;
+pub mod values;
 
 use heck::ToShoutySnakeCase;
 use serde_json::{Value as Json, json};
 
 use super::console::{BOLD, DIM, GREEN, MAGENTA, RED, YELLOW};
-use crate::decide::script::change_to_json;
 use crate::decide::{Plan, Verdict};
 use crate::engine::step::Step;
-use crate::inputs::Naming;
-use crate::model::{Change, Secrecy, Value};
-use crate::output::difference::{self, Difference, show};
+use crate::inputs::{Login, Naming, RemoteAccess, Running, Sandbox, Scripts};
+use crate::model::{Secrecy, Value};
 use crate::output::{inert_name, print};
 use crate::provider::{Outline, Record, ResourceType};
 
@@ -71,13 +70,13 @@ fn heading(step: &Step) -> String {
 /// The text of one step, by what has been decided so far.
 pub fn decided_step(step: &Step) -> Option<String> {
     let mut lines = vec![heading(step)];
-    lines.extend(step.relabelled.iter().map(|each| change(each, true)));
+    lines.extend(step.relabelled.iter().map(|each| values::change(each, true)));
     if let Some(decision) = step.decision() {
         if !decision.is_noteworthy() && step.relabelled.is_empty() && step.reverts.is_none() {
             return None;
         }
-        let changes = decision.changes.iter().enumerate();
-        lines.extend(changes.map(|(position, each)| change(&each.change, decision.applies(position))));
+        let changes = step.outline.changes.iter().enumerate();
+        lines.extend(changes.map(|(position, each)| values::change(each, decision.applies(position))));
     }
     if let Some(old) = step.displaced() {
         let when = if old.goes_first { "first" } else { "afterwards" };
@@ -95,62 +94,73 @@ pub fn decided_step(step: &Step) -> Option<String> {
     Some(lines.join("\n"))
 }
 
-fn outline(Outline { commands, host, gains }: &Outline) -> Vec<String> {
-    let mut lines: Vec<String> = host.iter().map(|host| format!("    host: {}", inert_name(host))).collect();
+fn outline(Outline { commands, host, destination, is_unconfined, gains, inputs, .. }: &Outline) -> Vec<String> {
+    let mut lines: Vec<String> =
+        host.iter().map(|host| format!("    host: {}", inert_name(&host.to_string()))).collect();
+    lines.extend(destination.iter().map(|path| format!("    to: {}", inert_name(path))));
+    if *is_unconfined {
+        lines.push(format!("    {YELLOW}unconfined: it runs with all that its user may do{YELLOW:#}"));
+    }
     if !gains.is_empty() {
         lines.push(format!("    {YELLOW}gains: {}{YELLOW:#}", inert_name(&gains.join(", "))));
     }
     for (label, script) in commands {
         // A secret may span lines, so it is masked before they are indented.
         let masked = print::data(script.as_str().into());
-        let script: Vec<String> = masked.as_str().unwrap_or_default().trim_end().split('\n').map(inert_name).collect();
-        let separator = if script.len() > 1 { "\n      | " } else { " " };
-        lines.push(format!("    {DIM}runs {}:{DIM:#}{separator}{}", inert_name(label), script.join(separator)));
+        let script = values::after_label(masked.as_str().unwrap_or_default());
+        lines.push(format!("    {DIM}runs {}:{DIM:#}{script}", inert_name(label)));
     }
+    lines.extend(values::leaves(&not_yet_shown(inputs, commands), &format!("{GREEN}+{GREEN:#} ")));
     lines
 }
 
-fn change(change: &Change, is_applied: bool) -> String {
-    let path = inert_name(&change.path.to_string());
-    let note = if is_applied { "" } else { " (kept back)" };
-    // A long value is cut, and half a secret could no longer be masked.
-    let [before, after] = [&change.before, &change.after].map(|side| match side {
-        Some(Value::Text(text)) => Some(print::data(text.as_str().into()).into()),
-        other => other.clone(),
-    });
-    match (before, after) {
-        (None, after) => {
-            format!("    {GREEN}+ {path}: {}{GREEN:#}{note}", after.as_ref().map(show).unwrap_or_default())
-        }
-        (Some(before), None) => format!("    {RED}- {path}: {}{RED:#}{note}", show(&before)),
-        (Some(before), Some(after)) => {
-            let sides = match difference::between(&before, &after) {
-                Difference::Inline(before, after) => format!(" {RED}{before}{RED:#} -> {GREEN}{after}{GREEN:#}{note}"),
-                Difference::Lines(lines) => {
-                    [note.to_string()].into_iter().chain(lines.iter().map(|line| diff_line(line))).collect()
-                }
-            };
-            format!("    {YELLOW}~{YELLOW:#} {path}:{sides}")
+/// The `inputs` of a create, less those that the lines above them have.
+fn not_yet_shown(inputs: &Value, commands: &[(String, String)]) -> Value {
+    let mut rest = inputs.clone();
+    for key in [Scripts::CREATE, Scripts::READ] {
+        if commands.iter().any(|(label, script)| label.starts_with(key) && rest[key].as_str() == Some(script)) {
+            rest.take(key);
         }
     }
+    let shown = [
+        (RemoteAccess::CONNECTION, &[Login::HOST, Login::PORT, Login::USER][..]),
+        (
+            Running::SANDBOX,
+            &[
+                Sandbox::READ,
+                Sandbox::WRITE,
+                Sandbox::NETWORK,
+                Sandbox::SOCKETS,
+                Sandbox::ENV,
+                Sandbox::INJECT,
+                Sandbox::ENABLED,
+            ],
+        ),
+    ];
+    for (key, inner_keys) in shown {
+        let mut inner = rest.take(key);
+        inner_keys.iter().for_each(|key| _ = inner.take(key));
+        if inner != Value::empty_map() {
+            rest.set(key, inner);
+        }
+    }
+    rest
 }
 
-fn diff_line(line: &str) -> String {
-    let style = match line.chars().next() {
-        Some('-') => RED,
-        Some('+') => GREEN,
-        Some('~') => YELLOW,
-        _ => DIM,
-    };
-    format!("\n        {style}{}{style:#}", inert_name(line))
+/// Some resources' names, as a list in a sentence.
+pub fn names<'a>(all: impl Iterator<Item = &'a str>) -> String {
+    const MAX_NAMED: usize = 20;
+    let all: Vec<&str> = all.collect();
+    let named: Vec<String> = all.iter().take(MAX_NAMED).map(|name| inert_name(name)).collect();
+    let more = if all.len() > MAX_NAMED { format!(" and {} more", all.len() - MAX_NAMED) } else { String::new() };
+    named.join(", ") + &more
 }
 
 pub fn step_json(step: &Step) -> Json {
-    let classified = step.decision().map_or(&[][..], |decision| &decision.changes);
     let plans = step.verdict().map_or(&[][..], |verdict| &verdict.plans);
-    let Outline { commands, host, gains } = &step.outline;
+    let Outline { commands, host, destination, is_unconfined, gains, inputs, changes } = &step.outline;
     let command = |(label, script): &(String, String)| print::fields(json!({"label": label, "script": script}));
-    let changes = step.relabelled.iter().chain(classified.iter().map(|each| &each.change));
+    let changes = step.relabelled.iter().chain(changes);
     let plan = |plan: &Plan| {
         json!({
             "decider": print::data(json!(plan.decider)),
@@ -164,10 +174,15 @@ pub fn step_json(step: &Step) -> Json {
         "type": step.ty.schema.token(),
         "action": step.action(),
         "provisional": step.provisional.is_some(),
-        "changes": changes.map(|change| print::fields(change_to_json(change))).collect::<Json>(),
+        "changes": changes.map(values::change_json).collect::<Json>(),
         "plans": plans.iter().map(plan).collect::<Json>(),
         "commands": commands.iter().map(command).collect::<Json>(),
-        "host": print::data(json!(host)),
+        "host": print::data(json!(host.as_ref().map(|host| &host.name))),
+        "port": host.as_ref().map(|host| host.port.to_json(Secrecy::Hide)),
+        "user": print::data(json!(host.as_ref().and_then(|host| host.user.as_ref()))),
+        "destination": print::data(json!(destination)),
+        "unconfined": is_unconfined,
+        "inputs": print::fields(values::to_json(inputs)),
         "gains": print::data(json!(gains)),
     })
 }

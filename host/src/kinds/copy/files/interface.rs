@@ -31,6 +31,8 @@ pub struct Batch<'a> {
     pub kept_owners: HashMap<String, FileOwner>,
     /// Whether a file is written right at its path, where SFTP allows that, and gets no mode.
     pub is_in_place: bool,
+    /// Whether a file whose mode can't be set is an error.
+    pub needs_modes: bool,
     /// Is told of each chunk, and its error ends the transfer.
     pub progress: &'a Progress<'a>,
 }
@@ -62,6 +64,11 @@ pub trait Files: Send + Sync {
 
     /// Gives each path the owner, and its mode, as far as those are given.
     async fn set_access(&self, paths: &[(String, Option<u32>)], owner: Option<FileOwner>) -> Result<()>;
+
+    /// `false` if a trial beside `path` shows that files have no modes there, as on a gateway to an object store.
+    async fn keeps_modes(&self, _tag: &str, _path: &str) -> bool {
+        true
+    }
 
     /// Finds out whether links can be made, by trying beside `path`.
     async fn try_links(&self, _tag: &str, _path: &str) -> Result<()> {

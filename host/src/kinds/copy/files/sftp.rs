@@ -18,7 +18,7 @@ use crate::model::{Context, Result, bail};
 const MAX_OPEN_FILES: usize = 224;
 /// Ends the name that an old file has while a server without `posix-rename` replaces it.
 const SET_ASIDE: &str = ".old";
-/// Ends the second name of the link that is made as a trial.
+/// Ends the name of a link or a file that is made as a trial.
 const TRIAL: &str = ".trial";
 
 pub struct SftpFiles<'a> {
@@ -129,7 +129,11 @@ impl<'a> SftpFiles<'a> {
         let closed = self.sftp.close(&handle);
         drop((open, content, buffer));
         writes.try_collect::<()>().await?;
-        set.await.context(|| "its mode or owner can't be set")?;
+        // The file is our own, so only a server without modes refuses one.
+        let set = set.await;
+        if batch.needs_modes || batch.owner.is_some() {
+            set.context(|| "its mode or owner can't be set")?;
+        }
         closed.await
     }
 
@@ -254,6 +258,17 @@ impl Files for SftpFiles<'_> {
             set.context(|| format!("can't set the mode or owner of {path}"))
         });
         changes.await.map(drop)
+    }
+
+    async fn keeps_modes(&self, tag: &str, path: &str) -> bool {
+        /// No server gives a new file this mode by itself.
+        const UNUSUAL: u32 = 0o604;
+        let trial = temporary(tag, path) + TRIAL;
+        let Ok(handle) = self.sftp.open(&trial, OpenMode::Create).await else { return true };
+        drop(self.sftp.set_access((&handle, true), Some(UNUSUAL), None));
+        drop(self.sftp.close(&handle));
+        let (found, _) = tokio::join!(self.sftp.stat(&trial, false), self.sftp.remove(&trial));
+        !found.is_ok_and(|found| found.is_some_and(|found| found.mode & 0o777 != UNUSUAL))
     }
 
     async fn try_links(&self, tag: &str, path: &str) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Makes a destination match a source, writing only what differs.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use super::journal::Journal;
 use super::landing::{self, Landing};
@@ -8,12 +9,13 @@ use super::removal;
 use super::work_list::{Modes, Wanted, WorkList, hash_files};
 use crate::exec::ssh::{FileOwner, Remote};
 use crate::kinds::copy::claims::Claims;
+use crate::kinds::copy::exclusions::Exclusions;
 use crate::kinds::copy::files::{Batch, Files};
 use crate::kinds::copy::manifest::{self, EntryContent, Manifest, Ownership, USUAL_FOLDER, is_own};
 use crate::kinds::copy::progress::Progress;
 use crate::kinds::copy::tree::{Item, Tree, folders_up_from, is_beneath, join};
 use crate::model::schema::units::show_size;
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, bail};
 use crate::output::Log;
 
 /// One attempt to bring a destination up to date.
@@ -31,6 +33,8 @@ pub struct Transfer<'a> {
     pub landing: Landing,
     pub owner: Option<FileOwner>,
     pub prune: bool,
+    /// What is left out of the source, and so is not pruned.
+    pub excluded: Exclusions,
     pub modes: Modes,
     /// The SHA-256 of a source that is one file. It is recorded, but never a reason to send nothing.
     pub known_hash: Option<&'a str>,
@@ -126,6 +130,14 @@ impl Transfer<'_> {
         files.remove(&work.files_to_remove, &work.folders_to_remove).await?;
         files.make_folders(&work.folders_to_make).await?;
 
+        let needs_modes = self.modes == Modes::Given;
+        let first_file = work.to_put.iter().find(|(_, item)| matches!(item, Item::File { .. })).map(|(path, _)| path);
+        if let Some(path) = first_file.or(work.access_to_set.first().map(|(path, _)| path))
+            && needs_modes
+            && !files.keeps_modes(&tag, path).await
+        {
+            bail!("mode: this server doesn't keep the modes of files, so nothing was copied. Leave `mode` out");
+        }
         let count = work.to_put.len();
         let len = work.to_put.iter().map(|(_, item)| item.len()).sum();
         let verb = if self.landing == Landing::Mirror { "fetched" } else { "sent" };
@@ -137,11 +149,17 @@ impl Transfer<'_> {
                 owner: self.owner,
                 kept_owners: work.kept_owners,
                 is_in_place: self.modes == Modes::InPlace,
+                needs_modes,
                 progress,
             };
             if count > 0 { files.put(batch).await } else { Ok(()) }
         };
-        let written = tokio::try_join!(files.set_access(&work.access_to_set, self.owner), putting);
+        let setting = async {
+            let set = files.set_access(&work.access_to_set, self.owner).await;
+            let may_do_without = set.is_err() && !needs_modes && self.owner.is_none();
+            if may_do_without && !files.keeps_modes(&tag, &work.access_to_set[0].0).await { Ok(()) } else { set }
+        };
+        let written = tokio::try_join!(setting, putting);
         if written.is_err() {
             _ = files.sweep(&tag, &Vec::from_iter(made.iter().cloned())).await;
         }
@@ -169,11 +187,17 @@ impl Transfer<'_> {
     /// Prunes what has left the source, or adds it to `manifest` for a later prune or delete. Also returns whether
     /// anything was pruned.
     async fn prune_stale(&self, mut manifest: Manifest, previous: &Manifest) -> Result<(Manifest, bool)> {
+        let top = manifest.keys().min_by_key(|path| path.len()).cloned().unwrap_or_default();
         for folder in folders_up_from(self.destination).filter(|folder| is_own(previous, folder)) {
             manifest.entry(folder.into()).or_insert((Ownership::Put, EntryContent::Folder(USUAL_FOLDER)));
         }
         let mut left = manifest::left_behind(previous, &manifest);
         self.claims.spare(self.files, &mut left).await?;
+        let is_excluded = |path: &String, (_, held): &mut (Ownership, EntryContent)| {
+            let beneath = if top == "." { Ok(Path::new(path)) } else { Path::new(path).strip_prefix(&top) };
+            beneath.is_ok_and(|beneath| self.excluded.covers(&beneath.to_string_lossy(), held.is_folder()))
+        };
+        manifest.extend(left.extract_if(.., is_excluded));
         let is_unused = |path: &String, _: &mut _| self.prune && !manifest::has_anything_in(&manifest, path);
         let unused: Manifest = left.extract_if(.., is_unused).collect();
         let has_pruned = !unused.is_empty();

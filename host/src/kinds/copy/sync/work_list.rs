@@ -189,7 +189,7 @@ impl WorkList {
         if !is_own(goal.previous, folder) {
             bail!("{refusal}. Remove it, or copy elsewhere");
         }
-        let inside = survey::walk(files, folder).await?;
+        let inside = survey::walk(files, folder, &Default::default()).await?;
         let inside: Listing = inside.into_iter().map(|(path, found)| (join(folder, &path), found)).collect();
         if !inside.is_empty() && !goal.prune {
             bail!("{refusal}. Set `prune: true`, or remove it");

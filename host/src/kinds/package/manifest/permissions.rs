@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::fields::{self, TypedField};
-use super::template::{Template, spell};
+use super::template::Template;
 use super::types::PackageType;
 use super::variables::variable_name;
 use super::{CommonManifest, ResourceManifest};
@@ -22,7 +22,7 @@ pub fn requested_permissions(sandbox: &Value, config: &[TypedField], types: &[Ar
                 requested_permissions.insert(format!("run unconfined{place}, with all that its user may do"));
             }
             for (name, binding) in sandbox[Sandbox::INJECT].entries() {
-                requested_permissions.insert(Binding::describe(name, binding, |item| show(&spell(item))));
+                requested_permissions.insert(Binding::describe(name, binding, |item| show(&Value::spelled(item))));
             }
             for (key, items) in sandbox.entries() {
                 let verb = match key.as_str() {
@@ -67,7 +67,7 @@ fn with_defaults(text: &str, config: &[TypedField], inputs: &[TypedField]) -> St
     let Ok(template) = Template::parse(text) else { return text.into() };
     let filled = template.with(|placeholder| {
         let field = fields::find(if placeholder.is_config { config } else { inputs }, placeholder.name);
-        field.and_then(|each| each.field.default.as_ref()).map_or_else(|| format!("${{{placeholder}}}"), spell)
+        field.and_then(|each| each.field.default.as_ref()).map_or_else(|| format!("${{{placeholder}}}"), Value::spelled)
     });
     if filled == text { filled } else { format!("{text} (by default {filled})") }
 }

@@ -1,26 +1,9 @@
 //! Fills `${config.NAME}` and `${inputs.NAME}` into a package's grants, `dir` and `watch`.
-//!
-//! The package's author says what may be touched, and its user only which host, port or path that is. So a
-//! value that would make a grant cover more than one such thing is refused.
 
 use std::fmt;
 
-use wasmcmd_sandbox::grants::network::Destination;
-
-use crate::inputs::RequestRule;
-use crate::model::{Secrecy, Value};
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Slot {
-    /// A host and a port.
-    Network,
-    /// A file or a folder.
-    Path,
-    /// A pattern of files.
-    Glob,
-    /// A rule of `requests`.
-    Request,
-}
+use crate::inputs::{Piece, Slot};
+use crate::model::Value;
 
 /// One `${...}`.
 #[derive(Clone, Copy, PartialEq)]
@@ -86,34 +69,20 @@ impl<'a> Template<'a> {
         }
         let is_whole = self.parts.len() == 1 && self.parts[0].0.is_empty() && self.end.is_empty();
         let text_of = |placeholder| {
-            let text = spell(value_of(placeholder));
+            let text = value_of(placeholder).spelled();
             if slot == Slot::Network && is_whole { server_of_url(&text).unwrap_or(text) } else { text }
         };
-        let refuse = |placeholder, why: &str| Misfit {
-            placeholder,
+        let piece = |placeholder| match value_of(placeholder).is_unknown() {
+            true => Piece::Unknown,
+            false => Piece::Value(text_of(placeholder)),
+        };
+        let pairs = self.parts.iter().flat_map(|(before, each)| [Piece::Written(before.to_string()), piece(*each)]);
+        let pieces: Vec<Piece> = pairs.chain([Piece::Written(self.end.into())]).collect();
+        let filled = slot.fill(&pieces).map_err(|(position, why)| Misfit {
+            placeholder: self.parts[position / 2].1,
             reason: format!("this goes into the package's `{}`, so {why}", self.text),
-        };
-        for placeholder in self.placeholders().filter(|placeholder| !value_of(*placeholder).is_unknown()) {
-            if let Some(why) = objection(slot, &text_of(placeholder), is_whole) {
-                return Err(refuse(placeholder, why));
-            }
-        }
-        if values().any(Value::is_unknown) {
-            return Ok(Value::Unknown);
-        }
-        let filled = self.with(|placeholder| match text_of(placeholder) {
-            address if slot == Slot::Network && address.parse::<std::net::Ipv6Addr>().is_ok() => format!("[{address}]"),
-            text => text,
-        });
-        let climbs = |path: &str| path.split('/').filter(|part| *part == "..").count();
-        let why = match slot {
-            Slot::Network if filled.parse::<Destination>().is_err() => "that must come out as one host and port",
-            Slot::Request if RequestRule::parse(&filled).is_err() => "that must come out as a method and a path",
-            // Two harmless pieces can make a `..` between them.
-            Slot::Path | Slot::Glob if climbs(&filled) > climbs(self.text) => "it can't make a `..` there",
-            _ => return Ok(filled.into()),
-        };
-        self.placeholders().next().map_or(Ok(filled.into()), |first| Err(refuse(first, why)))
+        })?;
+        Ok(filled.map_or(Value::Unknown, Value::from))
     }
 }
 
@@ -128,34 +97,6 @@ pub fn server_of_url(text: &str) -> Result<String, String> {
     let is_plain = text.contains("://") && !text.contains(|each: char| each.is_whitespace() || each == '\\');
     let server = url.host_str().zip(url.port_or_known_default()).filter(|_| is_plain).ok_or_else(wrong)?;
     Ok(format!("{}:{}", server.0, server.1))
-}
-
-/// A single value, as scripts and grants get it.
-pub fn spell(value: &Value) -> String {
-    value.to_text().unwrap_or_else(|| value.to_json(Secrecy::Reveal).to_string())
-}
-
-/// Why `value` could widen a grant. `is_whole` is whether it is all of the grant.
-fn objection(slot: Slot, value: &str, is_whole: bool) -> Option<&'static str> {
-    let names_nothing = value.split('/').all(|part| part.is_empty() || part == ".");
-    let is_root_or_home = (value.starts_with('/') && names_nothing) || value.trim_end_matches(['/', '.']) == "~";
-    match slot {
-        _ if value.is_empty() => Some("it can't be empty"),
-        _ if value.contains('*') => Some("it can't hold a wildcard"),
-        Slot::Network if !value.chars().all(|each| each.is_ascii_alphanumeric() || "._-:[]".contains(each)) => {
-            Some("it must be a host or a port")
-        }
-        Slot::Network => None,
-        Slot::Request => value.contains('/').then_some("it can't hold a `/`"),
-        _ if value.split('/').any(|part| part == "..") => Some("it can't hold `..`"),
-        Slot::Glob if value.contains(['?', '[', ']', '{', '}', '\\']) || value.starts_with('!') => {
-            Some("it can't hold a wildcard")
-        }
-        _ if is_root_or_home || (names_nothing && !is_whole && slot == Slot::Path) => {
-            Some("it must name a file or a folder of its own")
-        }
-        _ => None,
-    }
 }
 
 #[cfg(test)]

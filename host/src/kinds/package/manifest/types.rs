@@ -3,9 +3,10 @@
 use wasmcmd_sandbox::grants::network::Destination;
 
 use super::fields::{self, FieldReader, Purpose, TypedField};
-use super::template::{Slot, Template};
+use super::template::Template;
 use super::{CommonManifest, FunctionManifest, ResourceManifest};
 use crate::config::yaml::{Document, Node};
+use crate::inputs::Slot;
 use crate::inputs::{Action, Binding, Comparing, DeciderInput, Observations, RemoteAccess, RequestRule, Sandbox};
 use crate::kinds::Watching;
 use crate::model::{Declared, Field, Path, Result, Role, Schema, Type, Value, suggest};

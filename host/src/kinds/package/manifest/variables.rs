@@ -3,7 +3,6 @@
 use heck::ToShoutySnakeCase;
 
 use super::fields::TypedField;
-use super::template::spell;
 use crate::model::schema::units::fits_in_variable;
 use crate::model::{Secrecy, Secret, Value};
 
@@ -33,7 +32,7 @@ fn as_text(field: &TypedField, value: &Value) -> Value {
         None if field.is_json() => {
             Value::from(value.to_json(Secrecy::Reveal).to_string()).secret_if(value.has_secret())
         }
-        None => Value::from(spell(value)).secret_if(value.has_secret()),
+        None => Value::from(Value::spelled(value)).secret_if(value.has_secret()),
     }
 }
 

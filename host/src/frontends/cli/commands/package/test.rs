@@ -225,7 +225,7 @@ impl PackageTest<'_> {
         let action =
             steps.iter().map(|step| expect_verdict(stage, step)).collect::<Result<Vec<_>>>()?.into_iter().max();
         if action != Some(Action::Refuse) {
-            let deployment = Deployment { steps: &steps, document: Some(&self.document), review: None };
+            let deployment = Deployment::new(&steps, Some(&self.document));
             deployment.apply(&self.engine, &mut self.state, |_| 0).await?;
             expect_outputs(script, stage, &self.record(script).ok_or_else(|| error!("it has left no record"))?)?;
         }
@@ -236,7 +236,7 @@ impl PackageTest<'_> {
         self.engine.options.targets = [script.key.clone()].into();
         self.watcher.has_deleted.set(false);
         let steps = Planner { engine: &self.engine, state: &self.state }.plan_destroy().await?;
-        Deployment { steps: &steps, document: None, review: None }.apply(&self.engine, &mut self.state, |_| 0).await
+        Deployment::new(&steps, None).apply(&self.engine, &mut self.state, |_| 0).await
     }
 
     async fn read(&self, script: &Script, record: &Record) -> Result<Option<Record>> {
