@@ -148,7 +148,8 @@ fuzz:
 
 # The benchmark measures the programs that lie beside it, which are those of a release.
 bench: PACKAGES := --workspace
-bench: programs $(GUESTS)/rust-semver.wasm $(GUESTS)/python-semver.wasm $(TOOLS)/pulumi.ready $(TOOLS)/servers.ready
+bench: programs $(GUESTS)/rust-semver.wasm $(GUESTS)/python-semver.wasm $(TOOLS)/pulumi.ready $(TOOLS)/servers.ready \
+		$(TOOLS)/python.ready
 	$(BUILT)/bench $(abspath $(or $(PEER),$(error Set PEER=path/to/pulumi-resource-command))) $(ONLY)
 
 # The reference page and the JSON Schemas. A test fails when they are stale.

@@ -42,9 +42,28 @@ jobs:
         with:
           name: ${{ matrix.runner }}
           path: target/dist/*gz
+  install-from-source:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v5
+        with:
+          go-version-file: tests/tools/pulumi/go.mod
+          cache: false
+      - run: make build test-install PROFILE=dev
+  advisories:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: cargo install --locked cargo-audit
+      - run: git ls-files '*Cargo.lock' | xargs -n 1 cargo audit --file
   publish:
     if: github.ref_type == 'tag'
-    needs: tarball
+    needs: [tarball, install-from-source, advisories]
     runs-on: ubuntu-24.04
     permissions:
       contents: write

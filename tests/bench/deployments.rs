@@ -11,8 +11,8 @@ impl Bench {
         let up = "up --yes --skip-preview";
         for (row, goal, rounds, count, create, arguments) in [
             ("`pulumi up`, 100,000 lines", 0.025, 3, 1, "seq 100000", up),
-            ("`pulumi up`, 200 resources", 1.0, 7, 200, "true", up),
-            ("`pulumi preview`, 200 resources", 1.0, 11, 200, "true", "preview"),
+            ("`pulumi up`, 200 resources", 0.95, 7, 200, "true", up),
+            ("`pulumi preview`, 200 resources", 0.95, 11, 200, "true", "preview"),
         ] {
             let deploy = async |side, _| {
                 let stack = self.stack(side, count, create);

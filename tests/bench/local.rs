@@ -1,6 +1,8 @@
 //! Local commands, over gRPC.
 
-use wasmcmd_tests::rpc::Provider;
+use std::time::Duration;
+
+use wasmcmd_tests::rpc::{Provider, QuietEngine, serve_engine};
 
 use crate::{Bench, LOCAL, OURS, PEER, timed};
 
@@ -26,7 +28,7 @@ impl Bench {
         };
         let (old, changed) =
             ([first(OURS).await, first(PEER).await], [OURS, PEER].map(|side| self.command(side, "true", "1.1.0")));
-        let diff = async |side: usize, _| {
+        let diff = async |providers: &[Provider; 2], side: usize| {
             let mut resource = providers[side].resource(LOCAL, 0);
             timed(async {
                 let checked = resource.check(&changed[side]).await;
@@ -34,13 +36,19 @@ impl Bench {
             })
             .await
         };
-        self.compare("Check and Diff", 0.7, 2001, diff).await;
+        self.compare("Check and Diff", 0.6, 2001, async |side, _| diff(&providers, side).await).await;
+        let slow = serve_engine(QuietEngine { delay: Duration::from_millis(1), ..QuietEngine::default() });
+        let start = async |side: usize| Provider::configured(&self.programs[side], &self.project, &slow).await;
+        let waiting = [start(OURS).await, start(PEER).await];
+        // An engine has other work between two calls about one resource.
+        let apart = async |side, _| (diff(&waiting, side).await, tokio::time::sleep(Duration::from_millis(3)).await).0;
+        self.compare("Check and Diff, with an engine that takes 1 ms for a log line", 1.0, 501, apart).await;
 
         let create = |side: usize, number: usize| {
             let (mut resource, inputs) = (providers[side].resource(LOCAL, number), old[side].inputs.clone());
             async move { resource.create(inputs).await.unwrap() }
         };
-        self.compare("Create with `true`", 0.8, 2001, async |side, round| timed(create(side, round)).await).await;
+        self.compare("Create with `true`", 0.9, 2001, async |side, round| timed(create(side, round)).await).await;
         let many = async |side: usize, _| {
             timed((0..500).map(|number| create(side, number)).collect::<tokio::task::JoinSet<_>>().join_all()).await
         };

@@ -109,6 +109,8 @@ async fn main() {
     }
     bench.beside_tar().await;
     bench.sandbox().await;
+    bench.ci_steps().await;
+    bench.inject().await;
     bench.first_plan().await;
     if bench.wants("Package: create, update and delete") {
         bench.packages().await;

@@ -40,8 +40,19 @@ fn resource_with(lines: &str) -> String {
 
 #[test]
 fn no_other_page_has_an_example_and_every_link_leads_somewhere() {
-    let run_here =
-        ["ci", "deciding", "getting-started", "migrating", "packages", "plugins", "sandbox", "secrets", "ssh"];
+    let run_here = [
+        "ci",
+        "command-line",
+        "state",
+        "deciding",
+        "getting-started",
+        "migrating",
+        "packages",
+        "plugins",
+        "sandbox",
+        "secrets",
+        "ssh",
+    ];
     let files = repo("docs").read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let names: Vec<String> = files.filter_map(|file| Some(file.strip_suffix(".md")?.into())).collect();
     for name in names.iter().filter(|name| !run_here.contains(&name.as_str())) {
@@ -194,7 +205,7 @@ fn getting_started() {
 
 #[test]
 fn deciding() {
-    let (project, [mut file, deciders, script, texts]) = (Project::default(), examples("docs/deciding.md"));
+    let (project, [mut file, deciders, script, texts, guard]) = (Project::default(), examples("docs/deciding.md"));
     project.write("wasmcmd.yaml", &file);
     project.wasmcmd("apply").ok();
     for (from, to, plan) in [
@@ -231,6 +242,13 @@ fn deciding() {
         project.write("deploy.yaml", format!("spec: {spec}"));
         project.wasmcmd("apply").ok().says(plan);
     }
+
+    project.write("../outside/policy.yaml", guard);
+    let apply = "apply --state other.json --policy ../outside/policy.yaml";
+    project.declare(&json!({"it": {"environment": {"DATA_DIR": "data"}}}));
+    project.wasmcmd(apply).ok();
+    project.declare(&json!({}));
+    project.wasmcmd(apply).fails("asked about the delete");
 }
 
 #[test]
@@ -327,22 +345,32 @@ fn migrating() {
 }
 
 #[test]
-fn ci() {
-    let (s3, [moving, outputs, guard]) = (S3::start(), examples("docs/ci.md"));
-    let mut project = s3.runner("writer");
-    project.set("WASMCMD_STATE_KEY", "k".repeat(32));
-    project.write("create-database.sh", r#"echo '{"port": 5432, "password": "hunter2"}' > "$WASMCMD_OUTPUT""#);
-    project.write("deploy.sh", "echo $PORT $PASSWORD >> log");
-    project.write("wasmcmd.yaml", outputs);
-    project.sh("chmod +x *.sh; wasmcmd apply").ok();
-    assert_eq!(project.ran(), ["5432 hunter2"]);
-    project.sh(&swapped(&moving, &[("my-bucket", "states")])).ok().says("No changes.");
+fn the_command_line() {
+    let (project, [file, commands]) = (Project::default(), examples("docs/command-line.md"));
+    project.write("create-database.sh", r#"echo '{"host": "db.test", "password": "hunter2"}' > "$WASMCMD_OUTPUT""#);
+    project.write("deploy.sh", "echo $REPLICAS $IMAGE $URL >> log");
+    project.write("wasmcmd.yaml", file);
+    project.sh(&format!("chmod +x *.sh; {commands}")).ok().says("\ndb.test\n").never_says("hunter2");
+    assert_eq!(project.ran(), ["5 registry.example.com/app:1.4.2 postgres://app:hunter2@db.test"]);
+}
 
-    project.write("../outside/policy.yaml", guard);
-    let guarded = json!({"it": {"environment": {"DATA_DIR": "data"}}});
-    let apply = "apply --state other.json --policy ../outside/policy.yaml";
-    project.declare(&guarded);
-    project.wasmcmd(apply).ok();
-    project.declare(&json!({}));
-    project.wasmcmd(apply).fails("asked about the delete");
+#[test]
+fn going_back_to_yesterdays_state() {
+    let (project, [steps]) = (Project::default(), examples("docs/state.md"));
+    project.apply(&logging()).ok();
+    project.wasmcmd("forget it").ok();
+    project.sh(&steps).ok().says("No changes.");
+    project.wasmcmd("plan --state today.json").ok().says("1 to create");
+}
+
+#[test]
+fn ci() {
+    let (s3, [moving, building]) = (S3::start(), examples("docs/ci.md"));
+    let project = s3.runner("writer");
+    project.apply(&logging()).ok();
+    project.sh(&swapped(&moving, &[("my-bucket", "states")])).ok().says("No changes.");
+    project.write("../outside/input", "built");
+    project.write("Makefile", "all:\n\tcat ../outside/input > out$(MODE)\n");
+    project.sh(&building).ok();
+    assert_eq!(project.read("outrelease"), "built");
 }

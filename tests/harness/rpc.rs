@@ -3,6 +3,8 @@
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::Stdio;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use serde_json::Value;
 use tonic::transport::server::{Server, TcpIncoming};
@@ -15,20 +17,33 @@ use wasmcmd::frontends::pulumi::wire;
 
 use crate::{Project, Started, bin_folder};
 
-struct QuietEngine;
+/// Takes this long over each line of the log, and then keeps it.
+#[derive(Clone, Default)]
+pub struct QuietEngine {
+    pub delay: Duration,
+    pub lines: Arc<Mutex<Vec<String>>>,
+}
 
 #[tonic::async_trait]
 impl Engine for QuietEngine {
-    async fn log(&self, _: Request<LogRequest>) -> Result<Response<Empty>, Status> {
+    async fn log(&self, request: Request<LogRequest>) -> Result<Response<Empty>, Status> {
+        if !self.delay.is_zero() {
+            tokio::time::sleep(self.delay).await;
+            self.lines.lock().unwrap().push(request.into_inner().message);
+        }
         Ok(Empty {}.into())
     }
 }
 
-/// Returns its address.
+/// Returns the address of one that takes no time, and keeps nothing.
 pub fn start_engine() -> String {
+    serve_engine(QuietEngine::default())
+}
+
+pub fn serve_engine(engine: QuietEngine) -> String {
     let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap().with_nodelay(Some(true));
     let address = incoming.local_addr().unwrap().to_string();
-    tokio::spawn(Server::builder().serve_with_incoming(EngineServer::new(QuietEngine), incoming));
+    tokio::spawn(Server::builder().serve_with_incoming(EngineServer::new(engine), incoming));
     address
 }
 

@@ -35,7 +35,7 @@ fn an_output_is_unknown_while_its_command_must_run_and_is_then_decided_again() {
     assert_eq!((project.ran(), actions(&project, "plan")), (vec!["create 5432".into()], vec!["keep".to_string(); 2]));
 
     project.declare(&pair("db.result.port", json!({"stdin": "edited"})));
-    project.wasmcmd("plan").ok().says("$unknown").says("1 will be decided again");
+    project.wasmcmd("plan").ok().says("(not known yet)").says("1 will be decided again");
     assert_eq!((actions(&project, "apply"), project.ran()), (vec!["update".into(), "keep".into()], vec![]));
     project.declare(&pair("db.result.port", json!({"environment": {"PORT": "6000"}, "stableOutputs": ["result.id"]})));
     project.wasmcmd("apply").ok();

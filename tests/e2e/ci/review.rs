@@ -19,7 +19,7 @@ fn a_plan_shows_commands_hosts_and_gained_grants_in_each_form() {
         let shown = project.wasmcmd(&format!("plan {form}")).ok().never_says("hunter2").stdout;
         for line in [
             "gains: network new.test:443, .env, no longer denied\n    runs update: echo update $V >> log",
-            "host: web.test\n    gains: no sandbox, sudo\n    runs create:\n      | one\n      | two",
+            "host: root@web.test:22\n    unconfined: it runs with all that its user may do\n    gains: no sandbox, sudo\n    runs create:\n      | one\n      | two",
             "runs delete: rm -r data",
         ] {
             assert!(shown.contains(line), "no `{line}` in:\n{shown}");

@@ -1,8 +1,12 @@
 //! `wasmcmd run` as a step of a CI job.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::Shutdown;
+use std::time::Duration;
+
 use wasmcmd_tests::Project;
 use wasmcmd_tests::https::Https;
-use wasmcmd_tests::servers::Scripted;
+use wasmcmd_tests::servers::{Scripted, serve};
 
 #[test]
 fn the_grants_that_were_learnt_serve_from_their_file_which_the_command_cannot_change() {
@@ -85,18 +89,24 @@ fn what_is_learnt_of_a_tools_home_and_of_git_is_the_least_that_passes_again() {
 #[test]
 fn a_plain_request_goes_to_the_callers_proxy_by_its_url_and_alone() {
     let mut project = Project::default();
-    let proxy = Scripted::start(|head| match head.starts_with("connect") {
-        true => Scripted::response("403 Forbidden", ""),
-        false => Scripted::response("200 OK", "proxied"),
+    // As Squid does, it refuses a tunnel to port 80. It notes all that each connection has brought.
+    let (sender, got) = std::sync::mpsc::channel();
+    let port = serve("127.0.0.1:0", move |stream| {
+        let mut lines = BufReader::new(&stream).lines().map_while(Result::ok);
+        let head: Vec<String> = lines.by_ref().take_while(|line| !line.is_empty()).collect();
+        let status = if head[0].starts_with("CONNECT") { "403 Forbidden" } else { "200 OK" };
+        _ = (&stream).write_all(&Scripted::response(status, "proxied"));
+        _ = stream.shutdown(Shutdown::Write);
+        _ = sender.send(head.into_iter().chain(lines).collect::<Vec<_>>().join("|"));
     });
-    project.set("http_proxy", format!("http://me:pw@{}", proxy.address()));
+    project.set("http_proxy", format!("http://me:pw@127.0.0.1:{port}"));
     let grant = "--network a.test:80";
     project.confined(grant, "curl -fsS http://a.test/x").ok().says("proxied");
     project.confined(grant, "curl -fsS http://b.test/x").fails("b.test:80");
     let two = r"exec 3<>/dev/tcp/127.77.77.77/3128
         printf 'GET http://a.test/y HTTP/1.1\r\n\r\nGET http://b.test/ HTTP/1.1\r\n\r\n' >&3; cat <&3 || :";
     project.confined(grant, two).ok();
-    let heads = proxy.heads.lock().unwrap().join("|");
-    assert!(heads.starts_with("get http://a.test:80/x http/1.1") && heads.contains("basic bwu6chc="), "{heads}");
-    assert!(heads.contains("/y ") && !heads.contains("b.test"), "{heads}");
+    let [first, second] = [(); 2].map(|()| got.recv_timeout(Duration::from_secs(60)).unwrap());
+    assert!(first.starts_with("GET http://a.test:80/x HTTP/1.1") && first.contains("Basic bWU6cHc="), "{first}");
+    assert!(second.contains("/y ") && !second.contains("b.test"), "{second}");
 }

@@ -144,7 +144,8 @@ fn a_join_with_a_secret_is_secret_and_serves_a_later_delete() {
     let mut project = Project::default();
     let url = json!({"$join": ["db://", secret_env("PASSWORD"), "@", {"$output": "db.result.host"}, "/", var("x")]});
     let app = json!({"create": "echo $URL >> log; echo ${URL%@*} | cut -c6-", "delete": "echo $URL >> log", "environment": {"URL": url}});
-    let db = json!({"create": r#"echo '{"host": "hidden-host"}' > $WASMCMD_OUTPUT"#, "secretOutputs": ["result.host"]});
+    let db =
+        json!({"create": r#"printf '{"host": "hidden-%s"}' host > $WASMCMD_OUTPUT"#, "secretOutputs": ["result.host"]});
     let resources = json!({"db": db, "z": app});
     declare(&project, resources.clone());
     project.set("WASMCMD_STATE_KEY", KEY);

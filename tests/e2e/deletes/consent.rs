@@ -131,7 +131,7 @@ fn the_state_of_another_file_is_refused_until_it_is_adopted() {
     yard.wasmcmd("plan -f live.yaml --state prod.json").ok();
 
     yard.sh("sed 's/\"default\"/\"staging\"/' prod.json > staging.json").ok();
-    yard.wasmcmd("destroy -f live.yaml --state staging.json").fails("in the stack staging");
+    yard.wasmcmd("destroy -f live.yaml --state staging.json").fails("is of the stack staging");
     assert_eq!(yard.things(), ["a"]);
 }
 

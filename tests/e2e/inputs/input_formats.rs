@@ -24,6 +24,10 @@ fn spellings(ty: &Type) -> Vec<Spelling> {
     let inside = |inner: &Type, wrap: &dyn Fn(Value) -> Value| -> Vec<Spelling> {
         spellings(inner).into_iter().map(|each| Spelling { whole: wrap(each.whole), ..each }).collect()
     };
+    // Only its check knows the words of a `compare`, and its spellings have a test of their own.
+    if matches!(ty, Type::Checked(inner, _) if matches!(**inner, Type::Any)) {
+        return Vec::new();
+    }
     let leaves = match ty.unchecked() {
         Type::Object(object) => {
             let given = object.fields.iter().filter(|field| !field.is.computed);

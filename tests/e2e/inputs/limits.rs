@@ -114,3 +114,22 @@ fn the_deepest_value_that_the_engine_can_send_is_refused() {
     let sender = std::thread::Builder::new().stack_size(256 << 20).spawn(move || runtime.block_on(ask));
     sender.unwrap().join().unwrap();
 }
+
+#[test]
+fn many_small_values_are_planned_or_refused_in_little_memory() {
+    let project = Project::default();
+    let list = |item: &str, count: usize| format!("[{}]", vec![item; count].join(","));
+    let plan = |file: String| {
+        project.write("wasmcmd.yaml", file);
+        project.sh("ulimit -d 200000; wasmcmd plan >/dev/null")
+    };
+    let maps = |count: usize| {
+        let padding = "x".repeat(400 << 10);
+        format!("# {padding}\nx-a: &a {}\nresources: {{it: {{triggers: {}}}}}", list("{a: 1}", 1000), list("*a", count))
+    };
+    plan(maps(1000)).fails("aliases expand to over");
+    plan(maps(100)).fails("resources.it: there are over 100000 values");
+    plan(maps(20)).ok();
+    plan(format!("resources: {{it: {{triggers: {}}}}}", list("1", 3 << 20))).fails("over 100000 values");
+    plan(format!(r#"{{"x-dense": {}, "resources": {{}}}}"#, list(&list("1", 1000), 3000))).ok();
+}

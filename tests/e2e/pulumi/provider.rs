@@ -332,3 +332,19 @@ fn an_attached_provider_serves_no_other_user() {
     stack.sh("bash knock").says("served");
     stack.sh(&format!("setpriv --reuid {} bash -e knock", USER.uid)).ok().says("dropped").never_says("connect");
 }
+
+#[tokio::test]
+async fn a_diffs_reason_reaches_a_slow_engine_before_that_resources_next_answer() {
+    use wasmcmd_tests::rpc::{Program, Provider, QuietEngine, serve_engine};
+    let engine = QuietEngine { delay: std::time::Duration::from_millis(200), ..QuietEngine::default() };
+    let project = wasmcmd_tests::Project::default();
+    let provider = Provider::configured(&Program::ours(), &project, &serve_engine(engine.clone())).await;
+    let mut resource = provider.resource("local:Command", 0);
+    let inputs =
+        |version: &str| json!({"environment": {"V": version}, "diff": [{"rules": {"environment.V": "replace"}}]});
+    let old = resource.check_and_create(&inputs("1")).await.unwrap();
+    let checked = resource.check(&inputs("2")).await;
+    assert!(resource.diff(&old, checked).await.unwrap());
+    resource.check(&inputs("2")).await;
+    assert!(engine.lines.lock().unwrap().concat().contains("replace: environment.V"));
+}

@@ -24,7 +24,10 @@ fn a_second_run_is_refused_and_a_killed_one_reported() {
     });
     project.wasmcmd("apply").ok().says("interrupted during the create of b").says("1 to create, 1 unchanged");
     project.wasmcmd("apply").ok().never_says("interrupted");
-    assert_eq!(project.sh("stat -c '%a %n' wasmcmd.state*").stdout, "600 wasmcmd.state.json\n");
+    assert_eq!(
+        project.sh("stat -c '%a %n' wasmcmd.state*").stdout,
+        "600 wasmcmd.state.json\n600 wasmcmd.state.json.backup\n"
+    );
 }
 
 #[test]

@@ -17,6 +17,13 @@ const EXPANDED_LEN_PER_BYTE: usize = 1024;
 const MAX_EXPANDED_LEN: usize = 512 << 20;
 /// How many bytes a value counts as, besides its text.
 const VALUE_LEN: usize = 32;
+/// How many more a map counts as. That is what the smallest one takes in memory, once it is read as a value.
+const MAP_LEN: usize = 640;
+/// Texts up to this long are kept once, however often they stand in a file. A dense one has little else.
+const MAX_SHARED_LEN: usize = 3;
+
+/// How many values a list may have, or one resource in all. A resource is copied a few times while it is planned.
+const MAX_VALUES: usize = 100_000;
 
 /// The tags that say no more than a value's own shape does.
 const IMPLIED_TAGS: [&str; 3] = ["str", "seq", "map"];
@@ -25,7 +32,9 @@ const IMPLIED_TAGS: [&str; 3] = ["str", "seq", "map"];
 type Syntax<T> = Result<T, (usize, String)>;
 
 pub fn read(text: &str) -> Syntax<Node> {
-    NodeReader::new(text, max_expanded(text), false).document()
+    // The parser holds every token of a JSON text until it knows that it is no key. After `---` it can't be one.
+    let marked = text.starts_with(['{', '[']).then(|| format!("--- {text}"));
+    NodeReader::new(marked.as_deref().unwrap_or(text), max_expanded(text), false).document()
 }
 
 /// How many bytes the aliases of `text` may stand for.
@@ -46,9 +55,14 @@ pub fn read_foreign(text: &str) -> Syntax<Vec<Node>> {
     }
 }
 
+fn too_many_values() -> String {
+    format!("there are over {MAX_VALUES} values here. Put such data in a file, and name that under `watch`")
+}
+
 struct NodeReader<'a> {
     parser: Parser<'a, saphyr_parser::StrInput<'a>>,
     anchors: HashMap<usize, Node>,
+    short_texts: HashSet<Arc<str>>,
     /// The bytes that the aliases so far stand for.
     expanded: usize,
     max_expanded: usize,
@@ -60,6 +74,7 @@ impl<'a> NodeReader<'a> {
         NodeReader {
             parser: Parser::new_from_str(text),
             anchors: HashMap::new(),
+            short_texts: HashSet::new(),
             expanded: 0,
             max_expanded,
             is_foreign,
@@ -122,9 +137,9 @@ impl<'a> NodeReader<'a> {
             Event::Scalar(text, ScalarStyle::Plain, anchor, own)
                 if own.as_ref().is_none_or(|own| own.suffix != "str") =>
             {
-                (Shape::Plain(text.into()), anchor)
+                (Shape::Plain(self.share(&text)), anchor)
             }
-            Event::Scalar(text, _, anchor, _) => (Shape::Quoted(text.into()), anchor),
+            Event::Scalar(text, _, anchor, _) => (Shape::Quoted(self.share(&text)), anchor),
             Event::SequenceStart(anchor, _) => (self.list(depth + 1)?, anchor),
             Event::MappingStart(anchor, _) => (self.map(depth + 1)?, anchor),
             _ => return Err((line, "a value is missing here".into())),
@@ -139,11 +154,23 @@ impl<'a> NodeReader<'a> {
         Ok(node)
     }
 
+    fn share(&mut self, text: &str) -> Arc<str> {
+        if text.len() > MAX_SHARED_LEN {
+            return text.into();
+        } else if let Some(shared) = self.short_texts.get(text) {
+            return shared.clone();
+        }
+        let shared = Arc::<str>::from(text);
+        self.short_texts.insert(shared.clone());
+        shared
+    }
+
     fn list(&mut self, depth: usize) -> Syntax<Shape> {
         let mut items = Vec::new();
         loop {
             match self.next()? {
                 (Event::SequenceEnd, _) => return Ok(Shape::List(items.into())),
+                (_, line) if items.len() >= MAX_VALUES && !self.is_foreign => return Err((line, too_many_values())),
                 (event, line) => items.push(self.node(event, line, depth)?),
             }
         }
@@ -157,7 +184,7 @@ impl<'a> NodeReader<'a> {
             let (key, is_plain, line) = match self.next()? {
                 (Event::MappingEnd, _) => break,
                 (Event::Scalar(key, style, _, tag), line) if tag.is_none() || !self.is_foreign => {
-                    (Arc::<str>::from(key), style == ScalarStyle::Plain, line)
+                    (self.share(&key), style == ScalarStyle::Plain, line)
                 }
                 (_, line) => {
                     return Err((line, "a key must be text. Quote a value that starts with `{` or `[`".into()));
@@ -197,8 +224,22 @@ impl Node {
                 Shape::Tagged(tagged) => tagged.0.len() + tagged.1.size(),
                 Shape::UnderPlainKey(node) => node.size() - VALUE_LEN,
                 Shape::List(items) => items.iter().map(Node::size).sum(),
-                Shape::Map(entries) => entries.iter().map(|(key, node)| key.len() + node.size()).sum(),
+                Shape::Map(entries) => {
+                    MAP_LEN + entries.iter().map(|(key, node)| key.len() + node.size()).sum::<usize>()
+                }
             }
+    }
+
+    /// Fails if it stands for more values than one resource may have.
+    pub fn check_count(&self) -> Result<(), String> {
+        fn count(node: &Node) -> usize {
+            1 + match &node.shape {
+                Shape::List(items) => items.iter().map(count).sum(),
+                Shape::Map(entries) => entries.iter().map(|(_, node)| count(node)).sum(),
+                _ => 0,
+            }
+        }
+        if count(self) > MAX_VALUES { Err(too_many_values()) } else { Ok(()) }
     }
 
     fn depth(&self) -> usize {

@@ -16,7 +16,7 @@ use wasmcmd_sandbox::paths;
 use self::references::Reference;
 use self::secret_env::SecretReader;
 use super::options::RunOptions;
-use super::types::Types;
+use super::types::{PACKAGES, Types};
 use crate::config::policy::Policy;
 use crate::config::yaml::{Document, Node};
 use crate::inputs::defaults_object;
@@ -26,7 +26,7 @@ use crate::provider::ResourceType;
 
 const DEFAULTS: &str = "defaults";
 pub const RESOURCES: &str = "resources";
-const TOP_KEYS: [&str; 5] = [variables::VARIABLES, variables::STACKS, DEFAULTS, "packages", RESOURCES];
+const TOP_KEYS: [&str; 5] = [variables::VARIABLES, variables::STACKS, DEFAULTS, PACKAGES, RESOURCES];
 const TYPE: &str = "type";
 const PROPERTIES: &str = "properties";
 
@@ -131,6 +131,13 @@ impl FileHead {
         }
         let mut document = document;
         variables::fill(&mut document, options, unset.variables)?;
+        let listed = [PACKAGES, RESOURCES].into_iter().flat_map(|key| {
+            let entries = document.root.get(key).and_then(Node::entries).into_iter().flatten();
+            entries.map(move |(name, node)| (Path::of(key).key(name), node))
+        });
+        for (at, node) in listed.chain(document.root.get(DEFAULTS).map(|node| (Path::of(DEFAULTS), node))) {
+            node.check_count().map_err(|reason| document.error(&at, reason))?;
+        }
         let mut secret_names = BTreeSet::new();
         let at = root.key(DEFAULTS);
         let typed = document.root.get(DEFAULTS).map(|node| node.to_value(&Type::Object(defaults_object().clone())));

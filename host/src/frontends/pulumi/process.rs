@@ -1,8 +1,11 @@
 //! One provider process: what it remembers between the engine's calls, and how it finds the resource of each.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
+
+use tokio::task::JoinHandle;
 
 use super::dialect::Dialect;
 use super::engine::{self, Engine};
@@ -28,6 +31,8 @@ pub struct Process {
     pub provider: Mutex<Option<Arc<Provider>>>,
     pub accepts_secrets: AtomicBool,
     pub memory: Mutex<Memory>,
+    /// The lines that are still on their way to the engine, by their resource's URN.
+    sending: Mutex<HashMap<String, JoinHandle<()>>>,
     /// Each call in progress holds it for reading, so that shutting down can wait for them.
     working: tokio::sync::RwLock<()>,
 }
@@ -79,6 +84,7 @@ impl Process {
             provider: Mutex::default(),
             accepts_secrets: AtomicBool::new(false),
             memory: Mutex::default(),
+            sending: Mutex::default(),
             working: Default::default(),
         }
     }
@@ -86,8 +92,24 @@ impl Process {
     /// Ends every command, and waits a little for the calls in progress to answer.
     pub async fn shut_down(&self) {
         self.services.cancel();
-        _ = tokio::time::timeout(SHUTDOWN_GRACE, self.working.write()).await;
+        _ = tokio::time::timeout(SHUTDOWN_GRACE, async { (self.working.write().await, self.finish_sending().await) })
+            .await;
         self.services.end_deployment();
+    }
+
+    /// Sends what the call in progress has to say, without holding up its answer. The resource's next call waits for it.
+    pub fn say_later(&self, urn: &str, text: String) {
+        let (log, messages) = Log::open();
+        log.info(text);
+        let engine = lock(&self.engine).clone();
+        let own = urn.to_string();
+        lock(&self.sending)
+            .insert(urn.into(), tokio::spawn(async move { engine::forward(engine, &own, messages).await }));
+    }
+
+    pub async fn finish_sending(&self) {
+        let all = std::mem::take(&mut *lock(&self.sending));
+        futures_util::future::join_all(all.into_values()).await;
     }
 
     /// Starts afresh. An attached provider outlives many deployments, each of which ends with a Cancel.
@@ -136,6 +158,10 @@ impl Process {
             timeout: Duration::try_from_secs_f64(timeout.min(1e9)).ok().filter(|timeout| !timeout.is_zero()),
             log,
         };
+        let earlier = lock(&self.sending).remove(urn);
+        if let Some(earlier) = earlier {
+            _ = earlier.await;
+        }
         tokio::join!(work(&provider, resource), engine::forward(engine, urn, messages)).0
     }
 }

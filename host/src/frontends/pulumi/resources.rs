@@ -105,8 +105,11 @@ impl Process {
                 return Ok(response);
             }
             plan.unless_refused()?;
-            if decision.is_noteworthy() {
-                resource.log.info(decision.verdict.explain());
+            // Only a change is followed by another call, which keeps the deployment going until the line has arrived.
+            match decision.verdict.action {
+                _ if !decision.is_noteworthy() => {}
+                Action::Abstain | Action::Keep => resource.log.info(decision.verdict.explain()),
+                _ => self.say_later(&urn, resource.log.mask(&decision.verdict.explain())),
             }
             let mut memory = lock(&self.memory);
             memory.predecessors.extend(predecessor.map(|old| (urn.clone(), Arc::new(old))));

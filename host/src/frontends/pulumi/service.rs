@@ -78,6 +78,7 @@ impl ResourceProvider for Process {
 
     async fn cancel(&self, _: Request<Empty>) -> Reply<Empty> {
         self.services.cancel();
+        self.finish_sending().await;
         Ok(Empty {}.into())
     }
 }

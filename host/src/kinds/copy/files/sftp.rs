@@ -267,7 +267,8 @@ impl Files for SftpFiles<'_> {
         let Ok(handle) = self.sftp.open(&trial, OpenMode::Create).await else { return true };
         drop(self.sftp.set_access((&handle, true), Some(UNUSUAL), None));
         drop(self.sftp.close(&handle));
-        let (found, _) = tokio::join!(self.sftp.stat(&trial, false), self.sftp.remove(&trial));
+        let found = self.sftp.stat(&trial, false).await;
+        _ = self.sftp.remove(&trial).await;
         !found.is_ok_and(|found| found.is_some_and(|found| found.mode & 0o777 != UNUSUAL))
     }
 

@@ -20,7 +20,8 @@ pub enum Landing {
     Mirror,
 }
 
-/// The source's items by their paths at the destination, with the folders that must be made above them.
+/// Where the source itself lands, and its items by their paths at the destination, with the folders that must be made
+/// above them.
 ///
 /// `surroundings` is what is at the destination and above it, and `previous` what this resource has there.
 pub fn place(
@@ -28,7 +29,7 @@ pub fn place(
     (destination, landing): (&str, Landing),
     surroundings: &Listing,
     previous: &Manifest,
-) -> Result<BTreeMap<String, Item>> {
+) -> Result<(String, BTreeMap<String, Item>)> {
     let input = if landing == Landing::Mirror { "localPath" } else { "remotePath" };
     let is_folder = source.is_folder();
     let mut folders = folders_up_from(destination);
@@ -68,5 +69,5 @@ pub fn place(
             Some(_) => bail!("{input}: {folder} is a file, so nothing can be put beneath it. Copy elsewhere"),
         }
     }
-    Ok(items)
+    Ok((top, items))
 }

@@ -67,7 +67,7 @@ impl Transfer<'_> {
         }
         self.follow_respelling(&mut previous).await?;
         let surroundings = &journals[0].surroundings.clone();
-        let items = landing::place(source, (self.destination, self.landing), surroundings, &previous)?;
+        let (top, items) = landing::place(source, (self.destination, self.landing), surroundings, &previous)?;
         self.claims.add(items.keys())?;
         let goal = Wanted {
             items: &items,
@@ -82,7 +82,7 @@ impl Transfer<'_> {
         let work = WorkList::of(self.files, &goal, is_all_new).await?;
 
         let manifest = self.carry_out(&goal, work, &mut journals[0]).await.map_err(Error::partway)?;
-        let done = self.prune_stale(manifest, &previous).await.map_err(Error::partway)?;
+        let done = self.prune_stale(&top, manifest, &previous).await.map_err(Error::partway)?;
         for journal in journals {
             // The copy is complete, and failing now would lose the record of it.
             if let Err(cause) = journal.discard().await {
@@ -186,15 +186,14 @@ impl Transfer<'_> {
 
     /// Prunes what has left the source, or adds it to `manifest` for a later prune or delete. Also returns whether
     /// anything was pruned.
-    async fn prune_stale(&self, mut manifest: Manifest, previous: &Manifest) -> Result<(Manifest, bool)> {
-        let top = manifest.keys().min_by_key(|path| path.len()).cloned().unwrap_or_default();
+    async fn prune_stale(&self, top: &str, mut manifest: Manifest, previous: &Manifest) -> Result<(Manifest, bool)> {
         for folder in folders_up_from(self.destination).filter(|folder| is_own(previous, folder)) {
             manifest.entry(folder.into()).or_insert((Ownership::Put, EntryContent::Folder(USUAL_FOLDER)));
         }
         let mut left = manifest::left_behind(previous, &manifest);
         self.claims.spare(self.files, &mut left).await?;
         let is_excluded = |path: &String, (_, held): &mut (Ownership, EntryContent)| {
-            let beneath = if top == "." { Ok(Path::new(path)) } else { Path::new(path).strip_prefix(&top) };
+            let beneath = if top == "." { Ok(Path::new(path)) } else { Path::new(path).strip_prefix(top) };
             beneath.is_ok_and(|beneath| self.excluded.covers(&beneath.to_string_lossy(), held.is_folder()))
         };
         manifest.extend(left.extract_if(.., is_excluded));
