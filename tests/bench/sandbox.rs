@@ -57,7 +57,7 @@ impl Bench {
         let go = r#"go mod init example.test/app; printf 'package app\nimport "testing"\nfunc TestA(t *testing.T) {}\n' > a_test.go"#;
         for (row, setup, cache, step) in [
             ("`npm ci` and `npm test`", npm, "~/.npm", "npm ci --offline --no-audit && npm test"),
-            ("`mypy` and `unittest`", python, "~/.cache", "mypy app.py && python -m unittest"),
+            ("`mypy` and `unittest`", python, "~/.cache/pip", "mypy app.py && python -m unittest"),
             ("`go vet` and `go test`", go, "~/.cache/go-build", "go vet && go test -count=1"),
         ] {
             if !self.wants(row) {

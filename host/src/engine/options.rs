@@ -18,6 +18,9 @@ pub struct RunOptions {
     /// The values that `--var` gives.
     #[serde(default)]
     pub variables: BTreeMap<String, String>,
+    /// Those that it gave at the last apply, for a run that goes by the state.
+    #[serde(skip)]
+    pub applied_variables: BTreeMap<String, String>,
     /// Whether the steps after a failed one run, as far as they can without it.
     #[serde(skip)]
     pub keeps_going: bool,

@@ -16,6 +16,7 @@ use super::state::{Entry, State};
 use crate::kinds::package::{Definition, Package, is_left_out};
 use crate::model::digest::random_hex;
 use crate::model::value::keep_unset;
+use crate::model::value::{self, Change};
 use crate::model::{Context, Result, Role, Value, error, suggest};
 use crate::provider::{Registry, ResourceType};
 
@@ -91,6 +92,8 @@ pub struct Types {
     lost_places: HashSet<(String, String)>,
     /// What is new about the file's packages, and whether that calls for a warning.
     pub news: Vec<(String, bool)>,
+    /// How their configuration differs from what is stored, by paths of the file.
+    pub config_changes: Vec<Change>,
 }
 
 impl Types {
@@ -110,9 +113,11 @@ impl Types {
         let mut labels = BTreeMap::new();
         let mut continuations = HashSet::new();
         let mut news = Vec::new();
+        let mut config_changes = Vec::new();
         let mut lost_places = HashSet::new();
         for new in wanted {
             news.extend(what_is_new(&new, recorded.values()));
+            config_changes.extend(config_changes_of(&new, recorded.values()));
             let mut continued = Vec::new();
             let mut lost = Vec::new();
             for (label, old) in recorded.iter().filter(|(_, old)| old.package.name == new.package.name) {
@@ -146,7 +151,15 @@ impl Types {
             let registry = each.package.registry(each.config.clone(), project, &label);
             (label, (each, registry))
         };
-        Ok(Types { built_in, packages: all.into_iter().map(open).collect(), labels, continuations, lost_places, news })
+        Ok(Types {
+            built_in,
+            packages: all.into_iter().map(open).collect(),
+            labels,
+            continuations,
+            lost_places,
+            news,
+            config_changes,
+        })
     }
 
     pub fn named(&self, token: &str) -> Result<&Arc<ResourceType>> {
@@ -228,6 +241,21 @@ fn with_newest_config(old: &Configured, new: &Configured) -> Configured {
         config.set(key, new.config[key].clone());
     }
     Configured { config, ..old.clone() }
+}
+
+/// How the configuration of `new` differs from the closest that is `recorded` under its key.
+fn config_changes_of<'a>(new: &Configured, recorded: impl Iterator<Item = &'a Configured>) -> Vec<Change> {
+    let from = |old: &Value| {
+        let mut config = new.config.clone();
+        keep_unset(&mut config, old);
+        let [old, new] = [old, &config].map(|side| new.package.config.for_review(side));
+        value::changes(&old, &new)
+    };
+    let closest = recorded.filter(|old| old.key == new.key).map(|old| from(&old.config)).min_by_key(Vec::len);
+    let at = value::Path::of(PACKAGES).key(&new.key).key("config");
+    let changes =
+        closest.unwrap_or_else(|| from(&Value::empty_map())).into_iter().filter(|change| !change.path.is_root());
+    changes.map(|change| Change { path: at.join(&change.path), ..change }).collect()
 }
 
 /// What a plan says of a package that is new or has changed.

@@ -15,7 +15,7 @@ use crate::model::{Context, Result};
 use crate::support::background::lock;
 
 /// The keys of a block, in the order in which they are printed.
-const KEYS: [&str; 5] = ["read", "write", "network", "sockets", "env"];
+pub const KEYS: [&str; 5] = ["read", "write", "network", "sockets", "env"];
 /// Parts of a path, a variable's name or an address, in lower case, by which it looks as if it gave a credential.
 #[rustfmt::skip]
 const SIGNS_OF_CREDENTIALS: &[&str] = &[

@@ -8,7 +8,7 @@ pub mod learned_grants;
 mod log;
 pub mod mask;
 pub mod print;
-mod spelling;
+pub mod spelling;
 
 pub use self::inert::inert_name;
 pub use self::log::{Level, Log, Message};

@@ -14,6 +14,11 @@ fn the_grants_that_were_learnt_serve_from_their_file_which_the_command_cannot_ch
     project.write("../outside/data", "kept");
     project.confined("", "cat ../outside/data").fails("Permission denied");
     project.confined("--learn --grants grants.yaml", "cat ../outside/data").ok();
+    project.confined("--learn --grants grants.yaml", "false").fails("The command failed");
+    for text in ["resources: {}", "sandbox: {deny: [.env]}"] {
+        project.write("other.yaml", text);
+        project.confined("--learn --grants other.yaml", "true").fails("would be lost");
+    }
     project.confined("--grants grants.yaml", "cat ../outside/data").ok().says("kept");
     project.confined("--grants grants.yaml", "echo >> grants.yaml").fails("Permission denied");
     project.write("../outside/more", "more");
@@ -35,10 +40,9 @@ fn what_is_no_secret_reaches_the_command() {
     let (mut project, server) = (Project::default(), Https::start("127.0.0.1"));
     project.set("CI", "true");
     project.set("CI_JOB_TOKEN", "hunter2");
-    project.write(
-        "../home/.gitconfig",
-        "[user]\nname = \"A \\\"B\\\" C\"\nemail = a@b.test\n[http]\nextraHeader = hunter2\n",
-    );
+    project.write("../home/.gitconfig", "[include]\npath = .mine\n");
+    project
+        .write("../home/.mine", "[user]\nname = \"A \\\"B\\\" C\"\nemail = a@b.test\n[http]\nextraHeader = hunter2\n");
     let commit = "cd $TMPDIR; git init -q; git commit -q --allow-empty -m a; git log; git config --list; env";
     project.confined("", commit).ok().says(r#"A "B" C <a@b.test>"#).says("CI=true").never_says("hunter2");
 

@@ -137,6 +137,12 @@ fn a_value_fills_one_host_port_or_path_of_a_grant() {
     declare(&project, json!({"a": giver, "b": taker}));
     project.wasmcmd("apply --var x=*").fails("part 1 of the `$join`");
     project.wasmcmd("apply --var x=db").ok().says("network db.test:1");
+    let output = json!({"$output": "a.stdout"});
+    declare(&project, json!({"a": giver, "b": {"sandbox": {"read": [output]}}}));
+    project.wasmcmd("apply --var x=/").fails("the output names one host, port or path");
+    project.wasmcmd("apply --var x=/srv").ok();
+    declare(&project, json!({"a": giver, "b": {"sandbox": {"enabled": output}}}));
+    project.wasmcmd("plan --var x=false").fails("could widen");
 }
 
 #[test]
@@ -179,4 +185,27 @@ fn no_command_changes_another_stacks_state_and_none_is_watched() {
     for file in ["wasmcmd.b.state.json", "wasmcmd.b.state.json.backup", "wasmcmd.new.state.json"] {
         project.confined("", &format!("echo > {file}")).fails("Permission denied");
     }
+}
+
+#[test]
+fn a_destroy_goes_by_the_values_that_were_applied_and_a_plan_shows_a_new_configuration() {
+    let project = Project::default();
+    let manifest = json!({"name": "p", "version": "1.0.0", "config": {"region": "string"}, "sandbox": {"write": ["."]},
+        "resources": {"T": {"create": "true", "delete": "echo $CONFIG_REGION >> log"}}});
+    project.write("p/wasmcmd.package.yaml", manifest.to_string());
+    let file = json!({
+        "variables": {"region": "default"},
+        "stacks": {"dev": {}, "prod": {"region": "prod"}},
+        "packages": {"p": {"source": "./p", "config": {"region": var("region")}}},
+        "defaults": {"credentials": {"ACCOUNT": var("region")}},
+        "resources": {"a": {"type": "p:T"}, "b": {"delete": "echo $ACCOUNT >> log"}},
+    });
+    project.write("wasmcmd.yaml", file.to_string());
+    project.wasmcmd("apply --stack prod").ok().says(r#"+ packages.p.config.region: "prod""#);
+    project.wasmcmd("apply --stack dev --var region=given").ok();
+    project.wasmcmd("plan --stack dev --var region=given").ok().never_says("config.region");
+    project.wasmcmd("plan --stack dev").ok().says(r#"packages.p.config.region: "given" -> "default""#);
+    project.write("wasmcmd.yaml", with(&file, json!({"stacks": {"prod": null}})).to_string());
+    project.sh("wasmcmd destroy --stack dev; wasmcmd destroy --stack prod").ok();
+    assert_eq!(project.ran(), ["given", "given", "prod", "prod"]);
 }

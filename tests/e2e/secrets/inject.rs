@@ -224,6 +224,8 @@ fn plain_http_serves_this_machine_and_the_command_cannot_take_the_servers_place(
     let listen = format!("python3 -c 'import socket; socket.create_server((\"127.0.0.1\", {port}))'");
     project.confined(&format!("--network 127.0.0.1:{port}"), &listen).ok();
     project.confined(&format!("--inject TOKEN=127.0.0.1:{port}"), &listen).fails("Address already in use");
+    let anywhere = format!("--inject TOKEN={place} --network localhost:*");
+    project.confined(&anywhere, &format!("{CURL} http://{place}")).fails("could be that server");
 }
 
 #[test]
@@ -272,4 +274,44 @@ fn a_policy_imposes_its_binding_under_any_name() {
     apply(json!({"create": "cat", "stdin": secret_env("TOKEN")})).fails("also in `stdin`");
     project.confined("--policy ../policy.yaml --env TOKEN", "true").fails("lets no command hold TOKEN");
     assert_eq!(server.got(), [SENT]);
+}
+
+#[test]
+fn under_a_policy_neither_a_record_nor_a_second_binding_is_a_way_round() {
+    let server = Https::start("127.0.0.1");
+    let project = project_for(&server);
+    let place = format!("127.0.0.1:{}", server.port);
+    let policy = json!({"secretEnv": ["TOKEN"], "sandbox": {"network": [place], "inject": {"TOKEN": {"to": [place], "requests": ["GET /a"]}}}});
+    project.write("../policy.yaml", policy.to_string());
+    let after_holding_it = |inputs: Value| {
+        afresh(&project, &json!({"create": "echo $TOKEN", "environment": {"TOKEN": secret_env("TOKEN")}})).ok();
+        project.declare(&json!({"it": inputs}));
+        project.wasmcmd("apply --policy ../policy.yaml")
+    };
+    let dump = "{ cat $WASMCMD_STATE; env; } > dump";
+    for inputs in [json!({"create": dump}), bound(&place, Value::Null, dump)] {
+        after_holding_it(inputs).ok();
+        assert!(project.read("dump").contains("placeholder") && !project.read("dump").contains(Https::TOKEN));
+    }
+    let second = json!({"credentials": {"OTHER": "something-else"}, "sandbox": {"inject": {"OTHER": {"to": [place]}}}});
+    let asking = |path: &str| with(&bound(&place, Value::Null, &format!("curl -sS $SERVER{path}")), second.clone());
+    after_holding_it(asking("/b")).fails("in the policy");
+    after_holding_it(asking("/a")).ok();
+    assert_eq!(server.got(), ["GET /a none"]);
+}
+
+#[test]
+fn the_login_of_an_earlier_request_is_blanked_and_another_tools_certificates_still_count() {
+    let mut project = Project::default();
+    project.set("TOKEN", Https::TOKEN);
+    let repeating = Scripted::start(|_| Scripted::response("200 OK", "last: Basic bWU6aHVudGVyMi1yZWFsLXRva2Vu"));
+    let grant = format!("--inject TOKEN={}", repeating.address());
+    project.confined(&grant, &format!("curl -sS http://{}", repeating.address())).ok().says("last: Basic bWU6****");
+
+    let server = Https::start("127.0.0.1");
+    project.set("CURL_CA_BUNDLE", server.files.dir.join("cert.pem"));
+    let place = format!("127.0.0.1:{}", server.port);
+    for grants in [format!("{grant} --network {place}"), format!("--inject TOKEN={place}")] {
+        project.confined(&grants, &format!("{CURL} https://{place}/a")).ok();
+    }
 }

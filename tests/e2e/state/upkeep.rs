@@ -50,7 +50,8 @@ fn push_refuses_a_newer_state_and_neither_it_nor_pull_changes_its_source() {
     let backup = project.read("wasmcmd.state.json.backup");
     project.wasmcmd("state push ./wasmcmd.state.json.backup --force").ok();
     assert_eq!((names(&project), project.read("wasmcmd.state.json.backup")), ("db".into(), backup.clone()));
-    project.write("wasmcmd.state.json", "{ damaged");
+    project.write("wasmcmd.state.json", &stored[..100]);
+    project.wasmcmd("state push copy.json --state wasmcmd.yaml --force").fails("is some other file");
     project.wasmcmd("state push copy.json").fails("is damaged");
     project.wasmcmd("state push wasmcmd.yaml --force").fails("is damaged");
     project.wasmcmd("state push copy.json --force").ok();
@@ -78,7 +79,11 @@ fn rekey_leaves_nothing_that_the_old_key_opens() {
         .sh(&format!("WASMCMD_OLD_STATE_KEY=x{OLD_KEY} wasmcmd state rekey"))
         .fails("doesn't open the secrets of db");
     project.set("WASMCMD_OLD_STATE_KEY", OLD_KEY);
-    project.sh("wasmcmd state rekey; wasmcmd state rekey; wasmcmd plan --detailed-exitcode").ok().says("2 secrets");
+    project.sh(&format!("WASMCMD_STATE_KEY={OLD_KEY} wasmcmd state rekey")).fails("are the same");
+    project
+        .sh(&format!("WASMCMD_STATE_KEY={OLD_KEY} WASMCMD_OLD_STATE_KEY={NEW_KEY} wasmcmd state rekey"))
+        .fails("swapped");
+    project.sh("wasmcmd state rekey; wasmcmd plan --detailed-exitcode").ok().says("2 secrets");
     for state in ["wasmcmd.state.json", "wasmcmd.state.json.backup"] {
         let show = format!("wasmcmd output db.stdout --show-secrets --state {state}");
         project.sh(&show).ok().says("made-up");
@@ -100,7 +105,7 @@ fn a_kill_at_any_write_of_a_push_or_a_rekey_loses_nothing() {
                 format!("strace -f -o /dev/null -e trace=fsync -e inject={call}:signal=KILL wasmcmd state {command}");
             assert_ne!(project.sh(&format!("cp one.json wasmcmd.state.json; {kill}")).code, Some(0));
             assert!(["db", "dbweb"].contains(&&*names(&project)), "{command} at {call}");
-            let again = format!("wasmcmd state list --state wasmcmd.state.json.backup; wasmcmd state {command}");
+            let again = format!("wasmcmd state list --state wasmcmd.state.json.backup; wasmcmd state {command} || :");
             project.sh(&format!("{again}; wasmcmd output db.stdout --show-secrets")).ok().says("made-up");
         }
     }

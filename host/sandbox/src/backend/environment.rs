@@ -71,7 +71,10 @@ pub fn confined(access: &Access, scratch: &Path, open_network: bool) -> Environm
     let passed = |name: &OsString| name.to_str().is_some_and(|name| PASSED.contains(&name) || name.starts_with("LC_"));
     let mut environment: Environment = std::env::vars_os().filter(|(name, _)| passed(name)).collect();
     let caches = CACHES.iter().filter_map(|name| {
-        Some((*name, paths::from_variable(name).filter(|path| use_cache(access, &paths::real(path)))?))
+        Some((
+            *name,
+            paths::from_variable(name).filter(|path| path.is_absolute() && use_cache(access, &paths::real(path)))?,
+        ))
     });
     let passed_paths: BTreeMap<&str, PathBuf> = caches.chain(certificates::of_caller().iter().cloned()).collect();
     let mut set = |name: &str, value: OsString| environment.insert(name.into(), value);
@@ -143,7 +146,10 @@ fn cache_home(access: &Access, scratch: &Path) -> PathBuf {
     granted.sort();
     granted.dedup_by(|later, earlier| later.starts_with(earlier));
     for (path, part) in granted.into_iter().filter_map(|path| Some((path, path.strip_prefix(&own).ok()?))) {
-        use_cache(access, path);
+        // A name with an extension is more likely a file's.
+        if path.extension().is_none() {
+            use_cache(access, path);
+        }
         let link = private.join(part);
         _ = std::fs::create_dir_all(link.parent().unwrap_or(&private))
             .and_then(|()| std::os::unix::fs::symlink(path, link));

@@ -21,7 +21,9 @@ pub const CERTIFICATE_VARIABLES: [&str; 9] = [
 /// Each such variable that is set, with its file. One whose file holds a key too, or no certificate, is left out.
 pub fn of_caller() -> &'static [(&'static str, PathBuf)] {
     static ALL: LazyLock<Vec<(&str, PathBuf)>> = LazyLock::new(|| {
-        let set = CERTIFICATE_VARIABLES.into_iter().filter_map(|name| Some((name, paths::from_variable(name)?)));
+        let set = CERTIFICATE_VARIABLES
+            .into_iter()
+            .filter_map(|name| Some((name, std::path::absolute(paths::from_variable(name)?).ok()?)));
         set.filter(|(_, file)| is_public(file)).collect()
     });
     &ALL

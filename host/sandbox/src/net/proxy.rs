@@ -224,6 +224,8 @@ fn body_len(head: &[u8]) -> Option<u64> {
     let mut headers = [httparse::EMPTY_HEADER; 130];
     let mut request = httparse::Request::new(&mut headers);
     request.parse(head).ok()?;
+    // The proxy itself may answer these, with our login in the answer.
+    request.method.filter(|method| !["TRACE", "TRACK"].contains(&&*method.to_uppercase()))?;
     let named =
         |name: &'static str| request.headers.iter().filter(move |header| header.name.eq_ignore_ascii_case(name));
     match (named("transfer-encoding").chain(named("upgrade")).count(), &named("content-length").collect::<Vec<_>>()[..])
@@ -247,7 +249,13 @@ fn pass_upstream(proxy: &str, head: &[u8], wanted: &Destination) -> io::Result<T
 /// Passes on one body, and all of the answer. A second request could ask that proxy for any host.
 fn join_for_one_request(client: &TcpStream, mut proxy: &TcpStream, body_len: u64) -> io::Result<()> {
     std::thread::scope(|scope| {
-        std::thread::Builder::new().spawn_scoped(scope, move || io::copy(&mut client.take(body_len), &mut proxy))?;
+        let send = move || {
+            _ = io::copy(&mut client.take(body_len), &mut proxy);
+            // The client's end, or its next request, ends a connection that the proxy has kept open.
+            _ = client.peek(&mut [0]);
+            proxy.shutdown(Shutdown::Write)
+        };
+        std::thread::Builder::new().spawn_scoped(scope, send)?;
         _ = pass_on(proxy, client);
         client.shutdown(Shutdown::Both)
     })

@@ -2,7 +2,7 @@
 
 pub mod joins;
 pub mod packages;
-mod places;
+pub mod places;
 pub mod references;
 pub mod safeguards;
 pub mod secret_env;

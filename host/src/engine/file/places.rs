@@ -2,8 +2,8 @@
 
 use super::RESOURCES;
 use crate::engine::types::PACKAGES;
-use crate::inputs::Slot;
-use crate::model::value::Segment;
+use crate::inputs::{Piece, Slot};
+use crate::model::value::{Path, Segment, Value};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Place {
@@ -55,6 +55,24 @@ fn of_settings(keys: &[&str]) -> Place {
         ["sandbox", "read" | "write" | "sockets" | "deny" | "readOnly", ..] => Place::Grant(Slot::Path),
         ["sandbox" | "sudo", ..] | ["connection", "sshConfig"] => POWER,
         _ => Place::Free,
+    }
+}
+
+/// Fails if `value`, which an output has put at `at`, widens what commands may do. An output may be a script, or any
+/// path that is no grant.
+pub fn check_output(value: &Value, at: &Path) -> Result<(), String> {
+    let is_in_sandbox = at.segments().iter().skip(2).any(|each| *each == Segment::Key("sandbox".into()));
+    match (value.plain(), Place::of(at.segments())) {
+        (Value::List(items), _) => {
+            items.iter().zip(0..).try_for_each(|(item, index)| check_output(item, &at.index(index)))
+        }
+        (Value::Map(map), _) => map.iter().try_for_each(|(key, item)| check_output(item, &at.key(key))),
+        (_, Place::Fixed(reason)) if Place::Fixed(reason) == POWER => Err(reason.into()),
+        (Value::Unknown, _) => Ok(()),
+        (single, Place::Grant(slot)) if is_in_sandbox => {
+            slot.fill(&[Piece::Value(single.spelled())]).map(drop).map_err(|(_, why)| misfit("the output", why))
+        }
+        _ => Ok(()),
     }
 }
 

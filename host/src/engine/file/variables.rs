@@ -38,7 +38,7 @@ fn entries<'a>(document: &Document, path: &Path, node: Option<&'a Node>) -> Resu
     Ok(node.entries().ok_or_else(|| document.error(path, "expected a map, with a name for each key"))?.collect())
 }
 
-/// Each variable's value: that of `--var`, or else the stack's, or else its default.
+/// Each variable's value: that of `--var`, now or at the last apply, or else the stack's, or else its default.
 fn values(document: &Document, options: &RunOptions, may_be_unset: bool) -> Result<BTreeMap<String, Node>> {
     let declared = entries(document, &Path::of(VARIABLES), document.root.get(VARIABLES))?;
     let mut values: BTreeMap<String, Node> =
@@ -55,9 +55,16 @@ fn values(document: &Document, options: &RunOptions, may_be_unset: bool) -> Resu
             }
         }
     }
-    // A stack that has left the file can still be destroyed.
+    // A stack that has left the file can still be destroyed, but not by the values of another.
     if !may_be_unset {
         check_stack(document, options)?;
+    } else if (options.stack() != DEFAULT_STACK || !stacks.is_empty())
+        && !stacks.iter().any(|(name, _)| *name == options.stack())
+    {
+        values.values_mut().for_each(|value| *value = Node::UNKNOWN);
+    }
+    for (name, text) in &options.applied_variables {
+        values.entry(name.clone()).and_modify(|value| *value = Node::word(text));
     }
     for (name, text) in &options.variables {
         if !values.contains_key(name) {

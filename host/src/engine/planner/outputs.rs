@@ -7,7 +7,7 @@ use crate::decide::Action;
 use crate::engine::Engine;
 use crate::engine::events::Event;
 use crate::engine::file::references::{OutputName, Reference, output_names, outputs_of};
-use crate::engine::file::{FileResource, ResourceFile, joins, read_assets};
+use crate::engine::file::{FileResource, ResourceFile, joins, places, read_assets};
 use crate::engine::state::sealing::KEY_ADVICE;
 use crate::engine::state::{Entry, State};
 use crate::engine::step::{Step, Work};
@@ -137,6 +137,10 @@ pub fn wired_inputs(
             }
             value => value,
         };
+        let is_part = at.segments().iter().any(|each| *each == Segment::Key(Value::JOIN_KEY.into()));
+        if !is_part && let Err(reason) = places::check_output(&value, &wanted.inputs_at.join(at)) {
+            return refuse(reason);
+        }
         print::hide(&value);
         inputs.edit_at(at.segments(), &mut |place| *place = value.clone());
     }

@@ -99,6 +99,9 @@ pub struct Snapshot<E> {
     pub path: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stack: Option<String>,
+    /// The values that `--var` gave at the last apply. A destroy and a refresh go by them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub variables: BTreeMap<String, String>,
     /// Goes into the hash of each secret.
     pub salt: String,
     /// The step that was running when it was written.

@@ -50,6 +50,8 @@ pub struct State {
     /// The error of a bucket that couldn't be written. Nothing is tried after it.
     failure: Option<Error>,
     owner: StateOwner,
+    /// The values that `--var` gave at the last apply.
+    variables: BTreeMap<String, String>,
     /// Goes into the hash of each secret.
     pub salt: String,
     /// In the order of the file as it was last applied.
@@ -162,6 +164,7 @@ impl State {
             moved_to: None,
             failure: None,
             owner: StateOwner::default(),
+            variables: BTreeMap::new(),
             salt: crate::model::digest::random_hex(16),
             entries: BTreeMap::new(),
             packages: BTreeMap::new(),
@@ -218,7 +221,7 @@ impl State {
         (self.serial, self.salt, self.pending) = (snapshot.serial, snapshot.salt, snapshot.pending);
         self.owner = StateOwner { file: snapshot.file, path: snapshot.path, stack: snapshot.stack };
         (self.entries, self.packages) = (snapshot.resources.into_iter().enumerate().collect(), snapshot.packages);
-        (self.exists, self.moved_to) = (true, snapshot.moved_to);
+        (self.exists, self.moved_to, self.variables) = (true, snapshot.moved_to, snapshot.variables);
         // A last line with no newline was cut short, and its step is still pending.
         for line in journal.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n")) {
             let edit: Edit = serde_json::from_slice(line).map_err(|cause| damaged(JOURNAL, cause))?;
@@ -366,6 +369,7 @@ impl State {
             file,
             path,
             stack,
+            variables: self.variables.clone(),
             salt: self.salt.clone(),
             pending: self.pending.clone(),
             packages: self.packages.clone(),

@@ -5,7 +5,13 @@ use super::store::files::StateFiles;
 use super::store::location::Location;
 use super::{Entry, State, Warn};
 use crate::model::digest::random_hex;
-use crate::model::{Error, Result, error};
+use crate::model::{Error, Result, bail, error};
+
+/// Whether a crash or a bad merge could have made these `bytes` of a state.
+fn may_have_been_a_state(bytes: &[u8]) -> bool {
+    bytes.iter().all(|byte| *byte == 0 || byte.is_ascii_whitespace())
+        || memchr::memmem::find(bytes, b"\"serial\"").is_some()
+}
 
 impl State {
     /// Whether `other` knows nothing that this state doesn't: it is the same, an earlier edition, or an
@@ -23,14 +29,19 @@ impl State {
         let store = Store::open(&location, true, warn)?;
         let mut state = State::empty(location, store, true, warn);
         // A damaged state must not take the place of a good backup, and `read` leaves none of it.
-        _ = state.read();
+        if state.read().is_err()
+            && let Some((bytes, _)) = state.store.read()?
+            && !may_have_been_a_state(&bytes)
+        {
+            bail!("{} is some other file, and no state, so it was not overwritten. Check --state", state.location);
+        }
         state.pending.clear();
         Ok(state)
     }
 
     /// Stores all of `source` in place of what this state held. Nothing may follow.
     pub fn take_over(&mut self, source: &State) -> Result<()> {
-        (self.owner, self.salt) = (source.owner.clone(), source.salt.clone());
+        (self.owner, self.salt, self.variables) = (source.owner.clone(), source.salt.clone(), source.variables.clone());
         (self.entries, self.packages) = (source.entries.clone(), source.packages.clone());
         (self.serial, self.moved_to) = (self.serial.max(source.serial) + 1, None);
         if source.location.is_backup_of(&self.location) {

@@ -1,5 +1,6 @@
 //! Which file and stack a state belongs to. To any other file, all of its resources would seem to have left.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
@@ -59,6 +60,18 @@ impl fmt::Display for StateOwner {
 impl State {
     pub fn owner(&self) -> &StateOwner {
         &self.owner
+    }
+
+    pub fn variables(&self) -> &BTreeMap<String, String> {
+        &self.variables
+    }
+
+    /// Notes the values of `--var`. They are stored with the next step, or when the state is closed.
+    pub fn set_variables(&mut self, variables: &BTreeMap<String, String>) {
+        if self.variables != *variables {
+            self.variables = variables.clone();
+            self.edit(Vec::new());
+        }
     }
 
     /// Makes this the state of `owner`. One that holds another's resources is refused, unless the file `has_moved`.

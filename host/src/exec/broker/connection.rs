@@ -118,6 +118,9 @@ impl Connection<'_> {
 
     async fn pass_on(&self, request: Request<Incoming>) -> Result<Response<Scanned>, String> {
         let Connection { broker, port, is_tls, .. } = *self;
+        if !is_tls && broker.may_listen_anywhere {
+            return Err("With `*` as the port of an address, the command itself could be that server. Name each port, or use HTTPS".into());
+        }
         let (mut head, body) = request.into_parts();
         let Admitted { host, used, secrets } = judge(&broker.credentials, &mut head, (&self.host, port), is_tls)?;
         let noted = (self.audit)(&host.at(port).to_string(), head.method.as_str(), head.uri.path(), &used);

@@ -8,6 +8,7 @@ use http::uri::Authority;
 use wasmcmd_sandbox::grants::network::{Destination, Host};
 
 use crate::inputs::Binding;
+use crate::output::spelling;
 
 /// Headers by which a server may take a request for another than the one that was judged.
 const OVERRIDES: [&str; 8] = [
@@ -148,6 +149,9 @@ pub fn judge<'c>(
     }
     // Even a request with no credential may have a cookie from one that had.
     let bound = || credentials.iter().filter(|each| each.servers().any(|own| own.covers(server)));
+    // What a policy says of this server, no binding of the command's own can lift.
+    let imposed = || bound().filter(|each| each.layers.len() > 1);
+    let bound = || imposed().chain(bound().filter(|_| imposed().next().is_none()));
     if !bound().any(|each| each.admit(server, request).is_ok()) {
         bound().chain(credentials).next().map_or(Ok(()), |first| first.admit(server, request))?;
     }
@@ -168,7 +172,9 @@ pub fn judge<'c>(
             admitted.secrets.extend(spelling);
         }
     }
-    admitted.secrets.extend(credentials.iter().map(|each| each.value.clone()));
+    // An answer may repeat the login of an earlier request.
+    let in_base64 = credentials.iter().flat_map(|each| spelling::of(&each.value)).flat_map(String::from_utf8);
+    admitted.secrets.extend(credentials.iter().map(|each| each.value.clone()).chain(in_base64));
     Ok(admitted)
 }
 

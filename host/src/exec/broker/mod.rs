@@ -14,6 +14,7 @@ use std::sync::Mutex;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::net::UnixListener;
+use wasmcmd_sandbox::grants::network::{Destination, Host};
 use wasmcmd_sandbox::grants::{self, Confinement};
 use wasmcmd_sandbox::net::rules::NetworkRules;
 use wasmcmd_sandbox::protocol::Denial;
@@ -37,6 +38,8 @@ pub struct Broker {
     listener: UnixListener,
     credentials: Vec<Credential>,
     authority: Authority,
+    /// Whether the command may listen on a port of the kernel's choice, and so pass for a server that has no certificate.
+    may_listen_anywhere: bool,
     upstream: Upstream,
     denials: Mutex<Vec<Denial>>,
 }
@@ -51,7 +54,10 @@ impl Broker {
         let upstream = Upstream::new(NetworkRules::of(confinement));
         let (pem, java_store) = authority.bundles();
         confinement.broker = Some(grants::Broker { socket, servers, pem, java_store });
-        Ok(Broker { listener, credentials, authority, upstream, denials: Mutex::default() })
+        let may_listen_anywhere = confinement.grants.network.iter().any(|grant| {
+            matches!(grant, Destination::Endpoint { host: Host::Localhost | Host::Address(_), port: None })
+        });
+        Ok(Broker { listener, credentials, authority, may_listen_anywhere, upstream, denials: Mutex::default() })
     }
 
     /// Serves connections until it is dropped.

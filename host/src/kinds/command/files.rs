@@ -10,15 +10,35 @@ use wasmcmd_sandbox::paths;
 
 use super::archive_hash;
 use super::filter::FileFilter;
-use super::inputs::{ArtifactPaths, Artifacts};
 use crate::inputs::{Globs, Running, Shell};
 use crate::model::digest::sha256_of;
 use crate::model::{Asset, Content, Context, Result, Value, error};
+use crate::model::{Declared, Marked, Type};
 use crate::output::Log;
 use crate::provider::Scope;
 use crate::provider::scope::grants;
 use crate::support::background::blocking;
 use crate::support::folder::{Folder, MAX_FOLDER_DEPTH};
+
+/// Which of the files that a command leaves are returned.
+#[derive(Declared)]
+pub struct ArtifactPaths {
+    /// Globs of files under `dir` to return as `assets`. `!` excludes, and the last match wins.
+    pub asset_paths: Marked<Globs>,
+    /// Globs of files under `dir` to return as `archive`.
+    pub archive_paths: Marked<Globs>,
+}
+
+/// Those files.
+#[derive(Declared)]
+pub struct Artifacts {
+    /// The files that match `assetPaths`.
+    #[field(ty = Type::Asset.map())]
+    pub assets: BTreeMap<String, Asset>,
+    /// The files that match `archivePaths`.
+    #[field(ty = Type::Archive)]
+    pub archive: Option<Asset>,
+}
 
 /// What `read` makes of each file that `filter` includes, by its path. `prefix` is the folder's own part of that path.
 pub fn read_matching(

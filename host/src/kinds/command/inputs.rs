@@ -1,13 +1,12 @@
 //! The inputs and outputs that only commands have, and the three schemas.
 
-use std::collections::BTreeMap;
-
+use super::files::{ArtifactPaths, Artifacts};
 use super::watching::Watching;
 use crate::inputs::{
-    Comparing, Deciding, Globs, Naming, Observations, RemoteAccess, Running, Scripts, SecretOutputs, Shell, Stability,
+    Comparing, Deciding, Naming, Observations, RemoteAccess, Running, Scripts, SecretOutputs, Shell, Stability,
     Streams, Terminal,
 };
-use crate::model::{Asset, Declared, Field, Marked, Schema, Type};
+use crate::model::{Declared, Field, Marked, Schema};
 
 pub const LOCAL: &str = "local:Command";
 pub const RUN: &str = "local:run";
@@ -18,26 +17,6 @@ pub struct FunctionScript {
     /// The command to run.
     #[field(required)]
     pub command: Marked<String>,
-}
-
-/// Which of the files that a command leaves are returned.
-#[derive(Declared)]
-pub struct ArtifactPaths {
-    /// Globs of files under `dir` to return as `assets`. `!` excludes, and the last match wins.
-    pub asset_paths: Marked<Globs>,
-    /// Globs of files under `dir` to return as `archive`.
-    pub archive_paths: Marked<Globs>,
-}
-
-/// Those files.
-#[derive(Declared)]
-pub struct Artifacts {
-    /// The files that match `assetPaths`.
-    #[field(ty = Type::Asset.map())]
-    pub assets: BTreeMap<String, Asset>,
-    /// The files that match `archivePaths`.
-    #[field(ty = Type::Archive)]
-    pub archive: Option<Asset>,
 }
 
 fn resource_inputs() -> Vec<Field> {

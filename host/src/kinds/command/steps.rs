@@ -1,7 +1,7 @@
 //! Which script runs at each step, and what is recorded of it.
 
-use super::files::ArtifactFolder;
-use super::inputs::{ArtifactPaths, Artifacts, FunctionScript};
+use super::files::{ArtifactFolder, ArtifactPaths, Artifacts};
+use super::inputs::FunctionScript;
 use super::recorded::{self, delete_names, refuse_missing};
 use super::watching::{self, Watching};
 use crate::decide::{ClassifiedChange, Verdict};

@@ -142,6 +142,8 @@ fn granted_folder(base: &Path, name: &str) -> Result<PathBuf> {
             "allow.read: {name} is a link that leaves the project. If you mean its target, name {}",
             folder.real.display()
         );
+    } else if folder.real.is_file() {
+        bail!("allow.read: {name} is a file. Name its folder, or put it under `watchText`");
     }
     Ok(folder.real)
 }

@@ -12,6 +12,8 @@ use crate::inputs::{Binding, Running, Sandbox};
 use crate::model::{Content, Declared, Mistake, Result, Value, bail, error, suggest};
 
 const KEY: &str = "sandbox.inject";
+/// How the names start of the variables that hold what the last command printed.
+const PREVIOUS_STREAM: &str = "PULUMI_COMMAND_STD";
 /// A shorter value may stand in other text by chance, so it isn't looked for there.
 const MIN_SOUGHT_LEN: usize = 8;
 
@@ -165,28 +167,34 @@ pub fn prepare(
     request: &mut Request,
     stdin: Option<&str>,
 ) -> Result<Option<Broker>> {
-    let bound = credentials(scope, sandbox, request.env.iter().map(|(name, value)| (name, value)))?;
-    require_possible(scope, request.confinement.as_ref(), &bound)?;
-    let (Some(confinement), false) = (&mut request.confinement, bound.is_empty()) else { return Ok(None) };
-    for Credential { name, value: secret, .. } in &bound {
-        scope.log.hide(|secrets| secrets.learn_credential(&secret.as_str().into()));
+    let own = bindings(scope, sandbox);
+    let given = request.env.iter().filter(|(name, _)| own.contains_key(name));
+    let given = given.map(|(name, value)| (name.clone(), value.trim().to_string()));
+    let secrets: Vec<(String, String)> =
+        given.chain(imposed(scope).map(|(name, value, _)| (name.clone(), value))).collect();
+    let secrets = || secrets.iter().filter(|(_, secret)| secret.len() >= MIN_SOUGHT_LEN);
+    // What was recorded before the binding may hold the real value.
+    for (name, secret) in secrets() {
         if request.argv.iter().any(|word| holds(word, secret)) {
             bail!("{}", also_in(name, "the command"));
         } else if stdin.is_some_and(|text| holds(text, secret)) {
             bail!("{}", also_in(name, Running::STDIN));
         }
-        for (own, value) in &mut request.env {
-            if own == name {
-                *value = placeholder(name);
-            }
-        }
-    }
-    // What was recorded before the binding may hold the real value.
-    for Credential { name, value: secret, .. } in bound.iter().filter(|each| each.value.len() >= MIN_SOUGHT_LEN) {
         let in_json = serde_json::Value::from(secret.as_str()).to_string();
-        request.env.iter_mut().for_each(|(_, value)| *value = value.replace(secret, &placeholder(name)));
         request.state =
             request.state.take().map(|state| state.replace(&in_json[1..in_json.len() - 1], &placeholder(name)));
+        let streams = request.env.iter_mut().filter(|(own, _)| own.starts_with(PREVIOUS_STREAM));
+        streams.for_each(|(_, value)| *value = value.replace(secret, &placeholder(name)));
+    }
+    let bound = credentials(scope, sandbox, request.env.iter().map(|(name, value)| (name, value)))?;
+    require_possible(scope, request.confinement.as_ref(), &bound)?;
+    let (Some(confinement), false) = (&mut request.confinement, bound.is_empty()) else { return Ok(None) };
+    for Credential { name, value: secret, .. } in &bound {
+        scope.log.hide(|secrets| secrets.learn_credential(&secret.as_str().into()));
+        request.env.iter_mut().filter(|(own, _)| own == name).for_each(|(_, value)| *value = placeholder(name));
+    }
+    for (name, secret) in secrets() {
+        request.env.iter_mut().for_each(|(_, value)| *value = value.replace(secret, &placeholder(name)));
     }
     Broker::open(bound, confinement).map(Some)
 }

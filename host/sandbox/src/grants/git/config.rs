@@ -8,6 +8,8 @@ use crate::paths;
 
 /// git's own bound on files that include one another.
 const MAX_DEPTH: usize = 10;
+/// How far includes are followed for the user's name. Files that include themselves multiply at each level.
+const MAX_INCLUDED_DEPTH: usize = 2;
 /// A larger file is no configuration that a person or git wrote.
 const MAX_FILE_LEN: u64 = 4 << 20;
 
@@ -55,11 +57,22 @@ pub fn text_of(file: &Path) -> Option<String> {
     Some(String::from_utf8_lossy(&std::fs::read(file).ok()?).into_owned())
 }
 
+/// The settings of `file`, with those of each file that it includes unconditionally in that one's place.
+fn with_includes(file: &Path, depth: usize) -> Vec<GitSetting> {
+    let expand = |each: GitSetting| match (each.section.as_str(), each.key.as_str()) {
+        ("include", "path") if depth < MAX_INCLUDED_DEPTH => {
+            with_includes(&paths::absolute(file.parent().unwrap_or(file), each.value.as_ref()), depth + 1)
+        }
+        _ => vec![each],
+    };
+    settings(&text_of(file).unwrap_or_default()).into_iter().flat_map(expand).collect()
+}
+
 /// The user's global `user.name` and `user.email`, as the text of a configuration.
 pub fn identity() -> String {
     let in_home = [".config/git/config", ".gitconfig"].into_iter().filter_map(paths::real_in_home).collect();
     let files: Vec<PathBuf> = paths::from_variable("GIT_CONFIG_GLOBAL").map_or(in_home, |file| vec![file]);
-    let all = files.iter().filter_map(|file| text_of(file)).flat_map(|text| settings(&text));
+    let all = files.iter().flat_map(|file| with_includes(file, 0));
     let own = all.filter(|each| each.section == "user" && ["name", "email"].contains(&each.key.as_str()));
     let quoted = |value: &str| value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', " ");
     own.map(|each| format!("[user]\n{} = \"{}\"\n", each.key, quoted(&each.value))).collect()

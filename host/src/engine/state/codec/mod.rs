@@ -403,13 +403,13 @@ impl<'a> RecordCodec<'a> {
     }
 
     /// Encrypts each secret in `stored` under this codec's key, having read it with the `old` one. Returns how many
-    /// there are, or `None` if neither key opens one.
+    /// there are, or `None` if that key doesn't open one.
     pub fn reseal(&self, stored: &mut Json, old: &StateKey) -> Option<usize> {
         match stored {
             Json::Object(map) if map.contains_key(SEALED_KEY) => {
                 let (Some(key), Some(Json::String(sealed))) = (&self.key, map.get_mut(SEALED_KEY)) else { return None };
                 let in_clear = upgrade::text_in_clear(sealed).map(|text| json!(text).to_string());
-                *sealed = key.seal(&in_clear.or_else(|| old.open(sealed)).or_else(|| key.open(sealed))?)?;
+                *sealed = key.seal(&in_clear.or_else(|| old.open(sealed))?)?;
                 Some(1)
             }
             Json::Object(map) => map.values_mut().map(|each| self.reseal(each, old)).sum(),

@@ -52,7 +52,7 @@ pub async fn run(options: &DeployArgs, goal: Goal<'_>) -> Result<ExitCode> {
 /// Loads the policies, the file and the state, and runs the goal. Returns whether there are changes.
 async fn deploy(options: &DeployArgs, goal: Goal<'_>, report: &Report) -> Result<bool> {
     let policies = Policy::load_all(&options.policy_args.policy)?;
-    let (run_options, review) = run_options(options, goal)?;
+    let (mut run_options, review) = run_options(options, goal)?;
     let without_secrets = matches!(goal, Goal::Plan(PlanFlags { without_secrets: true, .. }));
     let path = std::path::absolute(&options.file)?;
     let project = paths::real(path.parent().unwrap_or(&path));
@@ -63,12 +63,15 @@ async fn deploy(options: &DeployArgs, goal: Goal<'_>, report: &Report) -> Result
     let needs_file = !(goes_by_state && location.may_exist());
     let has_file = path.symlink_metadata().is_ok();
     let unset = MayBeUnset { secrets: without_secrets, variables: goes_by_state };
-    let mut head = unless_spare(FileHead::read(&options.file, &policies, &run_options, unset), needs_file)?;
+    let read_file = |policies: &[Policy], chosen: &RunOptions| {
+        let head = unless_spare(FileHead::read(&options.file, policies, chosen, unset), needs_file)?;
+        let safeguards = (goal.destroys() && has_file).then(|| Safeguards::read(&options.file, policies, chosen));
+        Result::<_>::Ok((head, safeguards.transpose()?))
+    };
+    let (mut head, mut safeguards) = read_file(&policies, &run_options)?;
     if goes_by_state && needs_file {
         head.iter().try_for_each(|head| head.check_stack(&run_options))?;
     }
-    let read_safeguards = || Safeguards::read(&options.file, &policies, &run_options);
-    let safeguards = (goal.destroys() && has_file).then(read_safeguards).transpose()?;
 
     let own_files = [location.local_files(), default_location.local_files()].concat();
     let audit = options.policy_args.audit.clone().or_else(|| paths::from_variable("WASMCMD_AUDIT"));
@@ -101,6 +104,12 @@ async fn deploy(options: &DeployArgs, goal: Goal<'_>, report: &Report) -> Result
             None => state = locking::of_named_stack(&options.state, state)?,
         }
         let stack = state.owner().stack().to_string();
+        if goes_by_state && !state.variables().is_empty() {
+            run_options.applied_variables = state.variables().clone();
+            (head, safeguards) = read_file(&policies, &run_options)?;
+        } else if matches!(goal, Goal::Apply(_) | Goal::Import(_)) {
+            state.set_variables(&run_options.variables);
+        }
         state.lock_file()?.into_iter().for_each(|file| services.share_lock(file));
         // Lets a signal that came meanwhile be seen before any step starts.
         tokio::task::yield_now().await;

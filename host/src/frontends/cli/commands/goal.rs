@@ -18,7 +18,7 @@ use crate::engine::withheld::STATE_KEY;
 use crate::engine::{Engine, import, recovery, refresh};
 use crate::frontends::cli::arguments::{ApplyFlags, ImportArgs, PlanFlags};
 use crate::frontends::cli::console;
-use crate::frontends::cli::render::{self, markdown};
+use crate::frontends::cli::render::{self, markdown, values};
 use crate::frontends::cli::report::Report;
 use crate::model::Result;
 use crate::output::inert_name;
@@ -148,6 +148,8 @@ impl Run<'_> {
         unaccounted.iter().for_each(|name| self.report.notify(Event::NeedsManualCleanup { name }));
         let unset = self.unset_secrets();
         let mut notes = self.notes(steps, unset.as_deref().unwrap_or_default());
+        let reconfigured = &self.engine.types.config_changes;
+        notes.splice(0..0, reconfigured.iter().map(|change| values::change(change, true).trim_start().to_string()));
         if !unread.is_empty() {
             notes.push(format!("Not read, so their drift isn't known: {}.", render::names(unread.names())));
         }
@@ -157,6 +159,7 @@ impl Run<'_> {
             print::print_own(Outlet::Stdout, &markdown::plan(steps, unaccounted.len(), &notes));
         }
         self.report.edit(|json| {
+            json["configuration"] = reconfigured.iter().map(values::change_json).collect();
             json["stack"] = self.engine.stack.into();
             json["variables"] = print::data(json!(self.engine.options.variables));
             json["changes"] = has_changes.into();

@@ -16,10 +16,10 @@ use crate::frontends::cli::learn;
 use crate::inputs::{Attempts, Binding, CommandLimits, Running, Sandbox, Shell};
 use crate::kinds;
 use crate::model::{
-    Completeness, Error, Field, Input, Object, Path, Result, Role, Type, Value, conform, error, list_mistakes,
+    Completeness, Error, Field, Input, Object, Path, Result, Role, Type, Value, bail, conform, error, list_mistakes,
 };
 use crate::output::print::{self, Outlet};
-use crate::output::{Level, Log};
+use crate::output::{Level, Log, learned_grants};
 use crate::provider::script::unconfined::fallback_warning;
 use crate::provider::script::{Finished, describe_denial, suggested_grant};
 use crate::provider::{CheckRequest, Config, Provider, Resource, RunRequest, Services};
@@ -39,7 +39,9 @@ impl Sink for Passthrough {
 /// Runs the command, says what it was refused, and exits as it did.
 pub async fn run(args: RunArgs) -> Result<ExitCode> {
     let mut inputs = inputs_from_flags(&args);
-    if let Some(file) = args.grants.as_deref().filter(|_| !args.learn) {
+    if let Some(file) = args.grants.as_deref().filter(|_| args.learn) {
+        refuse_overwriting(file)?;
+    } else if let Some(file) = &args.grants {
         let mut sandbox = read_grants(file)?;
         Sandbox::merge(&mut sandbox, &inputs[Running::SANDBOX]);
         inputs.set(Running::SANDBOX, sandbox);
@@ -67,7 +69,7 @@ pub async fn run(args: RunArgs) -> Result<ExitCode> {
     if outcome.findings.may_lack_grant && outcome.status != Status::Exited(0) && !has_policy {
         console::warn("to see every grant that it needs, run it with `wasmcmd run --learn`");
     }
-    learn::show_command(provider.services(), args.grants.as_deref())?;
+    learn::show_command(provider.services(), args.grants.as_deref().filter(|_| outcome.status == Status::Exited(0)))?;
     if has_timed_out {
         console::warn("the command was ended by --timeout");
         return Ok(ExitCode::from(TIMED_OUT));
@@ -89,6 +91,15 @@ fn read_grants(file: &std::path::Path) -> Result<Value> {
     }
     document.report(&Path::default(), &conform(&object, &mut given, Completeness::Partial))?;
     Ok(given.take(Running::SANDBOX))
+}
+
+/// Fails unless `file` is missing or empty, or holds only what learning would write again.
+fn refuse_overwriting(file: &std::path::Path) -> Result<()> {
+    let is_learnt = |sandbox: Value| sandbox.entries().all(|(key, _)| learned_grants::KEYS.contains(&key.as_str()));
+    if file.metadata().is_ok_and(|found| found.len() > 0) && !read_grants(file).is_ok_and(is_learnt) {
+        bail!("--grants: {} holds more than learnt grants, which would be lost. Name another file", file.display());
+    }
+    Ok(())
 }
 
 /// The inputs that a resource would write for these flags.

@@ -138,7 +138,7 @@ fn spell_from(project: &Path, plugin: &Path) -> Result<String> {
 /// A scratch project with the `files` of a case, and the folders that it may read.
 fn folder_with(files: &BTreeMap<String, String>, case: &Case) -> Result<tempfile::TempDir> {
     let folder = tempfile::tempdir()?;
-    for name in case.allow[PluginGrants::READ].texts().filter(|name| stays_inside(name)) {
+    for name in case.allow[PluginGrants::READ].texts().filter(|name| stays_inside(name) && !files.contains_key(*name)) {
         std::fs::create_dir_all(folder.path().join(name).components().collect::<PathBuf>())?;
     }
     for (name, text) in files {
