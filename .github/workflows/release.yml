@@ -60,7 +60,8 @@ jobs:
         with:
           persist-credentials: false
       - run: cargo install --locked cargo-audit
-      - run: git ls-files '*Cargo.lock' | xargs -n 1 cargo audit --file
+      # No version of `rsa` is free of this timing channel. docs/threat-model.md says whom it affects.
+      - run: git ls-files '*Cargo.lock' | xargs -n 1 cargo audit --ignore RUSTSEC-2023-0071 --file
   publish:
     if: github.ref_type == 'tag'
     needs: [tarball, install-from-source, advisories]

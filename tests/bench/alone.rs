@@ -25,6 +25,21 @@ impl Bench {
         self.compare("A first plan with a Python plugin", 0.3, 3, run).await;
     }
 
+    /// What it costs to look for secrets, in each spelling, in a log that has none.
+    pub async fn masking(&self) {
+        start_table("1,000 secrets", "One");
+        let run = async |side: usize, _| {
+            let project = Project::default();
+            let secret = |number| (format!("S{number}"), json!(wasmcmd::model::digest::sha256(format!("{number}"))));
+            let credentials: serde_json::Value = (0..[1000, 1][side]).map(secret).collect();
+            project
+                .declare(&json!({"it": {"create": "seq -f 'line %.0f of a log' 500000", "credentials": credentials}}));
+            timed(async { project.sh("wasmcmd apply > /dev/null").ok() }).await
+        };
+        // A secret is sought as it is, and in three alignments of base64.
+        self.compare("A log of 500,000 lines", 4.0, 3, run).await;
+    }
+
     pub async fn python(&self) {
         self.project.wasmcmd(&format!("plugin precompile {}", guest("python-semver"))).ok();
         let inputs =

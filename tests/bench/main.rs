@@ -111,6 +111,7 @@ async fn main() {
     bench.sandbox().await;
     bench.ci_steps().await;
     bench.inject().await;
+    bench.masking().await;
     bench.first_plan().await;
     if bench.wants("Package: create, update and delete") {
         bench.packages().await;

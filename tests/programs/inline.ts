@@ -20,7 +20,8 @@ export function quantities(): pulumi.Output<[number | undefined, number | undefi
 async function main() {
   const stack = await LocalWorkspace.createStack({ stackName: "dev", projectName: "inline", program });
   await stack.setConfig("wasmcmd:environment", { value: '{"REGION": "stack"}' });
-  const { outputs } = await stack.up();
+  const { outputs, stdout } = await stack.up();
+  console.log(stdout);
   await stack.preview({ expectNoChanges: true });
   console.log(outputs.all.value.join(", "));
 }

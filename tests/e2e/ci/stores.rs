@@ -131,3 +131,15 @@ fn an_empty_variable_is_unset_and_a_profile_is_refused_at_once() {
     project.set("AWS_METADATA_ENDPOINT", format!("http://127.0.0.1:{}", s3.port));
     project.wasmcmd("plan --state s3://states/state.json").fails("aws configure export-credentials");
 }
+
+#[test]
+fn a_file_of_the_stores_credentials_in_the_checkout_is_closed_to_commands() {
+    let server = Emulator::google();
+    let mut project = with_variables(&server);
+    let account = project.env.remove("GOOGLE_SERVICE_ACCOUNT_KEY").unwrap();
+    project.write("gha-creds.json", account);
+    project.set("GOOGLE_SERVICE_ACCOUNT", project.dir.join("gha-creds.json"));
+    project.declare(&json!({"it": {"create": "cat gha-creds.json"}}));
+    project.wasmcmd("apply --state gs://states/state.json").fails("Permission denied").never_says("gcs_base_url");
+    project.wasmcmd("apply").ok().says("gcs_base_url");
+}

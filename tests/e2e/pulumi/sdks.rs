@@ -23,6 +23,7 @@ fn typescript_programs_type_check_run_and_can_be_mocked() {
     ))
     .ok()
     .says("pass 1")
+    .never_says("is expected to have version")
     .says(EXPECTED);
 }
 

@@ -155,3 +155,17 @@ fn a_commands_descriptors_by_name_are_its_own() {
         "cat <(echo one); echo two > file; cat /dev/stdin < file; chmod 600 /dev/fd/7 7< file; stat -c %a file";
     assert_eq!(with_secrets().confined("--deny .env", script).ok().stdout, "one\ntwo\n600\n");
 }
+
+#[test]
+fn an_old_delete_gets_the_new_resources_denials_with_its_grants() {
+    for (deny, expected) in [(json!(["../outside/key"]), ""), (json!([]), "kept")] {
+        let project = Project::default();
+        project.write("../outside/key", "kept");
+        let delete = ": $V; cat ../outside/key > seen || :";
+        let old = json!({"create": "true", "delete": delete, "environment": {"V": 1}, "triggers": [1]});
+        project.apply(&old).ok();
+        let edit = json!({"environment": {"V": 2}, "triggers": [2], "sandbox": {"read": ["../outside"], "deny": deny}});
+        project.apply(&crate::with(&old, edit)).ok();
+        assert_eq!((project.has("seen"), project.read("seen").as_str()), (true, expected));
+    }
+}

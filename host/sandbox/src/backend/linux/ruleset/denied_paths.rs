@@ -21,6 +21,9 @@ impl DeniedPaths {
     ///
     /// Files are compared as well as names, since a mount or a file system that folds case gives one file two names.
     pub fn holding(&self, location: &Path) -> Option<&PathBuf> {
+        if self.is_empty() {
+            return None;
+        }
         self.0.iter().find(|hole| begins_with(location, hole)).or_else(|| {
             let above: Vec<_> = location.ancestors().filter_map(identity).collect();
             self.0.iter().find(|hole| identity(hole).is_some_and(|hole| above.contains(&hole)))
@@ -29,6 +32,9 @@ impl DeniedPaths {
 
     /// The denied path to which the real path `location` is on the way.
     pub fn behind(&self, location: &Path) -> Option<&PathBuf> {
+        if self.is_empty() {
+            return None;
+        }
         let own = identity(location);
         let is_passed = |hole: &Path| own.is_some() && hole.ancestors().any(|above| identity(above) == own);
         self.0.iter().find(|hole| begins_with(hole, location) || is_passed(hole))

@@ -1,5 +1,7 @@
 //! The files under `/proc` that hold lines of `key: value`, such as `status` and `fdinfo/N`.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 /// One such file. It is empty if it couldn't be read.
@@ -7,8 +9,11 @@ pub struct ProcFields(String);
 
 impl ProcFields {
     pub fn read(path: &Path) -> ProcFields {
+        // Such a file claims to be empty, so without room it would be read a few bytes at a time.
+        let mut bytes = Vec::with_capacity(4096);
+        _ = File::open(path).and_then(|mut file| file.read_to_end(&mut bytes));
         // A process chooses its own name, which need not be UTF-8.
-        ProcFields(String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned())
+        ProcFields(String::from_utf8_lossy(&bytes).into_owned())
     }
 
     /// The number under `key`, which is written in base `radix`.
