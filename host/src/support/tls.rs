@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use wasmcmd_sandbox::net::certificates;
+use wasmcmd_sandbox::grants::certificates;
 
 /// The system's certificates, or those of `SSL_CERT_FILE`, and any that the caller has named for another tool.
 pub static ROOTS: LazyLock<Vec<CertificateDer<'static>>> = LazyLock::new(|| {

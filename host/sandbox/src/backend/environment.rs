@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use crate::grants::access::Access;
+use crate::grants::certificates;
 use crate::grants::git;
-use crate::net::{certificates, proxy};
+use crate::net::proxy;
 use crate::paths;
 
 pub type Environment = BTreeMap<OsString, OsString>;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use crate::net::certificates;
+use super::certificates;
 use crate::paths::{self, LinkCache, Resolved};
 
 /// Programs, libraries, and what the kernel tells of processes, processors and memory.

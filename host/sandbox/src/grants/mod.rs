@@ -1,6 +1,7 @@
 //! What a command may touch.
 
 pub mod access;
+pub mod certificates;
 pub mod defaults;
 pub mod denials;
 pub(crate) mod git;

@@ -11,9 +11,9 @@ use std::path::Path;
 use base64::Engine;
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
-use super::certificates::CERTIFICATE_VARIABLES;
 use crate::backend::environment::Environment;
 use crate::grants::Broker;
+use crate::grants::certificates::CERTIFICATE_VARIABLES;
 use crate::grants::network::Destination;
 
 const JAVA_OPTIONS: &str = "JAVA_TOOL_OPTIONS";

@@ -4,8 +4,9 @@
 
 use std::io::{self, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, SocketAddrV4, TcpStream};
-use std::time::Duration;
 
+pub use super::head::{CONNECT_TIMEOUT, MAX_HEAD_LEN};
+use super::head::{read_head, with_port};
 use super::rules::NetworkRules;
 use super::{broker, upstream};
 use crate::grants::denials::Denials;
@@ -13,10 +14,6 @@ use crate::grants::network::{Destination, Host};
 
 /// The proxy's address, as a confined command finds it in `HTTPS_PROXY` and the like.
 pub const ADDRESS: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::new(127, 77, 77, 77), 3128));
-/// How long the supervisor waits for a connection that it makes for a command.
-pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-/// The most that is read of a request's line and headers, which bounds the supervisor's memory.
-pub const MAX_HEAD_LEN: usize = 64 << 10;
 const ESTABLISHED: &[u8] = b"HTTP/1.1 200 Connection established\r\n\r\n";
 
 #[derive(Debug, PartialEq)]
@@ -60,10 +57,6 @@ pub fn parse_request(head: &[u8]) -> Result<ProxyRequest, String> {
         }
         _ => Err(format!("`{authority}` is not one host and port")),
     }
-}
-
-pub(super) fn with_port(authority: &str) -> String {
-    if authority.ends_with(']') || !authority.contains(':') { format!("{authority}:80") } else { authority.into() }
 }
 
 /// Serves one connection from a command. `dial_own` connects to an address if the command itself listens there.
@@ -197,17 +190,6 @@ fn pass_on(from: &TcpStream, to: &TcpStream) -> io::Result<()> {
 #[cfg(not(target_os = "linux"))]
 fn pass_on(mut from: &TcpStream, mut to: &TcpStream) -> io::Result<()> {
     io::copy(&mut from, &mut to).map(drop)
-}
-
-/// Reads an HTTP message's first line and headers. It goes byte by byte, so that what follows stays in the socket.
-pub(super) fn read_head(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
-    let mut head = Vec::new();
-    while !head.ends_with(b"\r\n\r\n") && !head.ends_with(b"\n\n") && head.len() < MAX_HEAD_LEN {
-        let mut byte = [0];
-        stream.read_exact(&mut byte)?;
-        head.push(byte[0]);
-    }
-    Ok(head)
 }
 
 /// The unspecified address leads to this machine, and its grant is only for listening.

@@ -5,7 +5,7 @@ use std::net::{IpAddr, TcpStream};
 
 use base64::Engine;
 
-use super::proxy::{CONNECT_TIMEOUT, read_head, with_port};
+use super::head::{CONNECT_TIMEOUT, read_head, with_port};
 use crate::grants::network::{Destination, Host};
 
 /// The URL of the proxy for a request to `host`, if there is one. `is_plain` is for `http://`.

@@ -153,7 +153,7 @@ impl Run<'_> {
         if !unread.is_empty() {
             notes.push(format!("Not read, so their drift isn't known: {}.", render::names(unread.names())));
         }
-        self.report.console.line(render::plan(steps, unaccounted.len(), &notes));
+        render::plan(steps, unaccounted.len(), &notes).for_each(|part| self.report.console.line(part));
         if self.goal.prints_markdown() {
             notes.extend(self.engine.types.news.iter().map(|(text, _)| text.clone()));
             print::print_own(Outlet::Stdout, &markdown::plan(steps, unaccounted.len(), &notes));

@@ -17,11 +17,11 @@ use crate::provider::{Outline, Record, ResourceType};
 
 const ACTIONS: [&str; 7] = ["create", "save", "update", "replace", "delete-then-create", "delete", "refuse"];
 
-/// The text of a plan: each step that does something or has something to say, the `notes`, and a summary.
-pub fn plan(steps: &[Step], unaccounted: usize, notes: &[String]) -> String {
+/// The text of a plan, in parts: each step that does something or has something to say, the `notes`, and a summary.
+pub fn plan(steps: &[Step], unaccounted: usize, notes: &[String]) -> impl Iterator<Item = String> {
     let notes = notes.iter().map(|note| format!("{DIM}{note}{DIM:#}"));
     let summary = format!("{BOLD}{}{BOLD:#}", summary(steps, unaccounted));
-    steps.iter().filter_map(step).chain(notes).chain([summary]).collect::<Vec<_>>().join("\n")
+    steps.iter().filter_map(step).chain(notes).chain([summary])
 }
 
 /// How many steps there are of each sort. `unaccounted` is how many things may exist that they do nothing about.
