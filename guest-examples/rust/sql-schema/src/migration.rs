@@ -89,7 +89,9 @@ fn alter(old: &CreateTable, new: &CreateTable) -> Result<Vec<String>, String> {
         match old.columns.get(position) {
             Some(old) if old.name == column.name => clauses.extend(widen(old, column).map_err(described)?),
             Some(_) => return Err(described("columns can't move, and a new one goes at the end".into())),
-            None if needs_a_value(column) => return Err(described("the rows have no value for it. Give it a DEFAULT".into())),
+            None if needs_a_value(column) => {
+                return Err(described("the rows have no value for it. Give it a DEFAULT".into()));
+            }
             None => clauses.push(format!("ADD COLUMN {column}")),
         }
     }

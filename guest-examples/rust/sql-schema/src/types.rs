@@ -22,7 +22,9 @@ impl Capacity {
             Numeric(digits) | Decimal(digits) => match *digits {
                 ExactNumberInfo::None => Capacity::Numeric { whole_digits: i64::MAX, scale: i64::MAX },
                 ExactNumberInfo::Precision(all) => Capacity::Numeric { whole_digits: all as i64, scale: 0 },
-                ExactNumberInfo::PrecisionAndScale(all, scale) => Capacity::Numeric { whole_digits: all as i64 - scale, scale },
+                ExactNumberInfo::PrecisionAndScale(all, scale) => {
+                    Capacity::Numeric { whole_digits: all as i64 - scale, scale }
+                }
             },
             Varchar(length) | CharacterVarying(length) => match length {
                 Some(CharacterLength::IntegerLength { length, .. }) => Capacity::Varchar { length: *length },
