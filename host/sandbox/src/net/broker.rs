@@ -1,5 +1,6 @@
 //! Hands a command's connection to the host's [`Broker`], and has the command trust that.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, IoSlice, Write};
 use std::mem::MaybeUninit;
@@ -11,7 +12,6 @@ use std::path::Path;
 use base64::Engine;
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
-use crate::backend::environment::Environment;
 use crate::grants::Broker;
 use crate::grants::certificates::CERTIFICATE_VARIABLES;
 use crate::grants::network::Destination;
@@ -43,7 +43,7 @@ fn connect(_: &str) -> io::Result<UnixStream> {
 }
 
 /// Writes the broker's certificates into the private folder `scratch`, and names them in `environment`.
-pub fn trust(broker: &Broker, scratch: &Path, environment: &mut Environment) -> io::Result<()> {
+pub fn trust(broker: &Broker, scratch: &Path, environment: &mut BTreeMap<OsString, OsString>) -> io::Result<()> {
     let write = |name: &str, bytes: &[u8]| std::fs::write(scratch.join(name), bytes).map(|()| scratch.join(name));
     let pem = write(".wasmcmd-ca.pem", broker.pem.as_bytes())?;
     let store = base64::prelude::BASE64_STANDARD.decode(&broker.java_store).map_err(io::Error::other)?;
