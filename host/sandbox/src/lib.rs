@@ -9,7 +9,7 @@
 
 pub mod backend;
 pub mod grants;
-mod learn;
+pub mod learn;
 pub mod net;
 pub mod paths;
 pub mod protocol;
