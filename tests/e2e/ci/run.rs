@@ -107,8 +107,9 @@ fn a_plain_request_goes_to_the_callers_proxy_by_its_url_and_alone() {
     let grant = "--network a.test:80";
     project.confined(grant, "curl -fsS http://a.test/x").ok().says("proxied");
     project.confined(grant, "curl -fsS http://b.test/x").fails("b.test:80");
+    // The shell's own printf writes line by line, and could be cut off by the answer to the first request.
     let two = r"exec 3<>/dev/tcp/127.77.77.77/3128
-        printf 'GET http://a.test/y HTTP/1.1\r\n\r\nGET http://b.test/ HTTP/1.1\r\n\r\n' >&3; cat <&3 || :";
+        env printf 'GET http://a.test/y HTTP/1.1\r\n\r\nGET http://b.test/ HTTP/1.1\r\n\r\n' >&3; cat <&3 || :";
     project.confined(grant, two).ok();
     let [first, second] = [(); 2].map(|()| got.recv_timeout(Duration::from_secs(60)).unwrap());
     assert!(first.starts_with("GET http://a.test:80/x HTTP/1.1") && first.contains("Basic bWU6cHc="), "{first}");

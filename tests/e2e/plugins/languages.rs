@@ -102,6 +102,21 @@ fn one_source_builds_to_one_digest_wherever_it_lies() {
 }
 
 #[test]
+fn two_rust_plugins_of_one_name_stay_apart_in_a_shared_target_folder() {
+    let project = Project::default();
+    for folder in ["edited", "new", "same"] {
+        project.wasmcmd(&format!("plugin new --lang rust {folder}")).ok();
+    }
+    project.sh("sed -i 's/be renamed/be called that/' edited/src/lib.rs").ok();
+    let [edited, new, same] = ["edited", "new", "same"].map(|folder| {
+        build(&project, folder).ok();
+        project.sh(&format!("sha256sum < {folder}/plugin.wasm")).stdout
+    });
+    assert_ne!(edited, new);
+    assert_eq!(new, same);
+}
+
+#[test]
 fn a_typescript_error_names_its_source_line_and_console_is_the_log() {
     let project = with_node_modules();
     project.wasmcmd("plugin new --lang typescript plugin").ok();

@@ -39,9 +39,9 @@ impl Dialect {
         if program.ends_with("pulumi-resource-command") { Dialect::Upstream } else { Dialect::Native }
     }
 
-    /// The version to report. The engine warns about one below what the official SDK asks for, and not about none.
+    /// The version to report. The engine warns unless it is at least the SDK's, and we serve each official SDK of 1.x.
     pub fn version(self) -> &'static str {
-        if self == Dialect::Native { crate::VERSION } else { "" }
+        if self == Dialect::Native { crate::VERSION } else { "1.999.0" }
     }
 
     pub fn package_schema(self) -> serde_json::Value {

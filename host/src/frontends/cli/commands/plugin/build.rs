@@ -62,7 +62,10 @@ fn rust(dir: &Path) -> Result<PathBuf> {
     let home = paths::from_variable("CARGO_HOME").or_else(|| Some(paths::home()?.join(".cargo"))).unwrap_or_default();
     let flags = serde_json::json!([format!("--remap-path-prefix={}=/cargo", home.display())]);
     cargo.arg("--config").arg(format!("target.{TARGET}.rustflags={flags}"));
-    cargo.args(["build", "--release", "--target", TARGET, "--message-format=json-render-diagnostics"]);
+    cargo.args(["rustc", "--lib", "--release", "--target", TARGET, "--message-format=json-render-diagnostics"]);
+    // In a shared target folder, cargo takes two crates of one name for the same, and would give us the other's
+    // component. A flag that names this folder tells them apart.
+    cargo.arg("--").arg(format!("--remap-path-prefix={}=.", dir.display()));
     let done = cargo.current_dir(dir).stderr(Stdio::inherit()).output().context(|| "can't run cargo")?;
     let messages =
         serde_json::Deserializer::from_slice(&done.stdout).into_iter::<serde_json::Value>().map_while(Result::ok);
