@@ -250,7 +250,7 @@ fn beside_them_every_call_does_what_it_does_with_no_sandbox() {
         import fcntl, mmap, os, socket, stat, subprocess, tempfile
         os.umask(0o027)
         os.makedirs("d/e"); os.symlink("e/target", "d/dangling"); open("d/dangling", "w").write("through")
-        open("f", "x").write("abc"); os.truncate("f", 9); os.link("f", "d/hard"); os.rename("d/e", "e")
+        open("f", "x").write("abc"); os.truncate(TRUNCATED, 9); os.link("f", "d/hard"); os.rename("d/e", "e")
         os.mknod("node"); os.mkfifo("fifo"); os.chmod("f", 0o604)
         reader = subprocess.Popen(["cat", "fifo"]); open("fifo", "w").write("piped"); reader.wait()
         nameless = os.open(".", os.O_TMPFILE | os.O_RDWR, 0o600); os.write(nameless, b"late")
@@ -270,6 +270,9 @@ fn beside_them_every_call_does_what_it_does_with_no_sandbox() {
     "#;
     let [free, confined] = ["", "wasmcmd run --"].map(|runner| {
         let project = Project::default();
+        // Before ABI 3 a file is truncated only through a descriptor.
+        let is_old = project.env.get("WASMCMD_MAX_LANDLOCK_ABI").is_some_and(|abi| abi.parse::<u32>().unwrap() < 3);
+        let script = script.replace("TRUNCATED", if is_old { r#"os.open("f", os.O_WRONLY)"# } else { r#""f""# });
         project.write("calls.py", script.replace("\n        ", "\n"));
         project.sh(&format!("{runner} python3 -u calls.py")).ok().stdout
     });
