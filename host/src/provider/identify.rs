@@ -107,7 +107,7 @@ pub(super) fn note_live(scope: &Scope<'_>, record: &Record, tense: Tense, arriva
         identity: identity_of_target(scope, record, &target),
         is_new: matches!(arrival, Arrival::Created(_)),
         existed: if let Arrival::Created(existed) = arrival { existed } else { record.private.existed.then_some(true) },
-        record: (may_be_read || target.paths.is_some()).then(|| (scope.ty.clone(), record.clone())),
+        record: (may_be_read || target.paths.is_some()).then(|| (scope.ty.clone(), Box::new(record.clone()))),
         paths: target.paths.unwrap_or_default(),
     };
     scope.services.live.set(scope.address, tense, Some(resource))
@@ -120,7 +120,7 @@ pub fn note_writing(scope: &Scope<'_>, record: &Record, machine: Machine, paths:
     }
     let of_copy = DeleteTarget { paths: Some(Vec::new()), ..DeleteTarget::default() };
     let identity = Identity::new(&scope.resource.key, scope.schema.token(), machine, &of_copy);
-    let record = Some((scope.ty.clone(), Record::new(record.inputs.clone())));
+    let record = Some((scope.ty.clone(), Box::new(Record::new(record.inputs.clone()))));
     let resource = LiveResource { record, paths, ..LiveResource::new(&scope.subject.name, identity) };
     scope.services.live.set(scope.address, Tense::Planned, Some(resource))
 }

@@ -37,7 +37,7 @@ impl Planner<'_> {
         let references = file.resources.iter().flat_map(|each| &each.references);
         let producers: HashSet<String> = references.map(|each| each.output.resource.clone()).collect();
         let leftovers = self.leftovers();
-        let mut steps = Vec::new();
+        let mut steps = Vec::with_capacity(file.resources.len());
         let mut handed = Handovers::new();
         let mut files_may_come = !leftovers.is_empty();
         for wanted in std::mem::take(&mut file.resources) {

@@ -112,7 +112,7 @@ impl Process {
                 _ => self.say_later(&urn, resource.log.mask(&decision.verdict.explain())),
             }
             let mut memory = lock(&self.memory);
-            memory.predecessors.extend(predecessor.map(|old| (urn.clone(), Arc::new(old))));
+            memory.predecessors.extend(predecessor.map(|old| (urn.clone(), Arc::from(old))));
             if matches!(decision.verdict.action, Action::Save | Action::Update) {
                 let sides = fingerprint(&old, &std::mem::take(&mut plan.inputs));
                 memory.last_calls.insert(urn.clone(), LastCall::Diff(sides, plan.into()));

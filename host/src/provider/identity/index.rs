@@ -8,15 +8,16 @@ use super::{Identity, Sameness};
 /// Identities, each with an item. Two that aren't different share a bucket.
 pub struct IdentityIndex<Item> {
     /// By the number that [`IdentityIndex::insert`] gave.
-    entries: HashMap<usize, (Identity, Item)>,
-    buckets: HashMap<u64, BTreeSet<usize>>,
+    entries: HashMap<usize, Box<(Identity, Item)>>,
+    /// Each bucket, with each number in it. Most buckets have one, and a set for each would take far more memory.
+    buckets: BTreeSet<(u64, usize)>,
     hasher: RandomState,
     next: usize,
 }
 
 impl<Item> Default for IdentityIndex<Item> {
     fn default() -> Self {
-        IdentityIndex { entries: HashMap::new(), buckets: HashMap::new(), hasher: RandomState::new(), next: 0 }
+        IdentityIndex { entries: HashMap::new(), buckets: BTreeSet::new(), hasher: RandomState::new(), next: 0 }
     }
 }
 
@@ -25,24 +26,24 @@ impl<Item> IdentityIndex<Item> {
     pub fn insert(&mut self, identity: Identity, item: Item) -> usize {
         self.next += 1;
         for bucket in self.buckets_of(&identity) {
-            self.buckets.entry(bucket).or_default().insert(self.next);
+            self.buckets.insert((bucket, self.next));
         }
-        self.entries.insert(self.next, (identity, item));
+        self.entries.insert(self.next, Box::new((identity, item)));
         self.next
     }
 
     pub fn remove(&mut self, number: usize) -> Option<Item> {
-        let (identity, item) = self.entries.remove(&number)?;
+        let (identity, item) = *self.entries.remove(&number)?;
         for bucket in self.buckets_of(&identity) {
-            self.buckets.entry(bucket).or_default().remove(&number);
+            self.buckets.remove(&(bucket, number));
         }
         Some(item)
     }
 
     /// Takes out those that are the same as `identity`. This looks at none that only may be.
     pub fn take_same(&mut self, identity: &Identity) -> Vec<Item> {
-        let candidates = self.buckets.get(&self.exact_bucket(identity)).cloned().unwrap_or_default();
-        let same = candidates.into_iter().filter(|number| identity.compare(&self.entries[number].0) == Sameness::Same);
+        let candidates = self.numbers_in(self.exact_bucket(identity));
+        let same = candidates.filter(|number| identity.compare(&self.entries[number].0) == Sameness::Same);
         same.collect::<Vec<_>>().into_iter().filter_map(|number| self.remove(number)).collect()
     }
 
@@ -53,13 +54,17 @@ impl<Item> IdentityIndex<Item> {
     /// Those that are, or may be, the same as `identity`, oldest first, each with its number. Under another key, one
     /// whose inputs or outputs are yet to come is found only once they have.
     pub fn matches(&self, identity: &Identity) -> Vec<(Sameness, usize, &Item)> {
-        let buckets = self.buckets_of(identity).into_iter().filter_map(|bucket| self.buckets.get(&bucket));
-        let candidates: BTreeSet<usize> = buckets.flatten().copied().collect();
+        let buckets = self.buckets_of(identity).into_iter();
+        let candidates: BTreeSet<usize> = buckets.flat_map(|bucket| self.numbers_in(bucket)).collect();
         let compared = candidates.into_iter().map(|number| {
-            let (other, item) = &self.entries[&number];
+            let (other, item) = &*self.entries[&number];
             (identity.compare(other), number, item)
         });
         compared.filter(|(sameness, ..)| *sameness != Sameness::Different).collect()
+    }
+
+    fn numbers_in(&self, bucket: u64) -> impl Iterator<Item = usize> {
+        self.buckets.range((bucket, 0)..=(bucket, usize::MAX)).map(|(_, number)| *number)
     }
 
     fn exact_bucket(&self, Identity { machine, sort, place, names, outputs, printed, details, .. }: &Identity) -> u64 {

@@ -27,7 +27,7 @@ pub struct LiveResource {
     pub existed: Option<bool>,
     /// Its type and its record, if it may have to be read after a delete, or is a copy.
     #[serde(skip)]
-    pub record: Option<(Arc<ResourceType>, Record)>,
+    pub record: Option<(Arc<ResourceType>, Box<Record>)>,
     #[serde(skip)]
     pub paths: Vec<String>,
 }

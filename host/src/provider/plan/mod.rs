@@ -88,7 +88,7 @@ pub struct Plan {
     /// The mark for the record, should the step's end never be seen. `None` if it runs nothing.
     pub if_interrupted: Option<Interrupted>,
     /// For an engine that hides a replaced record: what it must hand back as [`Replaces::Hidden`].
-    pub predecessor: Option<Predecessor>,
+    pub predecessor: Option<Box<Predecessor>>,
 }
 
 #[derive(Clone)]
@@ -164,7 +164,7 @@ async fn create(scope: &Scope<'_>, inputs: Value, replaces: Replaces<'_>) -> Res
             plan.order = order::of_replace(old, Thing { scope, record: &new }).await;
         }
         Replaces::Hidden { predecessor, .. } => {
-            plan.predecessor = predecessor.cloned();
+            plan.predecessor = predecessor.cloned().map(Box::new);
             if is_standing {
                 scope.services.live.forget(scope.address)?;
                 match predecessor.and_then(|old| old.reverted_by(scope, &plan.inputs)) {
@@ -209,7 +209,7 @@ async fn update(scope: &Scope<'_>, request: UpdateRequest<'_>) -> Result<Plan> {
         order,
         outline: outline::of_update(scope, prior, &inputs, &decision),
         if_interrupted: decision.if_interrupted(prior, &scope.ty.recorded_inputs(&inputs)),
-        predecessor: scope.options.sees_part_of_deployment.then(|| Predecessor::of(scope, prior, &inputs)),
+        predecessor: scope.options.sees_part_of_deployment.then(|| Box::new(Predecessor::of(scope, prior, &inputs))),
         ..Plan::new(Work::Update(decision.into()), inputs)
     })
 }
