@@ -24,11 +24,18 @@ async fn live(mut resource: Handle, inputs: Value) {
     resource.delete(&updated).await.unwrap();
 }
 
+/// The number of descriptors of a process. A supervisor keeps its private folder open or not, depending on its last
+/// command, so one open folder isn't counted.
+fn count_descriptors(id: &str) -> usize {
+    let Ok(listing) = std::fs::read_dir(format!("/proc/{id}/fd")) else { return usize::MAX };
+    let open: Vec<_> = listing.flatten().map(|entry| entry.path()).collect();
+    open.len() - usize::from(open.iter().any(|descriptor| descriptor.is_dir()))
+}
+
 /// The number of descriptors of the provider and of each supervisor, less the provider's socket
 /// and handle for each supervisor.
 fn descriptors(provider: &Provider) -> Vec<usize> {
-    let count = |id: &String| std::fs::read_dir(format!("/proc/{id}/fd")).map_or(usize::MAX, Iterator::count);
-    let mut counts: Vec<usize> = provider.family().iter().map(count).collect();
+    let mut counts: Vec<usize> = provider.family().iter().map(|id| count_descriptors(id)).collect();
     counts[0] = counts[0].saturating_sub(2 * (counts.len() - 1));
     counts
 }
