@@ -1,7 +1,5 @@
 //! The engine's calls about a resource or a function, each turned into calls on the provider.
 
-use std::sync::Arc;
-
 use tonic::Status;
 
 use super::dialect::Dialect;
@@ -76,7 +74,7 @@ impl Process {
     async fn plan_create(&self, provider: &Provider, resource: &Resource, inputs: Value) -> Result<Plan> {
         let (old, is_standing) = lock(&self.memory).replaced_by(&resource.address);
         let replaces = match self.dialect {
-            Dialect::Native => Replaces::Hidden { predecessor: old.as_deref(), is_standing },
+            Dialect::Native => Replaces::Hidden { predecessor: old.as_ref(), is_standing },
             Dialect::Upstream => Replaces::Nothing,
         };
         provider.plan(resource, PlanRequest::Create(inputs, replaces)).await
@@ -112,7 +110,7 @@ impl Process {
                 _ => self.say_later(&urn, resource.log.mask(&decision.verdict.explain())),
             }
             let mut memory = lock(&self.memory);
-            memory.predecessors.extend(predecessor.map(|old| (urn.clone(), Arc::from(old))));
+            memory.predecessors.extend(predecessor.map(|old| (urn.clone(), old)));
             if matches!(decision.verdict.action, Action::Save | Action::Update) {
                 let sides = fingerprint(&old, &std::mem::take(&mut plan.inputs));
                 memory.last_calls.insert(urn.clone(), LastCall::Diff(sides, plan.into()));

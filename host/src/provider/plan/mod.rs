@@ -10,6 +10,8 @@ pub mod outline;
 pub mod predecessor;
 mod saved_case;
 
+use std::sync::Arc;
+
 use self::decision::Decision;
 use self::order::{Order, Thing};
 use self::outline::Outline;
@@ -43,7 +45,7 @@ pub enum Replaces<'a> {
     Other(&'a Resource, &'a Record),
     /// A thing whose record an outside engine no longer shows. `predecessor` is from its update's plan, if it had one.
     Hidden {
-        predecessor: Option<&'a Predecessor>,
+        predecessor: Option<&'a Arc<Predecessor>>,
         is_standing: bool,
     },
 }
@@ -88,7 +90,7 @@ pub struct Plan {
     /// The mark for the record, should the step's end never be seen. `None` if it runs nothing.
     pub if_interrupted: Option<Interrupted>,
     /// For an engine that hides a replaced record: what it must hand back as [`Replaces::Hidden`].
-    pub predecessor: Option<Box<Predecessor>>,
+    pub predecessor: Option<Arc<Predecessor>>,
 }
 
 #[derive(Clone)]
@@ -164,12 +166,14 @@ async fn create(scope: &Scope<'_>, inputs: Value, replaces: Replaces<'_>) -> Res
             plan.order = order::of_replace(old, Thing { scope, record: &new }).await;
         }
         Replaces::Hidden { predecessor, .. } => {
-            plan.predecessor = predecessor.cloned().map(Box::new);
+            plan.predecessor = predecessor.cloned();
             if is_standing {
                 scope.services.live.forget(scope.address)?;
                 match predecessor.and_then(|old| old.reverted_by(scope, &plan.inputs)) {
                     Some(earlier) => earlier.name().into_iter().for_each(|name| naming::rename(&mut plan.inputs, name)),
-                    None => plan.order = order::after_hidden(predecessor, Thing { scope, record: &new }),
+                    None => {
+                        plan.order = order::after_hidden(predecessor.map(Arc::as_ref), Thing { scope, record: &new })
+                    }
                 }
             }
         }
@@ -209,7 +213,7 @@ async fn update(scope: &Scope<'_>, request: UpdateRequest<'_>) -> Result<Plan> {
         order,
         outline: outline::of_update(scope, prior, &inputs, &decision),
         if_interrupted: decision.if_interrupted(prior, &scope.ty.recorded_inputs(&inputs)),
-        predecessor: scope.options.sees_part_of_deployment.then(|| Box::new(Predecessor::of(scope, prior, &inputs))),
+        predecessor: scope.options.sees_part_of_deployment.then(|| Arc::new(Predecessor::of(scope, prior, &inputs))),
         ..Plan::new(Work::Update(decision.into()), inputs)
     })
 }

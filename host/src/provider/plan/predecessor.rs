@@ -17,7 +17,6 @@ const INPUTS: &str = "inputs";
 const NAME: &str = "name";
 const OUTPUTS: &str = "outputs";
 
-#[derive(Clone)]
 pub struct Predecessor {
     pub(in crate::provider) identity: Identity,
     /// For the replacement's record.
